@@ -17,8 +17,8 @@ from types import SimpleNamespace
 
 from fanfold.testing import Error, ScriptedModel
 from tests.azurite import running_azurite
-from tests.contract.scripts import markers
 from tests.hub import DurableApp, Hub, worker_process
+from tests.scripts import markers
 from tests.support import ask, call, plan, until, write_app
 
 BENCHMARKS = []

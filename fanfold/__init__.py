@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fanfold.data.files import read_data
     from fanfold.errors import Conflict, FanfoldError, Invalid, NotFound
     from fanfold.service.app import App
     from fanfold.service.functions import create_function_app
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
         tool,
         workflow_tool,
     )
-    from fanfold.specialists.folder import read_data
 
 __all__ = [
     "App",
@@ -45,7 +45,7 @@ __all__ = [
 _HOMES = (
     "errors",
     "specialists.authoring",
-    "specialists.folder",
+    "data.files",
     "service.functions",
     "service.app",
 )

@@ -4,7 +4,8 @@ from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+
+from fanfold.codes import Code, Severity, ToolCode
 
 
 class FanfoldError(Exception):
@@ -44,23 +45,16 @@ class StoreError(FanfoldError):
     """The store cannot be read or written. What it already holds is intact."""
 
 
-Severity = Literal["transient", "terminal", "fatal", "suspend"]
-"""What a failure allows.
-
-transient: `execution.retry` may try again, and `continue_on_error` may pass over it.
-terminal:  only `continue_on_error` applies.
-fatal:     the run fails whatever the plan says.
-suspend:   the node is not at fault; the run stops until it is resumed.
-"""
-
-
 class Failure(FanfoldError):
     """An attempt failed. The message is ours: a provider's or a tool's text goes to the logs."""
 
-    def __init__(self, code: str, message: str, severity: Severity = "terminal") -> None:
+    def __init__(
+        self, code: Code | ToolCode, message: str, severity: Severity | None = None
+    ) -> None:
+        """Without a `severity`, it has its code's."""
         super().__init__(message)
         self.code = code
-        self.severity = severity
+        self.severity = severity or (code.severity if isinstance(code, Code) else "terminal")
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -14,9 +14,9 @@ SCHEMA_BYTES = 64 * 1024
 PLAN_SCHEMA_BYTES = 256 * 1024
 """The different schemas of one plan, together."""
 PLAN_PATTERNS = 32
-"""Different ones, in those schemas. One can take a tenth of a second to compile."""
+"""Distinct regular expressions in those schemas. Each can take 0.1 s to compile."""
 PLAN_PROBLEMS = 50
-"""Reported at once. Finding each one's way out takes time, and nobody reads more."""
+"""Problems reported for one plan. Each suggestion takes time to find, and nobody reads more."""
 DEPTH = 64
 """Nesting of any JSON or YAML value."""
 CHAIN = 50
@@ -34,39 +34,39 @@ TOOL_FAILURES = 3
 """Rounds in which one tool may fail without working in between."""
 SCHEMA_REPAIRS = 2
 OUTAGE_TRIES = 5
-"""Of one request, on 5xx and connection errors."""
+"""Tries of one request that meets 5xx replies or connection errors."""
 THROTTLED_SECONDS = 90
-"""Of nothing but 429s from a model."""
+"""How long a model may answer nothing but 429 before the run is suspended."""
 RETRY_AFTER_SECONDS = 300
 THROTTLED_TRIES = 100
-"""Of one request, while others get through."""
+"""Tries of one request that keeps meeting 429 while other requests get through."""
 MCP_CONNECT_SECONDS = 60
 SKILL_FILE_BYTES = 1 * MB
 ANSWER_BYTES = 1 * MB
 """A person's answer to a request."""
 ACTIVE_RUNS = 10
-"""In one session."""
+"""Runs that one session may have active at once."""
 PROMPT_BYTES = 1 * MB
 HISTORY_MESSAGES = 200
-"""The latest of a chat, which are all that is read back."""
+"""Only this many of a chat's latest messages are read back."""
 SHOWN_BYTES = 24_000
-"""Of a run's results, to a coordinator's model."""
+"""How much of a run's results a coordinator's model is shown."""
 MESSAGE_BYTES = 32 * MB
-"""On an embedded queue."""
+"""The largest message on an embedded queue."""
 TRIGGER_TRIES = 5
-"""Of one message or one tick of a timer, before it is set aside."""
-NOTICE_TRIES = 8
+"""Tries of one message or one tick of a timer, before it is set aside."""
+NOTIFICATION_TRIES = 8
 FRAMEWORK_SECONDS = 600
-"""From an agent-framework workflow's start, or an answer, until it ends or asks."""
+"""An agent-framework workflow must end or ask within this long of its start or an answer."""
 MCP_WAIT_SECONDS = 45
-"""In one MCP call. Most clients give up after 60."""
+"""The longest that one MCP call waits. Most clients give up after 60."""
 MCP_RESULT_BYTES = 256 * 1024
 """A workflow's result, as it is handed to a model."""
 BODY_BYTES = INPUT_BYTES + PLAN_BYTES
 """An HTTP request that may carry an input. Any other takes a megabyte or two."""
 SHORTEST_KEY = 8
 STOP_SECONDS = 10
-"""For the turns in flight to end, once a server is told to stop."""
+"""How long the turns in flight may go on once a server is told to stop."""
 REQUESTS_PER_SECOND = 200
-"""Other than GETs and the admin's, under each auth mode, once a burst is used up."""
+"""The sustained rate for each auth mode. GETs and the admin's requests do not count."""
 REQUEST_BURST = 2_000

@@ -19,11 +19,11 @@ from durabletask.internal import orchestrator_service_pb2_grpc as stubs
 from durabletask.testing import InMemoryOrchestrationBackend
 
 from fanfold import App
-from fanfold.orchestration.durable.activities import DurableActivities
-from fanfold.orchestration.durable.connection import Connection
-from fanfold.orchestration.durable.settings import SETTING, Settings
-from fanfold.orchestration.durable.worker import working
-from fanfold.orchestration.sqlite.store import SqliteStore
+from fanfold.orchestration.engines.durable.activities import DurableActivities
+from fanfold.orchestration.engines.durable.connection import Connection
+from fanfold.orchestration.engines.durable.settings import SETTING, Settings
+from fanfold.orchestration.engines.durable.worker import working
+from fanfold.orchestration.stores.sql.run_tables import SqliteStore
 from fanfold.service import backend
 from fanfold.service.cli import main
 

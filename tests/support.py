@@ -3,6 +3,9 @@
 import asyncio
 import textwrap
 import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
 
 MAIN = """\
 ---

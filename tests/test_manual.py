@@ -11,10 +11,9 @@ import pytest
 import yaml
 
 from fanfold import App, limits
-from tests.contract.scripts import published
-from tests.support import MAIN, ask, plan, specialist, write_app
+from tests.scripts import published
+from tests.support import MAIN, ROOT, ask, plan, specialist, write_app
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*/README.md")]
 ROWS = {"rows": [{"url": "one"}, {"url": "two"}]}
 

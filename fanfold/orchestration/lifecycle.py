@@ -4,17 +4,18 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from fanfold.codes import Code
 from fanfold.errors import Conflict
-from fanfold.orchestration.jobs import Outcome
+from fanfold.orchestration.progress import TaskProgress, progress, summarize
 from fanfold.orchestration.records import Allowance, Fault, Run, Status
-from fanfold.orchestration.report import TaskProgress, progress, summarize
-from fanfold.orchestration.store import Store
+from fanfold.orchestration.scheduler.commands import Outcome
+from fanfold.orchestration.stores.protocols import Store
 
-INTERRUPTED = Fault("workflow_interrupted", None, "the run was interrupted; resume it", "suspend")
+INTERRUPTED = Fault(Code.INTERRUPTED, None, "the run was interrupted; resume it", "suspend")
 
 
 def broken(cause: str | None) -> Fault:
-    return Fault("workflow_engine_failed", None, cause or "the engine failed", "suspend")
+    return Fault(Code.ENGINE_FAILED, None, cause or "the engine failed", "suspend")
 
 
 def announce(store: Store, run: Run, event: str, **fields: Any) -> None:

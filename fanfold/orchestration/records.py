@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fanfold.errors import Failure, Severity
+from fanfold.codes import Severity
+from fanfold.errors import Failure
 from fanfold.usage import Usage
 from fanfold.values import digest
 

@@ -33,7 +33,7 @@ _CODES: dict[object, str] = {
     "when": "workflow_condition_invalid",
 }
 _DURATIONS = ("timeout", "duration", "initial", "max")
-# Stand-ins for required fields that are absent or broken, so that the rest is still checked.
+# These stand in for absent or broken required fields, so that the rest is still checked.
 UNKNOWN = "(unknown)"
 _STAND_INS = {"id": "_", "agent": UNKNOWN, "tool": UNKNOWN, "task": UNKNOWN, "prompt": UNKNOWN}
 
@@ -102,9 +102,11 @@ def _read_task(entry: Any, path: str, draft: Draft) -> None:
         broken = {detail["loc"][0] for detail in details if detail["loc"]}
         sound = {key: value for key, value in fields.items() if key not in broken}
         if "for_each" in kind.model_fields and "foreach" in map(_letters, broken):
-            sound.setdefault("for_each", [])  # Or each ${item} would be blamed for the typo.
+            sound.setdefault(
+                "for_each", []
+            )  # Without a stand-in, every ${item} would be reported too.
         stand_ins = {key: _STAND_INS[key] for key in _STAND_INS.keys() & kind.model_fields.keys()}
-        # Built unchecked: each field that remains has just passed.
+        # Each remaining field has just passed validation, so it is not validated again.
         parts = {key: _PARTS[key](**sound[key]) for key in sound.keys() & _PARTS.keys()}
         draft.tasks[path] = kind.model_construct(None, **(stand_ins | sound | parts))
 
@@ -117,7 +119,7 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
     seen = set()
     for error in errors:
         steps = error["loc"]
-        # Past these fields, pydantic names the members of a union, once each.
+        # Below these fields, pydantic reports one error for each member of a union.
         steps = steps[: {"args": 1, "when": 2}.get(str(steps[0]), len(steps))] if steps else ()
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":

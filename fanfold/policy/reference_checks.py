@@ -25,7 +25,7 @@ from fanfold.policy.templates import (
 from fanfold.values import as_text
 
 UNSEEN: Any = object()
-"""In place of the input, for a plan that is checked before it has one."""
+"""Stands for the input of a plan that is checked before it has one."""
 
 _UNRESOLVED = "workflow_reference_unresolved"
 _ENTRY = ("index", "status", "result")
@@ -36,7 +36,7 @@ def reference_problems(
 ) -> Iterator[Problem]:
     check = _Check(task, tasks, ids, policy, input)
     for field, value in templated_fields(task):
-        with suppress(ValueError):  # Reported below, at the string itself.
+        with suppress(ValueError):  # It is reported below, with its place.
             yield from check.form(field, value)
         for steps, text in templates(value):
             try:
@@ -111,7 +111,7 @@ class _Check:
             if root not in self.ids:
                 return f"no task has the id {root!r}; {suggest(root, self.ids)}"
             return self._result(self.tasks.get(root), reference.path, reference)
-        # What a condition guards may rightly be absent from the input.
+        # A task with a condition may use a field that only some inputs have.
         if getattr(self.task, "when", None) and field not in ("when.ref", "for_each"):
             return None
         if root == "input" and self.input is None:
@@ -154,7 +154,7 @@ class _Check:
 
     def _never_equal(self, reference: Reference, wanted: Any) -> str | None:
         """A condition is strict, so the wrong kind of value silently skips every item."""
-        with suppress(LookupError):  # Reported with the reference.
+        with suppress(LookupError):  # The reference's own check reports it.
             schema = self._data(*self._source(reference))
             rule = {key: each for key, each in schema.items() if key in ("type", "enum", "const")}
             if rule and not schema_problem(rule) and mismatches(wanted, rule, "", ""):

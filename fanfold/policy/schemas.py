@@ -32,7 +32,7 @@ def schema_problem(schema: object) -> str | None:
 
 @lru_cache(maxsize=64)
 def _flaw(body: bytes) -> str | None:
-    """Remembered, because a plan's tasks often share a schema, and checking one is slow."""
+    """This is cached: a plan's tasks often share a schema, and checking one is slow."""
     from jsonschema import SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable

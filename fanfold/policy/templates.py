@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Failure, suggest
 from fanfold.values import as_text, encode
 
@@ -47,7 +48,7 @@ class Reference:
 
     def follow(self, value: Any) -> Any:
         if (found := self.find(value)) is ABSENT:
-            raise Failure("workflow_reference_unresolved", self.explain(value))
+            raise Failure(Code.REFERENCE_UNRESOLVED, self.explain(value))
         return found
 
     def explain(self, value: Any) -> str:
@@ -128,7 +129,7 @@ class Template:
             room -= size
             if room < 0:
                 message = f"the references add up to over {limits.RESOLVED_BYTES:,} characters"
-                raise Failure("workflow_task_too_large", f"{message}; use for_each or reduce")
+                raise Failure(Code.TASK_TOO_LARGE, f"{message}; use for_each or reduce")
 
         def text_of(part: str | Reference) -> str:
             text = part if isinstance(part, str) else as_text(values[part])

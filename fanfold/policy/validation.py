@@ -96,7 +96,7 @@ def _idle_approvals(draft: Draft) -> Iterator[Problem]:
     needs = {task.id: dependencies(task) for task in tasks}
     needed = set().union(*needs.values())
     final = {path: task for path, task in draft.tasks.items() if task.id not in needed}
-    # By what they are given: a tool on another branch may rightly go ahead.
+    # Only a tool that shares an input with the approval is refused: others may go ahead.
     tools = {n: task.id for task in final.values() if task.type == "tool" for n in needs[task.id]}
     for path, task in final.items():
         if isinstance(task, ApprovalTask) and (shared := needs[task.id] & tools.keys()):

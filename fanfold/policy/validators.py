@@ -17,7 +17,7 @@ from fanfold.values import encode
 
 STEPS = 50_000
 STEPS_PER_BYTE = 10
-"""Keywords applied in one check. A few `$ref`s can otherwise double the work at every level."""
+"""The most keywords that one check applies. A few `$ref`s can double the work at every level."""
 CHOICES_PER_STEP = 50
 
 Keyword = Callable[[Any, Any, Any, Any], Any]

@@ -14,10 +14,11 @@ from weakref import WeakValueDictionary
 
 from fanfold import limits, logs
 from fanfold.errors import Conflict, Invalid, Problem, suggest
-from fanfold.orchestration import lifecycle, report
-from fanfold.orchestration.activities import Activities
-from fanfold.orchestration.embedded import EmbeddedEngine
-from fanfold.orchestration.engine import Engine
+from fanfold.orchestration import lifecycle
+from fanfold.orchestration import progress as report
+from fanfold.orchestration.activities.dispatch import Activities
+from fanfold.orchestration.engines.embedded import EmbeddedEngine
+from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Allowance, Run
 from fanfold.policy.owner import Budget, OwnerPolicy
@@ -27,7 +28,7 @@ from fanfold.policy.validation import validate
 from fanfold.service import backend, webhook
 from fanfold.service.runs import Envelope, Runs
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
-from fanfold.specialists.folder import load
+from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
 from fanfold.values import admit, canonical, decode, digest, encode
 

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fanfold.errors import Invalid, Problem, suggest
-from fanfold.orchestration.durable.settings import Settings
-from fanfold.orchestration.engine import Engine
-from fanfold.orchestration.sqlite.store import SqliteStore
-from fanfold.orchestration.store import Store
+from fanfold.orchestration.engines.durable.settings import Settings
+from fanfold.orchestration.engines.protocol import Engine
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.orchestration.stores.sql.run_tables import SqliteStore
 
 ENGINES = ("embedded", "durable")
 
@@ -33,7 +33,7 @@ def open_store(root: Path, env: Mapping[str, str]) -> Store:
         return SqliteStore(home(root, env))
     if not env.get("FANFOLD_STORE_NAME"):
         Settings.of(env)  # The store is then named after the hub, so a mistake there comes first.
-    from fanfold.orchestration.azure.store import open_azure_store
+    from fanfold.orchestration.stores.azure.store import open_azure_store
 
     return open_azure_store(env)
 
@@ -42,8 +42,8 @@ def remote_engine(env: Mapping[str, str], store: Store) -> Engine | None:
     """The engine, if it runs in other processes than this one."""
     if not is_durable(env):
         return None
-    from fanfold.orchestration.durable.connection import Connection
-    from fanfold.orchestration.durable.engine import DurableEngine
+    from fanfold.orchestration.engines.durable.connection import Connection
+    from fanfold.orchestration.engines.durable.engine import DurableEngine
 
     connection = Connection(Settings.of(env))
     return DurableEngine(store, lambda: connection.client, connection.close)

@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, NotFound, Problem, suggest
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run, attachments_of
 from fanfold.policy.guidance import guidance
-from fanfold.service import notices, preview
+from fanfold.service import notifications, preview
 from fanfold.service.app import App
 from fanfold.service.workflow_tools import WorkflowTools
 from fanfold.specialists.catalog import Agent, ChatTool
-from fanfold.specialists.runner import Reply
+from fanfold.specialists.runner import TurnResult
 from fanfold.specialists.turn import Event
 from fanfold.usage import Usage
 from fanfold.values import admit, decode, digest, encode
@@ -95,14 +96,14 @@ class Coordinator:
             if run.in_chat and run.session:
                 answer = await self._notification(run, run.session, last_try, on_event)
 
-        await notices.deliver(self._app, run, tell_session)
+        await notifications.deliver(self._app, run, tell_session)
         return answer
 
     async def _notification(
         self, run: Run, session: str, last_try: bool, on_event: Listener | None
     ) -> dict[str, Any] | None:
         slug = run.agent
-        asked = Message("user", notices.notification(run), notice=f"{run.id}:{run.stop}")
+        asked = Message("user", notifications.notification(run), notice=f"{run.id}:{run.stop}")
         async with self._lock(slug, session):
             past = await self._app.store.messages(slug, session, limits.HISTORY_MESSAGES)
             # A process may have died between storing the turn and marking the notice as given.
@@ -115,7 +116,7 @@ class Coordinator:
             except (Failure, Invalid):
                 if not last_try:
                     raise
-                reply = Reply(f"Workflow {run.id}: {notices.summary(run)}", "", [])
+                reply = TurnResult(f"Workflow {run.id}: {notifications.summary(run)}", "", [])
             await self._record(slug, session, asked, reply.text)
         return _answer(session, reply)
 
@@ -148,7 +149,7 @@ class Coordinator:
         told: str,
         tools: Sequence[ChatTool],
         on_event: Listener | None,
-    ) -> Reply:
+    ) -> TurnResult:
         runner = self._app.runner
         fixed = len(told) + len(encode([tool.parameters for tool in tools]))
         # A quarter is left for what the turn's tools return.
@@ -162,14 +163,14 @@ class Coordinator:
                         slug,
                         window,
                         usage=usage,
-                        lane=f"{slug}/{session}",
+                        requester=f"{slug}/{session}",
                         guidance=told,
                         tools=tools,
                         on_event=on_event,
                     )
                 except Failure as failure:
                     # The window is smaller than assumed. Before any reply, no tool has run yet.
-                    too_long = failure.code == "subagent_input_too_long"
+                    too_long = failure.code == Code.INPUT_TOO_LONG
                     if not too_long or usage.total_tokens or len(window) == 1:
                         raise
                 room = sum(len(text.encode()) for _, text in window) // 2
@@ -221,7 +222,7 @@ def _window(messages: list[Message], room: int) -> list[tuple[str, str]]:
     return kept[::-1]
 
 
-def _answer(session: str, reply: Reply) -> dict[str, Any]:
+def _answer(session: str, reply: TurnResult) -> dict[str, Any]:
     return {
         "session_id": session,
         "response": reply.text,

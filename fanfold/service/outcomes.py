@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from fanfold.orchestration import report
+from fanfold.orchestration import progress as report
 from fanfold.orchestration.records import Run
 from fanfold.service.runs import Envelope, Runs
 

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
-from fanfold.orchestration import lifecycle, report, results
-from fanfold.orchestration.engine import Engine
+from fanfold.orchestration import lifecycle
+from fanfold.orchestration import progress as report
+from fanfold.orchestration.activities import collections
+from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.records import Answer, Node, Request, Run, Status
-from fanfold.orchestration.store import PAGE, Store
+from fanfold.orchestration.stores.protocols import PAGE, Store
 from fanfold.service import backend
 from fanfold.values import admit, decode, digest
 
@@ -111,8 +113,8 @@ class Runs:
         """One task's result. Of a map, the entries from `start` to `stop`."""
         run, node = await self._started(run_id, task)
         if node.width is None:
-            return await results.result_of(self.store, run, task)
-        return await results.entries(
+            return await collections.result_of(self.store, run, task)
+        return await collections.entries(
             self.store, run, node, start, node.width if stop is None else stop
         )
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem
+from fanfold.orchestration.progress import timestamp
 from fanfold.orchestration.records import Run
-from fanfold.orchestration.report import timestamp
 
 SETTING = "FANFOLD_WEBHOOK_URL"
 SECONDS = 10
@@ -56,4 +57,4 @@ async def post(env: Mapping[str, str], event: dict[str, Any]) -> None:
             cause = f"it answered HTTP {response.status}"
     except (aiohttp.ClientError, OSError) as error:
         cause = type(error).__name__
-    raise Failure("webhook_failed", f"The webhook was not told: {cause}.", "transient")
+    raise Failure(Code.WEBHOOK_FAILED, f"The webhook was not told: {cause}.")

@@ -7,11 +7,12 @@ from types import MethodType
 from typing import Any, cast
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.policy.guidance import plan_schema
 from fanfold.service.app import App
-from fanfold.specialists.builtin import builtin
 from fanfold.specialists.catalog import ChatTool, Handler
+from fanfold.specialists.tools.builtin import builtin
 from fanfold.values import as_text, encode
 
 REPAIRS = 3
@@ -75,7 +76,7 @@ class WorkflowTools:
         self.refusals.append(answer["error"])
         if len(self.refusals) > REPAIRS:
             # As the tool's failure it soon ends the turn, which would otherwise go on paying.
-            raise Failure("workflow_plan_refused", answer["error"])
+            raise Failure(Code.PLAN_REFUSED, answer["error"])
         return answer
 
     async def _store(self, plan: dict[str, Any]) -> str:

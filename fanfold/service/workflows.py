@@ -14,7 +14,7 @@ from fanfold.specialists.catalog import Catalog
 from fanfold.specialists.folder.importer import Importer
 from fanfold.specialists.folder.plans import tool_names
 from fanfold.specialists.folder.report import Report
-from fanfold.specialists.folder.tools import NAME, explain
+from fanfold.specialists.folder.tool_files import NAME, explain
 
 if TYPE_CHECKING:
     from fanfold.orchestration.framework.workflow import FrameworkWorkflow, Source

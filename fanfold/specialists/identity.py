@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import conceal, log
 
@@ -43,7 +44,7 @@ class Identity:
         except Exception as error:
             log.error("identity_failed", scope=self._scope, error=repr(error))
             message = "No Azure token could be had. Run `az login`, or assign a managed identity."
-            raise Failure("azure_identity_failed", message, "suspend") from None
+            raise Failure(Code.IDENTITY_FAILED, message) from None
 
     async def close(self) -> None:
         if self._credential:

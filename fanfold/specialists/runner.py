@@ -7,22 +7,24 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem, suggest
 from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
-from fanfold.specialists import providers, skills
-from fanfold.specialists.builtin import builtin
 from fanfold.specialists.catalog import Agent, Catalog, ChatTool, Server, WorkflowTool
-from fanfold.specialists.handlers import BadArguments, Threads, failure_of, invoke, plain
+from fanfold.specialists.models import providers
+from fanfold.specialists.tools import skills
+from fanfold.specialists.tools.builtin import builtin
+from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke, plain
 from fanfold.specialists.turn import Clock, Event, Turn, current_turn
 from fanfold.usage import Usage
 from fanfold.values import encode
 
 if TYPE_CHECKING:
-    from fanfold.specialists.completions import Completions
-    from fanfold.specialists.servers import Connection
+    from fanfold.specialists.models.completions import Completions
+    from fanfold.specialists.models.transport import Transport
     from fanfold.specialists.specialist import Specialist
-    from fanfold.specialists.transport import Transport
+    from fanfold.specialists.tools.mcp_client import Connection
 
 T = TypeVar("T")
 
@@ -36,7 +38,7 @@ SMALLEST_BUDGET = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class TurnResult:
     text: str
     model: str
     tool_calls: list[Event]
@@ -70,12 +72,12 @@ class Runner:
         task: str,
         *,
         usage: Usage,
-        lane: str,
+        requester: str,
         schema: Schema | None = None,
         timeout: float | None = None,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case."""
-        return await self._ask(slug, task, usage, lane, schema, timeout, None)
+        return await self._ask(slug, task, usage, requester, schema, timeout, None)
 
     async def converse(
         self,
@@ -83,18 +85,18 @@ class Runner:
         messages: Sequence[tuple[str, str]],
         *,
         usage: Usage,
-        lane: str,
+        requester: str,
         guidance: str = "",
         tools: Sequence[ChatTool] = (),
         on_event: Callable[[Event], None] | None = None,
-    ) -> Reply:
+    ) -> TurnResult:
         """One turn with history, delegates and `tools`. A tool's StoreError ends it."""
         specialist, agent = self._specialist(slug), self.catalog.agents[slug]
         extra = [*(self._delegate(*each) for each in agent.delegates.items()), *tools]
         deadline = asyncio.timeout(agent.timeout)
-        turn = Turn(usage, lane, Clock(deadline), on_event)
+        turn = Turn(usage, requester, Clock(deadline), on_event)
         text = await _take(turn, deadline, specialist.converse(messages, guidance, extra), agent)
-        return Reply(text, agent.model.name, turn.tool_calls)
+        return TurnResult(text, agent.model.name, turn.tool_calls)
 
     async def call(
         self, tool: WorkflowTool, args: dict[str, Any], *, timeout: float | None = None
@@ -109,13 +111,13 @@ class Runner:
         except BadArguments as error:
             entry["error"] = str(error)
             message = f"The arguments do not fit the tool {tool.name!r}. The logs say how."
-            raise Failure("workflow_task_arguments_invalid", message) from None
+            raise Failure(Code.ARGUMENTS_INVALID, message) from None
         except Exception as error:
             if deadline.expired():
                 entry["error"] = f"no result after {seconds:g} s"
-                raise _timed_out("workflow_task_timeout", tool.name, seconds) from None
+                raise _timed_out(Code.TASK_TIMEOUT, tool.name, seconds) from None
             entry.update(error=repr(error), exc_info=error)
-            raise failure_of(tool.name, error, "workflow_task_execution_unknown") from None
+            raise failure_of(tool.name, error, Code.TASK_RAISED) from None
         finally:
             write = log.warning if entry else log.info
             write("tool_call", tool=tool.name, seconds=round(monotonic() - started, 3), **entry)
@@ -124,7 +126,7 @@ class Runner:
         except (TypeError, ValueError, RecursionError) as error:
             log.error("tool_result_invalid", tool=tool.name, error=repr(error))
             message = f"The tool {tool.name!r} returned something that is not JSON data."
-            raise Failure("workflow_task_handler_contract", message, "fatal") from None
+            raise Failure(Code.TOOL_RESULT_NOT_JSON, message) from None
 
     def input_budget(self, slug: str) -> int:
         """How many UTF-8 bytes of task to aim for. It depends on the catalog alone."""
@@ -146,7 +148,7 @@ class Runner:
         slug: str,
         task: str,
         usage: Usage,
-        lane: str,
+        requester: str,
         schema: Schema | None,
         timeout: float | None,
         caller: Clock | None,
@@ -155,12 +157,14 @@ class Runner:
             specialist, agent = self._specialist(slug), self.catalog.agents[slug]
         except Invalid as invalid:
             # The run was accepted elsewhere, or earlier, and this process lacks a setting for it.
-            raise Failure(invalid.problems[0].code, str(invalid), "suspend") from None
+            no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
+            code = Code.NOT_CONFIGURED if no_provider else Code.AGENT_UNAVAILABLE
+            raise Failure(code, str(invalid)) from None
         if timeout and timeout > agent.timeout:
             timeout = None
         deadline = asyncio.timeout(timeout or agent.timeout)
         work = specialist.answer(task, agent.response_schema if schema is None else schema)
-        turn = Turn(usage, lane, Clock(deadline, caller))
+        turn = Turn(usage, requester, Clock(deadline, caller))
         return await _take(turn, deadline, work, agent, timeout)
 
     def _delegate(self, slug: str, hint: str) -> ChatTool:
@@ -169,7 +173,7 @@ class Runner:
             with correlated(delegate=slug):
                 try:
                     envelope = await self._ask(
-                        slug, task, turn.usage, turn.lane, None, None, turn.clock
+                        slug, task, turn.usage, turn.requester, None, None, turn.clock
                     )
                 except Failure as failure:
                     log.warning("delegate_failed", code=failure.code, error=str(failure))
@@ -191,9 +195,9 @@ class Runner:
             raise Invalid(*agent.lacks)
         provider = providers.choose(env)
 
-        from fanfold.specialists.completions import Completions
+        from fanfold.specialists.models.completions import Completions
+        from fanfold.specialists.models.transport import Transport
         from fanfold.specialists.specialist import Specialist
-        from fanfold.specialists.transport import Transport
 
         self._transport = self._transport or Transport(provider)
         if agent.model.name not in self._models:
@@ -210,7 +214,7 @@ class Runner:
         return self._specialists[slug]
 
     def _connection(self, server: Server) -> "Connection":
-        from fanfold.specialists.servers import Connection
+        from fanfold.specialists.tools.mcp_client import Connection
 
         if server.name not in self._connections:
             self._connections[server.name] = Connection(server, self.catalog)
@@ -229,7 +233,7 @@ async def _take(
         async with deadline:
             return await work
     except TimeoutError:
-        code = "workflow_task_timeout" if plan_timeout else "subagent_timeout"
+        code = Code.TASK_TIMEOUT if plan_timeout else Code.AGENT_TIMEOUT
         failure = _timed_out(code, agent.slug, plan_timeout or agent.timeout)
         log.warning("agent_timeout", error=str(failure))
         raise failure from None
@@ -237,8 +241,8 @@ async def _take(
         current_turn.reset(token)
 
 
-def _timed_out(code: str, name: str, seconds: float) -> Failure:
-    return Failure(code, f"{name!r} did not finish within {seconds:g} s.", "transient")
+def _timed_out(code: Code, name: str, seconds: float) -> Failure:
+    return Failure(code, f"{name!r} did not finish within {seconds:g} s.")
 
 
 def _instructions(agent: Agent) -> str:
@@ -248,7 +252,7 @@ def _instructions(agent: Agent) -> str:
 def _tools(agent: Agent) -> list[ChatTool]:
     tools = [*agent.tools, *skills.tools(agent.skills)]
     if agent.web_request:
-        from fanfold.specialists import web
+        from fanfold.specialists.tools import web_request
 
-        tools.append(web.tool(agent.web_request))
+        tools.append(web_request.tool(agent.web_request))
     return tools

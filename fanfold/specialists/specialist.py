@@ -9,19 +9,19 @@ from agent_framework import FunctionInvocationLayer, Message, RawAgent
 from agent_framework_openai import RawOpenAIChatCompletionClient
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError
 from fanfold.logs import log
 from fanfold.policy.plan import Schema
 from fanfold.specialists import structured
-from fanfold.specialists.calls import FrameworkTool
 from fanfold.specialists.catalog import Agent, ChatTool
-from fanfold.specialists.completions import Completions
-from fanfold.specialists.handlers import Threads
-from fanfold.specialists.refusals import GENERIC
+from fanfold.specialists.models.completions import Completions
+from fanfold.specialists.tools.handlers import Threads
+from fanfold.specialists.tools.model_calls import FrameworkTool
 from fanfold.specialists.turn import current_turn
 
 if TYPE_CHECKING:
-    from fanfold.specialists.servers import Connection
+    from fanfold.specialists.tools.mcp_client import Connection
 
 
 class _Client(FunctionInvocationLayer[Any], RawOpenAIChatCompletionClient[Any]):
@@ -82,7 +82,7 @@ class Specialist:
             if repairs_left:
                 messages.append(Message("user", [structured.correction(problems)]))
                 text = await self._run(messages, [], options)
-        raise Failure(structured.CODE, "The model's reply did not match response_schema.")
+        raise Failure(Code.OUTPUT_INVALID, "The model's reply did not match response_schema.")
 
     async def converse(
         self, history: Sequence[tuple[str, str]], guidance: str, extra: Sequence[ChatTool]
@@ -103,7 +103,9 @@ class Specialist:
             if isinstance(error.__cause__, FanfoldError):
                 raise error.__cause__ from None
             log.exception("agent_failed")
-            raise Failure(GENERIC, "The agent failed. The cause is in the logs.") from None
+            raise Failure(
+                Code.PROVIDER_FAILED, "The agent failed. The cause is in the logs."
+            ) from None
         messages += response.messages
         for message in response.messages:
             for call in message.contents:
@@ -111,7 +113,7 @@ class Specialist:
                     log.warning("tool_not_granted", tool=call.name)
         last = response.messages[-1]
         if any(content.type == "function_call" for content in last.contents):
-            raise Failure("subagent_tool_not_granted", "The model called a tool that it lacks.")
+            raise Failure(Code.TOOL_NOT_GRANTED, "The model called a tool that it lacks.")
         return last.text
 
     async def _granted(self) -> list[FrameworkTool]:

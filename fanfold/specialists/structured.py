@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
+from fanfold.codes import Code
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import mismatches
 from fanfold.values import as_text, decode, too_deep
-
-CODE = "subagent_output_invalid"
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
 _STRICT_KEYWORDS = {
@@ -48,10 +47,10 @@ def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
     try:
         data = decode(fenced[1] if fenced else text)
     except (ValueError, RecursionError) as error:
-        return None, [Problem(CODE, "reply", f"is not JSON: {error}")]
+        return None, [Problem(Code.OUTPUT_INVALID, "reply", f"is not JSON: {error}")]
     if too_deep(data):
-        return None, [Problem(CODE, "reply", "is nested too deeply")]
-    return data, mismatches(data, schema, CODE, "reply")
+        return None, [Problem(Code.OUTPUT_INVALID, "reply", "is nested too deeply")]
+    return data, mismatches(data, schema, Code.OUTPUT_INVALID, "reply")
 
 
 def correction(problems: list[Problem]) -> str:

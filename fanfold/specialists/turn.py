@@ -47,8 +47,8 @@ class Clock:
 @dataclass(slots=True)
 class Turn:
     usage: Usage
-    lane: str
-    """Who is asking, such as a run or a chat session. Lanes share a model fairly."""
+    requester: str
+    """Who is asking, such as a run or a chat session. Requesters take turns at a model."""
     clock: Clock
     on_event: Callable[[Event], None] | None = None
     rounds: int = 0

@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 from fanfold import App, Invalid, limits
+from fanfold.data.files import parse_data
 from fanfold.service import queues
 from fanfold.service.coordinator import Coordinator
-from fanfold.specialists.folder import parse_data
 from fanfold.testing import ScriptedModel
 from tests.support import ask, call, plan, until, write_app
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fanfold import App, Invalid
-from tests.contract.scripts import holding, reached, results
+from tests.scripts import holding, reached, results
 from tests.support import MAIN, ask, call, plan, specialist, until, write_app
 
 PLAN = plan(ask("a", "a"), ask("b", "b", "writer", depends_on=["a"]))

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from fanfold import App
-from fanfold.orchestration import embedded
-from tests.contract.scripts import holding, reached
+from fanfold.orchestration.engines import embedded
+from tests.scripts import holding, reached
 from tests.support import ask, plan, until, write_app
 
 

@@ -8,7 +8,7 @@ from aiohttp.test_utils import RawTestServer
 
 from fanfold import App, limits
 from fanfold.testing import Reply
-from tests.contract.scripts import CONTINUE, resumed
+from tests.scripts import CONTINUE, resumed
 from tests.support import ask, plan, specialist, write_app
 
 FAILED = "workflow_subagent_execution_failed"

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from fanfold import App, Conflict, NotFound, limits
-from tests.contract.scripts import holding, published
+from tests.scripts import holding, published
 from tests.support import ask, call, plan, until, write_app
 
 WAIT = plan({"id": "w", "type": "wait", "duration": "PT1H"})
@@ -19,7 +19,7 @@ async def app(tmp_path, model):
 async def test_a_driver_that_has_not_yet_seen_its_run_taken_starts_nothing(
     tmp_path, model, monkeypatch
 ):
-    monkeypatch.setattr("fanfold.orchestration.sqlite.store.POLL", 60)
+    monkeypatch.setattr("fanfold.orchestration.stores.sql.run_tables.POLL", 60)
     model.script = holding(held := {"first"})
     tasks = plan(ask("a", "first"), call("out", "publish", {"text": "${a.result}"}))
     async with App(write_app(tmp_path), env=model.env) as stale:

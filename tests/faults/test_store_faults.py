@@ -8,8 +8,8 @@ import pytest
 
 from fanfold import App
 from fanfold.errors import StoreError
-from fanfold.orchestration.sqlite import database
-from tests.contract.scripts import holding, prompts, reached
+from fanfold.orchestration.stores.sql import database
+from tests.scripts import holding, prompts, reached
 from tests.support import ask, call, plan, until, write_app
 
 EACH = plan(ask("each", "${item}", for_each="${input}"))

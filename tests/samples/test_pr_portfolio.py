@@ -4,14 +4,14 @@ import os
 import runpy
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 
 from fanfold import App
-from fanfold.service.triggers import fire
+from fanfold.service.triggers.firing import fire
+from tests.support import ROOT
 
-SAMPLE = Path(__file__).parents[2] / "samples" / "pr-portfolio"
+SAMPLE = ROOT / "samples" / "pr-portfolio"
 FakeGitHub = runpy.run_path(str(SAMPLE / "demo" / "github.py"))["FakeGitHub"]
 stand_in = runpy.run_path(str(SAMPLE / "demo" / "model.py"))["script"]
 

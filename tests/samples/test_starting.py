@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from fanfold.testing import Error
-from tests.cli.shell import Shell
 from tests.samples.test_pr_portfolio import stand_in
+from tests.service.cli.shell import Shell
 
 
 @pytest.fixture

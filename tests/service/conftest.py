@@ -6,22 +6,23 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fanfold import App, limits
-from fanfold.service import background, notices
+from fanfold.service import notifications
+from fanfold.service.background import upkeep
 from fanfold.service.queues import consumer
 from tests.support import write_app
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def short_delays(monkeypatch):
     monkeypatch.setattr(limits, "OUTAGE_TRIES", 1)
     monkeypatch.setattr(consumer, "FIRST_DELAY", 0.01)
-    monkeypatch.setattr(notices, "FIRST_DELAY", 0.01)
-    monkeypatch.setattr(background, "LOCAL_LOOK", 0.02)
-    monkeypatch.setattr(background, "GRACE", 0.2)
+    monkeypatch.setattr(notifications, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(upkeep, "LOCAL_LOOK", 0.02)
+    monkeypatch.setattr(upkeep, "GRACE", 0.2)
 
 
 @pytest.fixture
-async def open_app(tmp_path, model):
+async def open_app(tmp_path, model, short_delays):
     """Each call opens the same folder again, as another process would."""
     async with AsyncExitStack() as stack:
 

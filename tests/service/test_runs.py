@@ -9,7 +9,7 @@ import pytest
 from fanfold import App, Invalid
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Call, Error
-from tests.contract.scripts import holding, prompts, reached, results
+from tests.scripts import holding, prompts, reached, results
 from tests.support import ask, call, plan, specialist, until, write_app
 
 SUPPORT_COORDINATOR = """\

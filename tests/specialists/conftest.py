@@ -6,7 +6,7 @@ import pytest
 
 from fanfold.errors import Failure
 from fanfold.logs import correlated
-from fanfold.specialists.folder import load
+from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
 from fanfold.testing import ScriptedModel
 from fanfold.usage import Usage
@@ -21,14 +21,18 @@ class Rig:
     usage: Usage = field(default_factory=Usage)
     logs: list = field(default_factory=list)
 
-    async def ask(self, task="task", *, slug="analyst", lane="run", **options):
+    async def ask(self, task="task", *, slug="analyst", requester="run", **options):
         with correlated(self.logs.append):
-            return await self.runner.ask(slug, task, usage=self.usage, lane=lane, **options)
+            return await self.runner.ask(
+                slug, task, usage=self.usage, requester=requester, **options
+            )
 
     async def converse(self, *messages, slug="analyst", **options):
         with correlated(self.logs.append):
             history = messages or [("user", "hello")]
-            return await self.runner.converse(slug, history, usage=self.usage, lane="c", **options)
+            return await self.runner.converse(
+                slug, history, usage=self.usage, requester="c", **options
+            )
 
     async def call(self, name, args=None, timeout=None):
         with correlated(self.logs.append):

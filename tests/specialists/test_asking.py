@@ -216,7 +216,7 @@ async def test_spans_go_out_once_a_tracer_provider_is_set(rig):
 import asyncio, contextlib, sys
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider, export
-from fanfold.specialists.folder import load
+from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner, Usage
 
 async def main():
@@ -226,7 +226,7 @@ async def main():
     provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
     for _ in range(2):
         with contextlib.suppress(Exception):
-            await runner.ask("analyst", "task", usage=Usage(), lane="run")
+            await runner.ask("analyst", "task", usage=Usage(), requester="run")
     await runner.close()
 asyncio.run(main())
 """

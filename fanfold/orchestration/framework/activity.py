@@ -13,11 +13,12 @@ from agent_framework import (
     WorkflowRunState,
 )
 
+from fanfold.codes import Code, ToolCode
 from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
-from fanfold.orchestration import waits
-from fanfold.orchestration.attempts import Attempt
-from fanfold.orchestration.calls import context
+from fanfold.orchestration.activities import waits
+from fanfold.orchestration.activities.attempt import Attempt
+from fanfold.orchestration.activities.calls import context
 from fanfold.orchestration.framework import conversion
 from fanfold.orchestration.framework.checkpoints import Checkpoints
 from fanfold.orchestration.framework.workflow import FrameworkWorkflow
@@ -59,7 +60,7 @@ async def advance(attempt: Attempt, registered: FrameworkWorkflow) -> Node:
 
 def _completed(attempt: Attempt, outputs: list[Any]) -> Node:
     if not outputs:
-        raise Failure("workflow_no_output", "the workflow ended without yielding an output")
+        raise Failure(Code.NO_OUTPUT, "the workflow ended without yielding an output")
     return attempt.completed(outputs[0] if len(outputs) == 1 else outputs)
 
 
@@ -88,7 +89,7 @@ async def _requests(
                 prompt, schema = conversion.question_of(event)
             except ValueError as error:
                 message = f"{event.source_executor_id!r} asks what cannot be put as JSON: {error}"
-                raise Failure("workflow_request_invalid", message) from None
+                raise Failure(Code.QUESTION_INVALID, message) from None
             requests.append(Request(request_id, attempt.node.id, prompt + refusal, schema))
     return responses, requests
 
@@ -117,14 +118,16 @@ async def _run(
     except Exception as error:
         if clock.expired():
             message = f"the workflow neither ended nor asked within {timeout:g} s"
-            raise Failure("workflow_task_timeout", message) from None
+            raise Failure(Code.TASK_TIMEOUT, message) from None
         log.error("workflow_raised", exc_info=error)
-        code = error.error_code if isinstance(error, WorkflowError) else "workflow_executor_failed"
+        own = isinstance(error, WorkflowError) and ToolCode(error.error_code)
         who = f"The executor {journal.failed!r}" if journal.failed else "The workflow"
-        raise Failure(code, f"{who} failed. Its error is in the logs.") from None
+        raise Failure(
+            own or Code.EXECUTOR_FAILED, f"{who} failed. Its error is in the logs."
+        ) from None
     if workflow.status is not WorkflowRunState.IDLE and journal.unsaved:
         message = "the workflow asks, but its state cannot be pickled; the log has the cause"
-        raise Failure("workflow_checkpoint_failed", message)
+        raise Failure(Code.CHECKPOINT_FAILED, message)
 
 
 class _Journal:
@@ -163,4 +166,4 @@ class _Journal:
         try:
             self._checkpoints.outputs.append(conversion.plain(value))
         except ValueError as error:
-            raise Failure("workflow_result_invalid", f"an output cannot be kept: {error}") from None
+            raise Failure(Code.RESULT_INVALID, f"an output cannot be kept: {error}") from None

@@ -7,9 +7,10 @@ from typing import Any
 
 from agent_framework import InMemoryCheckpointStorage, WorkflowCheckpoint
 
+from fanfold.codes import Code
 from fanfold.errors import Failure, StoreError
 from fanfold.logs import log
-from fanfold.orchestration.epoch import Epoch
+from fanfold.orchestration.activities.context import Epoch
 from fanfold.values import digest
 
 DOCUMENT = "checkpoint"
@@ -44,7 +45,7 @@ class Checkpoints(InMemoryCheckpointStorage):
             except Exception as error:
                 log.error("checkpoint_unreadable", exc_info=error)
                 message = "the workflow's code no longer fits its checkpoint; restore it and resume"
-                raise Failure("workflow_changed", message) from None
+                raise Failure(Code.WORKFLOW_CHANGED, message) from None
             self.outputs = list(self.saved.outputs)
 
     async def load(self, checkpoint_id: str) -> WorkflowCheckpoint:
@@ -62,7 +63,7 @@ class Checkpoints(InMemoryCheckpointStorage):
         store, run = self._epoch.store, self._epoch.run
         try:
             if not ((latest := await store.run(run.id)) and latest.drives(run.epoch)):
-                raise Failure("workflow_interrupted", "the run went on elsewhere", "suspend")
+                raise Failure(Code.INTERRUPTED, "the run went on elsewhere")
             await store.put_document(run.id, DOCUMENT, body)
         except (Failure, StoreError) as error:
             self.stop = error

@@ -8,11 +8,11 @@ from fanfold.service.cli import (
     chatting,
     checking,
     inspecting,
-    logs,
     operating,
     running,
     serving,
     starting,
+    troubleshooting,
 )
 from fanfold.service.cli.process import command
 
@@ -58,7 +58,7 @@ for _function in (
     operating.resend,
     inspecting.runs,
     inspecting.status,
-    logs.logs,
+    troubleshooting.logs,
     operating.respond,
     operating.cancel,
     operating.terminate,

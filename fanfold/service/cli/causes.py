@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
+from fanfold.codes import label_of, remedy_for
 from fanfold.service.cli.terminal import Styled, Terminal, one_line
 from fanfold.service.cli.views import Lines
 
@@ -10,67 +11,6 @@ if TYPE_CHECKING:
     from fanfold.logs import Entry
 
 NAMED = 5
-
-_RESUME = "Resume the run."
-_MEND_TOOL = "Mend the tool, then resume."
-_NEW_PLAN = "Correct the plan, and start a new run."
-_MEND_WORKFLOW = "Mend the workflow's code, then resume."
-_OTHERS = "Mend the items' own failures, then resume."
-
-# Each code's name in a count, such as "3 timed out", and its remedy.
-REMEDIES = {
-    "provider_throttled": ("throttled", "Resume later, or raise the provider's rate limit."),
-    "provider_quota_exhausted": ("out of quota", "Add credit or raise the quota, then resume."),
-    "provider_not_configured": ("without a model", "Set the provider's variables, then resume."),
-    "provider_misconfigured": (
-        "with a wrong key, URL or model",
-        "Correct the key, the URL or the model's name, then resume.",
-    ),
-    "azure_identity_failed": ("not signed in", "Run `az login`, or assign a managed identity."),
-    "mcp_server_unavailable": ("without an MCP server", "Start or mend the server, then resume."),
-    "subagent_timeout": ("timed out", "Raise the agent's timeout, then resume."),
-    "subagent_input_too_long": ("too long", "Send less, or use a model with a larger window."),
-    "subagent_output_truncated": ("cut off", "Ask for less, or raise max_output_tokens."),
-    "subagent_output_empty": ("empty", _RESUME),
-    "subagent_output_invalid": ("off schema", "Simplify the schema, or use a stronger model."),
-    "subagent_refused": ("refused", "Reword the task or the instructions."),
-    "subagent_content_filtered": ("filtered", "Reword the task, or review the provider's filter."),
-    "subagent_tool_failed": ("with a failed tool", _MEND_TOOL),
-    "subagent_tool_loop_exhausted": ("looping", "Narrow the task, or give it a better tool."),
-    "subagent_tool_not_granted": ("without a tool", "Grant the tool, or reword the instructions."),
-    "subagent_tool_needs_approval": ("unapproved", "Use an approval task in the plan instead."),
-    "workflow_subagent_execution_failed": (
-        "failed at the provider",
-        "After an outage, resume. After a 4xx, first mend what the provider names.",
-    ),
-    "workflow_task_timeout": ("timed out", "Resume, or raise the task's or the tool's timeout."),
-    "workflow_task_execution_unknown": ("raised", _MEND_TOOL),
-    "workflow_task_handler_contract": ("not JSON", "Have the tool return JSON data, then resume."),
-    "workflow_task_arguments_invalid": ("with bad arguments", "Correct the input or the plan."),
-    "workflow_task_authorization": ("no longer granted", "Restore the grant, then resume."),
-    "workflow_task_too_large": ("too large", "Use for_each or reduce in place of one reference."),
-    "workflow_result_too_large": ("too large", "Return less, such as the name of a file."),
-    "workflow_result_too_deep": ("nested too deeply", "Return a flatter value, then resume."),
-    "workflow_result_invalid": ("not JSON", "Return JSON data, then resume."),
-    "workflow_reference_unresolved": ("unresolved", _NEW_PLAN),
-    "workflow_iteration_not_array": ("not an array", _NEW_PLAN),
-    "workflow_reduce_too_large": ("too long", "Shorten the items, or use a larger window."),
-    "workflow_upstream_failed": ("failed upstream", "Mend the earlier map's failure, then resume."),
-    "workflow_all_items_failed": ("with every item failed", _OTHERS),
-    "workflow_min_success_missed": ("below min_success", _OTHERS),
-    "workflow_approval_refused": ("not approved", "Resume to ask again."),
-    "workflow_approval_timeout": ("unanswered", "Resume to ask again."),
-    "workflow_node_limit_exceeded": ("over max_nodes", "Raise workflows.max_nodes, then resume."),
-    "workflow_token_limit_exceeded": ("out of tokens", "Resume with a higher --max-tokens."),
-    "workflow_interrupted": ("interrupted", _RESUME),
-    "workflow_engine_failed": ("stopped by the engine", "Do what the message says, then resume."),
-    "workflow_executor_failed": ("raised", _MEND_WORKFLOW),
-    "workflow_checkpoint_failed": ("not saved", _MEND_WORKFLOW),
-    "workflow_request_invalid": ("with a bad request", _MEND_WORKFLOW),
-    "workflow_no_output": ("without output", _MEND_WORKFLOW),
-    "workflow_changed": ("changed", "Restore the workflow's graph, or start a new run."),
-}
-_TOOLS_OWN = "This code is a tool's own. Mend what it reports, then resume."
 
 
 class Causes:
@@ -109,9 +49,9 @@ class Causes:
             examples.setdefault(stopped_by["code"], stopped_by["message"])
         groups = []
         for code in sorted(examples, key=lambda code: -len(nodes[code])):
-            label, remedy = REMEDIES.get(code, (code, _TOOLS_OWN))
-            group = {"code": code, "label": label, "count": len(nodes[code]), "nodes": nodes[code]}
-            groups.append(group | {"example": examples[code], "remedy": remedy})
+            group = {"code": code, "label": label_of(code), "count": len(nodes[code])}
+            cause = {"example": examples[code], "remedy": remedy_for(code)}
+            groups.append(group | {"nodes": nodes[code]} | cause)
         return groups
 
 

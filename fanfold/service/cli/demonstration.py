@@ -11,14 +11,14 @@ from pathlib import Path
 from fanfold.errors import FanfoldError
 from fanfold.service import queues
 from fanfold.service.app import App
-from fanfold.service.background import background
+from fanfold.service.background.upkeep import background
 from fanfold.service.cli import views
 from fanfold.service.cli.opening import open_app, settings
 from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.running import drive
 from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
 from fanfold.service.queues.embedded import forget, local_database
-from fanfold.specialists import providers
+from fanfold.specialists.models import providers
 from fanfold.testing import ScriptedModel
 
 QUEUE = "pr-portfolio"

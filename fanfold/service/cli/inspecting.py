@@ -110,9 +110,9 @@ async def _if_abandoned(terminal: Terminal, stored: Runs, run_id: str) -> list[l
     run = await stored.find(run_id)
     if not (run.active and run.driver):
         return []
-    from fanfold.orchestration import drivers
+    from fanfold.orchestration.engines import driver_locks
 
-    if drivers.alive(backend.home(stored.root, stored.env), run.driver):
+    if driver_locks.alive(backend.home(stored.root, stored.env), run.driver):
         return []
     return [
         [Styled("The process that drove this run has gone, and nothing is running.", "yellow")],

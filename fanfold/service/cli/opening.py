@@ -43,7 +43,7 @@ def open_runs(terminal: Terminal) -> Runs:
 @asynccontextmanager
 async def open_app(terminal: Terminal) -> AsyncIterator["App"]:
     from fanfold.service.app import App
-    from fanfold.service.cli.tracing import exporting
+    from fanfold.service.cli.span_export import exporting
 
     app = App(terminal.folder)
     for notice in app.catalog.notices:
@@ -68,14 +68,14 @@ def log_to_stderr(level: int) -> None:
 
 
 def read_input(file: Path | None) -> Any:
-    from fanfold.specialists.folder import read_data
+    from fanfold.data.files import read_data
 
     return read_data(file) if file else None
 
 
 def read_plan(app: "App", given: str) -> Any:
     """A workflow's name as it is, or a file's plan."""
-    from fanfold.specialists.folder import read_data
+    from fanfold.data.files import read_data
 
     path = Path(given)
     if given in app.workflows or not (path.suffix or path.exists()):

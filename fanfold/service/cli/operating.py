@@ -67,7 +67,7 @@ async def respond(
     \b
     fanfold respond 4f1c9e0b7a2d63c85e10 REQUEST '{"approved": true}'
     """
-    from fanfold.specialists.folder import parse_data
+    from fanfold.data.files import parse_data
 
     try:
         response = parse_data("answer", answer.encode())
@@ -121,8 +121,8 @@ async def send(
     \b
     fanfold send pr-portfolio request.json
     """
+    from fanfold.data.files import read_message
     from fanfold.service import queues
-    from fanfold.specialists.folder.files import read_message
 
     terminal.reserve()
     body = read_message(file)

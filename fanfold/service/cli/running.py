@@ -88,7 +88,7 @@ async def follow(terminal: Terminal, app: "App", run_id: str) -> Envelope:
 
 async def drive(terminal: Terminal, app: "App", run_id: str) -> Envelope:
     """Show a run until it stops or Ctrl-C is pressed. The envelope has its final results."""
-    from fanfold.service.cli.progress import watch
+    from fanfold.service.cli.watching import watch
 
     interrupt_on_sigterm()
     with suppress(asyncio.CancelledError):

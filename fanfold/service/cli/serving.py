@@ -24,7 +24,7 @@ async def serve(
     fanfold serve
     fanfold serve --app my-app --port 8080
     """
-    from fanfold.service.web import server
+    from fanfold.service.http import server
 
     log_to_stderr(logging.INFO)
     interrupt_on_sigterm()
@@ -42,7 +42,7 @@ async def worker(
     \b
     FANFOLD_ENGINE=durable fanfold worker --max-activities 128
     """
-    from fanfold.service.worker import work
+    from fanfold.service.background.working import work
 
     log_to_stderr(logging.INFO)
     interrupt_on_sigterm()

@@ -10,8 +10,8 @@ from fanfold.orchestration.graph import graph_of
 from fanfold.service.app import App
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns, one_line
-from fanfold.specialists import providers
 from fanfold.specialists.catalog import Agent
+from fanfold.specialists.models import providers
 
 Survey = dict[str, Any]
 

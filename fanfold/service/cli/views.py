@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec.json import format as indented
 
+from fanfold.codes import PLAN_AT_FAULT, Code
+from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Request, Vertex
-from fanfold.orchestration.report import TaskProgress
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
 from fanfold.service.runs import Envelope
 from fanfold.values import as_text, encode
@@ -17,7 +18,6 @@ Lines = Iterator[list[Part]]
 
 SHOWN_BYTES = 64 * 1024
 MISSING_SHOWN = 10
-PLAN_AT_FAULT = ("workflow_reference_unresolved", "workflow_iteration_not_array")
 COLOURS = {
     "completed": "green",
     "running": "blue",
@@ -114,7 +114,7 @@ def way_on(terminal: Terminal, status: Envelope) -> Lines:
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
-        spent = error and error["code"] == "workflow_token_limit_exceeded"
+        spent = error and error["code"] == Code.OUT_OF_TOKENS
         budget = ("--max-tokens", str(status["usage"]["total_tokens"] * 2)) if spent else ()
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 

@@ -9,12 +9,12 @@ from azure.functions.decorators.function_app import Function as Indexed
 
 from fanfold import limits
 from fanfold.errors import Invalid, Problem
-from fanfold.orchestration.durable.orchestrator import fanfold_run
-from fanfold.service.functions.events import event_functions
+from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
+from fanfold.service.functions.event_functions import event_functions
 from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
-from fanfold.service.functions.http import http_functions
-from fanfold.service.functions.mcp import mcp_functions
-from fanfold.service.functions.work import activity_functions, upkeep_functions
+from fanfold.service.functions.http_functions import http_functions
+from fanfold.service.functions.mcp_functions import mcp_functions
+from fanfold.service.functions.work_functions import activity_functions, upkeep_functions
 
 RETRY_DELAY = "00:01:00"
 

@@ -8,10 +8,10 @@ from typing import Any
 from azure.durable_functions import DurableFunctionsClient
 
 from fanfold.errors import StoreError
-from fanfold.orchestration.azure.store import open_azure_store
-from fanfold.orchestration.durable.engine import DurableEngine
-from fanfold.orchestration.engine import Engine
-from fanfold.orchestration.store import Store
+from fanfold.orchestration.engines.durable.engine import DurableEngine
+from fanfold.orchestration.engines.protocol import Engine
+from fanfold.orchestration.stores.azure.store import open_azure_store
+from fanfold.orchestration.stores.protocols import Store
 from fanfold.service.app import App
 from fanfold.values import as_text
 

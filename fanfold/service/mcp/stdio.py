@@ -8,8 +8,8 @@ from mcp.server.stdio import stdio_server
 
 from fanfold.logs import log
 from fanfold.service.app import App
-from fanfold.service.background import keep_recovering
-from fanfold.service.mcp.server import create_server
+from fanfold.service.background.upkeep import keep_recovering
+from fanfold.service.mcp.sdk_server import create_server
 from fanfold.service.mcp.tools import Tools
 from fanfold.service.tasks import Tasks
 

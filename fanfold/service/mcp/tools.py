@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound, Problem, suggest
 from fanfold.logs import log
-from fanfold.orchestration import report
+from fanfold.orchestration import progress as report
 from fanfold.orchestration.records import Run
 from fanfold.policy.schemas import mismatches
 from fanfold.service.app import App
@@ -19,7 +20,7 @@ from fanfold.service.coordinator import Coordinator
 from fanfold.service.mcp import definitions
 from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS
 from fanfold.service.mcp.forms import answer_of
-from fanfold.service.mcp.replies import Reply, describe, refusal
+from fanfold.service.mcp.results import ToolResult, describe, refusal
 from fanfold.service.outcomes import outcome
 from fanfold.service.workflows import MCP_SESSION
 from fanfold.values import decode
@@ -72,12 +73,14 @@ class Tools:
     def begin(self, tool: str, **transport: Any) -> Call:
         return Call(tool, time.monotonic() + self.wait, **transport)
 
-    async def call(self, call: Call | str, arguments: dict[str, Any]) -> Reply:
+    async def call(self, call: Call | str, arguments: dict[str, Any]) -> ToolResult:
         """Whatever goes wrong is a reply too."""
         call = self.begin(call) if isinstance(call, str) else call
         return await _answering(self._call(call, arguments))
 
-    async def relay(self, call: Call, run_id: str, forms: Mapping[str, Mapping[str, Any]]) -> Reply:
+    async def relay(
+        self, call: Call, run_id: str, forms: Mapping[str, Mapping[str, Any]]
+    ) -> ToolResult:
         """Go on with a call, given the forms that a person filled in. That needs no opt-in."""
         return await _answering(self._relay(call, run_id, forms))
 
@@ -85,7 +88,7 @@ class Tools:
         for turn in self._turns.values():
             turn.cancel()
 
-    async def _call(self, call: Call, arguments: dict[str, Any]) -> Reply:
+    async def _call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
         if not (tool := self.definitions.get(call.tool)):
             raise NotFound(f"no tool has this name; {suggest(call.tool, self.definitions)}")
         if problems := mismatches(arguments, tool.input_schema, "input_invalid", "arguments"):
@@ -101,7 +104,7 @@ class Tools:
         run = await self._find(call, arguments["workflow_id"])
         if tool is CANCEL:
             await self._app.cancel(run.id, "canceled by an MCP client")
-            return Reply({"workflow_id": run.id, "status": "canceled"})
+            return ToolResult({"workflow_id": run.id, "status": "canceled"})
         if tool is RESPOND:
             await self._respond(run, arguments["request_id"], arguments["response"])
             return await self._follow(call, run.id, call.left)
@@ -109,7 +112,7 @@ class Tools:
 
     async def _relay(
         self, call: Call, run_id: str, forms: Mapping[str, Mapping[str, Any]]
-    ) -> Reply:
+    ) -> ToolResult:
         await self._find(call, run_id)
         refused = {}
         for request in await self._app.pending(run_id):
@@ -123,7 +126,7 @@ class Tools:
                 refused = {"answer_refused": str(invalid)}
         reply = await self._follow(call, run_id, call.left)
         if reply.asks and (refused or not forms):
-            return Reply(reply.value | refused)
+            return ToolResult(reply.value | refused)
         return reply
 
     async def _find(self, call: Call, run_id: str) -> Run:
@@ -140,7 +143,7 @@ class Tools:
     async def _respond(self, run: Run, request_id: str, response: Any) -> None:
         if not self._may_respond(run):
             message = f"{run.workflow} takes answers only from a person; ask the user to answer"
-            raise Failure("respond_not_allowed", message)
+            raise Failure(Code.ANSWER_NOT_ALLOWED, message)
         try:
             await self._app.respond(run.id, request_id, response)
         except Invalid as invalid:
@@ -151,7 +154,7 @@ class Tools:
                 raise invalid from None
             await self._app.respond(run.id, request_id, parsed)
 
-    async def _follow(self, call: Call, run_id: str, seconds: float) -> Reply:
+    async def _follow(self, call: Call, run_id: str, seconds: float) -> ToolResult:
         app, deadline = self._app, time.monotonic() + seconds
         while True:
             left = deadline - time.monotonic()
@@ -167,10 +170,10 @@ class Tools:
             await call.progress(f"{run_id}: {counts.completed} of {counts.total} done")
         stands = await outcome(app, run, limits.MCP_RESULT_BYTES)
         if call.tool in self._workflows and stands.status == "completed" and not stands.too_large:
-            return Reply(stands.result)
+            return ToolResult(stands.result)
         return describe(stands, may_respond=self._may_respond(run), wait=self.wait)
 
-    async def _chat(self, call: Call, prompt: str, session: str | None) -> Reply:
+    async def _chat(self, call: Call, prompt: str, session: str | None) -> ToolResult:
         """A turn outlives the call that began it, and the same call made again takes it up."""
         session = session or f"mcp-{secrets.token_hex(16)}"
         key = call.tool, session, prompt
@@ -184,9 +187,9 @@ class Tools:
             await call.progress(f"{call.tool} is working")
         if not turn.done():
             step = "Call this tool again with the same prompt and this session_id for the reply."
-            return Reply({"session_id": session, "status": "running", "next": step})
+            return ToolResult({"session_id": session, "status": "running", "next": step})
         self._forget(key, turn)
-        return Reply(turn.result())
+        return ToolResult(turn.result())
 
     def _forget(self, key: tuple[str, str, str], turn: object) -> None:
         # The same prompt may since have begun another turn, which its caller has yet to take up.
@@ -194,14 +197,16 @@ class Tools:
             del self._turns[key]
 
 
-async def _answering(work: Awaitable[Reply]) -> Reply:
+async def _answering(work: Awaitable[ToolResult]) -> ToolResult:
     try:
         return await work
     except FanfoldError as error:
         return refusal(error)
     except Exception as error:
         log.error("mcp_call_failed", exc_info=error)
-        return refusal(Failure("internal_error", "the call failed; the server's log has the cause"))
+        return refusal(
+            Failure(Code.INTERNAL_ERROR, "the call failed; the server's log has the cause")
+        )
 
 
 def _wait(env: Mapping[str, str]) -> float:

@@ -8,7 +8,7 @@ from azure.core.exceptions import ResourceExistsError, ResourceNotFoundError
 from azure.storage.queue.aio import QueueClient
 
 from fanfold.errors import Invalid, Problem
-from fanfold.orchestration.azure.account import Account
+from fanfold.orchestration.stores.azure.account import Account
 from fanfold.service.queues.embedded import EmbeddedQueue
 from fanfold.service.queues.queue import Held
 from fanfold.specialists.catalog import Catalog

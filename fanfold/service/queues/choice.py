@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fanfold.errors import Invalid, Problem
-from fanfold.orchestration.sqlite.database import Database
+from fanfold.orchestration.stores.sql.database import Database
 from fanfold.service.queues.embedded import EmbeddedQueue
 from fanfold.service.queues.queue import Queue
 from fanfold.specialists.catalog import Agent, Catalog, Trigger

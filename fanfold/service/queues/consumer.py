@@ -14,16 +14,18 @@ from tenacity import (
 )
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, StoreError
 from fanfold.logs import correlated, log
-from fanfold.orchestration.report import timestamp
-from fanfold.service import triggers, webhook
+from fanfold.orchestration.progress import timestamp
+from fanfold.service import webhook
 from fanfold.service.app import App
 from fanfold.service.leases import renewing
 from fanfold.service.queues.queue import Held, Queue
 from fanfold.service.tasks import Tasks, repeat
+from fanfold.service.triggers import firing
 from fanfold.specialists.catalog import Agent
-from fanfold.specialists.refusals import Forbidden, Misconfigured, Retryable
+from fanfold.specialists.models.refusals import Forbidden, Misconfigured, Retryable
 from fanfold.values import decode
 
 AT_ONCE = 16
@@ -72,26 +74,26 @@ class Consumer:
         key = f"{self._queue.name}/{message.id}"
         run_id = self._app.run_id(key, self._agent.slug)
         if message.count > 2 * limits.TRIGGER_TRIES and not await self._app.store.run(run_id):
-            return Failure("trigger_interrupted", "Its turn was interrupted again and again.")
+            return Failure(Code.TRIGGER_INTERRUPTED, "Its turn was interrupted again and again.")
         # While it waits out an outage it keeps its slot, so the messages behind it stay untried.
         deadline = time.monotonic() + OUTAGE_SECONDS
         try:
             async for attempt in _retrying(_is_outage, lambda _: time.monotonic() > deadline):
                 with attempt:
                     payload = self._payload(message)
-                    await triggers.fire(self._app, self._agent.slug, payload, key=key)
+                    await firing.fire(self._app, self._agent.slug, payload, key=key)
         except Failure as failure:
             return failure
         except Exception as error:
             log.error("trigger_broken", exc_info=error)
             told = str(error) if isinstance(error, FanfoldError) else "See the server's log."
-            return Failure("trigger_failed", told)
+            return Failure(Code.TRIGGER_FAILED, told)
         return None
 
     def _payload(self, message: Held) -> dict[str, Any]:
         if self._agent.trigger and self._agent.trigger.type == "timer_trigger":
             return dict(decode(message.body))
-        return triggers.message_payload(
+        return firing.message_payload(
             message.body,
             id=message.id,
             dequeue_count=message.count,

@@ -9,9 +9,9 @@ from uuid import uuid4
 
 from fanfold import limits
 from fanfold.errors import NotFound
-from fanfold.orchestration.report import timestamp
-from fanfold.orchestration.sqlite.database import Database
-from fanfold.orchestration.sqlite.store import SqliteStore
+from fanfold.orchestration.progress import timestamp
+from fanfold.orchestration.stores.sql.database import Database
+from fanfold.orchestration.stores.sql.run_tables import SqliteStore
 from fanfold.service import backend
 from fanfold.service.queues.queue import Held
 from fanfold.service.runs import Runs

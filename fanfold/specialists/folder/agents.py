@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from fanfold.data.syntax import Location
 from fanfold.errors import Problem, suggest
 from fanfold.policy.owner import AgentGrant, OwnerPolicy
 from fanfold.specialists.catalog import Agent, Endpoints, Model, Skill, WebRequest
@@ -17,13 +18,12 @@ from fanfold.specialists.folder.keys import (
     GrantKeys,
     WebRequestKeys,
 )
+from fanfold.specialists.folder.mcp_file import Entry
 from fanfold.specialists.folder.report import Report
-from fanfold.specialists.folder.servers import Entry
 from fanfold.specialists.folder.source import Source
-from fanfold.specialists.folder.syntax import Location
-from fanfold.specialists.folder.tools import WORKFLOW_TOOLS, Tools
-from fanfold.specialists.folder.triggers import load_trigger
-from fanfold.specialists.providers import chosen
+from fanfold.specialists.folder.tool_files import WORKFLOW_TOOLS, Tools
+from fanfold.specialists.folder.trigger_keys import load_trigger
+from fanfold.specialists.models.providers import chosen
 
 _SANDBOX = ("system_tools", "dynamic_sessions_code_interpreter")
 _SKILL_TOOLS = ("load_skill", "read_skill_resource", "run_skill_script")
@@ -105,7 +105,9 @@ class Composer:
         return keys.tools.admits(tool) and self.shared.tools.admits(tool)
 
     def _check_tool_names(self, source: Source, selection: Filter) -> None:
-        if self.tools.damaged:  # The name may be right, and its file broken.
+        if (
+            self.tools.damaged
+        ):  # A name may be unknown only because its file is broken, which is reported already.
             return
         known = [*self.tools.chat, "web_request"]
         for index, name in enumerate(selection.allow or ()):
@@ -198,7 +200,7 @@ class Composer:
         served = keys.builtin_endpoints
         has_front = keys.trigger or served.chat_api or served.debug_chat_ui or served.mcp
         sandbox = self.shared.system_tools.dynamic_sessions_code_interpreter
-        # On Azure too, there is none with an empty endpoint, or for a mere specialist.
+        # Azure's runtime also gives no sandbox to a specialist, or without an endpoint.
         if (
             config
             and sandbox

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from fanfold.data.syntax import Location
 from fanfold.errors import Problem
 from fanfold.logs import conceal
 from fanfold.specialists.folder.source import Source
-from fanfold.specialists.folder.syntax import Location
 
 KEYS = (
     "OPENAI_API_KEY",
@@ -28,7 +28,7 @@ Unset = dict[Location, str]
 
 
 def conceal_keys(env: Mapping[str, str]) -> None:
-    """Ours, and the one inside any connection string: an error may quote it without the rest."""
+    """Redact our keys, and the key inside each connection string: an error may quote it alone."""
     for name, value in env.items():
         if name in KEYS:
             conceal(value)
@@ -37,7 +37,7 @@ def conceal_keys(env: Mapping[str, str]) -> None:
 
 
 def _fill(text: str, env: Mapping[str, str]) -> str:
-    """One pass, so that a value is never scanned for placeholders of its own."""
+    """Substitute in one pass, so that a value is never scanned for placeholders of its own."""
     return _PLACEHOLDER.sub(lambda m: m[1] or m[2] or env.get(m[3] or m[4], m[0]), text)
 
 

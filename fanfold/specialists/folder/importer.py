@@ -25,7 +25,7 @@ _PREFIX = "app_tools_"
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        # No bytecode cache: it misses an edit of the same size made within the same second.
+        # The bytecode cache is skipped: it misses a same-size edit made within one second.
         return self.source_to_code(self.get_data(self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -62,7 +62,7 @@ class Importer:
             sys.path_importer_cache.pop(folder, None)
         if _finder not in sys.meta_path:
             sys.meta_path.insert(0, _finder)
-        # The standard level, WARNING, would keep a tool's own account out of its node's log.
+        # The standard level, WARNING, would keep a tool's INFO lines out of its node's log.
         logging.getLogger(self.package).setLevel(logging.INFO)
 
     def load(self, file: Path) -> ModuleType:
@@ -92,7 +92,9 @@ class Importer:
             return False
         if not (spec := PathFinder.find_spec(top, self._path)):
             return False
-        if not spec.origin:  # A mere folder, such as agents/, must not hide a library of its name.
+        if (
+            not spec.origin
+        ):  # A folder with no code, such as agents/, must not hide a library of its name.
             folders = [str(Path(folder, top)) for folder in self._path]
             return any(PathFinder.find_spec(child, folders) for child in rest[:1] or fromlist)
         if importer == f"{self.package}.{top}" and spec.submodule_search_locations is None:

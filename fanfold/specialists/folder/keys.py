@@ -19,7 +19,7 @@ from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import schema_problem
 from fanfold.specialists.catalog import Auth
 
-# Our YAML reads these as text, which plans need. Where a key takes a switch, they are one.
+# Our YAML reader keeps these words as text. For a key that takes a boolean, they are booleans.
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -31,7 +31,7 @@ def shorthand(on: Any, off: Any) -> BeforeValidator:
     """Let `true` and `false` stand for whole values."""
 
     def expand(value: Any) -> Any:
-        if isinstance(value, str):  # As `$NAME` gives it.
+        if isinstance(value, str):  # A `$NAME` placeholder gives text.
             value = {"true": True, "false": False}.get(value.lower(), _switch(value))
         if isinstance(value, bool):
             return on if value else off
@@ -94,7 +94,7 @@ class Filter(Keys):
     exclude: tuple[Text, ...] = ()
 
     def admits(self, *names: str) -> bool:
-        """Whether the one thing that goes by these names gets through."""
+        """Whether the filter admits a thing that is known by any of these names."""
         known = set(names)
         allowed = self.allow is None or not known.isdisjoint(self.allow)
         return allowed and known.isdisjoint(self.exclude)
@@ -208,7 +208,7 @@ class ConfigKeys(SharedKeys):
 
 
 class AgentKeys(SharedKeys):
-    # Required, but by a check of its own: a file that lacks it still has its other keys read.
+    # It is required, but checked separately, so that a file without it is still read.
     name: Text = ""
     description: Text = ""
     tools: Selection = Field(default_factory=Filter)

@@ -10,14 +10,14 @@ from fanfold.specialists.catalog import Agent, Catalog
 from fanfold.specialists.folder.agents import Composer
 from fanfold.specialists.folder.drafts import read_agents, read_config
 from fanfold.specialists.folder.environment import conceal_keys
+from fanfold.specialists.folder.mcp_file import load_servers
 from fanfold.specialists.folder.plans import load_plans, workflow_files
 from fanfold.specialists.folder.report import Report
-from fanfold.specialists.folder.servers import load_servers
 from fanfold.specialists.folder.settings import export, read_settings, real_environment
-from fanfold.specialists.folder.skills import load_skills
+from fanfold.specialists.folder.skill_files import load_skills
 from fanfold.specialists.folder.source import Source
-from fanfold.specialists.folder.tools import load_tools
-from fanfold.specialists.folder.triggers import check_clashes
+from fanfold.specialists.folder.tool_files import load_tools
+from fanfold.specialists.folder.trigger_keys import check_clashes
 
 
 def load(
@@ -38,7 +38,7 @@ def load(
     conceal_keys(settings)
     drafts = read_agents(report, settings)
     python_workflows = workflow_files(report)
-    # Before any import: this may be some other project, whose tools/ holds scripts.
+    # Nothing is imported yet: this may be another project, whose tools/ holds scripts.
     if not (drafts or python_workflows or bare or (folder / "function_app.py").exists()):
         message = (
             "no NAME.agent.md here or in agents/; name the app's folder, or run `fanfold init`"

@@ -13,7 +13,7 @@ from fanfold.specialists.catalog import Agent, SavedPlan
 from fanfold.specialists.folder.keys import JsonSchema, Keys, Text, shorthand
 from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
-from fanfold.specialists.folder.tools import NAME
+from fanfold.specialists.folder.tool_files import NAME
 
 _MCP_TOOLS = ("get_workflow_status", "respond_to_workflow", "cancel_workflow")
 

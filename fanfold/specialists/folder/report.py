@@ -18,7 +18,7 @@ class Report:
         return path.relative_to(self.root).as_posix()
 
     def entries(self, folder: Path, *names: str) -> list[Path]:
-        """What a folder holds but for dotfiles, or only `names`, in whatever letter case."""
+        """A folder's entries other than dotfiles, or only `names`, in any letter case."""
         try:
             found = sorted(folder.iterdir()) if folder.is_dir() else []
         except OSError as error:

@@ -11,11 +11,11 @@ from dotenv.parser import parse_stream
 from dotenv.variables import parse_variables
 
 from fanfold import limits
+from fanfold.data.json_text import parse_json, without_comments
+from fanfold.data.syntax import Malformed
+from fanfold.data.text import read_text
 from fanfold.errors import Invalid, Problem
-from fanfold.specialists.folder.json_text import parse_json, without_comments
 from fanfold.specialists.folder.report import Report
-from fanfold.specialists.folder.syntax import Malformed
-from fanfold.specialists.folder.text import read_text
 
 if TYPE_CHECKING:
     from fanfold.specialists.folder.source import Source
@@ -30,12 +30,12 @@ def read_settings(report: Report, real: Mapping[str, str]) -> dict[str, str]:
 
 
 def real_environment() -> dict[str, str]:
-    """Without what we exported, or one app's settings would outrank those of the next."""
+    """`os.environ` without what `export` added, which would outrank the next app's settings."""
     return {name: value for name, value in os.environ.items() if _exported.get(name) != value}
 
 
 def export(settings: Mapping[str, str], real: Mapping[str, str]) -> None:
-    """Users' tools and Azure's libraries read `os.environ`."""
+    """Add the settings to `os.environ`, which users' tools and Azure's libraries read."""
     for name in settings.keys() - real.keys():
         os.environ[name] = _exported[name] = settings[name]
 

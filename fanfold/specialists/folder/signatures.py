@@ -40,7 +40,9 @@ def for_workflow(function: Function, mark: ChatMark | None) -> tuple[Schema | No
     parameter = _only_parameter(function)
     try:
         hint = _hint(function, parameter)
-    except NameError:  # Imported for type checkers alone, so it is no model that we could build.
+    except (
+        NameError
+    ):  # The type is imported only for type checkers, so no model can be built from it.
         hint = dict
     declared = mark.schema if mark and not mark.by_keyword else None
     if model := _model(declared) or _model(hint):
@@ -64,7 +66,7 @@ def _only_parameter(function: Function) -> inspect.Parameter:
 
 
 def _hint(function: Function, parameter: inspect.Parameter) -> Any:
-    """Resolved singly, so that a return type imported for type checkers alone does no harm."""
+    """Each hint is resolved alone, so that one imported only for type checkers spoils no other."""
     if parameter.annotation is _P.empty:
         return None
     inner = inspect.unwrap(function)
@@ -93,7 +95,7 @@ def _schema(model: type[BaseModel]) -> Schema:
 
 
 def _parse(model: type[BaseModel], arguments: Any) -> BaseModel:
-    # As JSON, or a strict model would refuse the text of a date and a list for a tuple.
+    # A strict model takes a date's text, or a list for a tuple, only if it is given JSON.
     return model.model_validate_json(to_json(arguments))
 
 

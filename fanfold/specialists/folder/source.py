@@ -11,13 +11,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fanfold import limits
+from fanfold.data.json_text import parse_json, without_comments
+from fanfold.data.syntax import Location, Malformed
+from fanfold.data.text import read_text
+from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy.schemas import place
-from fanfold.specialists.folder.json_text import parse_json, without_comments
 from fanfold.specialists.folder.report import Report
-from fanfold.specialists.folder.syntax import Location, Malformed
-from fanfold.specialists.folder.text import read_text
-from fanfold.specialists.folder.yaml_text import parse_yaml
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -54,7 +54,7 @@ class Source:
         self.data = data or {}
 
     def _split(self, text: str) -> None:
-        # Splitting here, rather than with frontmatter.loads, keeps the line numbers.
+        # `frontmatter.loads` would lose the line numbers, so the file is split here.
         fences = YAMLHandler.FM_BOUNDARY.finditer(text)
         opening, closing = next(fences, None), next(fences, None)
         if not opening or text[: opening.start()].strip():

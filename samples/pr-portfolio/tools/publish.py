@@ -108,7 +108,7 @@ async def _to_blob(name: str, page: bytes) -> str:
     from azure.core.exceptions import ResourceExistsError
     from azure.storage.blob import ContentSettings
 
-    from fanfold.orchestration.azure.account import Account
+    from fanfold.orchestration.stores.azure.account import Account
 
     html = ContentSettings(content_type="text/html; charset=utf-8")
     account = Account(os.environ)

@@ -1,0 +1,433 @@
+"""Every failure's code, with what it allows, why it happens and what to do about it.
+
+The CLI, the page and the manual's table all read this. Stores and callers hold the codes, so
+none may be renamed.
+"""
+
+from enum import StrEnum
+from typing import Literal, NewType, Self
+
+Severity = Literal["transient", "terminal", "fatal", "suspend"]
+"""What a failure allows.
+
+transient: `execution.retry` may try again, and `continue_on_error` may pass over it.
+terminal:  only `continue_on_error` applies.
+fatal:     the run fails whatever the plan says.
+suspend:   the node is not at fault; the run stops until it is resumed.
+"""
+
+ToolCode = NewType("ToolCode", str)
+"""A code that a user's tool chose for its own failure."""
+
+
+class Code(StrEnum):
+    severity: Severity
+    label: str
+    """How a count of such failures reads, as in "3 timed out"."""
+    cause: str
+    remedy: str
+
+    def __new__(cls, code: str, severity: Severity, label: str, cause: str, remedy: str) -> Self:
+        member = str.__new__(cls, code)
+        member._value_ = code
+        member.severity, member.label, member.cause, member.remedy = severity, label, cause, remedy
+        return member
+
+    # A model or its provider.
+    AGENT_TIMEOUT = (
+        "subagent_timeout",
+        "transient",
+        "timed out",
+        "The agent's `timeout` passed.",
+        "Raise the agent's timeout, then resume.",
+    )
+    PROVIDER_FAILED = (
+        "workflow_subagent_execution_failed",
+        "terminal",
+        "failed at the provider",
+        "The provider gave another error. An outage counts as transient.",
+        "After an outage, resume. After a 4xx, first mend what the provider names.",
+    )
+    QUOTA_EXHAUSTED = (
+        "provider_quota_exhausted",
+        "suspend",
+        "out of quota",
+        "The provider's credit or quota is spent.",
+        "Add credit or raise the quota, then resume.",
+    )
+    THROTTLED = (
+        "provider_throttled",
+        "suspend",
+        "throttled",
+        "The provider keeps refusing requests for their rate.",
+        "Resume later, or raise the provider's rate limit.",
+    )
+    MISCONFIGURED = (
+        "provider_misconfigured",
+        "fatal",
+        "with a wrong key, URL or model",
+        "The provider refused the key or the model's name, or has never answered.",
+        "Correct the key, the URL or the model's name, then resume.",
+    )
+    NOT_CONFIGURED = (
+        "provider_not_configured",
+        "suspend",
+        "without a model",
+        "The process that ran the node has no provider.",
+        "Set the provider's variables, then resume.",
+    )
+    AGENT_UNAVAILABLE = (
+        "subagent_unavailable",
+        "suspend",
+        "without a setting",
+        "The process that ran the node lacks something else that the agent needs.",
+        "Supply what `fanfold check` lists there, then resume.",
+    )
+    IDENTITY_FAILED = (
+        "azure_identity_failed",
+        "suspend",
+        "not signed in",
+        "No Azure token could be had.",
+        "Run `az login`, or assign a managed identity.",
+    )
+    INPUT_TOO_LONG = (
+        "subagent_input_too_long",
+        "terminal",
+        "too long",
+        "The task does not fit the model's window. A reduce splits its batch instead.",
+        "Send less, or use a model with a larger window.",
+    )
+    OUTPUT_TRUNCATED = (
+        "subagent_output_truncated",
+        "terminal",
+        "cut off",
+        "The reply was cut off. If the prompt left it no room, a reduce splits its batch instead.",
+        "Ask for less, or raise max_output_tokens.",
+    )
+    OUTPUT_EMPTY = (
+        "subagent_output_empty",
+        "terminal",
+        "empty",
+        "The model said nothing.",
+        "Resume the run.",
+    )
+    OUTPUT_INVALID = (
+        "subagent_output_invalid",
+        "terminal",
+        "off schema",
+        "The reply missed its schema, even after repairs.",
+        "Simplify the schema, or use a stronger model.",
+    )
+    REFUSED = (
+        "subagent_refused",
+        "terminal",
+        "refused",
+        "The model refused the task.",
+        "Reword the task or the instructions.",
+    )
+    CONTENT_FILTERED = (
+        "subagent_content_filtered",
+        "terminal",
+        "filtered",
+        "The provider's content filter stopped the call.",
+        "Reword the task, or review the provider's filter.",
+    )
+
+    # A specialist's tools.
+    TOOL_FAILED = (
+        "subagent_tool_failed",
+        "terminal",
+        "with a failed tool",
+        "A tool raised, or the model never gave it valid arguments.",
+        "Mend the tool, then resume.",
+    )
+    TOOL_LOOP_EXHAUSTED = (
+        "subagent_tool_loop_exhausted",
+        "terminal",
+        "looping",
+        "The model was still calling tools at its last allowed reply.",
+        "Narrow the task, or give it a better tool.",
+    )
+    TOOL_NOT_GRANTED = (
+        "subagent_tool_not_granted",
+        "terminal",
+        "without a tool",
+        "An agent without tools called one. One with tools is told so, and carries on.",
+        "Grant the tool, or reword the instructions.",
+    )
+    TOOL_NEEDS_APPROVAL = (
+        "subagent_tool_needs_approval",
+        "terminal",
+        "unapproved",
+        "The tool has `approval_mode` `always_require`, and is never run.",
+        "Use an approval task in the plan instead.",
+    )
+    MCP_UNAVAILABLE = (
+        "mcp_server_unavailable",
+        "transient",
+        "without an MCP server",
+        "The server did not start or answer. The next call connects again.",
+        "Start or mend the server, then resume.",
+    )
+
+    # A task of a plan.
+    TASK_TIMEOUT = (
+        "workflow_task_timeout",
+        "transient",
+        "timed out",
+        "The task's, tool's or workflow's timeout passed. A synchronous tool's thread runs on.",
+        "Resume, or raise the task's or the tool's timeout.",
+    )
+    TASK_RAISED = (
+        "workflow_task_execution_unknown",
+        "terminal",
+        "raised",
+        "A workflow tool raised.",
+        "Mend the tool, then resume.",
+    )
+    TOOL_RESULT_NOT_JSON = (
+        "workflow_task_handler_contract",
+        "fatal",
+        "not JSON",
+        "A workflow tool returned something other than JSON data, Pydantic models or dataclasses.",
+        "Have the tool return JSON data, without NaN, then resume.",
+    )
+    ARGUMENTS_INVALID = (
+        "workflow_task_arguments_invalid",
+        "terminal",
+        "with bad arguments",
+        "The arguments do not fit a workflow tool's model.",
+        "Correct the input or the plan.",
+    )
+    NOT_GRANTED = (
+        "workflow_task_authorization",
+        "fatal",
+        "no longer granted",
+        "The owner has lost the grant since the run began.",
+        "Restore the grant, then resume.",
+    )
+    TASK_TOO_LARGE = (
+        "workflow_task_too_large",
+        "terminal",
+        "too large",
+        "A task's text or arguments pass their limit once filled in.",
+        "Use for_each or reduce in place of one reference.",
+    )
+    RESULT_TOO_LARGE = (
+        "workflow_result_too_large",
+        "terminal",
+        "too large",
+        "A result is over its size limit.",
+        "Return less, such as the name of a file, then resume.",
+    )
+    RESULT_TOO_DEEP = (
+        "workflow_result_too_deep",
+        "terminal",
+        "nested too deeply",
+        "A result is nested past the limit.",
+        "Return a flatter value, then resume.",
+    )
+    RESULT_INVALID = (
+        "workflow_result_invalid",
+        "terminal",
+        "not JSON",
+        "A result has no JSON form.",
+        "Return JSON data, then resume.",
+    )
+    REFERENCE_UNRESOLVED = (
+        "workflow_reference_unresolved",
+        "terminal",
+        "unresolved",
+        "A reference names a field that the value lacks. Only a `response_schema` gives `data`.",
+        "Correct the plan, and start a new run.",
+    )
+    NOT_AN_ARRAY = (
+        "workflow_iteration_not_array",
+        "terminal",
+        "not an array",
+        "`for_each` or `reduce` got something other than an array.",
+        "Correct the plan, and start a new run.",
+    )
+    REDUCE_TOO_LARGE = (
+        "workflow_reduce_too_large",
+        "terminal",
+        "too long",
+        "One item does not fit the reducer's window, or its answers do not shrink.",
+        "Shorten the items, or use a larger window.",
+    )
+    UPSTREAM_FAILED = (
+        "workflow_upstream_failed",
+        "terminal",
+        "failed upstream",
+        "The same item failed in the map before.",
+        "Mend the earlier map's failure, then resume.",
+    )
+    ALL_ITEMS_FAILED = (
+        "workflow_all_items_failed",
+        "fatal",
+        "with every item failed",
+        "Every item of a map failed.",
+        "Mend the items' own failures, then resume.",
+    )
+    MIN_SUCCESS_MISSED = (
+        "workflow_min_success_missed",
+        "fatal",
+        "below min_success",
+        "Too many of a map's items failed.",
+        "Mend the items' own failures, then resume.",
+    )
+    APPROVAL_REFUSED = (
+        "workflow_approval_refused",
+        "terminal",
+        "not approved",
+        "The answer was no.",
+        "Resume to ask again.",
+    )
+    APPROVAL_TIMEOUT = (
+        "workflow_approval_timeout",
+        "terminal",
+        "unanswered",
+        "No answer came in time. A workflow written in Python waits for a day.",
+        "Resume to ask again.",
+    )
+
+    # A whole run.
+    TOO_MANY_NODES = (
+        "workflow_node_limit_exceeded",
+        "fatal",
+        "over max_nodes",
+        "A map would pass `max_nodes`.",
+        "Raise workflows.max_nodes, then resume.",
+    )
+    OUT_OF_TOKENS = (
+        "workflow_token_limit_exceeded",
+        "suspend",
+        "out of tokens",
+        "`max_tokens` is spent.",
+        "Resume with a higher --max-tokens.",
+    )
+    INTERRUPTED = (
+        "workflow_interrupted",
+        "suspend",
+        "interrupted",
+        "Ctrl-C or SIGTERM stopped the run.",
+        "Resume the run.",
+    )
+    ENGINE_FAILED = (
+        "workflow_engine_failed",
+        "suspend",
+        "stopped by the engine",
+        "The store failed, as on a full disk, or the engine did.",
+        "Do what the message says, then resume.",
+    )
+
+    # A workflow written in Python.
+    EXECUTOR_FAILED = (
+        "workflow_executor_failed",
+        "terminal",
+        "raised",
+        "An executor raised. It can choose its own code with `WorkflowTerminalError`.",
+        "Mend the workflow's code, then resume.",
+    )
+    CHECKPOINT_FAILED = (
+        "workflow_checkpoint_failed",
+        "terminal",
+        "not saved",
+        "The workflow asks, but its state cannot be pickled.",
+        "Mend the workflow's code, then resume.",
+    )
+    QUESTION_INVALID = (
+        "workflow_request_invalid",
+        "terminal",
+        "with a bad request",
+        "A request, or its response type, has no JSON form.",
+        "Mend the workflow's code, then resume.",
+    )
+    NO_OUTPUT = (
+        "workflow_no_output",
+        "terminal",
+        "without output",
+        "The workflow ended without yielding.",
+        "Mend the workflow's code, then resume.",
+    )
+    WORKFLOW_CHANGED = (
+        "workflow_changed",
+        "terminal",
+        "changed",
+        "The workflow's graph, or a class that its checkpoint names, has changed.",
+        "Restore the workflow's graph, or start a new run.",
+    )
+
+    # A chat, a trigger or a call, outside any run.
+    PLAN_REFUSED = (
+        "workflow_plan_refused",
+        "terminal",
+        "without a valid plan",
+        "The coordinator's plans kept failing their check. Its `tool_call` log entries say how.",
+        "Grant what is missing, or put an example plan in its instructions.",
+    )
+    NO_RUN_STARTED = (
+        "trigger_started_no_run",
+        "terminal",
+        "without a run",
+        "The agent ended a trigger's turn without starting a run.",
+        "Tell it to start one, then use `fanfold resend`.",
+    )
+    TRIGGER_INTERRUPTED = (
+        "trigger_interrupted",
+        "terminal",
+        "interrupted",
+        "The server stopped again and again in one message's turn.",
+        "Find what stops it, then use `fanfold resend`.",
+    )
+    TRIGGER_FAILED = (
+        "trigger_failed",
+        "terminal",
+        "failed",
+        "A trigger's turn failed in another way.",
+        "Look in the server's log.",
+    )
+    WEBHOOK_FAILED = (
+        "webhook_failed",
+        "transient",
+        "not told",
+        "`FANFOLD_WEBHOOK_URL` gave no 2xx.",
+        "Check the address.",
+    )
+    CALL_NOT_ALLOWED = (
+        "not_allowed",
+        "terminal",
+        "not allowed",
+        "The MCP tool's agent asks for the admin's key or an Entra identity.",
+        "Call with that, or change the agent's http_auth.",
+    )
+    ANSWER_NOT_ALLOWED = (
+        "respond_not_allowed",
+        "terminal",
+        "not allowed",
+        "The workflow lets no model answer.",
+        "Use `fanfold respond`, or set `mcp: {respond: true}`.",
+    )
+    INTERNAL_ERROR = (
+        "internal_error",
+        "terminal",
+        "failed",
+        "An MCP call failed in another way.",
+        "Look in the server's log.",
+    )
+
+
+PLAN_AT_FAULT = (Code.REFERENCE_UNRESOLVED, Code.NOT_AN_ARRAY)
+"""A run keeps its plan, so resuming it cannot mend these."""
+
+CODES: dict[str, Code] = {code: code for code in Code}
+
+
+def label_of(code: str) -> str:
+    return CODES[code].label if code in CODES else code
+
+
+def remedy_for(code: str) -> str:
+    if code in CODES:
+        return CODES[code].remedy
+    return "This code is a tool's own. Mend what it reports, then resume."

@@ -1,0 +1,73 @@
+"""What a task hub's history holds. Runs in flight replay it: add fields, and rename none."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from fanfold.codes import Code
+from fanfold.orchestration.records import Allowance, Fault, Graph, Run
+from fanfold.orchestration.scheduler.commands import Activity, Outcome, Partition
+
+Payload = dict[str, Any]
+"""A message as the SDK carries it."""
+
+BEGIN = "fanfold_begin"
+EXECUTE = "fanfold_execute"
+FINISH = "fanfold_finish"
+NEWS = "fanfold_news"
+
+STOPPED = Fault(Code.INTERRUPTED, None, "the run was stopped", "suspend")
+
+
+class Ticket(Struct, frozen=True):
+    """One epoch of one run."""
+
+    run: str
+    epoch: int
+    created: float
+    """A key gives the same id again once its run is pruned, and the hub may outlive that."""
+
+    @classmethod
+    def of(cls, run: Run) -> "Ticket":
+        return cls(run.id, run.epoch, run.created)
+
+    @property
+    def instance(self) -> str:
+        return f"{self.run}.{self.epoch}"
+
+    def admits(self, run: Run) -> bool:
+        return run.drives(self.epoch) and run.created == self.created
+
+
+class Order(Struct, frozen=True, omit_defaults=True):
+    """The orchestrator's input: a whole run, or a partition and the maps that it carries."""
+
+    ticket: Ticket
+    partition: Partition | None = None
+    graph: Graph = ()
+
+
+class Outset(Struct, frozen=True):
+    """What a run's scheduler starts from."""
+
+    graph: Graph
+    allowance: Allowance
+    spent: int
+
+
+class Assignment(Struct, frozen=True):
+    ticket: Ticket
+    job: Activity
+
+
+class Verdict(Struct, frozen=True):
+    ticket: Ticket
+    outcome: Outcome
+
+
+class News(Struct, frozen=True, omit_defaults=True):
+    """Told to an orchestration from outside. Telling it twice does no harm."""
+
+    stopped: bool = False
+    answers: dict[str, str] = {}
+    """The task of each request that has been answered."""

@@ -1,0 +1,154 @@
+"""The one orchestrator. It carries out a scheduler's commands, and decides nothing itself."""
+
+from collections.abc import Generator
+from datetime import timedelta
+from typing import Any
+
+from durabletask.task import OrchestrationContext, RetryPolicy, Task, TaskFailedError, when_any
+from msgspec import Struct, convert, to_builtins
+
+from fanfold.errors import FanfoldError
+from fanfold.orchestration import lifecycle
+from fanfold.orchestration.engines.durable.messages import (
+    BEGIN,
+    EXECUTE,
+    FINISH,
+    NEWS,
+    STOPPED,
+    Assignment,
+    News,
+    Order,
+    Outset,
+    Payload,
+    Ticket,
+    Verdict,
+)
+from fanfold.orchestration.records import Graph
+from fanfold.orchestration.scheduler.commands import (
+    Answered,
+    Command,
+    Drain,
+    End,
+    Event,
+    Finished,
+    Halted,
+    Job,
+    Outcome,
+    Partition,
+    Sleep,
+    Started,
+    Woke,
+)
+from fanfold.orchestration.scheduler.core import PartitionScheduler, Scheduler
+
+# For a store that fails or a worker that leaves. No `retry_timeout`: it reads the wall clock.
+RETRIES = RetryPolicy(
+    first_retry_interval=timedelta(seconds=1), backoff_coefficient=2, max_number_of_attempts=4
+)
+# A verdict is worth waiting about an hour for the store.
+PERSISTENCE = RetryPolicy(
+    first_retry_interval=timedelta(seconds=1),
+    backoff_coefficient=2,
+    max_retry_interval=timedelta(minutes=1),
+    max_number_of_attempts=65,
+)
+
+
+def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[Any], Any, Payload]:
+    order = convert(payload, Order)
+    ticket = order.ticket
+    if order.partition:
+        part = PartitionScheduler(order.graph, order.partition)
+        return _payload((yield from _Driver(ctx, ticket, order.graph, part).run()))
+
+    try:
+        begun = yield ctx.call_activity(BEGIN, input=_payload(ticket), retry_policy=RETRIES)
+    except TaskFailedError as error:
+        outcome = _broken(error)
+    else:
+        outset = convert(begun, Outset)
+        whole = Scheduler(outset.graph, outset.allowance, spent=outset.spent, partitioned=True)
+        outcome = yield from _Driver(ctx, ticket, outset.graph, whole).run()
+    verdict = _payload(Verdict(ticket, outcome))
+    yield ctx.call_activity(FINISH, input=verdict, retry_policy=PERSISTENCE)
+    return _payload(outcome)
+
+
+class _Driver:
+    def __init__(
+        self, ctx: OrchestrationContext, ticket: Ticket, graph: Graph, scheduler: Scheduler
+    ) -> None:
+        self._ctx = ctx
+        self._ticket = ticket
+        self._graph = graph
+        self._scheduler = scheduler
+        self._awaited: dict[Task[Any], Job | Sleep] = {}
+        self._partitions: dict[str, Task[Any]] = {}
+        self._answers: set[str] = set()
+        self._outcome: Outcome | None = None
+
+    def run(self) -> Generator[Task[Any], Any, Outcome]:
+        news = self._ctx.wait_for_external_event(NEWS)
+        self._feed(Started())
+        while not self._outcome:
+            done = yield when_any([news, *self._awaited])
+            if done is news:
+                self._hear(convert(news.get_result(), News))
+                news = self._ctx.wait_for_external_event(NEWS)
+            elif isinstance(command := self._awaited.pop(done), Sleep):
+                self._feed(Woke(command.job))
+            elif done.is_failed:
+                self._feed(Finished(command, _broken(done.get_exception())))
+            else:
+                self._feed(Finished(command, convert(done.get_result(), Outcome)))
+        return self._outcome
+
+    def _hear(self, news: News) -> None:
+        if news.stopped:
+            self._feed(Halted(STOPPED))
+        for request_id, task in news.answers.items():
+            if request_id not in self._answers:
+                self._answers.add(request_id)
+                self._feed(Answered(task))
+
+    def _feed(self, event: Event) -> None:
+        if not self._outcome:
+            for command in self._scheduler.handle(event):
+                self._obey(command)
+
+    def _obey(self, command: Command) -> None:
+        ctx = self._ctx
+        match command:
+            case End(outcome):
+                self._outcome = outcome
+            case Sleep(seconds=seconds):
+                self._awaited[ctx.create_timer(timedelta(seconds=seconds))] = command
+            case Drain():
+                for instance, task in self._partitions.items():
+                    if task in self._awaited:
+                        ctx.send_event(instance, NEWS, data=_payload(News(stopped=True)))
+            case Partition():
+                self._awaited[self._delegate(command)] = command
+            case _:
+                assignment = _payload(Assignment(self._ticket, command))
+                task = ctx.call_activity(EXECUTE, input=assignment, retry_policy=RETRIES)
+                self._awaited[task] = command
+
+    def _delegate(self, job: Partition) -> Task[Any]:
+        # Numbered as issued, not by range: one that has spent its tokens is issued again.
+        instance = f"{self._ticket.instance}.{len(self._partitions) + 1}"
+        carried = tuple(vertex for vertex in self._graph if vertex.id in job.digests)
+        self._partitions[instance] = self._ctx.call_sub_orchestrator(
+            fanfold_run, input=_payload(Order(self._ticket, job, carried)), instance_id=instance
+        )
+        return self._partitions[instance]
+
+
+def _payload(message: Struct) -> Payload:
+    payload: Payload = to_builtins(message)
+    return payload
+
+
+def _broken(error: TaskFailedError) -> Outcome:
+    ours = error.details.is_caused_by(FanfoldError)
+    return Outcome("failed", lifecycle.broken(error.details.message if ours else None))

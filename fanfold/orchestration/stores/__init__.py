@@ -1,0 +1,1 @@
+"""Where runs, chats, queues and timers are kept."""

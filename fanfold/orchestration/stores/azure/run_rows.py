@@ -1,0 +1,134 @@
+"""Runs, their index and their documents. They share a partition, so as to change together.
+
+run~ID              the record
+LIST~AGE~ID         a copy of it in each list that holds the run: `all`, `agent~AGENT`,
+                    `session~SESSION`, `active` and `owed`
+document~ID~NAME    a document
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+
+from msgspec.json import Decoder
+
+from fanfold.errors import NotFound
+from fanfold.orchestration.records import Run
+from fanfold.orchestration.stores.azure.table import (
+    Table,
+    Write,
+    drop,
+    etag_of,
+    key,
+    newest_first,
+    pauses,
+    put,
+    swap,
+    under,
+)
+from fanfold.values import encode
+
+PARTITION = "runs"
+
+_run = Decoder(Run).decode
+
+
+class RunRows:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
+        writes = await self._writes(run, None, None)
+        writes += [await self._document(run.id, *each) for each in documents.items()]
+        return await self._table.commit(PARTITION, writes) is not None
+
+    async def get(self, run_id: str) -> Run | None:
+        return (await self._read(run_id))[0]
+
+    async def _read(self, run_id: str) -> tuple[Run | None, str | None]:
+        row = await self._table.get(PARTITION, key("run", run_id))
+        return _run(await self._table.fetch(row["record"])) if row else None, etag_of(row)
+
+    async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+        tried, waits = None, pauses()
+        while True:
+            await asyncio.sleep(next(waits))
+            run, etag = await self._read(run_id)
+            if not run:
+                raise NotFound(f"no run has the id {run_id!r}")
+            # A write whose reply was lost is sent again, and then loses the race to itself.
+            if run == tried or not (changed := change(run)):
+                return run
+            tried = changed.but(version=run.version + 1, updated=time.time())
+            if await self._table.commit(PARTITION, await self._writes(tried, run, etag)):
+                return tried
+
+    async def _writes(self, run: Run, before: Run | None, etag: str | None) -> list[Write]:
+        row = {"record": await self._table.stow(key("record", run.id), encode(run))}
+        copy = row | {"agent": key(run.agent), "active": run.active, "owed": run.owed}
+        left = _entries(before) - _entries(run) if before else ()
+        return [
+            swap(key("run", run.id), row, etag),
+            *(put(entry, copy) for entry in _entries(run)),
+            *map(drop, left),
+        ]
+
+    async def find(
+        self,
+        agent: str | None,
+        session: str | None,
+        active: bool,
+        owed: bool,
+        before: float | None,
+        limit: int,
+    ) -> list[Run]:
+        """Reads the shortest list that applies, and has the service test the other conditions."""
+        shortest = _lists(agent, session, active, owed)[0]
+        first, end = under(shortest)
+        if before is not None:
+            first = under(f"{shortest}~{newest_first(before)}")[1]
+        tests = {"agent eq": agent is not None and key(agent), "active eq": active, "owed eq": owed}
+        where = {test: value for test, value in tests.items() if value}
+        rows = await self._table.query(
+            PARTITION, (first, end), where=where, select=["record"], limit=limit
+        )
+        return list(map(_run, await self._table.fetch_all([row["record"] for row in rows])))
+
+    async def delete(self, run_id: str) -> None:
+        await self._table.clear(PARTITION, under(key("document", run_id)))
+        await self._table.discard(f"{key('document', run_id)}/")
+        for pause in pauses():
+            await asyncio.sleep(pause)
+            run, etag = await self._read(run_id)
+            if not run or await self._table.commit(
+                PARTITION, [drop(key("run", run_id), etag), *map(drop, _entries(run))]
+            ):
+                break
+        await self._table.discard(f"{key('record', run_id)}/")
+
+    async def put_document(self, run_id: str, name: str, body: bytes) -> None:
+        await self._table.commit(PARTITION, [await self._document(run_id, name, body)])
+
+    async def _document(self, run_id: str, name: str, body: bytes) -> Write:
+        stowed = await self._table.stow(key("document", run_id), body)
+        return put(key("document", run_id, name), {"body": stowed})
+
+    async def document(self, run_id: str, name: str) -> bytes | None:
+        row = await self._table.get(PARTITION, key("document", run_id, name))
+        return await self._table.fetch(row.get("body")) if row else None
+
+
+def _lists(agent: str | None, session: str | None, active: bool, owed: bool) -> list[str]:
+    """The lists that hold such runs, the shortest first."""
+    return [
+        *([] if session is None else [key("session", session)]),
+        *["owed"] * owed,
+        *["active"] * active,
+        *([] if agent is None else [key("agent", agent)]),
+        "all",
+    ]
+
+
+def _entries(run: Run) -> set[str]:
+    lists = _lists(run.agent, run.session, run.active, run.owed)
+    return {f"{name}~{newest_first(run.created)}~{key(run.id)}" for name in lists}

@@ -1,0 +1,182 @@
+"""SQLite with group commit: many writes share one fsync, and each returns once it is on disk."""
+
+import asyncio
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fanfold.errors import StoreError
+from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
+
+T = TypeVar("T")
+Write = Callable[[sqlite3.Connection], Any]
+
+PATIENCE = 15.0
+"""Seconds to hold results in memory while the file is locked or the disk is full."""
+LINGER = 0.02
+"""Seconds that a write which nobody awaits may wait for company."""
+
+
+class Database:
+    """Belongs to one event loop, except for `later`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._loop = asyncio.get_running_loop()
+        self._pending: deque[tuple[Write, asyncio.Future[Any] | None]] = deque()
+        self._lingering = False
+        self._closed = False
+        self._flusher: asyncio.Task[None] | None = None
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Not `touch`: closing any handle on the file would drop this process's SQLite locks.
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._reader = self._connect(timeout=PATIENCE)
+            self._migrate(self._reader)
+        except (OSError, sqlite3.Error) as error:
+            raise self._error(error) from error
+
+    def _connect(self, timeout: float) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        def version() -> int:
+            found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+            if found > len(MIGRATIONS):
+                raise StoreError(
+                    f"{self.path} has format version {found}, and this Fanfold reads up to "
+                    f"{len(MIGRATIONS)}; upgrade Fanfold"
+                )
+            return found
+
+        # A backup made by `VACUUM INTO` has the version, but not the mode.
+        mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
+        if version() == len(MIGRATIONS) and mode == "wal":
+            return
+        from filelock import FileLock
+
+        # SQLite refuses, rather than waits, when two processes switch a new file to WAL at once.
+        with FileLock(self.path.with_suffix(".lock"), timeout=PATIENCE, mode=0o600):
+            connection.execute("PRAGMA journal_mode = WAL")
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for migration in MIGRATIONS[version() :]:
+                    for statement in migration:
+                        connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    @cached_property
+    def _writer(self) -> sqlite3.Connection:
+        writer = self._connect(timeout=PATIENCE)
+        writer.execute("PRAGMA synchronous = FULL")
+        # From here on, waiting for a lock is done without blocking the event loop.
+        writer.execute("PRAGMA busy_timeout = 0")
+        return writer
+
+    @cached_property
+    def _syncer(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "fanfold-commit")
+
+    def _error(self, cause: Exception) -> StoreError:
+        remedies = {
+            "SQLITE_FULL": "free some space, then continue the run",
+            "SQLITE_BUSY": "close the program that holds it",
+            "SQLITE_CORRUPT": "restore it from a backup, or move it aside to start afresh",
+            "SQLITE_NOTADB": "restore it from a backup, or move it aside to start afresh",
+        }
+        name = getattr(cause, "sqlite_errorname", "")
+        remedy = remedies.get(name, "check the disk and the folder's permissions")
+        return StoreError(f"cannot use the store {self.path}: {cause}; {remedy}")
+
+    def read(self, sql: str, *parameters: Any) -> list[Any]:
+        """On the caller's thread: an indexed read is quicker than a hop to another."""
+        try:
+            return self._reader.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._error(error) from error
+
+    def write(self, write: Callable[[sqlite3.Connection], T]) -> "asyncio.Future[T]":
+        """`write` may run again after a rollback. It is applied even if its caller is canceled."""
+        done: asyncio.Future[T] = self._loop.create_future()
+        self._pending.append((write, done))
+        self._flush_now()
+        return done
+
+    async def execute(self, sql: str, *parameters: Any) -> None:
+        await self.write(_statement(sql, parameters))
+
+    def later(self, sql: str, *parameters: Any) -> None:
+        # A tool that outlived its timeout may still log after everything has closed.
+        if self._closed:
+            return
+        self._pending.append((_statement(sql, parameters), None))
+        if not self._lingering:
+            self._lingering = True
+            self._loop.call_soon_threadsafe(self._loop.call_later, LINGER, self._stop_lingering)
+
+    def _stop_lingering(self) -> None:
+        self._lingering = False
+        self._flush_now()
+
+    def _flush_now(self) -> None:
+        if self._pending and not self._closed and (not self._flusher or self._flusher.done()):
+            self._flusher = self._loop.create_task(self._flush())
+
+    async def _flush(self) -> None:
+        while self._pending:
+            batch = [self._pending.popleft() for _ in range(len(self._pending))]
+            try:
+                results = await self._commit([write for write, _ in batch])
+            except Exception as error:
+                results = [self._error(error)] * len(batch)
+            for (_, done), result in zip(batch, results, strict=True):
+                if done and not done.done():
+                    failed = isinstance(result, Exception)
+                    (done.set_exception if failed else done.set_result)(result)
+
+    async def _commit(self, writes: list[Write]) -> list[Any]:
+        deadline, pause = time.monotonic() + PATIENCE, 0.001
+        while True:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                # Statements run here and only the fsync on a thread: each statement on a thread
+                # would wait out this thread's hold on the GIL.
+                results = [_attempt(write, self._writer) for write in writes]
+                await self._loop.run_in_executor(self._syncer, self._writer.commit)
+                return results
+            except Exception as error:
+                self._writer.rollback()
+                if not isinstance(error, sqlite3.OperationalError) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(pause := min(pause * 2, 0.1))
+
+    async def close(self) -> None:
+        self._flush_now()
+        self._closed = True
+        if self._flusher:
+            await self._flusher
+            self._syncer.shutdown()
+            self._writer.close()
+        self._reader.close()
+
+
+def _statement(sql: str, parameters: Sequence[Any]) -> Write:
+    return lambda connection: connection.execute(sql, parameters).rowcount
+
+
+def _attempt(write: Write, connection: sqlite3.Connection) -> Any:
+    """A write that raises, before it changes anything, does not sink the others in its commit."""
+    try:
+        return write(connection)
+    except sqlite3.Error:
+        raise
+    except Exception as refusal:
+        return refusal

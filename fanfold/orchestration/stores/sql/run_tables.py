@@ -1,0 +1,215 @@
+"""The `Store` protocol on SQLite."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.json import Decoder
+
+from fanfold.errors import NotFound
+from fanfold.orchestration.records import Message, Node, Run, State, Tally, attachments_of, task_of
+from fanfold.orchestration.stores.protocols import PAGE, Watchers
+from fanfold.orchestration.stores.sql.database import Database
+from fanfold.usage import Usage
+from fanfold.values import decode, encode
+
+if TYPE_CHECKING:
+    from fanfold.logs import Entry
+
+POLL = 0.2
+"""Seconds until a change made by another process is noticed."""
+
+_run = Decoder(Run).decode
+_node = Decoder(Node).decode
+_message = Decoder(Message).decode
+
+_RUN = "SELECT record FROM runs WHERE id = ?"
+_PUT_RUN = "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_PUT_DOCUMENT = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)"
+_PUT_NODE = """
+    INSERT INTO nodes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13
+    WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
+    ON CONFLICT DO UPDATE SET
+        digest = ?4, epoch = ?5, state = ?6, size = ?7, input_tokens = ?8, output_tokens = ?9,
+        total_tokens = ?10, cost = ?11, record = ?12, result = ?13
+    WHERE epoch < ?5 OR (epoch = ?5 AND state != 'completed')
+"""
+
+
+class SqliteStore:
+    def __init__(self, home: Path) -> None:
+        self.database = Database(home / "fanfold.db")
+        self._watchers = Watchers(self.run, POLL)
+
+    async def create_run(self, run: Run, documents: Mapping[str, bytes]) -> bool:
+        def create(connection: sqlite3.Connection) -> bool:
+            if connection.execute(_RUN, (run.id,)).fetchone():
+                return False
+            connection.execute(_PUT_RUN, _run_row(run))
+            connection.executemany(_PUT_DOCUMENT, [(run.id, *each) for each in documents.items()])
+            return True
+
+        return await self.database.write(create)
+
+    async def run(self, run_id: str) -> Run | None:
+        rows = self.database.read(_RUN, run_id)
+        return _run(rows[0][0]) if rows else None
+
+    async def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+        def update(connection: sqlite3.Connection) -> Run:
+            if not (row := connection.execute(_RUN, (run_id,)).fetchone()):
+                raise NotFound(f"no run has the id {run_id!r}")
+            run = _run(row[0])
+            if changed := change(run):
+                run = changed.but(version=run.version + 1, updated=time.time())
+                connection.execute(_PUT_RUN, _run_row(run))
+            return run
+
+        run = await self.database.write(update)
+        self._watchers.wake(run_id)
+        return run
+
+    async def changed(self, run: Run, timeout: float) -> Run:
+        return await self._watchers.changed(run, timeout)
+
+    async def runs(
+        self,
+        *,
+        agent: str | None = None,
+        session: str | None = None,
+        active: bool = False,
+        owed: bool = False,
+        before: float | None = None,
+        limit: int = 25,
+    ) -> list[Run]:
+        given = {"agent = ?": agent, "session = ?": session, "created < ?": before}
+        given = {clause: value for clause, value in given.items() if value is not None}
+        where = " AND ".join([*given, *["active"] * active, *["owed"] * owed]) or "true"
+        sql = f"SELECT record FROM runs WHERE {where} ORDER BY created DESC LIMIT ?"
+        return [_run(record) for (record,) in self.database.read(sql, *given.values(), limit)]
+
+    async def delete_run(self, run_id: str) -> None:
+        def delete(connection: sqlite3.Connection) -> None:
+            connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+            for table in ("documents", "nodes", "tallies", "logs"):
+                connection.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
+
+        await self.database.write(delete)
+
+    async def put_document(self, run_id: str, name: str, body: bytes) -> None:
+        await self.database.execute(_PUT_DOCUMENT, run_id, name, body)
+
+    async def document(self, run_id: str, name: str) -> bytes | None:
+        sql = "SELECT body FROM documents WHERE run = ? AND name = ?"
+        rows = self.database.read(sql, run_id, name)
+        return rows[0][0] if rows else None
+
+    async def put_node(self, run_id: str, node: Node) -> None:
+        await self.database.execute(_PUT_NODE, run_id, *_node_row(node))
+
+    def note_node(self, run_id: str, node: Node) -> None:
+        self.database.later(_PUT_NODE, run_id, *_node_row(node))
+
+    async def node(self, run_id: str, task: str, index: int | None = None) -> Node | None:
+        sql = "SELECT record, result FROM nodes WHERE run = ? AND task = ? AND position = ?"
+        rows = self.database.read(sql, run_id, task, -1 if index is None else index)
+        return _whole_node(*rows[0]) if rows else None
+
+    async def task_nodes(self, run_id: str) -> list[Node]:
+        sql = "SELECT record FROM nodes INDEXED BY task_nodes WHERE run = ? AND position = -1"
+        return [_node(record) for (record,) in self.database.read(sql, run_id)]
+
+    async def nodes(
+        self,
+        run_id: str,
+        task: str,
+        start: int,
+        stop: int,
+        *,
+        state: State | None = None,
+        results: bool = False,
+        limit: int = PAGE,
+    ) -> list[Node]:
+        sql = f"""
+            SELECT record, {"result" if results else "x''"} FROM nodes
+            WHERE run = ?1 AND task = ?2 AND position >= ?3 AND position < ?4
+                AND (?5 IS NULL OR state = ?5)
+            ORDER BY position LIMIT ?6
+        """
+        rows = self.database.read(sql, run_id, task, max(start, 0), stop, state, limit)
+        return [_whole_node(*row) for row in rows]
+
+    async def tallies(self, run_id: str) -> list[Tally]:
+        rows = self.database.read("SELECT * FROM tallies WHERE run = ? AND nodes > 0", run_id)
+        return [
+            Tally(task, digest, epoch, state, nodes, size, Usage(*usage))
+            for _, task, digest, epoch, state, nodes, size, *usage in rows
+        ]
+
+    def log(self, run_id: str, entry: "Entry") -> None:
+        node = entry.get("node_id")
+        row = (run_id, node and task_of(node), node, str(entry.get("event"))[:60], encode(entry))
+        self.database.later("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+
+    async def logs(
+        self,
+        run_id: str,
+        *,
+        node: str | None = None,
+        events: Collection[str] | None = None,
+        after: int = 0,
+        limit: int = PAGE,
+    ) -> list["Entry"]:
+        sql = """
+            SELECT seq, record FROM logs
+            WHERE run = ?1 AND seq > ?2 AND (?3 IS NULL OR ?3 IN (task, node))
+                AND (?4 IS NULL OR event IN (SELECT value FROM json_each(?4)))
+            ORDER BY seq LIMIT ?5
+        """
+        wanted = None if events is None else encode(list(events)).decode()
+        rows = self.database.read(sql, run_id, after, node, wanted, limit)
+        return [decode(record) | {"seq": seq} for seq, record in rows]
+
+    async def add_messages(self, agent: str, session: str, messages: Sequence[Message]) -> None:
+        rows = [(agent, session, time.time(), encode(message)) for message in messages]
+        sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?)"
+        await self.database.write(lambda connection: connection.executemany(sql, rows).rowcount)
+
+    async def messages(self, agent: str, session: str, limit: int) -> list[Message]:
+        sql = (
+            "SELECT record FROM messages WHERE agent = ? AND session = ? ORDER BY seq DESC LIMIT ?"
+        )
+        rows = self.database.read(sql, agent, session, limit)
+        return [_message(record) for (record,) in reversed(rows)]
+
+    async def delete_messages(self, before: float) -> None:
+        def delete(connection: sqlite3.Connection) -> None:
+            sql = "SELECT agent, session FROM messages GROUP BY 1, 2 HAVING max(created) < ?"
+            for chat in connection.execute(sql, (before,)).fetchall():
+                connection.execute("DELETE FROM messages WHERE agent = ? AND session = ?", chat)
+                connection.execute("DELETE FROM documents WHERE run = ?", (attachments_of(*chat),))
+
+        await self.database.write(delete)
+
+    async def close(self) -> None:
+        await self.database.close()
+
+
+def _run_row(run: Run) -> tuple[Any, ...]:
+    return run.id, run.agent, run.session, run.created, run.epoch, run.active, run.owed, encode(run)
+
+
+def _node_row(node: Node) -> tuple[Any, ...]:
+    usage = node.usage
+    return (
+        *(node.task, -1 if node.index is None else node.index, node.digest, node.epoch, node.state),
+        *(node.size, usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost),
+        *(encode(node.but(result=b"")), node.result),
+    )
+
+
+def _whole_node(record: bytes, result: bytes) -> Node:
+    node = _node(record)
+    return node.but(result=result) if result else node

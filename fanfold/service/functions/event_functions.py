@@ -1,0 +1,92 @@
+"""Triggers other than HTTP: from what the host delivers to a payload, and a key for the event."""
+
+from collections import UserList
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from azure import functions as sdk
+
+from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
+from fanfold.service.triggers.firing import fire, message_payload
+from fanfold.specialists.catalog import Agent
+from fanfold.values import canonical, digest
+
+# These move on after an error, unless the function has a retry policy. No others may have one.
+_DELIVERED_ONCE = (
+    "timer_trigger",
+    "event_hub_message_trigger",
+    "kafka_trigger",
+    "cosmos_db_trigger",
+)
+
+
+class Event(NamedTuple):
+    payload: dict[str, Any]
+    key: str | None = None
+    """The same in each delivery of one event. None where the source gives nothing of the kind."""
+
+
+def event_functions(app: HostedApp) -> Iterator[Function]:
+    for slug, agent in app.catalog.agents.items():
+        if agent.trigger and agent.trigger.type != "http_trigger":
+            args = {**agent.trigger.args, "arg_name": TRIGGER}
+            handle = partial(_handle, app, agent, args)
+            kind = agent.trigger.type
+            yield Function(slug, kind, args, handle, bool(agent.policy), kind in _DELIVERED_ONCE)
+
+
+async def _handle(app: HostedApp, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
+    """An error leaves the event to the host, to deliver again or set aside."""
+    for each in delivered if isinstance(delivered, list) else [delivered]:
+        payload, key = _event(each, args)
+        await fire(app, agent.slug, payload, key=key if agent.policy else None)
+
+
+def _event(given: Any, args: dict[str, Any]) -> Event:
+    match given:
+        case sdk.QueueMessage():
+            # As `fanfold serve` names it, so that either may take over the other's message.
+            return Event(_message(given), f"{args.get('queue_name')}/{given.id}")
+        case sdk.ServiceBusMessage():
+            # A sender may use a message id again. The broker's number is unique.
+            return Event(_message(given), _key("bus", given.message_id, given.sequence_number))
+        case sdk.EventHubEvent() | sdk.KafkaEvent():
+            return Event(_message(given))
+        case sdk.TimerRequest():
+            tick = _fields(given)
+            # `Last` tells a run at startup from the tick that follows it.
+            status = tick.get("schedule_status") or {}
+            return Event(tick, _key("tick", status["Last"], status["Next"]) if status else None)
+        case sdk.InputStream():
+            blob = _fields(given)
+            version = [(blob.get("blob_properties") or {}).get(n) for n in ("ETag", "LastModified")]
+            # Some hosts send an empty ETag, and the time is only to the second.
+            return Event(blob, _key("blob", blob["uri"], version, digest(given.read())))
+        case sdk.EventGridEvent():
+            return Event(_fields(given), _key("grid", given.topic, given.id))
+        case sdk.CloudEvent():
+            cloud = _fields(given)
+            names = {"source": "topic", "type": "event_type", "time": "event_time"}
+            renamed = {names.get(name, name): value for name, value in cloud.items()}
+            return Event(renamed | {"data_version": None}, _key("grid", given.source, given.id))
+        case UserList():  # Changed documents or rows.
+            return Event({"body_json": [row and dict(row) for row in given]})
+        case str() | bytes():
+            payload = message_payload(given.encode() if isinstance(given, str) else given)
+            parsed = payload.get("body_json")
+            return Event(parsed if isinstance(parsed, dict) else payload)
+    return Event({"body_json": given})
+
+
+def _fields(given: Any) -> dict[str, Any]:
+    return dict(given.to_dict())
+
+
+def _message(given: Any) -> dict[str, Any]:
+    fields = {name: value for name, value in _fields(given).items() if name != "body"}
+    return message_payload(given.get_body(), **fields)
+
+
+def _key(kind: str, *parts: object) -> str:
+    return f"{kind}/{digest(canonical(parts))}"

@@ -1,0 +1,178 @@
+"""All of an app's routes, as one FastAPI application."""
+
+from dataclasses import asdict
+from http import HTTPMethod
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException as StarletteError
+from starlette.routing import Match
+
+from fanfold import limits
+from fanfold.service import backend
+from fanfold.service.app import App
+from fanfold.service.http import bodies, description, run_routes, wire
+from fanfold.service.http.access import Access, Keys
+from fanfold.service.http.callers import Admit, Caller, admitting
+from fanfold.service.http.chat_routes import chatting
+from fanfold.service.http.gate import SESSION_HEADER, Gate
+from fanfold.service.http.page_routes import pages
+from fanfold.service.http.sending import Json, refusal
+from fanfold.service.http.trigger_routes import trigger_routes
+from fanfold.service.http.workflow_routes import auth_of, named
+from fanfold.service.queues import poisoned
+from fanfold.service.turns import Turns
+from fanfold.specialists.catalog import Auth, Catalog
+
+
+def base_of(catalog: Catalog) -> str:
+    """What every path starts with: `/api`, or nothing."""
+    return f"/{catalog.route_prefix.strip('/')}".rstrip("/")
+
+
+def create_api(
+    app: App, access: Access | None = None, *, streaming: bool = True, turns: Turns | None = None
+) -> FastAPI:
+    """Without `streaming`, for a host that sends only whole replies, no route follows a run."""
+    access = access or Keys.load(backend.home(app.root, app.env), app.env)
+    turns = turns or Turns()
+    base = base_of(app.catalog)
+    api = FastAPI(
+        title="Fanfold",
+        version=version("fanfold"),
+        openapi_url=None,
+        redirect_slashes=False,
+        default_response_class=Json,
+        responses=description.REFUSALS,
+        exception_handlers=dict.fromkeys((StarletteError, RequestValidationError), _refuse),
+        # Its spans would hold each query, and so a key that is sent as `?code=`.
+        telemetry={"tracing": False, "logs": False, "auto_configure": False},
+    )
+    api.add_middleware(Gate, access)
+
+    keyed = admitting(access, Auth())
+    places: dict[str, Admit] = {base: keyed}
+    for slug, agent in app.catalog.agents.items():
+        if agent.endpoints.chat_api:
+            place = f"{base}/agents/{slug}"
+            places[place] = admitting(access, agent.endpoints.auth, slug)
+            api.include_router(chatting(app, slug, place, places[place], turns))
+    for place, admit in places.items():
+        api.include_router(run_routes.reading(app, place, admit, turns, streaming))
+        api.include_router(run_routes.operating(app, place, admit))
+        api.include_router(_profile(app.catalog, place, admit))
+    api.include_router(_app_wide(app, base, access, keyed))
+    api.include_router(named(app, base, access, keyed))
+    api.include_router(description.route(api, base, keyed))
+    api.include_router(pages(app.catalog, base))
+    # Last, so that no trigger's route can take the place of a built-in one.
+    api.router.routes.extend(trigger_routes(app, base, access, turns))
+    return api
+
+
+async def _refuse(request: Request, error: Exception) -> Json:
+    reply = refusal(error)
+    if reply.status_code == 405:
+        # The router names only the methods of the first route that has the path.
+        others = {method for method in HTTPMethod if _routed(request, method)}
+        if request.method not in others:
+            reply.headers["allow"] = ", ".join(sorted(others))
+    return reply
+
+
+def _routed(request: Request, method: str) -> bool:
+    scope = {**request.scope, "method": method}
+    return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+
+def _profile(catalog: Catalog, base: str, admit: Admit) -> APIRouter:
+    router = APIRouter(prefix=base, tags=["app"])
+
+    @router.get("/me")
+    async def me(caller: Annotated[Caller, Depends(admit)]) -> Json:
+        """Whether the caller is the admin, and the agents that have a chat page."""
+        agents = [
+            {"slug": slug, "name": agent.name, "description": agent.description}
+            for slug, agent in catalog.agents.items()
+            if agent.endpoints.chat_ui and caller.agent in (None, slug)
+        ]
+        return Json({"admin": caller.admin, "agents": agents})
+
+    return router
+
+
+def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
+    router = APIRouter(prefix=base)
+
+    @router.post(
+        "/runs",
+        tags=["runs"],
+        status_code=202,
+        response_model=wire.Started,
+        openapi_extra=bodies.described(wire.Start),
+    )
+    async def start(
+        request: Request,
+        caller: Annotated[Caller, Depends(keyed)],
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
+    ) -> Json:
+        """Answers once the run is stored. The same key and session give the same run."""
+        if idempotency_key and not (caller.named or caller.admin):
+            raise HTTPException(400, f"a key holds within one session; send {SESSION_HEADER} too")
+        body = await bodies.read(request, wire.Start, limits.BODY_BYTES)
+        if not caller.admin:
+            access.admit(request, _auth_of_owner(app, body))
+        session = caller.session if caller.named else caller.sight
+        run_id = await app.start(
+            body.plan, body.input, agent=body.agent, key=idempotency_key, session=session
+        )
+        href = f"{base}/runs/{run_id}"
+        return Json({"workflow_id": run_id, "href": href}, 202, {"location": href})
+
+    @router.get(
+        "/set-aside", tags=["app"], dependencies=[Depends(admitting(access, Auth("admin")))]
+    )
+    async def set_aside() -> Json:
+        """For the admin only: queue messages that failed too often."""
+        return Json({"messages": await poisoned(app)})
+
+    @router.get("/health", tags=["app"])
+    async def health(request: Request) -> Json:
+        """Needs no key. With one, it also says what the app offers."""
+        try:
+            await keyed(request)
+        except HTTPException:
+            return Json({"status": "healthy"})
+        return Json({"status": "healthy"} | _offers(app))
+
+    return router
+
+
+def _auth_of_owner(app: App, start: wire.Start) -> Auth:
+    """An agent that asks for more than the key is not to be reached by handing it a plan."""
+    if not isinstance(start.plan, str):
+        return auth_of(app, app.policy(start.agent).owner)
+    workflow = app.workflows.find(start.plan)
+    served = workflow.metadata.http_endpoints_enabled
+    return auth_of(app, workflow.owner) if served else Auth("admin")
+
+
+def _offers(app: App) -> dict[str, Any]:
+    agents = [
+        {
+            "name": slug,
+            "type": "Agent",
+            "http_endpoint_enabled": agent.endpoints.chat_api,
+            "mcp_tool_enabled": agent.endpoints.mcp,
+        }
+        for slug, agent in app.catalog.agents.items()
+    ]
+    workflows = [{"name": name, **asdict(each.metadata)} for name, each in app.workflows.items()]
+    return {
+        "agents": agents,
+        "agent_count": len(agents),
+        "workflows": workflows,
+        "workflow_count": len(workflows),
+    }

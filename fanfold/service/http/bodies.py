@@ -1,0 +1,61 @@
+"""Request bodies. Routes read them by hand, so that nothing is read from a caller without a key."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.types import Message
+
+from fanfold import limits
+from fanfold.data.files import parse_data
+
+Model = TypeVar("Model", bound=BaseModel)
+
+PARSED_IN_PLACE = 64 * 1024
+
+
+def limited(request: Request, most: int) -> Request:
+    """The request, refusing a body of over `most` bytes whether or not it states its length."""
+    too_large = HTTPException(413, f"the body is over the limit of {most // limits.MB} MB")
+    if int(request.headers.get("content-length") or 0) > most:
+        raise too_large
+    received = 0
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > most:
+            raise too_large
+        return message
+
+    return Request(request.scope, receive)
+
+
+async def parse(name: str, content: bytes) -> Any:
+    """A large file is parsed on a thread, so that other callers are answered meanwhile."""
+    if len(content) <= PARSED_IN_PLACE:
+        return parse_data(name, content)
+    return await asyncio.to_thread(parse_data, name, content)
+
+
+async def read(request: Request, model: type[Model], most: int = limits.MB) -> Model:
+    content = await limited(request, most).body()
+    return checked(model, await parse("body", content or b"{}"))
+
+
+def checked(model: type[Model], value: Any) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        errors = [{**each, "loc": ("body", *each["loc"])} for each in error.errors()[:20]]
+        raise RequestValidationError(errors) from None
+
+
+def described(model: type[BaseModel], **other_types: Any) -> dict[str, Any]:
+    """For `openapi_extra`: the body that the route will `read`."""
+    schema = model.model_json_schema()
+    content = {"application/json": {"schema": schema}, **other_types}
+    return {"requestBody": {"required": bool(schema.get("required")), "content": content}}

@@ -1,0 +1,49 @@
+"""Who is calling, and which runs are theirs."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from fastapi import Request
+
+from fanfold.errors import NotFound
+from fanfold.orchestration.records import Run
+from fanfold.service.http.access import Access
+from fanfold.service.http.gate import SESSION_HEADER
+from fanfold.service.runs import Runs
+from fanfold.specialists.catalog import Auth
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    session: str
+    admin: bool
+    agent: str | None
+    """The agent whose routes were called, if any: its runs are the only ones in sight."""
+    named: bool
+    """Whether it gave its session. One made for it just now has no runs."""
+
+    @property
+    def sight(self) -> str | None:
+        """The session whose runs it sees. None for all."""
+        return None if self.admin else self.session
+
+    async def find(self, runs: Runs, run_id: str) -> Run:
+        try:
+            return await runs.find(run_id, agent=self.agent, session=self.sight)
+        except NotFound as error:
+            if self.admin or self.named:
+                raise
+            raise NotFound(f"{error}; send the {SESSION_HEADER} that its start returned") from None
+
+
+Admit = Callable[[Request], Awaitable[Caller]]
+
+
+def admitting(access: Access, auth: Auth, agent: str | None = None) -> Admit:
+    """A dependency that checks `auth`, and gives the caller."""
+
+    async def admit(request: Request) -> Caller:
+        admin = access.admit(request, auth)
+        return Caller(request.state.session, admin, agent, SESSION_HEADER in request.headers)
+
+    return admit

@@ -1,0 +1,50 @@
+"""The OpenAPI description, with what FastAPI cannot see: the key, the session and our errors."""
+
+from copy import deepcopy
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+
+from fanfold.service.http import wire
+from fanfold.service.http.access import KEY_HEADER
+from fanfold.service.http.callers import Admit
+from fanfold.service.http.gate import SESSION_HEADER
+from fanfold.service.http.sending import EventStream, Json
+from fanfold.service.runs import SESSION
+
+_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": wire.Error, "description": "Refused."},
+    "5XX": {"model": wire.Error, "description": "The agent, the store or the server failed."},
+}
+_DATA = {"type": "string", "contentMediaType": "application/json"}
+_EVENTS = {EventStream.media_type: {"schema": {"type": "object", "properties": {"data": _DATA}}}}
+_SESSION = {
+    "name": SESSION_HEADER,
+    "in": "header",
+    "description": "Made up if absent, and always sent back.",
+    "schema": {"type": "string", "pattern": SESSION},
+}
+
+
+def route(api: FastAPI, base: str, admit: Admit) -> APIRouter:
+    router = APIRouter(include_in_schema=False, dependencies=[Depends(admit)])
+
+    @router.get(f"{base}/openapi.json")
+    async def openapi() -> Json:
+        document = deepcopy(api.openapi())
+        key = {"type": "apiKey", "in": "header", "name": KEY_HEADER}
+        document["components"]["securitySchemes"] = {"key": key}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if path == f"{base}/health" else [{"key": []}]
+                operation.setdefault("parameters", []).append(_SESSION)
+                for reply in operation["responses"].values():
+                    if EventStream.media_type in reply.get("content", ()):
+                        reply["content"] = _EVENTS
+                # FastAPI gives a stream's errors the stream's media type.
+                for status in REFUSALS:
+                    operation["responses"][status]["content"] = _ERROR
+        return Json(document)
+
+    return router

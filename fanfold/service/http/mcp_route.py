@@ -1,0 +1,48 @@
+"""The MCP tools on streamable HTTP, behind the app's key."""
+
+from fastapi import FastAPI, HTTPException, Request
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from sse_starlette.sse import AppStatus
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from fanfold import limits
+from fanfold.service.app import App
+from fanfold.service.http.access import Access
+from fanfold.service.http.workflow_routes import may_use_tool
+from fanfold.service.mcp.sdk_server import Context, create_server
+from fanfold.service.mcp.tools import Tools
+from fanfold.specialists.catalog import Auth
+
+PATH = "/runtime/webhooks/mcp"
+
+
+class _Endpoint:
+    """Host and origin have been screened by the gate, so the SDK is not asked to."""
+
+    def __init__(self, app: App, tools: Tools, access: Access) -> None:
+        self._app = app
+        self._access = access
+        self.sessions = StreamableHTTPSessionManager(
+            create_server(tools, self._allows), max_request_body_size=limits.BODY_BYTES
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        self._access.admit(request, Auth())
+        if request.method not in ("POST", "DELETE"):
+            # Nothing is sent unasked, and a stream left open would hold up the server's stop.
+            raise HTTPException(405, "send MCP messages by POST", {"allow": "POST, DELETE"})
+        await self.sessions.handle_request(scope, receive, send)
+
+    def _allows(self, context: Context, tool: str) -> bool:
+        assert isinstance(context.request, Request)
+        return may_use_tool(self._app, self._access, context.request, tool)
+
+
+def mount(api: FastAPI, app: App, tools: Tools, access: Access) -> None:
+    # It would cut the calls in flight at a stop. They end by themselves, with their runs' ids.
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+    endpoint = _Endpoint(app, tools, access)
+    api.router.routes.insert(0, Route(PATH, endpoint, include_in_schema=False))
+    api.router.lifespan_context = lambda _: endpoint.sessions.run()

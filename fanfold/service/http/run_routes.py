@@ -1,0 +1,196 @@
+"""Routes that read and operate runs. They are served app-wide, and again under each agent."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
+from pydantic import BaseModel
+
+from fanfold import limits
+from fanfold.orchestration.records import Run, State
+from fanfold.orchestration.stores.protocols import PAGE
+from fanfold.service import node_status
+from fanfold.service.app import App
+from fanfold.service.http import bodies, wire
+from fanfold.service.http.callers import Admit, Caller
+from fanfold.service.http.sending import EventStream, Json
+from fanfold.service.runs import Envelope
+from fanfold.service.turns import Turns
+
+INLINE_BYTES = 64 * 1024
+EVENTS_AT_ONCE = 5_000
+
+Endpoint = Callable[..., Awaitable[Json]]
+Start = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=PAGE)]
+Seq = Annotated[int, Query(ge=0, lt=2**63)]
+
+
+async def status_of(app: App, base: str, run_id: str) -> Envelope:
+    def link(task: str) -> str:
+        return f"{base}/runs/{run_id}/results/{quote(task)}"
+
+    return await app.status(run_id, inline=INLINE_BYTES, link=link)
+
+
+def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) -> APIRouter:
+    router = APIRouter(prefix=f"{base}/runs", tags=["runs"])
+
+    async def own(workflow_id: str, caller: Annotated[Caller, Depends(admit)]) -> Run:
+        return await caller.find(app, workflow_id)
+
+    @router.get("", response_model=wire.RunPage)
+    async def list_runs(
+        caller: Annotated[Caller, Depends(admit)],
+        before: Annotated[float | None, Query(ge=0, le=10**11)] = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 25,
+    ) -> Json:
+        """The session's runs, or all for the admin. Newest first, without results."""
+        agent, session = caller.agent, caller.sight
+        return Json(
+            await node_status.listing(app, agent=agent, session=session, before=before, limit=limit)
+        )
+
+    @router.get("/{workflow_id}", response_model=wire.Envelope)
+    async def status(run: Annotated[Run, Depends(own)]) -> Json:
+        """Past 64 KB, a result gives way to `{omitted, bytes, href}`."""
+        return Json(await status_of(app, base, run.id))
+
+    @router.get("/{workflow_id}/plan")
+    async def plan(run: Annotated[Run, Depends(own)]) -> Json:
+        return Json(await app.plan(run.id))
+
+    @router.get("/{workflow_id}/progress", response_model=wire.Progress)
+    async def progress(run: Annotated[Run, Depends(own)]) -> Json:
+        """Each task's place in the graph, state, counts and usage."""
+        return Json(await node_status.progress(app, run))
+
+    @router.get("/{workflow_id}/results/{task}", response_model=wire.ResultPage)
+    async def result(
+        run: Annotated[Run, Depends(own)], task: str, start: Start = 0, limit: Limit = 100
+    ) -> Json:
+        """A task's result. A map's comes in pages."""
+        value = await app.result(run.id, task, start, start + limit)
+        node = await app.store.node(run.id, task)
+        total = node and node.width
+        more = start + limit < (total or 0)
+        return Json({"result": value, "total": total, "next": start + limit if more else None})
+
+    @router.get("/{workflow_id}/states/{task}", response_model=wire.States)
+    async def states(
+        run: Annotated[Run, Depends(own)],
+        task: str,
+        start: Start = 0,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 10_000,
+    ) -> Json:
+        """The first letter of the state of each of a map's items."""
+        return Json(await node_status.states(app, run, task, start, limit))
+
+    @router.get("/{workflow_id}/nodes", response_model=wire.NodePage)
+    async def nodes(
+        run: Annotated[Run, Depends(own)],
+        task: str,
+        state: State | None = None,
+        start: Start = 0,
+        limit: Limit = 100,
+    ) -> Json:
+        """A map's started items, or with a `task` such as `digest.1` one level of a reduce."""
+        return Json(await node_status.nodes(app, run, task, start, limit, state))
+
+    @router.get("/{workflow_id}/nodes/{node_id}", response_model=wire.NodeDetail)
+    async def node(run: Annotated[Run, Depends(own)], node_id: str) -> Json:
+        """One task, item (`review[7]`) or call of a reduce (`digest.1[40]`)."""
+        return Json(await node_status.node(app, run, node_id))
+
+    @router.get("/{workflow_id}/events", response_class=EventStream, status_code=200)
+    async def events(
+        run: Annotated[Run, Depends(own)],
+        after: Seq = 0,
+        last_event_id: Annotated[str, Header(pattern="^[0-9]{0,18}$")] = "",
+        follow: bool = True,
+    ) -> EventStream:
+        """Until the run stops. Without `follow`, the next 5,000 of those that there are."""
+        follow = follow and streaming
+        found = node_status.events(app, run.id, after=int(last_event_id or after), follow=follow)
+        return EventStream(found if follow else _first(EVENTS_AT_ONCE, found), turns.stopping)
+
+    @router.get("/{workflow_id}/logs", response_model=wire.LogPage)
+    async def logs(
+        caller: Annotated[Caller, Depends(admit)],
+        workflow_id: str,
+        node: str | None = None,
+        after: Seq = 0,
+        limit: Limit = 200,
+    ) -> Json:
+        """For the admin only: entries hold providers' and tools' own text."""
+        run = await caller.find(app, workflow_id)
+        if not caller.admin:
+            raise HTTPException(403, "logs need the admin key")
+        entries = await app.store.logs(run.id, node=node, after=after, limit=limit)
+        last = entries[-1]["seq"] if len(entries) == limit else None
+        return Json({"entries": entries, "next": last})
+
+    return router
+
+
+async def _first(count: int, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async for event in events:
+        yield event
+        if not (count := count - 1):
+            return
+
+
+def operating(app: App, base: str, admit: Admit) -> APIRouter:
+    router = APIRouter(prefix=f"{base}/runs/{{workflow_id}}", tags=["runs"])
+
+    def post(path: str, body: type[BaseModel]) -> Callable[[Endpoint], Endpoint]:
+        return router.post(path, response_model=wire.Envelope, openapi_extra=bodies.described(body))
+
+    @post("/cancel", wire.Stop)
+    async def cancel(
+        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
+    ) -> Json:
+        """Interrupt the run. Finished results are kept, and it can be resumed."""
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Stop)
+        await app.cancel(run.id, body.reason or f"canceled by {_name(caller)}")
+        return Json(await status_of(app, base, run.id))
+
+    @post("/terminate", wire.Stop)
+    async def terminate(
+        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
+    ) -> Json:
+        """End the run for good."""
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Stop)
+        await app.terminate(run.id, body.reason or f"terminated by {_name(caller)}")
+        return Json(await status_of(app, base, run.id))
+
+    @post("/resume", wire.Resume)
+    async def resume(
+        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
+    ) -> Json:
+        """Run again what is unfinished or failed."""
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Resume)
+        if body.max_tokens and not caller.admin:
+            raise HTTPException(403, "only the admin may change max_tokens")
+        await app.resume(run.id, max_tokens=body.max_tokens)
+        return Json(await status_of(app, base, run.id))
+
+    @post("/requests/{request_id}", wire.Answer)
+    async def respond(
+        request: Request,
+        workflow_id: str,
+        request_id: str,
+        caller: Annotated[Caller, Depends(admit)],
+    ) -> Json:
+        """Answer one of the run's `pending` requests. An answer counts once."""
+        run = await caller.find(app, workflow_id)
+        body = await bodies.read(request, wire.Answer, 2 * limits.ANSWER_BYTES)
+        await app.respond(run.id, request_id, body.response)
+        return Json(await status_of(app, base, run.id))
+
+    return router
+
+
+def _name(caller: Caller) -> str:
+    return "the operator" if caller.admin else "the user"

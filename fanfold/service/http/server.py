@@ -1,0 +1,109 @@
+"""`fanfold serve`: the API, the page, the triggers and the runs, in one process."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from types import FrameType
+
+import uvicorn
+
+from fanfold import limits
+from fanfold.errors import Conflict
+from fanfold.service import backend
+from fanfold.service.app import App
+from fanfold.service.background.upkeep import background
+from fanfold.service.http.access import Keys
+from fanfold.service.http.api import base_of, create_api
+from fanfold.service.mcp.tools import Tools
+from fanfold.service.turns import Turns
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: App, keys: Keys, listener: socket.socket) -> None:
+        self.keys = keys
+        self._turns = Turns()
+        self._loop = asyncio.get_running_loop()
+        host, port, *_ = listener.getsockname()
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self.origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.url = self.origin + base_of(app.catalog)
+        api = create_api(app, keys, turns=self._turns)
+        self.mcp_url: str | None = None
+        if (tools := Tools(app, self._turns.stopping)).definitions:
+            from fanfold.service.http import mcp_route  # The SDK is slow to import.
+
+            mcp_route.mount(api, app, tools, keys)
+            self.mcp_url = self.origin + mcp_route.PATH
+        super().__init__(
+            uvicorn.Config(
+                api,
+                access_log=False,  # A query may hold a key.
+                log_config=None,
+                server_header=False,
+                ws="none",
+                timeout_graceful_shutdown=limits.STOP_SECONDS + 1,
+            )
+        )
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's, does not raise the signal again: the store has yet to be closed."""
+        if self.should_exit:
+            self._loop.call_soon_threadsafe(self._turns.interrupt)
+        self.force_exit, self.should_exit = self.should_exit, True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(self._turns.finish(limits.STOP_SECONDS), super().shutdown(sockets))
+
+
+async def serve(app: App, host: str = "127.0.0.1", port: int = 7071) -> None:
+    """Serve until SIGTERM or Ctrl-C. Runs in flight stay active, and go on at the next start."""
+    async with serving(app, host, port) as (server, stopped):
+        print(_greeting(app, server), flush=True)
+        await asyncio.wait([stopped])
+
+
+@asynccontextmanager
+async def serving(
+    app: App, host: str = "127.0.0.1", port: int = 0
+) -> AsyncIterator[tuple[Server, asyncio.Task[None]]]:
+    """The server once it listens, and a task that ends when a signal has stopped it."""
+    home = backend.home(app.root, app.env)
+    with _listen(host, port) as listener:
+        server = Server(app, Keys.load(home, app.env, host), listener)
+        with server.capture_signals():
+            async with background(app):
+                stopped = asyncio.create_task(server.serve([listener]))
+                try:
+                    yield server, stopped
+                finally:
+                    server.should_exit = True
+                    await stopped
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise Conflict(f"cannot listen on {host}:{port}: {error}; try --port or --host") from None
+    # asyncio sets this only on sockets that it made. Without it, each reply waits for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _greeting(app: App, server: Server) -> str:
+    def link(path: str, key: str, variable: str) -> str:
+        # A key from the environment is known to the operator, whose output may be a log.
+        return f"{server.url}/{path}/" + ("" if app.env.get(variable) else f"#key={key}")
+
+    operator = link("console", server.keys.admin_key, "FANFOLD_ADMIN_KEY")
+    lines = [f"Fanfold is serving {app.root.name} at {server.url}", f"  Operator: {operator}"]
+    lines += [
+        f"  Chat with {slug}: {link(f'agents/{slug}', server.keys.key, 'FANFOLD_KEY')}"
+        for slug, agent in app.catalog.agents.items()
+        if agent.endpoints.chat_ui
+    ]
+    if server.mcp_url:
+        lines.append(f"  MCP: {server.mcp_url}")
+    return "\n".join(lines)

@@ -1,0 +1,182 @@
+"""The routes of a named workflow, in the shape of agent-framework's own Functions host."""
+
+import secrets
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
+
+from fanfold import limits
+from fanfold.errors import Invalid, NotFound, suggest
+from fanfold.orchestration.records import Run
+from fanfold.service.app import App
+from fanfold.service.http import bodies
+from fanfold.service.http.access import Access
+from fanfold.service.http.callers import Admit, Caller
+from fanfold.service.http.sending import Json
+from fanfold.service.outcomes import Outcome, outcome
+from fanfold.service.workflows import HTTP_SESSION, MCP_SESSION, NamedWorkflow
+from fanfold.specialists.catalog import Auth
+from fanfold.values import decode, digest
+
+InstanceId = Annotated[str, Path(alias="instanceId")]
+
+_ANY_JSON: dict[str, Any] = {"application/json": {"schema": {}}}
+
+
+def auth_of(app: App, owner: str) -> Auth:
+    """An agent that asks for more than the key is not to be reached through its workflows."""
+    agent = app.catalog.agents.get(owner)
+    return agent.endpoints.auth if agent else Auth()
+
+
+def may_use_tool(app: App, access: Access, request: Request, tool: str) -> bool:
+    workflow = app.workflows.get(tool)
+    owner = workflow.owner if workflow and workflow.metadata.mcp_tool_enabled else tool
+    try:
+        access.admit(request, auth_of(app, owner))
+    except HTTPException:
+        return False
+    return True
+
+
+def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
+    router = APIRouter(prefix=f"{base}/workflow/{{name}}", tags=["workflows"])
+
+    async def served(
+        request: Request, name: str, caller: Annotated[Caller, Depends(keyed)]
+    ) -> NamedWorkflow:
+        found = {n: w for n, w in app.workflows.items() if w.metadata.http_endpoints_enabled}
+        if name not in found:
+            raise NotFound(f"no workflow is named {name[:100]!r}; {suggest(name, found)}")
+        if not caller.admin:
+            access.admit(request, auth_of(app, found[name].owner))
+        return found[name]
+
+    async def own(
+        instance: InstanceId,
+        workflow: Annotated[NamedWorkflow, Depends(served)],
+        caller: Annotated[Caller, Depends(keyed)],
+    ) -> Run:
+        """By its id, or by the `runId` that began it."""
+        by_key = app.run_id(instance, workflow.owner, _session(workflow, instance))
+        run = await app.store.run(instance) or await app.store.run(by_key)
+        if run and run.workflow == workflow.name:
+            sessionless = (run.session or "").startswith((HTTP_SESSION, MCP_SESSION))
+            if sessionless or caller.sight in (None, run.session):
+                return run
+        raise NotFound(f"no run has the id {instance[:100]!r}")
+
+    def home(request: Request, workflow: NamedWorkflow) -> str:
+        return f"{request.url.scheme}://{request.url.netloc}{base}/workflow/{workflow.name}"
+
+    @router.post(
+        "/run",
+        status_code=202,
+        responses={200: {"description": "It was waited for, and has ended."}},
+        openapi_extra={
+            "requestBody": {"required": True, "content": _ANY_JSON | {"text/plain": {}}}
+        },
+    )
+    async def run(
+        request: Request,
+        workflow: Annotated[NamedWorkflow, Depends(served)],
+        key: Annotated[str | None, Query(alias="runId", min_length=1, max_length=100)] = None,
+        wait: Annotated[bool, Query(alias="waitForResponse")] = False,
+        seconds: Annotated[int, Query(alias="timeoutSeconds", ge=1, le=200)] = 10,
+    ) -> Json:
+        """The body is the input. The same `runId` gives the same run."""
+        session = _session(workflow, key or secrets.token_hex(8))
+        run_id = await app.start(workflow.name, await _input(request), key=key, session=session)
+        place = home(request, workflow)
+        if wait and not (run := await app.settle(run_id, seconds, asked=True)).active:
+            return Json(_status(await outcome(app, run), workflow, place))
+        links = {
+            "statusQueryGetUri": f"{place}/status/{run_id}",
+            "respondUri": f"{place}/respond/{run_id}/{{requestId}}",
+        }
+        return Json({"instanceId": run_id, **links, "message": "The workflow has started."}, 202)
+
+    @router.get("/status/{instanceId}")
+    async def status(
+        request: Request,
+        workflow: Annotated[NamedWorkflow, Depends(served)],
+        run: Annotated[Run, Depends(own)],
+    ) -> Json:
+        return Json(_status(await outcome(app, run), workflow, home(request, workflow)))
+
+    @router.post(
+        "/respond/{instanceId}/{requestId}",
+        openapi_extra={"requestBody": {"required": True, "content": _ANY_JSON}},
+    )
+    async def respond(
+        request: Request,
+        run: Annotated[Run, Depends(own)],
+        request_id: Annotated[str, Path(alias="requestId")],
+    ) -> Json:
+        """The body is the answer, which counts once."""
+        content = await bodies.limited(request, 2 * limits.ANSWER_BYTES).body()
+        await app.respond(run.id, request_id, await bodies.parse("body.json", content))
+        message = "The answer was delivered."
+        return Json({"message": message, "instanceId": run.id, "requestId": request_id})
+
+    return router
+
+
+def _session(workflow: NamedWorkflow, key: str) -> str:
+    return HTTP_SESSION + digest(workflow.name, key)[:16]
+
+
+async def _input(request: Request) -> Any:
+    """JSON, CSV or text, by its type. `curl -d` says neither, and is then read as what it is."""
+    content = await bodies.limited(request, limits.BODY_BYTES).body()
+    if not content.strip():
+        raise HTTPException(400, "the body is empty; send the workflow's input as JSON or text")
+    kind = request.headers.get("content-type", "").lower()
+    if kind.startswith("text/csv"):
+        return await bodies.parse("body.csv", content)
+    if "json" in kind:
+        return await bodies.parse("body.json", content)
+    if not kind.startswith("text/"):
+        with suppress(Invalid):
+            return await bodies.parse("body.json", content)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise HTTPException(400, "the body is not UTF-8") from None
+
+
+def _status(stands: Outcome, workflow: NamedWorkflow, place: str) -> dict[str, Any]:
+    envelope, error = stands.envelope, stands.error or {}
+    status = {
+        "instanceId": stands.run.id,
+        "runtimeStatus": stands.run.status,
+        "customStatus": envelope["custom_status"],
+        "output": stands.result,
+        "partial": envelope["partial"],
+        "missing": envelope["missing"],
+        "error": error.get("message"),
+        "errorCode": error.get("code"),
+        "createdTime": envelope["created_time"],
+        "lastUpdatedTime": envelope["last_updated_time"],
+    }
+    if pending := envelope["pending"]:
+        answers = f"{place}/respond/{stands.run.id}"
+        status["pendingHumanInputRequests"] = [_asked(each, workflow, answers) for each in pending]
+    return status
+
+
+def _asked(request: dict[str, Any], workflow: NamedWorkflow, answers: str) -> dict[str, Any]:
+    data, schema = request["prompt"], request["response_schema"]
+    if workflow.framework and data.startswith(("{", "[")):
+        with suppress(ValueError):
+            data = decode(data)
+    return {
+        "requestId": request["request_id"],
+        "sourceExecutor": request["node_id"],
+        "requestData": data,
+        "requestType": "request_info" if workflow.framework else "approval",
+        "responseType": schema.get("title", schema.get("type")),
+        "responseSchema": schema,
+        "respondUrl": f"{answers}/{request['request_id']}",
+    }

@@ -1,0 +1,1 @@
+"""Turns that an event starts: an HTTP request, a queue's message or a timer's tick."""

@@ -1,0 +1,1 @@
+"""Providers, and what stands around each request to a model."""

@@ -1,0 +1,173 @@
+"""One model's share of a provider, learned from its refusals.
+
+There is no limit until the first 429. The limit then drops to what was still in flight, which is
+what the provider is known to take, and climbs again: slowly at first, faster while all goes well.
+A 429 also starts a pause for everyone. During it a request may only take the place of one that
+succeeded, so a provider that caps concurrency stays busy; if such a request is refused too, the
+provider caps a rate, and nothing more is sent until the pause ends.
+"""
+
+import asyncio
+import math
+from collections import deque
+from dataclasses import dataclass
+from time import monotonic
+
+from fanfold import limits
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.specialists.catalog import Model
+
+SHORTEST_PAUSE = 0.1
+LONGEST_PAUSE = 15.0
+"""Of our own choosing. A provider's Retry-After may be longer."""
+
+
+@dataclass(slots=True)
+class Ticket:
+    """Leave to send one request. It is handed back through `release`."""
+
+    tokens: int
+    issued: float = 0.0
+    in_pause: bool = False
+
+
+class Limiter:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._requesters: dict[str, deque[tuple[Ticket, asyncio.Future[None]]]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._in_flight = 0
+        self._next_request = 0.0
+        self._last_minute: deque[Ticket] = deque()
+        self._minute_tokens = 0
+
+        self._floor = math.inf
+        self._successes = 0
+        """Since the last pause ended: until then, a higher limit could not have been tried."""
+        self._paused_until = 0.0
+        self._offered = 0
+        """What was in flight when the pause began."""
+        self._vacancies: float = 0
+        self._pauses = 0
+        """Since the last success."""
+        self._refusing_since = 0.0
+
+    @property
+    def limit(self) -> float:
+        learned = self._floor + (self._successes / (2 * self._floor + 8)) ** 2
+        return min(learned, self._model.max_concurrency or math.inf)
+
+    def try_acquire(self, ticket: Ticket) -> bool:
+        now = monotonic()
+        if self._requesters or self._delay(ticket, now) > 0:
+            return False
+        self._issue(ticket, now)
+        return True
+
+    async def acquire(self, ticket: Ticket, requester: str) -> None:
+        admitted = asyncio.get_running_loop().create_future()
+        self._requesters.setdefault(requester, deque()).append((ticket, admitted))
+        self._admit()
+        try:
+            await admitted
+        except asyncio.CancelledError:
+            if ticket.issued:
+                self.release()
+            else:
+                self._admit()
+            raise
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        if self._requesters:
+            self._admit()
+
+    def succeeded(self, ticket: Ticket, tokens: int) -> None:
+        self._successes += monotonic() >= self._paused_until
+        self._vacancies += 1
+        self._pauses = 0
+        self._correct(ticket, tokens)
+
+    def refused(self, ticket: Ticket, retry_after: float) -> None:
+        """Learn from a 429. Raises once waiting is no longer reasonable."""
+        now = monotonic()
+        self._correct(ticket, 0)
+        if not self._pauses or now > self._paused_until + LONGEST_PAUSE:
+            self._refusing_since, self._pauses = now, 0
+        refusing = now - self._refusing_since
+        if refusing > limits.THROTTLED_SECONDS or retry_after > limits.RETRY_AFTER_SECONDS:
+            self._give_up()
+        if now >= self._paused_until:
+            self._offered, self._vacancies = self._in_flight, 0
+            self._pauses += 1
+            pause = SHORTEST_PAUSE * 2 ** min(self._pauses - 1, 10)
+            self._paused_until = now + min(pause, LONGEST_PAUSE)
+        elif ticket.in_pause:
+            self._vacancies = -math.inf
+        self._paused_until = max(self._paused_until, now + retry_after)
+        # Refused with nothing else in flight, we have learned no number, and can only halve.
+        self._floor = self._in_flight - 1 or max(1, self._offered // 2)
+        self._successes = 0
+
+    def _give_up(self) -> None:
+        for waiting in self._requesters.values():
+            for _, admitted in waiting:
+                if not admitted.done():
+                    admitted.set_exception(throttled())
+        self._requesters.clear()
+        raise throttled()
+
+    def _delay(self, ticket: Ticket, now: float) -> float:
+        """Seconds until the ticket could be issued; infinite if a request must end first."""
+        if self._in_flight + 1 > self.limit:
+            return math.inf
+        ready = self._next_request
+        if self._vacancies < 1:
+            ready = max(ready, self._paused_until)
+        if rate := self._model.tokens_per_minute:
+            while self._last_minute and self._last_minute[0].issued <= now - 60:
+                self._minute_tokens -= self._last_minute.popleft().tokens
+            if self._minute_tokens and self._minute_tokens + ticket.tokens > rate:
+                ready = max(ready, self._last_minute[0].issued + 60)
+        return ready - now
+
+    def _issue(self, ticket: Ticket, now: float) -> None:
+        ticket.issued, ticket.in_pause = now, now < self._paused_until
+        self._in_flight += 1
+        self._vacancies -= ticket.in_pause
+        if rate := self._model.requests_per_minute:
+            self._next_request = now + 60 / rate
+        if self._model.tokens_per_minute:
+            self._last_minute.append(ticket)
+            self._minute_tokens += ticket.tokens
+
+    def _correct(self, ticket: Ticket, tokens: int) -> None:
+        if self._last_minute and self._last_minute[0].issued <= ticket.issued:
+            self._minute_tokens += tokens - ticket.tokens
+            ticket.tokens = tokens
+
+    def _admit(self) -> None:
+        """Serve the requesters in rotation, for as long as there is room."""
+        if self._timer:
+            self._timer.cancel()
+        while self._requesters:
+            requester, waiting = next(iter(self._requesters.items()))
+            ticket, admitted = waiting[0]
+            if not admitted.cancelled():
+                now = monotonic()
+                if (delay := self._delay(ticket, now)) > 0:
+                    if delay < math.inf:
+                        self._timer = admitted.get_loop().call_later(delay, self._admit)
+                    return
+                self._issue(ticket, now)
+                admitted.set_result(None)
+            waiting.popleft()
+            del self._requesters[requester]
+            if waiting:
+                self._requesters[requester] = waiting
+
+
+def throttled() -> Failure:
+    message = "The provider keeps refusing requests for their rate. Try again later."
+    return Failure(Code.THROTTLED, message)

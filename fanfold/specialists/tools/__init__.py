@@ -1,0 +1,1 @@
+"""Invoking a tool, and the tools that Fanfold supplies: skills, MCP servers and `web_request`."""

@@ -1,0 +1,105 @@
+from collections import Counter
+
+from fanfold.testing import Error, Reply
+from tests.scripts import CONTINUE, markers, prompts, refusing, results, resumed
+from tests.support import ask, plan
+
+TOO_LONG = Error(400, "Your input exceeds the window.", code="context_length_exceeded")
+ITEMS = [f"<{i}> " + "x" * 200 for i in range(60)]
+EVERY = [f"<{i}>" for i in range(60)]
+
+
+def window(size):
+    """A reducer that repeats the markers that it is given, if they fit."""
+    return lambda r: TOO_LONG if len(r.prompt) > size else " ".join(markers(r.prompt))
+
+
+def reduce(**more):
+    return plan(ask("all", "Merge: ${items}", "writer", reduce="${input}", **more))
+
+
+async def test_an_array_that_fits_takes_one_call(app, model):
+    model.script = window(100_000)
+    status = await app.run(reduce(), ITEMS)
+    assert results(status)["all"] == {"agent": "writer", "text": " ".join(EVERY)}
+    assert (model.count, status["counts"]["total"]) == (1, 1)
+
+
+async def test_a_known_window_is_never_exceeded_and_each_item_enters_one_leaf(open_app, model):
+    config = "model: m\nmodels: {m: {max_input_tokens: 1000}}"
+    app = await open_app({"agents.config.yaml": config})
+    model.script = window(4000)
+    status = await app.run(reduce(), ITEMS)
+    leaves = [prompt for prompt in prompts(model) if "xxx" in prompt]
+    assert len(leaves) > 2
+    assert max(map(len, prompts(model))) <= 4000
+    assert Counter(markers("".join(leaves))) == Counter(EVERY)
+    assert markers(results(status)["all"]["text"]) == EVERY
+
+
+async def test_an_unknown_window_is_found_by_splitting(app, model):
+    model.script = window(1000)
+    assert markers(results(await app.run(reduce(), ITEMS))["all"]["text"]) == EVERY
+
+
+async def test_a_batch_that_leaves_no_room_for_its_answer_is_split(app, model):
+    fits, cut = window(4000), Reply("<0> <1", finish="length")
+    model.script = lambda request: cut if len(request.prompt) > 4000 else fits(request)
+    assert markers(results(await app.run(reduce(), ITEMS))["all"]["text"]) == EVERY
+
+
+async def test_an_answer_that_is_itself_too_long_is_not_bought_again_in_halves(app, model):
+    model.script = lambda _: Reply("and so on", finish="length", usage=(3000, 4096))
+    assert (await app.run(reduce(), ITEMS))["error"]["code"] == "subagent_output_truncated"
+    assert model.count == 1
+
+
+async def test_combine_merges_the_leaves(app, model):
+    model.script = window(4000)
+    status = await app.run(reduce(combine={"agent": "analyst", "task": "Join: ${items}"}), ITEMS)
+    assert results(status)["all"] == {"agent": "analyst", "text": " ".join(EVERY)}
+    assert all(prompt.startswith("Merge") == ("xxx" in prompt) for prompt in prompts(model))
+
+
+async def test_an_item_that_cannot_fit_is_a_clear_failure(app, model):
+    model.script = window(1000)
+    error = (await app.run(reduce(), ["<0>", "<1>", "x" * 2000]))["error"]
+    assert (error["code"], error["node_id"]) == ("workflow_reduce_too_large", "all")
+    assert "item 2" in error["message"]
+
+
+async def test_a_reducer_that_never_shortens_anything_ends(app, model):
+    model.script = lambda request: TOO_LONG if len(request.prompt) > 1000 else "y" * 600
+    status = await app.run(reduce(), ["x" * 600] * 4)
+    assert status["error"]["code"] == "workflow_reduce_too_large"
+
+
+async def test_only_the_final_call_is_told_what_is_missing(app, model):
+    analyst, writer = refusing({ITEMS[7]}), window(4000)
+    model.script = lambda r: (writer if "writer" in r.instructions else analyst)(r)
+    await app.run(
+        plan(
+            ask("each", "${item}", for_each="${input}", execution=CONTINUE),
+            ask("all", "${items}", "writer", reduce="${each.result}"),
+        ),
+        ITEMS,
+    )
+    answered = [prompt for prompt in prompts(model) if len(prompt) <= 4000]
+    assert [prompt for prompt in answered if "each[7]" in prompt] == answered[-1:]
+
+
+async def test_a_resumed_tree_buys_no_finished_batch_again(app, model):
+    fits = window(4000)
+    model.script = lambda r: fits(r) if "xxx" in r.prompt else Error(400)
+    failed = await app.run(reduce(), ITEMS)
+    assert failed["error"]["node_id"] == "all"
+    model.script, before = fits, model.count
+    assert markers(results(await resumed(app, failed))["all"]["text"]) == EVERY
+    assert model.count == before + 1
+
+
+async def test_a_task_longer_than_the_assumed_window_is_left_to_the_provider(app, model):
+    model.script = window(400_000)
+    task = ask("all", "${input.brief} ${items}", "writer", reduce="${input.rows}")
+    status = await app.run(plan(task), {"brief": "b" * 100_000, "rows": ITEMS})
+    assert (markers(results(status)["all"]["text"]), model.count) == (EVERY, 1)

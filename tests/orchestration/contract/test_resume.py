@@ -1,0 +1,156 @@
+import pytest
+
+from fanfold import Conflict
+from fanfold.testing import Error, Reply
+from tests.scripts import (
+    CONTINUE,
+    holding,
+    prompts,
+    published,
+    reached,
+    refusing,
+    results,
+    resumed,
+)
+from tests.support import MAIN, ask, call, plan, until
+
+EACH = ask("each", "${item}", for_each="${input}")
+REPORT = plan(
+    EACH | {"execution": CONTINUE},
+    ask("all", "${items}", "writer", reduce="${each.result}"),
+    call("out", "publish", {"text": "${all.result.text}"}),
+    ask("aside", "aside"),
+)
+
+
+async def test_a_partial_run_redoes_its_failures_and_what_depends_on_them(app, model):
+    model.script = refusing(bad := {"4", "9"})
+    partial = await app.run(REPORT, list(range(12)))
+    bad.clear()
+    before = model.count
+    status = await resumed(app, partial)
+    assert sorted(prompts(model)[before:-1]) == ["4", "9"]
+    assert (status["partial"], status["missing"], status["counts"]["completed"]) == (False, [], 15)
+    assert status["usage"]["total_tokens"] > partial["usage"]["total_tokens"]
+    stale, fresh = published(app)
+    assert "missing" in stale["text"] and "missing" not in fresh["text"]
+    assert stale["key"] != fresh["key"]
+
+
+async def test_a_resume_that_mends_nothing_buys_no_new_report(app, model):
+    model.script = refusing({"4"})
+    partial = await app.run(REPORT, list(range(6)))
+    before = model.count
+    status = await resumed(app, partial)
+    assert prompts(model)[before:] == ["4"]
+    assert (results(status), status["counts"]) == (results(partial), partial["counts"])
+    assert len(published(app)) == 1
+
+
+async def test_a_stale_report_is_not_shown_when_the_new_one_fails(app, model):
+    model.script = refusing({"4"})
+    partial = await app.run(REPORT, list(range(6)))
+    model.script = lambda request: Error(400) if "writer" in request.instructions else "ok"
+    status = await resumed(app, partial)
+    assert results(status)["all"]["failed"]
+    assert "out" not in results(status)
+
+
+async def test_a_map_over_an_array_that_changed_drops_its_old_items(app, model):
+    model.script = refusing(bad := {"try"})
+    partial = await app.run(
+        plan(
+            ask("try", "try", execution=CONTINUE),
+            call("each", "echo", {"value": "${item}"}, for_each=["${try.result}"]),
+        )
+    )
+    bad.clear()
+    status = await resumed(app, partial)
+    assert results(status)["each"][0]["result"] == {"agent": "analyst", "text": "try"}
+    assert status["counts"]["completed"] == 2
+
+
+async def test_cancel_keeps_what_is_done_and_resume_does_the_rest(app, model):
+    model.script = holding(held := {"9"})
+    run = await app.start(plan(EACH), list(range(10)))
+    await until(lambda: reached(app, run, completed=9, running=1))
+    await until(lambda: "9" in prompts(model))
+    await app.cancel(run, "enough")
+    await until(lambda: all(request.finished for request in model.requests))
+    canceled = await app.wait(run)
+    assert (canceled["runtime_status"], canceled["output"]["reason"]) == ("Canceled", "enough")
+    assert [e["status"] for e in results(canceled)["each"]] == ["completed"] * 9 + ["pending"]
+    assert canceled["counts"]["running"] == 0
+    held.clear()
+    assert (await resumed(app, canceled))["counts"]["completed"] == 10
+    assert prompts(model)[10:] == ["9"]
+
+
+async def test_a_terminated_or_complete_run_cannot_be_resumed(app):
+    waiting = await app.start(plan({"id": "w", "type": "wait", "duration": "PT1H"}))
+    await app.terminate(waiting)
+    assert (await app.wait(waiting))["runtime_status"] == "Terminated"
+    complete = (await app.run(plan(call("a", "echo"))))["workflow_id"]
+    for run in (waiting, complete):
+        with pytest.raises(Conflict):
+            await app.resume(run)
+    with pytest.raises(Conflict, match="already Completed"):
+        await app.cancel(complete)
+
+
+async def test_spent_quota_suspends_instead_of_burning_through_the_items(open_app, model):
+    app = await open_app(max_parallelism=2)
+    spent = Error(429, "You exceeded your current quota.", code="insufficient_quota")
+    model.script = lambda request: spent if request.number > 5 else "ok"
+    status = await app.run(plan(EACH | {"execution": CONTINUE}), list(range(40)))
+    assert (status["runtime_status"], status["counts"]["failed"]) == ("Suspended", 0)
+    assert model.count <= 7
+    model.script, before = lambda request: "ok", model.count
+    assert (await resumed(app, status))["counts"]["completed"] == 40
+    assert model.count - before == 35
+
+
+async def test_max_tokens_suspends_until_the_operator_raises_it(open_app, model):
+    app = await open_app(max_tokens=500, max_parallelism=3)
+    model.script = lambda request: Reply("ok", usage=(90, 10))
+    status = await app.run(plan(EACH), list(range(20)))
+    assert status["runtime_status"] == "Suspended"
+    assert status["error"]["code"] == "workflow_token_limit_exceeded"
+    assert 5 <= (before := model.count) <= 7
+    assert (await resumed(app, status))["runtime_status"] == "Suspended"
+    assert model.count == before
+    assert (await resumed(app, status, max_tokens=5000))["usage"]["total_tokens"] == 2000
+
+
+async def test_max_nodes_counts_every_stage_before_anything_is_dispatched(open_app, model):
+    app = await open_app(max_nodes=10)
+    second = ask("two", "${item.result.text}", for_each="${each.result}")
+    status = await app.run(plan(EACH, second), list(range(6)))
+    assert (status["error"]["code"], model.count) == ("workflow_node_limit_exceeded", 0)
+    assert "12 nodes, over workflows.max_nodes (10)" in status["error"]["message"]
+    await app.close()
+    assert (await resumed(await open_app(max_nodes=12), status))["counts"]["completed"] == 12
+
+
+async def test_a_grant_withdrawn_while_the_run_was_stored_fails_closed(open_app, model):
+    app = await open_app()
+    model.script = refusing({"a"})
+    failed = await app.run(
+        plan(ask("a", "a"), ask("b", "${a.result}", "writer", execution=CONTINUE))
+    )
+    await app.close()
+    model.script = refusing(set())
+    narrower = MAIN.format(workflows="", keys="").replace("    - agent: writer\n", "")
+    status = await resumed(await open_app({"main.agent.md": narrower}), failed)
+    assert (status["error"]["code"], status["error"]["node_id"]) == (
+        "workflow_task_authorization",
+        "b",
+    )
+    assert prompts(model) == ["a", "a"]
+
+
+async def test_prune_deletes_only_runs_that_have_stopped(app):
+    await app.run(plan(call("a", "echo")))
+    waiting = await app.start(plan({"id": "w", "type": "wait", "duration": "PT1H"}))
+    assert (await app.prune(3600), await app.prune(0)) == (0, 1)
+    assert [run["workflow_id"] for run in await app.runs()] == [waiting]

@@ -1,0 +1,48 @@
+import secrets
+from contextlib import AsyncExitStack
+
+import pytest
+
+from fanfold.orchestration.records import Allowance, Node, Run
+from fanfold.orchestration.stores.sql.run_tables import SqliteStore
+
+
+def a_run(id="run", **fields):
+    standard = {"agent": "main", "fingerprint": "", "status": "Running", "created": 1.0}
+    return Run(id=id, allowance=Allowance(1, 1, 1), updated=1.0, **standard | fields)
+
+
+def a_node(index=None, result=b"", **fields):
+    standard = {"task": "map", "digest": "d", "epoch": 1, "state": "completed", "started": 1.0}
+    return Node(index=index, result=result, size=len(result), **standard | fields)
+
+
+@pytest.fixture
+def azure_env(azurite):
+    return {"AzureWebJobsStorage": azurite, "FANFOLD_STORE_NAME": secrets.token_hex(8)}
+
+
+@pytest.fixture(params=["sqlite", "azure"])
+async def connect(request, tmp_path):
+    """Each call opens the same store again, as another process would."""
+    async with AsyncExitStack() as stack:
+
+        def connect():
+            if request.param == "azure":
+                from fanfold.orchestration.stores.azure.store import open_azure_store
+
+                store = open_azure_store(request.getfixturevalue("azure_env"))
+            else:
+                store = SqliteStore(tmp_path)
+            stack.push_async_callback(store.close)
+            return store
+
+        yield connect
+
+
+@pytest.fixture
+async def store(connect):
+    """Holds one run, whose id is `run`."""
+    store = connect()
+    await store.create_run(a_run(), {"plan": b"{}"})
+    return store

@@ -1,0 +1,95 @@
+import asyncio
+import json
+import signal
+
+from fanfold.service.queues.embedded import EmbeddedQueue, local_database
+from fanfold.service.runs import Runs
+from fanfold.testing import Call
+from tests.service.cli.shell import finish, read_until, wait_for
+from tests.support import call, plan, write_app
+
+HEAVY = {"pydantic", "structlog", "openai", "agent_framework", "jsonschema", "fastapi", "rich"}
+QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
+
+
+def test_a_run_is_followed_canceled_terminated_and_pruned_from_other_processes(fanfold):
+    written = plan({"id": "nap", "type": "wait", "duration": "PT1H"})
+    running = fanfold.start("run", fanfold.save("p.json", written))
+    run_id = read_until(running.stderr, "Run ").split()[1]
+    following = fanfold.start("logs", run_id, "--follow", "--json")
+    read_until(following.stdout, "node_waiting")
+
+    assert (
+        fanfold("cancel", run_id, "--reason", "typo", "--json").json["output"]["reason"] == "typo"
+    )
+    assert finish(running).code == 1
+    assert json.loads(read_until(following.stdout, "run_stopped"))["status"] == "Canceled"
+    assert finish(following).code == 0
+    assert fanfold("status", run_id, "--plan").json == written
+    assert "Terminated" in fanfold("terminate", run_id).out
+    assert fanfold("prune", "--json").json == {"deleted": 0}
+    assert fanfold("prune", "--older-than", "PT0S", "--json").json == {"deleted": 1}
+
+
+def test_looking_leaves_no_store_behind(fanfold):
+    assert fanfold("runs", "--json").json == {"workflows": [], "set_aside": []}
+    missing = fanfold("status", "nope")
+    assert (missing.code, "nothing has run" in missing.err) == (2, True)
+    assert fanfold("check").code == 0
+    assert not (fanfold.folder / ".fanfold").exists()
+
+
+def test_reading_commands_see_the_folders_settings_and_import_nothing_heavy(fanfold):
+    fanfold.save("local.settings.json", {"Values": {"BASE": str(fanfold.folder)}})
+    (fanfold.folder / ".env").write_bytes(b"\xef\xbb\xbfFANFOLD_HOME='${BASE}/elsewhere'\r\n")
+    run_id = fanfold("run", fanfold.save("p.json", plan(call("a", "echo")))).json["workflow_id"]
+    assert (fanfold.folder / "elsewhere").is_dir()
+
+    for words, shown in (["--help"], "demo"), (["runs"], run_id), (["status", run_id], "Completed"):
+        ended = fanfold(*words, python=["-X", "importtime"])
+        imported = {line.rpartition("|")[2].strip() for line in ended.err.splitlines()}
+        assert shown in ended.out
+        assert "typer" in imported
+        assert not imported & HEAVY
+
+
+def test_check_shows_who_can_reach_what_and_the_plans_graph_without_a_model(fanfold):
+    write_app(fanfold.folder, keys=QUEUE)
+    fanfold.env = {name: value for name, value in fanfold.env.items() if "OPENAI" not in name}
+    written = plan(
+        call("second", "echo", {"value": "${item}"}, for_each="${first.result}"),
+        call("first", "echo", for_each="${input.rows}"),
+    )
+    found = fanfold("check", fanfold.save("p.json", written), "--json").json
+
+    assert found["agents"]["main"]["grants"]["agents"] == ["analyst", "writer"]
+    assert found["agents"]["main"]["trigger"] == {"type": "queue_trigger", "queue_name": "jobs"}
+    assert [lack["code"] for lack in found["lacks"]] == ["provider_not_configured"]
+    assert [task["id"] for task in found["plan"]] == ["first", "second"]
+    assert "<- each item of first" in fanfold("check", "p.json").out
+    refused = fanfold("check", "p.json", "--input", fanfold.save("i.json", {"row": []}))
+    assert (refused.code, "tasks[1].for_each" in refused.err) == (2, True)
+
+
+async def set_aside(folder):
+    async with Runs(folder, {}) as runs, local_database(runs) as database:
+        queue = EmbeddedQueue(database, "jobs")
+        (message,) = await queue.receive(1)
+        await queue.set_aside(message, "trigger_started_no_run", "It started no run.")
+
+
+def test_a_message_that_was_set_aside_is_listed_and_can_be_sent_again(fanfold, model):
+    write_app(fanfold.folder, keys=QUEUE)
+    sent = fanfold("send", "jobs", fanfold.save("m.json", {"n": 7}), "--json").json["id"]
+    asyncio.run(set_aside(fanfold.folder))
+    assert f"fanfold resend {sent}" in fanfold("runs").out
+
+    written = plan(call("a", "publish", {"n": "${input.n}"}))
+    model.script = lambda r: "started" if r.tool_results else Call("start_workflow", written)
+    assert fanfold("resend", sent).code == 0
+    server = fanfold.start("serve", "--port", "0")
+    wait_for((fanfold.folder / "published.jsonl").exists)
+    server.send_signal(signal.SIGTERM)
+    assert finish(server).code == 0
+    listed = fanfold("runs", "--json").json
+    assert (len(listed["workflows"]), listed["set_aside"]) == (1, [])

@@ -1,0 +1,140 @@
+import asyncio
+
+import pytest
+
+from tests.service.mcp.conftest import APPROVE, RELEASE, Person, answering, refused, said
+
+
+def approval(id, **more):
+    return {"id": id, "type": "approval", "prompt": f"{id}?", **more}
+
+
+@pytest.mark.parametrize(
+    ("transport", "version"),
+    [("http", "2025-11-25"), ("http", "2026-07-28"), ("stdio", "2026-07-28")],
+)
+async def test_a_waiting_run_is_answered_after_a_restart(site, model, transport, version):
+    async with site.session(transport, version) as client:
+        waiting = await said(client, "release_notes", RELEASE)
+    assert (waiting["status"], site.published) == ("waiting", [])
+
+    async with site.session(transport, version) as client:
+        wrong = await refused(client, "respond_to_workflow", answering(waiting, {"approved": 1}))
+        assert wrong["code"] == "response_invalid"
+        done = await said(client, "respond_to_workflow", answering(waiting, APPROVE))
+        assert (done["status"], done["result"]["published"]) == ("completed", "published/2.4.0.md")
+        again = await refused(client, "respond_to_workflow", answering(waiting, APPROVE))
+        assert again["code"] == "conflict"
+    assert (site.published, model.count) == (["2.4.0.md"], 3)
+
+
+async def test_a_refused_approval_publishes_nothing(site):
+    async with site.session() as client:
+        waiting = await said(client, "release_notes", RELEASE)
+        no = answering(waiting, '{"approved": false}')
+        error = await refused(client, "respond_to_workflow", no)
+    assert (error["code"], site.published) == ("workflow_approval_refused", [])
+
+
+async def test_a_model_cannot_answer_unless_the_workflow_opts_in(site):
+    site.workflow("gated", approval("gate"))
+    async with site.session() as client:
+        waiting = await said(client, "gated", {"input": ""})
+        answer = answering(waiting, APPROVE)
+        error = await refused(client, "respond_to_workflow", answer)
+        assert error["code"] == "respond_not_allowed"
+        path = "/workflow/gated/respond/{workflow_id}/{request_id}".format(**answer)
+        assert (await site.web.post(path, json=APPROVE)).status_code == 200
+        run = {"workflow_id": waiting["workflow_id"], "wait_seconds": 30}
+        assert (await said(client, "get_workflow_status", run))["result"] == APPROVE
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+async def test_the_person_at_the_client_answers_within_the_call(site, transport, version):
+    size = {"type": "string", "enum": ["S", "L"]}
+    sizes = {"type": "array", "items": size}
+    tags = {"type": "array", "items": {"type": "integer"}}
+    site.workflow(
+        "survey",
+        approval("sure"),
+        approval("size", response_schema=size),
+        approval("tags", response_schema=tags),
+        approval("sizes", response_schema=sizes),
+    )
+    answers = {"sure?": APPROVE, "size?": {"response": "L"}, "tags?": {"response": "[1, 2]"}}
+    answers["sizes?"] = {"response": ["S"]}
+    forms = {}
+
+    async def person(context, form):
+        forms[form.message] = form.requested_schema["properties"]
+        return await Person(answers[form.message])(context, form)
+
+    async with site.session(transport, version, elicitation_callback=person) as client:
+        result = await said(client, "survey", {"input": ""})
+    assert result == {"sure": APPROVE, "size": "L", "tags": [1, 2], "sizes": ["S"]}
+    assert forms["sure?"] == {"approved": {"type": "boolean"}, "comment": {"type": "string"}}
+    assert (forms["size?"], forms["sizes?"]) == ({"response": size}, {"response": sizes})
+
+
+async def test_a_declined_or_wrong_form_leaves_the_run_waiting(site, version):
+    person = Person(None, {"approved": "yes"}, {"approved": False})
+    async with site.session("http", version, elicitation_callback=person) as client:
+        waiting = await said(client, "release_notes", RELEASE)
+        assert waiting["status"] == "waiting"
+        run = {"workflow_id": waiting["workflow_id"]}
+        wrong = await said(client, "get_workflow_status", run)
+        assert wrong["pending"] == waiting["pending"]
+        assert "response.approved" in wrong["answer_refused"]
+        error = await refused(client, "get_workflow_status", run)
+    assert (error["code"], site.published) == ("workflow_approval_refused", [])
+
+
+async def test_a_form_that_nobody_fills_in_does_not_hold_the_call(site):
+    site.env["FANFOLD_MCP_WAIT"] = "1"
+    site.workflow("gated", approval("gate"))
+
+    async def absent(context, form):
+        await asyncio.Event().wait()
+
+    async with site.session("http", "2025-11-25", elicitation_callback=absent) as client:
+        assert (await said(client, "gated", {"input": ""}))["status"] == "waiting"
+
+
+async def test_a_framework_workflows_request_is_a_form_of_its_type(site, version):
+    site.write(
+        "workflows/ship.py",
+        """
+from enum import Enum
+from typing import Never
+from agent_framework import Executor, WorkflowBuilder, WorkflowContext, handler, response_handler
+from pydantic import BaseModel
+
+class Speed(Enum):
+    SLOW = "slow"
+    FAST = "fast"
+
+class Choice(BaseModel):
+    speed: Speed
+    note: str | None = None
+
+class Ship(Executor):
+    @handler
+    async def ask(self, item: str, ctx: WorkflowContext):
+        await ctx.request_info(f"How to ship {item}?", Choice)
+
+    @response_handler
+    async def hear(self, question: str, choice: Choice, ctx: WorkflowContext[Never, dict]):
+        await ctx.yield_output({"speed": choice.speed.name})
+
+def register(app):
+    workflow = WorkflowBuilder(name="ship", start_executor=Ship("ship")).build()
+    app.add_workflow(workflow, enable_mcp_tool_trigger=True)
+""",
+    )
+    person = Person({"speed": "fast"})
+    async with site.session("http", version, elicitation_callback=person) as client:
+        assert await said(client, "ship", {"input": "tea"}) == {"speed": "FAST"}
+    [form] = person.forms
+    assert form.message == "How to ship tea?"
+    assert form.requested_schema["properties"]["speed"]["enum"] == ["slow", "fast"]
+    assert form.requested_schema["required"] == ["speed"]
