@@ -91,7 +91,7 @@ def million_nodes():
                 run = (await app.run(plan(call("a", "echo"))))["workflow_id"]
                 node = Node(task="m", digest="", epoch=1, state="completed", started=0)
                 for index in range(10_000):
-                    app.store.note_node(run, node.but(index=index, result=b'"%b"' % (b"x" * 200)))
+                    app.store.nodes.note(run, node.but(index=index, result=b'"%b"' % (b"x" * 200)))
             full = await probe()
         show("With a million nodes stored, over none", **{k: full[k] / empty[k] for k in full})
 

@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.harness import FANFOLD, MAP_REDUCE, folder, model, show, timed
 from fanfold import App
-from fanfold.service import queues
+from fanfold.service.triggers import queues
 from tests.azurite import running_azurite
 from tests.hub import Hub, worker_process
 
@@ -88,7 +88,7 @@ class Fronts:
     async def queue(self, items):
         message = await queues.send(self.app, "orders", json.dumps(items).encode())
         run_id = self.app.run_id(f"orders/{message}", "orders")
-        while not (run := await self.app.store.run(run_id)) or run.active:
+        while not (run := await self.app.store.runs.get(run_id)) or run.active:
             await asyncio.sleep(0.02)
         assert run.status == "Completed"
 

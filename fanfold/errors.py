@@ -41,6 +41,10 @@ class Conflict(FanfoldError):
     """The run's state does not allow what was asked."""
 
 
+class Stopping(FanfoldError):
+    """The process was told to stop before the work ended. It can be asked for again."""
+
+
 class StoreError(FanfoldError):
     """The store cannot be read or written. What it already holds is intact."""
 

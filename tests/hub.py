@@ -19,13 +19,10 @@ from durabletask.internal import orchestrator_service_pb2_grpc as stubs
 from durabletask.testing import InMemoryOrchestrationBackend
 
 from fanfold import App
-from fanfold.orchestration.engines.durable.activities import DurableActivities
 from fanfold.orchestration.engines.durable.connection import Connection
+from fanfold.orchestration.engines.durable.hub_activities import DurableActivities
 from fanfold.orchestration.engines.durable.settings import SETTING, Settings
 from fanfold.orchestration.engines.durable.worker import working
-from fanfold.orchestration.stores.sql.run_tables import SqliteStore
-from fanfold.service import backend
-from fanfold.service.cli import main
 
 
 class Hub(InMemoryOrchestrationBackend):
@@ -169,13 +166,15 @@ class Hub(InMemoryOrchestrationBackend):
         return super()._wait_for_state(instance_id, predicate, timeout or 3600)
 
 
+def with_a_store(env):
+    return env if "AzureWebJobsStorage" in env else env | {"FANFOLD_STORE": "sqlite"}
+
+
 class DurableApp(App):
     """Has a worker of its own, unless `max_activities` is 0. Without Azure Storage, uses SQLite."""
 
     def __init__(self, root, *, env, max_activities=64, grace=0):
-        super().__init__(root, env=env)
-        if "AzureWebJobsStorage" not in env:
-            self.store = SqliteStore(root / ".fanfold")
+        super().__init__(root, env=with_a_store(env))
         self._max_activities = max_activities
         self._grace = grace
         self._worker = AsyncExitStack()
@@ -206,13 +205,11 @@ def hasten_workers(monkeypatch):
 @contextmanager
 def worker_process(root, env, max_activities=64):
     """`fanfold worker`, once it has started. Without Azure Storage in `env`, it uses SQLite."""
-    command = [sys.executable, "-m", "tests.hub", "worker", "--app", root]
+    command = [sys.executable, "-m", "fanfold", "worker", "--app", root]
     command += ["--max-activities", str(max_activities)]
     with (
         tempfile.NamedTemporaryFile() as output,
-        subprocess.Popen(
-            command, cwd=Path(__file__).parent.parent, env=os.environ | env, stderr=output
-        ) as process,
+        subprocess.Popen(command, env=os.environ | with_a_store(env), stderr=output) as process,
     ):
         try:
             deadline = time.monotonic() + 90
@@ -222,9 +219,3 @@ def worker_process(root, env, max_activities=64):
             yield process
         finally:
             process.kill()
-
-
-if __name__ == "__main__":
-    if "AzureWebJobsStorage" not in os.environ:
-        backend.open_store = lambda root, env: SqliteStore(backend.home(root, env))
-    main()

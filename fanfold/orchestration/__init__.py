@@ -1,1 +1,1 @@
-"""The scheduler, the activities, the stores and the two engines."""
+"""Running a plan: what is stored, what runs when, and where it runs."""

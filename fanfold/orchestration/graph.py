@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from fanfold.orchestration.records import Graph, Vertex
-from fanfold.policy.plan import AgentTask, CallTask, GraphTask, Plan, Task
+from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task
 from fanfold.policy.references import dependencies, mapped, referenced, templated_fields
 
 
@@ -15,7 +15,7 @@ def graph_of(plan: Plan) -> Graph:
 def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:
     needs = dependencies(task)
     if not isinstance(task, CallTask):
-        target = task.workflow if isinstance(task, GraphTask) else None
+        target = task.workflow if isinstance(task, FrameworkTask) else None
         return Vertex(task.id, task.type, target=target, needs=tuple(sorted(needs)))
 
     source = mapped(task.for_each, tasks)

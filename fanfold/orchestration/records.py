@@ -1,4 +1,8 @@
-"""What is stored about a run. These are a file format: add fields with defaults, rename none."""
+"""What is stored about runs and chats.
+
+These are a file format. A new field needs a default, and a renamed one keeps its stored `name`.
+`validity` explains the fields that decide whether a result still counts.
+"""
 
 from typing import Any, Literal, Self
 
@@ -8,9 +12,8 @@ from msgspec.structs import replace
 from fanfold.codes import Severity
 from fanfold.errors import Failure
 from fanfold.usage import Usage
-from fanfold.values import digest
 
-Status = Literal["Running", "Suspended", "Completed", "Failed", "Canceled", "Terminated"]
+RunState = Literal["Running", "Suspended", "Completed", "Failed", "Canceled", "Terminated"]
 State = Literal["pending", "running", "waiting", "completed", "failed", "skipped"]
 SETTLED = ("completed", "failed", "skipped")
 
@@ -51,27 +54,22 @@ Graph = tuple[Vertex, ...]
 
 
 class Fault(Struct, frozen=True):
-    """A failure, placed. It holds no provider's or tool's text, so it may be shown anywhere."""
+    """A failure as it is stored. It holds no provider's or tool's text, so anyone may see it."""
 
     code: str
     node_id: str | None
     message: str
     severity: Severity = "terminal"
     since: int = 0
-    """The epoch since which the node has failed in this way."""
+    """The epoch since which the node has failed with this code."""
 
     @classmethod
-    def of(cls, failure: Failure, node: str, since: int = 0) -> Self:
-        return cls(failure.code, node, str(failure), failure.severity, since)
-
-    @property
-    def identity(self) -> str:
-        """Never one that it had before, or results long since replaced would count again."""
-        return f"{self.code} {self.since}"
+    def of(cls, failure: Failure, node: str | None = None, since: int = 0) -> Self:
+        return cls(str(failure.code), node, str(failure), failure.severity, since)
 
 
-class Request(Struct, frozen=True):
-    """A question for a person."""
+class Question(Struct, frozen=True):
+    """What a waiting node asks of a person."""
 
     request_id: str
     node_id: str
@@ -90,21 +88,20 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: str
     index: int | None = None
     digest: str
-    """Names the node's inputs. A result under another digest is out of date."""
     epoch: int
     state: State
     attempt: int = 1
     started: float
     ended: float | None = None
     usage: Usage = field(default_factory=Usage)
-    """Over all attempts and epochs."""
+    """The total over all attempts and epochs."""
     fault: Fault | None = None
     item: str | None = None
     """The start of a failed node's item, so that what is missing can be named."""
     width: int | None = None
     """How many items a map or a batch covers."""
     due: float | None = None
-    requests: tuple[Request, ...] = ()
+    questions: tuple[Question, ...] = field(default=(), name="requests")
     size: int = 0
     """Bytes in the result."""
     result: bytes = b""
@@ -137,13 +134,17 @@ class Counts(Struct):
     skipped: int = 0
     running: int = 0
 
+    @property
+    def ended(self) -> int:
+        return self.completed + self.failed + self.skipped
+
     def add(self, state: State, nodes: int) -> None:
         if state != "pending":
             name = "running" if state == "waiting" else state
             setattr(self, name, getattr(self, name) + nodes)
 
 
-class Summary(Struct, frozen=True):
+class Totals(Struct, frozen=True):
     counts: Counts
     usage: Usage
 
@@ -155,12 +156,12 @@ class Allowance(Struct, frozen=True):
 
 
 class Delivery(Struct, frozen=True):
-    """How far the notice of one stop has come."""
+    """How far the notification of one stop has come."""
 
     stop: str
     tries: int = 0
     due: float = 0
-    """Until then, another process is giving it, or it waits to be tried again."""
+    """No process may try before then: one holds the lease, or a retry is waiting."""
     told: frozenset[str] = frozenset()
 
 
@@ -172,27 +173,28 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     workflow: str | None = None
     """The name, if this is a run of a named workflow."""
     fingerprint: str
-    """Of the plan and the input, to refuse a key that is used again for other work."""
+    """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
-    status: Status
+    status: RunState
     created: float
     updated: float
     version: int = 0
     """Raised by the store with each change."""
     epoch: int = 1
-    """Raised by each resume and takeover. Work of an earlier epoch can no longer commit."""
+    """Each resume and takeover raises it."""
     resumed: int = 0
-    """The epoch of the latest resume. Failures before it are tried again; later ones stand."""
-    reopened: frozenset[str] = frozenset()
-    """The tasks whose results that resume put in doubt, until they are confirmed or redone."""
+    """The epoch that the latest resume began."""
+    doubted: frozenset[str] = field(default=frozenset(), name="reopened")
+    """The tasks whose results that resume may change."""
     driver: str | None = None
+    """The process that runs it, on an engine where one process does."""
     fault: Fault | None = None
     reason: str | None = None
     """Why it was canceled or terminated."""
-    summary: Summary | None = None
+    summary: Totals | None = None
     """Kept when the run stops, so that a list of runs reads no nodes."""
     answers: dict[str, Answer] = {}
-    notice: Literal["unwanted", "owed", "given"] = "unwanted"
+    notification: Literal["unwanted", "owed", "given"] = field(default="unwanted", name="notice")
     """Whether someone is to be told when the run stops."""
     in_chat: bool = False
     """Whether that includes its session's coordinator, beside the operator's webhook."""
@@ -200,7 +202,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def stop(self) -> str:
-        """Tells one stop of the run from its others."""
+        """Names this stop of the run. A run that is resumed stops more than once."""
         return f"{self.epoch}:{self.status}"
 
     @property
@@ -209,7 +211,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def owed(self) -> bool:
-        return self.notice == "owed" and not self.active
+        return self.notification == "owed" and not self.active
 
     def drives(self, epoch: int) -> bool:
         return self.active and self.epoch == epoch
@@ -217,32 +219,16 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
-    def state_of(self, stored: Node | Tally) -> State:
-        """A stored state as it stands today. Stopping or resuming a run rewrites no nodes."""
-        if stored.state == "running":
-            return "running" if self.drives(stored.epoch) else "pending"
-        if stored.state == "waiting":
-            return "waiting" if self.active else "pending"
-        doubted = isinstance(stored, Node) and stored.id in self.reopened
-        if stored.epoch < self.resumed and (stored.state == "failed" or doubted):
-            return "pending"
-        return stored.state
-
 
 class Message(Struct, frozen=True, omit_defaults=True):
     role: Literal["user", "assistant"]
     text: str
     note: str = ""
-    """What the model is told with it, and a reader is not."""
+    """Text that the model reads with the message, and that people are not shown."""
     attachment: str | None = None
-    """A document's name, under `attachments_of` the session."""
-    notice: str | None = None
-    """The stop of a run that it tells of, if the server wrote it."""
+    """The name under which the chat store keeps the attachment."""
+    notification: str | None = field(default=None, name="notice")
+    """Set if the server wrote the message: the run and the stop that it reports."""
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
-
-
-def attachments_of(agent: str, session: str) -> str:
-    """Stands for a run's id, in storing the documents attached to a chat."""
-    return f"chat-{digest(agent, session)[:32]}"

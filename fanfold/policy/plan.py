@@ -122,7 +122,7 @@ class ApprovalTask(_Task):
     response_schema: Schema | None = None
 
 
-class GraphTask(_Task):
+class FrameworkTask(_Task):
     """An agent-framework workflow registered in Python. No written plan may hold one."""
 
     type: Literal["graph"]
@@ -130,7 +130,7 @@ class GraphTask(_Task):
 
 
 CallTask = AgentTask | ToolTask
-Task = AgentTask | ToolTask | WaitTask | ApprovalTask | GraphTask
+Task = AgentTask | ToolTask | WaitTask | ApprovalTask | FrameworkTask
 
 
 class Plan(Frozen):

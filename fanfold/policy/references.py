@@ -7,7 +7,7 @@ from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
     CallTask,
-    GraphTask,
+    FrameworkTask,
     Task,
     ToolTask,
     WaitTask,
@@ -27,7 +27,7 @@ def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
             yield from {"for_each": task.for_each, "args": task.args}.items()
         case ApprovalTask():
             yield "prompt", task.prompt
-        case WaitTask() | GraphTask():
+        case WaitTask() | FrameworkTask():
             pass
 
 
@@ -38,6 +38,19 @@ def referenced(*values: Any) -> set[str]:
 
 def dependencies(task: Task) -> set[str]:
     return referenced(*(value for _, value in templated_fields(task))) | set(task.depends_on)
+
+
+def upstream(value: Any, tasks: Mapping[str, Task]) -> set[str]:
+    """The tasks whose results go into `value`, directly or through other tasks."""
+    found = referenced(value)
+    frontier = list(found)
+    while frontier:
+        fields = templated_fields(tasks[frontier.pop()])
+        # A condition decides whether a task runs, and adds nothing to its result.
+        new = referenced(*(each for field, each in fields if field != "when.ref")) - found
+        found |= new
+        frontier += new
+    return found
 
 
 def mapped(value: Any, tasks: Mapping[str, Task]) -> str | None:

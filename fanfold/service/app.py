@@ -15,18 +15,18 @@ from weakref import WeakValueDictionary
 from fanfold import limits, logs
 from fanfold.errors import Conflict, Invalid, Problem, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration import progress as report
 from fanfold.orchestration.activities.dispatch import Activities
-from fanfold.orchestration.engines.embedded import EmbeddedEngine
-from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.graph import graph_of
+from fanfold.orchestration.progress import open_questions
 from fanfold.orchestration.records import Allowance, Run
 from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.reference_checks import UNSEEN
 from fanfold.policy.validation import validate
 from fanfold.service import backend, webhook
-from fanfold.service.runs import Envelope, Runs
+from fanfold.service.runs import Runs
+from fanfold.service.status import Status
+from fanfold.service.turns import Turns
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
@@ -52,15 +52,16 @@ class App(Runs):
         env: Mapping[str, str] | None = None,
         workflows: Iterable["Source"] | None = None,
         enable_workflow_mcp_tool_trigger: bool = False,
+        store: backend.OpenStore = backend.open_store,
+        engine: backend.OpenEngine = backend.open_engine,
     ) -> None:
         """Raises `Invalid` with all of the folder's problems. `env` stands in for `os.environ`.
 
         Each of `workflows` goes to `add_workflow`. Given them, the folder needs no agent.
+        `store` and `engine` open those two; by default, the settings choose them.
         """
         self.catalog = load(root, env, bare=workflows is not None)
-        super().__init__(self.catalog.root, self.catalog.env)
-        self.turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
-        """By agent and session: a chat takes one turn at a time."""
+        super().__init__(self.catalog.root, self.catalog.env, store=store, engine=engine)
         self._starts: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         logs.capture()
         self.workflows = Workflows(self.catalog)
@@ -92,16 +93,16 @@ class App(Runs):
 
     @cached_property
     def activities(self) -> Activities:
-        return Activities(self.catalog, self.runner, self.workflows.framework)
+        return Activities(self.store, self.runner, self.workflows.advance)
 
     @cached_property
-    def engine(self) -> Engine:
-        return backend.remote_engine(self.env, self.store) or EmbeddedEngine(
-            backend.home(self.root, self.env), self.store, self.activities
-        )
+    def turns(self) -> Turns:
+        return Turns()
 
     async def close(self) -> None:
         """Runs still in flight stay active, and go on when an app next waits for or serves them."""
+        if turns := vars(self).pop("turns", None):
+            await turns.finish()
         await super().close()
         vars(self).pop("activities", None)
         if runner := vars(self).pop("runner", None):
@@ -138,7 +139,7 @@ class App(Runs):
         """The id of the run that a key starts."""
         return digest(agent, session or "", key)[:ID_LENGTH]
 
-    async def run(self, plan: Mapping[str, Any] | str, input: Any = None, **how: Any) -> Envelope:
+    async def run(self, plan: Mapping[str, Any] | str, input: Any = None, **how: Any) -> Status:
         """`start`, and wait for the end. A failed run is returned, not raised."""
         return await self.wait(await self.start(plan, input, **how))
 
@@ -154,8 +155,8 @@ class App(Runs):
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
-        The same `key` continues or returns the same run. With `notify`, a server owes a notice
-        when the run stops.
+        The same `key` continues or returns the same run. With `notify`, a server owes a
+        notification when the run stops.
         """
         body = admit(input, "input", limits.INPUT_BYTES)
         input = decode(body)
@@ -177,7 +178,7 @@ class App(Runs):
             status="Running",
             created=now,
             updated=now,
-            notice="owed" if notify or webhook.url(self.env) else "unwanted",
+            notification="owed" if notify or webhook.url(self.env) else "unwanted",
             in_chat=notify,
         )
         # A session's starts take turns, or each would count its active runs before the others.
@@ -186,14 +187,14 @@ class App(Runs):
         return run.id
 
     async def _launch(self, run: Run, plan: Plan, input: bytes) -> None:
-        if not (run.fingerprint and await self.store.run(run.id)):
-            self._require(plan)
-            await self._admit(run)
+        if not (run.fingerprint and await self.store.runs.get(run.id)):
+            self.engine.admit(plan, self.activities)
+            await self._check_session(run)
             run = run.but(driver=self.engine.driver)
-            documents = {"plan": encode(plan.written()), "graph": self._graph(plan)}
-            if await self.store.create_run(run, documents | {"input": input}):
+            documents = {"plan": encode(plan.written()), "graph": encode(graph_of(plan))}
+            if await self.store.runs.create(run, documents | {"input": input}):
                 lifecycle.announce(self.store, run, "run_started")
-                await self.engine.drive(run)
+                await self.drive(run)
                 return
         first = await self.find(run.id)
         if first.fingerprint != run.fingerprint:
@@ -201,26 +202,22 @@ class App(Runs):
         if first.active or first.fault == lifecycle.INTERRUPTED:
             await self.resume(run.id)
 
-    def _graph(self, plan: Plan) -> bytes:
-        graph, most = encode(graph_of(plan)), limits.DURABLE_GRAPH_BYTES
-        if not self.engine.driver and len(graph) > most:
-            message = f"with their dependencies, take {len(graph):,} bytes; a task hub carries "
-            way_out = f"{most:,}; use for_each in place of many like tasks"
-            raise Invalid(Problem("plan_too_large", "tasks", message + way_out))
-        return graph
-
-    def _require(self, plan: Plan) -> None:
-        if self.engine.driver:
-            self.runner.require(plan.specialists & self.catalog.agents.keys())
-
-    async def _admit(self, run: Run) -> None:
+    async def _check_session(self, run: Run) -> None:
         most = limits.ACTIVE_RUNS
         if run.session:
-            active = await self.store.runs(
+            active = await self.store.runs.find(
                 agent=run.agent, session=run.session, active=True, limit=most
             )
             if len(active) >= most:
                 raise Conflict(f"this session has {most} active runs; wait for one, or cancel one")
+
+    async def drive(self, run: Run) -> None:
+        """See that an active run is moving. If its driver has died, this process takes over."""
+        await self.engine.drive(run, self.activities)
+
+    async def is_unclaimed(self, run_id: str) -> bool:
+        """Whether a run that this process waits for has found no worker."""
+        return self.engine.unclaimed(await self.find(run_id))
 
     async def settle(
         self, run_id: str, timeout: float | None = None, *, asked: bool = False
@@ -232,13 +229,13 @@ class App(Runs):
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         run = await self.find(run_id)
         while run.active and (left := deadline - time.monotonic()) > 0:
-            await self.engine.drive(run)
-            if asked and report.pending(run, await self.store.task_nodes(run_id)):
+            await self.drive(run)
+            if asked and open_questions(run, await self.store.nodes.tasks(run_id)):
                 break
-            run = await self.store.changed(run, min(left, WAIT_POLL))
+            run = await self.store.runs.changed(run, min(left, WAIT_POLL))
         return run
 
-    async def wait(self, run_id: str, timeout: float | None = None) -> Envelope:
+    async def wait(self, run_id: str, timeout: float | None = None) -> Status:
         """The run's status once it has stopped, or as it is after `timeout` seconds."""
         await self.settle(run_id, timeout)
         return await self.status(run_id)
@@ -246,28 +243,31 @@ class App(Runs):
     async def resume(self, run_id: str, *, max_tokens: int | None = None) -> None:
         """Run again what is unfinished or failed, with what depends on it, under today's limits."""
         run = await self.find(run_id)
-        self._require(Plan.model_validate(await self.plan(run_id)))
+        self.engine.admit(Plan.model_validate(await self.plan(run_id)), self.activities)
         if not run.active:
             budget = self.policy(run.agent).budget
             tokens = max_tokens or max(run.allowance.tokens, budget.max_tokens)
             allowance = _allowance(budget.model_copy(update={"max_tokens": tokens}))
-            run = await lifecycle.reopen(self.store, run, allowance, self.engine.driver)
+            run = await lifecycle.resume(self.store, run, allowance, self.engine.driver)
         elif max_tokens:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
-        await self.engine.drive(run)
+        await self.drive(run)
 
     async def suspend(self, run_id: str) -> None:
-        """Interrupt the run as Ctrl-C does: `resume`, or a start with its key, continues it."""
+        """What Ctrl-C does, unless another process drives the run.
+
+        `resume`, or a start with the run's key, continues it.
+        """
         run = await self.find(run_id)
-        if run.active:
+        if run.active and run.driver == self.engine.driver:
             run = await lifecycle.stop(self.store, run, "Suspended", fault=lifecycle.INTERRUPTED)
             await self.engine.notify(run)
 
     async def recover(self) -> None:
         """Take over the active runs that no living process drives."""
-        for run in await self.store.runs(active=True, limit=sys.maxsize):
+        for run in await self.store.runs.find(active=True, limit=sys.maxsize):
             try:
-                await self.engine.drive(run)
+                await self.drive(run)
             except Exception as error:  # One broken run must not keep the others waiting.
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)
 

@@ -1,6 +1,6 @@
 """Which store and which engine the settings ask for. Each is imported only once it is chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,40 +8,62 @@ from fanfold.errors import Invalid, Problem, suggest
 from fanfold.orchestration.engines.durable.settings import Settings
 from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.orchestration.stores.sql.run_tables import SqliteStore
+from fanfold.orchestration.stores.sql.sqlite_store import open_sqlite_store
+
+Env = Mapping[str, str]
+OpenStore = Callable[[Path, Env], Store]
+OpenEngine = Callable[[Path, Env, Store], Engine]
+"""Each is given the app's folder and settings, on the event loop that will use what it opens."""
 
 ENGINES = ("embedded", "durable")
+STORES = ("sqlite", "azure")
+_IN_AZURE_EXTRA = ("durable", "azure")
 
 
-def home(root: Path, env: Mapping[str, str]) -> Path:
+def home(root: Path, env: Env) -> Path:
     return Path(env.get("FANFOLD_HOME") or root / ".fanfold").expanduser().absolute()
 
 
-def is_durable(env: Mapping[str, str]) -> bool:
-    name = env.get("FANFOLD_ENGINE", "").strip().lower() or "embedded"
-    if name not in ENGINES:
-        message = f"{name[:100]!r} is not an engine; {suggest(name, ENGINES)}"
-        raise Invalid(Problem("setting_invalid", "FANFOLD_ENGINE", message))
-    if name == "durable" and not find_spec("durabletask"):
-        message = "the durable engine needs Fanfold's azure extra"
-        raise Invalid(Problem("extra_missing", "FANFOLD_ENGINE", message))
-    return name == "durable"
+def engine_name(env: Env) -> str:
+    return _choice(env, "FANFOLD_ENGINE", "an engine", ENGINES, "embedded")
 
 
-def open_store(root: Path, env: Mapping[str, str]) -> Store:
-    if not is_durable(env):
-        return SqliteStore(home(root, env))
-    if not env.get("FANFOLD_STORE_NAME"):
+def store_name(env: Env) -> str:
+    # Workers on several machines need a store that all of them can reach.
+    usual = "azure" if engine_name(env) == "durable" else "sqlite"
+    return _choice(env, "FANFOLD_STORE", "a store", STORES, usual)
+
+
+def _choice(env: Env, setting: str, what: str, names: tuple[str, ...], default: str) -> str:
+    name = env.get(setting, "").strip().lower() or default
+    if name not in names:
+        # The value is not quoted, because it may be a connection string.
+        raise Invalid(Problem("setting_invalid", setting, f"is not {what}; {suggest(name, names)}"))
+    if name in _IN_AZURE_EXTRA and not find_spec("durabletask"):
+        raise Invalid(Problem("extra_missing", setting, f"{name} needs Fanfold's azure extra"))
+    return name
+
+
+def store_may_exist(root: Path, env: Env) -> bool:
+    """It is False if opening the store would leave a new folder behind."""
+    return store_name(env) != "sqlite" or home(root, env).exists()
+
+
+def open_store(root: Path, env: Env) -> Store:
+    if store_name(env) == "sqlite":
+        return open_sqlite_store(home(root, env))
+    if engine_name(env) == "durable" and not env.get("FANFOLD_STORE_NAME"):
         Settings.of(env)  # The store is then named after the hub, so a mistake there comes first.
-    from fanfold.orchestration.stores.azure.store import open_azure_store
+    from fanfold.orchestration.stores.azure.azure_store import open_azure_store
 
-    return open_azure_store(env)
+    return open_azure_store(env, home(root, env))
 
 
-def remote_engine(env: Mapping[str, str], store: Store) -> Engine | None:
-    """The engine, if it runs in other processes than this one."""
-    if not is_durable(env):
-        return None
+def open_engine(root: Path, env: Env, store: Store) -> Engine:
+    if engine_name(env) == "embedded":
+        from fanfold.orchestration.engines.embedded import EmbeddedEngine
+
+        return EmbeddedEngine(home(root, env), store)
     from fanfold.orchestration.engines.durable.connection import Connection
     from fanfold.orchestration.engines.durable.engine import DurableEngine
 

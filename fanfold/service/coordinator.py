@@ -1,14 +1,15 @@
 """An agent's chat: its turns, its history, and the turn that it is given when a run stops."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from typing_extensions import TypedDict
 
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, NotFound, Problem, suggest
 from fanfold.logs import correlated
-from fanfold.orchestration.records import Message, Run, attachments_of
+from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
 from fanfold.service import notifications, preview
 from fanfold.service.app import App
@@ -21,6 +22,19 @@ from fanfold.values import admit, decode, digest, encode
 
 Listener = Callable[[Event], None]
 
+
+class Answer(TypedDict):
+    session_id: str
+    response: str
+    model: str
+    tool_calls: list[Event]
+
+
+class History(TypedDict):
+    messages: list[dict[str, Any]]
+    truncated: bool
+
+
 _IN_CHAT = """\
 Once a run has started, tell the user and end your turn. Do not poll: a <workflow-notification> \
 message will tell you when it stops. Only the operator can raise a budget, and only a person can \
@@ -32,7 +46,7 @@ _NO_REPLY = "The workflow has started, but my reply was interrupted."
 
 
 class Coordinator:
-    """Holds no state of its own, so each front may make one."""
+    """It holds no state of its own, so each front may make one."""
 
     def __init__(self, app: App) -> None:
         self._app = app
@@ -45,7 +59,7 @@ class Coordinator:
         *,
         input: Any = None,
         on_event: Listener | None = None,
-    ) -> dict[str, Any]:
+    ) -> Answer:
         """One turn. `input` is `${input}` from now on, until another takes its place.
 
         Raises NotFound, Invalid, or the model's Failure.
@@ -55,8 +69,8 @@ class Coordinator:
             raise Invalid(Problem("prompt_invalid", "prompt", "is empty; write a message"))
         admit(prompt, "prompt", limits.PROMPT_BYTES)
         asked, attached = _attach(agent, prompt, input)
-        async with self._lock(slug, session):
-            past = await self._app.store.messages(slug, session, limits.HISTORY_MESSAGES)
+        async with self._app.turns.lock(slug, session):
+            past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
             messages = [*past, asked]
             tools = self._tools(slug, session, messages, attached)
             told, offered = "", []
@@ -73,21 +87,27 @@ class Coordinator:
             await self._record(slug, session, asked, reply.text, tools.started, attached)
         return _answer(session, reply)
 
-    async def history(self, slug: str, session: str) -> dict[str, Any]:
+    async def history(self, slug: str, session: str) -> History:
         self._agent(slug)
         most = limits.HISTORY_MESSAGES
-        messages = await self._app.store.messages(slug, session, most + 1)
+        messages = await self._app.store.chats.last(slug, session, most + 1)
         shown = [
-            {"role": each.role, "text": each.text} | ({"notification": True} if each.notice else {})
+            {"role": each.role, "text": each.text}
+            | ({"notification": True} if each.notification else {})
             for each in messages[-most:]
         ]
         return {"messages": shown, "truncated": len(messages) > most}
 
-    async def notify(self, run: Run, *, on_event: Listener | None = None) -> dict[str, Any] | None:
-        """Give the notice that a stopped run owes: to its chat, and to the operator's webhook.
+    async def unreported(self, slug: str, session: str) -> list[str]:
+        """The chat's runs that are active or still owe their notification, oldest first."""
+        runs = await self._app.store.runs.find(agent=slug, session=session)
+        return [run.id for run in reversed(runs) if run.active or run.owed]
 
-        Any process may call this at any time. It does nothing unless the notice is due, and what
-        it cannot deliver stays owed. Returns the notification turn, if this call gave it.
+    async def notify(self, run: Run, *, on_event: Listener | None = None) -> Answer | None:
+        """Give the notification that a stopped run owes, to its chat and the operator's webhook.
+
+        Any process may call this at any time. It does nothing unless the notification is due, and
+        what it cannot deliver stays owed. Returns the chat's turn, if this call gave it.
         """
         answer = None
 
@@ -101,13 +121,13 @@ class Coordinator:
 
     async def _notification(
         self, run: Run, session: str, last_try: bool, on_event: Listener | None
-    ) -> dict[str, Any] | None:
+    ) -> Answer | None:
         slug = run.agent
-        asked = Message("user", notifications.notification(run), notice=f"{run.id}:{run.stop}")
-        async with self._lock(slug, session):
-            past = await self._app.store.messages(slug, session, limits.HISTORY_MESSAGES)
-            # A process may have died between storing the turn and marking the notice as given.
-            if any(message.notice == asked.notice for message in past):
+        asked = Message("user", notifications.prompt(run), notification=f"{run.id}:{run.stop}")
+        async with self._app.turns.lock(slug, session):
+            past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
+            # A process may have died after it stored the turn, and before it noted that.
+            if any(message.notification == asked.notification for message in past):
                 return None
             messages = [*past, asked]
             tools = self._tools(slug, session, messages).reading()
@@ -126,9 +146,6 @@ class Coordinator:
             raise NotFound(f"no agent is named {slug[:100]!r}; {suggest(slug, agents)}")
         return agents[slug]
 
-    def _lock(self, slug: str, session: str) -> asyncio.Lock:
-        return self._app.turns.setdefault((slug, session), asyncio.Lock())
-
     def _tools(
         self, slug: str, session: str, messages: list[Message], attached: bytes | None = None
     ) -> WorkflowTools:
@@ -136,7 +153,7 @@ class Coordinator:
             body = attached
             name = next((each.attachment for each in reversed(messages) if each.attachment), None)
             if name and not body:
-                body = await self._app.store.document(attachments_of(slug, session), name)
+                body = await self._app.store.chats.attachment(slug, session, name)
             return decode(body) if body else None
 
         return WorkflowTools(self._app, slug, session, input, notify=True)
@@ -169,7 +186,8 @@ class Coordinator:
                         on_event=on_event,
                     )
                 except Failure as failure:
-                    # The window is smaller than assumed. Before any reply, no tool has run yet.
+                    # The window is smaller than assumed. Until a first reply no tool has run, so it
+                    # is safe to ask again with less.
                     too_long = failure.code == Code.INPUT_TOO_LONG
                     if not too_long or usage.total_tokens or len(window) == 1:
                         raise
@@ -184,15 +202,14 @@ class Coordinator:
         started: Sequence[str] = (),
         attached: bytes | None = None,
     ) -> None:
-        """Both halves in one write, so that no other process's turn can come between them."""
         if asked.attachment and attached:
-            holder = attachments_of(slug, session)
-            await self._app.store.put_document(holder, asked.attachment, attached)
+            await self._app.store.chats.attach(slug, session, asked.attachment, attached)
         if started:
-            # On the user's half: a model imitates its own, and would claim runs it never started.
+            # The note goes on the user's message. A model imitates its own messages, and would
+            # go on to claim runs that it never started.
             note = f"(In answer to this you started the workflow {', '.join(started)}.)"
             asked = asked.but(note=f"{asked.note}\n\n{note}".strip())
-        await self._app.store.add_messages(slug, session, [asked, Message("assistant", reply)])
+        await self._app.store.chats.add(slug, session, [asked, Message("assistant", reply)])
 
 
 def _attach(agent: Agent, prompt: str, input: Any) -> tuple[Message, bytes | None]:
@@ -222,7 +239,7 @@ def _window(messages: list[Message], room: int) -> list[tuple[str, str]]:
     return kept[::-1]
 
 
-def _answer(session: str, reply: TurnResult) -> dict[str, Any]:
+def _answer(session: str, reply: TurnResult) -> Answer:
     return {
         "session_id": session,
         "response": reply.text,

@@ -28,6 +28,6 @@ async def renewing(renew: Callable[[], Awaitable[object]], lease: float) -> Asyn
     try:
         yield
     finally:
-        # Not canceled: a renewal under way may be replacing the receipt that the holder needs.
+        # It is not canceled, because a renewal under way may replace the holder's receipt.
         ended.set()
         await keeper

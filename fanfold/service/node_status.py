@@ -1,21 +1,22 @@
-"""A run in detail: its tasks, nodes and events. None of it holds a provider's or a tool's error."""
+"""A run's nodes and events in detail. None of it holds a provider's or a tool's error text."""
 
 import re
 from collections.abc import AsyncIterator
-from typing import Any, get_args
+from functools import partial
+from typing import Any, NotRequired, cast
 
 from msgspec import to_builtins
+from typing_extensions import TypedDict
 
-from fanfold.errors import NotFound, suggest
-from fanfold.orchestration import progress as report
-from fanfold.orchestration.activities.collections import is_current, value_of
+from fanfold.codes import remedy_for
+from fanfold.errors import NotFound
+from fanfold.orchestration import validity
+from fanfold.orchestration.activities.collections import MapResult, Sources, value_of
+from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import Node, Run, State, node_id, task_of
-from fanfold.orchestration.stores.protocols import scan
+from fanfold.orchestration.stores.protocols import read_document, scan
 from fanfold.service.runs import Runs
-
-View = dict[str, Any]
-
-LETTERS = {state: state[0] for state in get_args(State)}
+from fanfold.service.status import Error, Usage, error_of
 
 _ENDINGS = ("completed", "skipped", "failed", "suspended", "interrupted", "split")
 _ATTEMPT_EVENTS = ("node_started", *(f"node_{ending}" for ending in _ENDINGS))
@@ -28,122 +29,89 @@ _FIELDS = (
     *("seconds", "waited", "tokens", "input_tokens", "output_tokens"),
 )
 _NODE_ID = re.compile(r"([\w-]+(?:\.\d{1,9})?)(?:\[(\d{1,9})\])?", re.ASCII)
-_BEYOND = 2**31 - 1
+_LAST_INDEX = 2**31 - 1
 
 
-async def events(
-    runs: Runs, run_id: str, *, after: int = 0, follow: bool = False
-) -> AsyncIterator[View]:
-    """The log, cut down to named events and named fields, so that new detail stays private."""
-    async for entry in runs.logs(run_id, events=_EVENTS, after=after, follow=follow):
+class NodeStatus(TypedDict):
+    """A node that has not started has only the first two."""
+
+    node_id: str
+    state: State
+    attempt: NotRequired[int]
+    started: NotRequired[float]
+    ended: NotRequired[float | None]
+    usage: NotRequired[Usage]
+    error: NotRequired[Error | None]
+    remedy: NotRequired[str | None]
+    item: NotRequired[str | None]
+
+
+class NodeDetail(NodeStatus):
+    task: dict[str, Any]
+    """The task as it was written."""
+    attempts: list[dict[str, Any]]
+    source: NotRequired[Any]
+    """What a map's item began as, at the head of its chain of maps."""
+    result: NotRequired[Any]
+
+
+class NodePage(TypedDict):
+    nodes: list[NodeStatus]
+    next: int | None
+    """The `start` of the next page."""
+
+
+class States(TypedDict):
+    total: int
+    start: int
+    states: str
+    """The first letter of each item's state."""
+
+
+async def events(runs: Runs, run: Run, **which: Any) -> AsyncIterator[dict[str, Any]]:
+    """The log, cut down to named events and named fields, so that new detail stays private.
+
+    `which` is as for `Runs.logs`.
+    """
+    async for entry in runs.logs(run.id, events=_EVENTS, **which):
         if "logger" not in entry:
             event = {name: entry[name] for name in _FIELDS if entry.get(name) is not None}
             yield {"type": entry["event"]} | event | ({"failed": True} if "error" in entry else {})
 
 
-async def listing(
-    runs: Runs, *, agent: str | None, session: str | None, before: float | None, limit: int
-) -> View:
-    """A page of runs, and which of them wait for a person. `next` is the next `before`."""
-    found = await runs.runs(agent=agent, session=session, before=before, limit=limit)
-    for run in found:
-        active = run["runtime_status"] == "Running"
-        run["waiting"] = active and bool(await runs.pending(run["workflow_id"]))
-    last = await runs.store.run(found[-1]["workflow_id"]) if len(found) == limit else None
-    return {"runs": found, "next": last and last.created}
-
-
-async def progress(runs: Runs, run: Run) -> View:
-    """The run without its results, and each task's place in the graph and how far it has come."""
-    tasks = await report.progress(runs.store, run)
-    levels: dict[str, dict[str, int]] = {}
-    for tally in await runs.store.tallies(run.id):
-        if (task := task_of(tally.task)) != tally.task:
-            calls = levels.setdefault(task, {})
-            calls[tally.task] = calls.get(tally.task, 0) + tally.nodes
-    pending = report.pending(run, [task.node for task in tasks if task.node])
-    return report.headline(run, report.summarize(tasks)) | {
-        "waiting": bool(pending),
-        "reason": run.reason,
-        "max_tokens": run.allowance.tokens,
-        "max_parallelism": run.allowance.slots,
-        "pending": to_builtins(pending),
-        "tasks": [_task(task, levels.get(task.vertex.id, {})) for task in tasks],
-    }
-
-
-def _task(task: report.TaskProgress, levels: dict[str, int]) -> View:
-    vertex, node = task.vertex, task.node
-    return {
-        "id": vertex.id,
-        "type": vertex.type,
-        "shape": vertex.shape,
-        "target": vertex.target,
-        "needs": vertex.needs,
-        "source": vertex.source,
-        "state": task.state,
-        "counts": to_builtins(task.counts),
-        "usage": to_builtins(task.usage),
-        "items": node and node.width,
-        "levels": [
-            {"task": name, "calls": levels[name]}
-            for name in sorted(levels, key=lambda name: (len(name), name))
-        ],
-        "started": node and node.started,
-        "ended": node and node.ended,
-        "due": node and node.due,
-    }
-
-
-async def _progress_of(runs: Runs, run: Run, name: str) -> report.TaskProgress:
-    tasks = {task.vertex.id: task for task in await report.progress(runs.store, run)}
-    if not (task := tasks.get(task_of(name))):
-        raise NotFound(f"the run has no task {name[:100]!r}; {suggest(name, tasks)}")
-    return task
-
-
-async def _current(
-    runs: Runs, run: Run, task: report.TaskProgress, name: str, start: int, stop: int, **only: Any
-) -> AsyncIterator[Node]:
-    """The items of a map, or the calls at one level of a reduce, that stand today."""
-    async for node in scan(runs.store, run.id, name, start, stop, **only):
-        if _stands(run, task, node):
-            yield node
-
-
-def _stands(run: Run, task: report.TaskProgress, node: Node) -> bool:
-    if not task.node:
-        return False
-    if task.vertex.shape == "map":
-        return is_current(run, task.node, node)
-    return run.state_of(node) != "pending"
-
-
-async def states(runs: Runs, run: Run, name: str, start: int, limit: int) -> View:
-    """A map's items at a glance: the first letter of each one's state."""
-    task = await _progress_of(runs, run, name)
-    total = task.counts.total if task.expanded else 0
-    span = range(total)[start : start + limit]
-    letters = [LETTERS["pending"]] * len(span)
-    async for node in _current(runs, run, task, task.vertex.id, span.start, span.stop):
-        letters[(node.index or 0) - span.start] = LETTERS[run.state_of(node)]
-    return {"total": total, "start": span.start, "states": "".join(letters)}
+async def states(runs: Runs, run: Run, name: str, start: int, limit: int) -> States:
+    task = await runs.task(run, task_of(name))
+    span = range(task.width or 0)[start : start + limit]
+    letters = ["p"] * len(span)
+    if task.node:
+        async for item in MapResult(runs.store, run, task.node).items(span):
+            letters[(item.index or 0) - span.start] = validity.state_of(run, item)[0]
+    return {"total": task.width or 0, "start": span.start, "states": "".join(letters)}
 
 
 async def nodes(
     runs: Runs, run: Run, name: str, start: int, limit: int, state: State | None = None
-) -> View:
-    """The started items of a map, or calls of a reduce's level. `next` is the next `start`."""
-    task = await _progress_of(runs, run, name)
-    found: list[View] = []
-    async for node in _current(runs, run, task, name, start, _BEYOND, state=state):
-        if len(found) == limit:
-            return {"nodes": found, "next": node.index}
-        found.append(_node(node, run.state_of(node)))
+) -> NodePage:
+    """The started items of a map, or the calls at one level of a reduce."""
+    task = await runs.task(run, task_of(name))
+    found: list[NodeStatus] = []
+    async for node in scan(runs.store.nodes, run.id, name, range(start, _LAST_INDEX), state=state):
+        if _is_current(run, task, node):
+            if len(found) == limit:
+                return {"nodes": found, "next": node.index}
+            found.append(_status(node, validity.state_of(run, node)))
     return {"nodes": found, "next": None}
 
 
-def _node(node: Node, state: State) -> View:
+def _is_current(run: Run, task: TaskProgress, part: Node) -> bool:
+    if not task.node:
+        return False
+    if task.vertex.shape == "map":
+        return validity.is_current_item(run, task.node, part)
+    return validity.state_of(run, part) != "pending"
+
+
+def _status(node: Node, state: State) -> NodeStatus:
     return {
         "node_id": node.id,
         "state": state,
@@ -151,40 +119,54 @@ def _node(node: Node, state: State) -> View:
         "started": node.started,
         "ended": node.ended,
         "usage": to_builtins(node.usage),
-        "error": report.error_of(node.fault),
+        "error": error_of(node.fault),
+        "remedy": remedy_for(node.fault.code) if node.fault else None,
         "item": node.item,
     }
 
 
-async def node(runs: Runs, run: Run, name: str) -> View:
-    """One node: the task as written, each attempt with what it was given, and the result."""
-    task = await _progress_of(runs, run, name)
+async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
+    """A task, an item or a call of a reduce, with what each attempt was given."""
+    task = await runs.task(run, task_of(name))
     parts = _NODE_ID.fullmatch(name)
     group, index = (parts[1], int(parts[2]) if parts[2] else None) if parts else ("", None)
-    stored = await runs.store.node(run.id, group, index)
-    whole = name == task.vertex.id
-    item = group == task.vertex.id and task.expanded and (index or 0) < task.counts.total
-    if not (whole or (index is not None and (item or stored))):
+    stored = await runs.store.nodes.get(run.id, group, index)
+    is_task = name == task.vertex.id
+    is_item = group == task.vertex.id and index is not None and index < (task.width or 0)
+    if not (is_task or is_item or (stored and index is not None)):
         raise NotFound(f"the run has no node {name[:100]!r}")
 
     name = node_id(group, index)
+    status: NodeStatus = {"node_id": name, "state": "pending"}
+    if stored and is_task and task.node:
+        status = {**_status(stored, task.state), "usage": to_builtins(task.usage)}
+    elif stored and not is_task and _is_current(run, task, stored):
+        status = _status(stored, validity.state_of(run, stored))
+    else:
+        stored = None
     written = next(t for t in (await runs.plan(run.id))["tasks"] if t["id"] == task.vertex.id)
     # The log of a map or a reduce is that of all its calls, which each have a view of their own.
-    single = not whole or task.vertex.shape == "single"
-    attempts = await _attempts(runs, run, name) if single else []
-    view = {"node_id": name, "state": "pending", "task": written, "attempts": attempts}
-    if not stored or not (task.node if whole else _stands(run, task, stored)):
-        return view
-    view |= _node(stored, task.state if whole else run.state_of(stored))
-    if whole:
-        view["usage"] = to_builtins(task.usage)
-    if stored.state == "completed" and not (whole and task.expanded):
-        view["result"] = value_of(stored)
-    return view
+    has_parts = is_task and task.vertex.shape != "single"
+    attempts = [] if has_parts else await _attempts(runs, run, name)
+    detail = cast(NodeDetail, {**status, "task": written, "attempts": attempts})
+    if is_item:
+        detail["source"] = await _source(runs, run, group, index or 0)
+    if stored and stored.state == "completed" and not (is_task and task.width is not None):
+        detail["result"] = value_of(stored)
+    return detail
 
 
-async def _attempts(runs: Runs, run: Run, name: str) -> list[View]:
-    attempts: list[View] = []
+async def _source(runs: Runs, run: Run, task: str, index: int) -> Any:
+    follows = {vertex.id: vertex.source for vertex in await read_graph(runs.store, run.id)}
+    while source := follows[task]:
+        task = source
+    head = await runs.store.nodes.get(run.id, task)
+    load = partial(read_document, runs.store.documents, run.id)
+    return await Sources(head).read(index, load) if head and index < (head.width or 0) else None
+
+
+async def _attempts(runs: Runs, run: Run, name: str) -> list[dict[str, Any]]:
+    attempts: list[dict[str, Any]] = []
     async for entry in runs.logs(run.id, node=name, events=_ATTEMPT_EVENTS):
         outcome = entry["event"].removeprefix("node_")
         if outcome == "started" or not attempts or "ended" in attempts[-1]:

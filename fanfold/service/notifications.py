@@ -16,12 +16,12 @@ from fanfold.service.leases import renewing
 from fanfold.service.runs import Runs
 
 LEASE = 10.0
-"""Seconds until a notice that a dead process was giving is given by another."""
+"""Seconds until a notification that a dead process was giving is given by another."""
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 600.0
 
 Teller = Callable[[Run, bool], Awaitable[None]]
-"""Given the run, and whether this try is the last."""
+"""It is given the run, and whether this try is the last."""
 
 
 def summary(run: Run) -> str:
@@ -35,7 +35,7 @@ def summary(run: Run) -> str:
     return f"{told}."
 
 
-def notification(run: Run) -> str:
+def prompt(run: Run) -> str:
     return (
         "<workflow-notification>\n"
         f"<workflow-id>{run.id}</workflow-id>\n"
@@ -47,11 +47,11 @@ def notification(run: Run) -> str:
 
 
 def is_due(run: Run) -> bool:
-    return run.notice == "owed" and not run.active and _delivery(run).due <= time.time()
+    return run.owed and _delivery(run).due <= time.time()
 
 
 def _delivery(run: Run) -> Delivery:
-    """A run that is resumed and stops again owes a new notice."""
+    """A run that is resumed and stops again owes a new notification."""
     return run.delivery if run.delivery and run.delivery.stop == run.stop else Delivery(run.stop)
 
 
@@ -74,7 +74,7 @@ async def _claim(runs: Runs, run_id: str) -> Run | None:
         so_far = _delivery(run)
         return run.but(delivery=replace(so_far, tries=so_far.tries + 1, due=time.time() + LEASE))
 
-    run = await runs.store.update_run(run_id, claim)
+    run = await runs.store.runs.update(run_id, claim)
     return run if won else None
 
 
@@ -86,10 +86,10 @@ async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
         delivery = replace(claim, told=told, due=time.time() + wait)
 
         def change(latest: Run) -> Run | None:
-            ours = latest.notice == "owed" and latest.stop == run.stop
+            ours = latest.notification == "owed" and latest.stop == run.stop
             return latest.but(delivery=delivery, **changes) if ours else None
 
-        await runs.store.update_run(run.id, change)
+        await runs.store.runs.update(run.id, change)
 
     delay = 0.0  # If this process is stopped meanwhile, the next goes on at once.
     try:
@@ -104,4 +104,4 @@ async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
         delay = min(FIRST_DELAY * 3 ** (claim.tries - 1), LONGEST_DELAY)
     finally:
         given = told == tellers.keys() or (last_try and delay > 0)
-        await note(delay, notice="given" if given else "owed")
+        await note(delay, notification="given" if given else "owed")

@@ -11,7 +11,7 @@ SAMPLED = 1_000
 """Items of an array that its shape is read from, evenly spread."""
 FIELDS = 50
 
-# Items, fields, characters and depth, from the most generous. The last fits whatever the value.
+# Each is a limit on items, fields, characters and depth. They are tried in turn until one fits.
 _CUTS = ((3, FIELDS, 1_500, 8), (3, FIELDS, 200, 6), (1, 25, 80, 4), (1, 12, 30, 2), (1, 5, 20, 1))
 _SCALARS = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
 

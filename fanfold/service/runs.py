@@ -1,5 +1,6 @@
 """Reading, answering and stopping runs. These need only the store, not an app that loads."""
 
+import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -7,43 +8,78 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from typing_extensions import TypedDict
+
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration import progress as report
-from fanfold.orchestration.activities import collections
+from fanfold.orchestration.activities.collections import MapResult, result_of
 from fanfold.orchestration.engines.protocol import Engine
-from fanfold.orchestration.records import Answer, Node, Request, Run, Status
-from fanfold.orchestration.stores.protocols import PAGE, Store
+from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress
+from fanfold.orchestration.records import Answer, Question, Run, RunState
+from fanfold.orchestration.stores.protocols import PAGE, Store, read_document
 from fanfold.service import backend
+from fanfold.service.status import (
+    Link,
+    Progress,
+    Status,
+    Summary,
+    progress_of,
+    read_status,
+    read_summary,
+)
+from fanfold.service.visibility import OPERATOR, Viewer
 from fanfold.values import admit, decode, digest
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
 
-Envelope = dict[str, Any]
-
-SESSION = r"^[A-Za-z0-9._-]{1,128}$"
-"""What a caller may name its session."""
 FOLLOW_POLL = 0.1
 PRUNED_AT_ONCE = 200
 
 
-class Runs:
-    """Belongs to one event loop. Use it with `async with`, or call `close`."""
+class RunPage(TypedDict):
+    runs: list[Summary]
+    next: float | None
+    """The `before` of the next page."""
 
-    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+
+class ResultPage(TypedDict):
+    result: Any
+    total: int | None
+    """How many items a map has. It is None for any other task."""
+    next: int | None
+    """The `start` of the next page."""
+
+
+class Runs:
+    """It belongs to one event loop. Use it with `async with`, or call `close`."""
+
+    def __init__(
+        self,
+        root: Path,
+        env: Mapping[str, str],
+        *,
+        store: backend.OpenStore = backend.open_store,
+        engine: backend.OpenEngine = backend.open_engine,
+    ) -> None:
         self.root = root
         self.env = env
+        self._open_store = store
+        self._open_engine = engine
+
+    @property
+    def home(self) -> Path:
+        """Where this machine keeps the app's keys, locks and SQLite file."""
+        return backend.home(self.root, self.env)
 
     @cached_property
     def store(self) -> Store:
-        return backend.open_store(self.root, self.env)
+        return self._open_store(self.root, self.env)
 
     @cached_property
-    def engine(self) -> Engine | None:
-        """None where nothing has to be told of a change but the store."""
-        return backend.remote_engine(self.env, self.store)
+    def engine(self) -> Engine:
+        return self._open_engine(self.root, self.env, self.store)
 
     async def __aenter__(self) -> Self:
         return self
@@ -56,12 +92,12 @@ class Runs:
             if opened := vars(self).pop(part, None):
                 await opened.close()
 
-    async def find(
-        self, run_id: str, *, agent: str | None = None, session: str | None = None
-    ) -> Run:
-        """Given an agent or a session, another's run is as absent as one that does not exist."""
-        run = await self.store.run(run_id)
-        if not run or agent not in (None, run.agent) or session not in (None, run.session):
+    async def look_up(self, run_id: str, viewer: Viewer = OPERATOR) -> Run | None:
+        run = await self.store.runs.get(run_id)
+        return run if run and viewer.sees(run) else None
+
+    async def find(self, run_id: str, viewer: Viewer = OPERATOR) -> Run:
+        if not (run := await self.look_up(run_id, viewer)):
             raise NotFound(f"no run has the id {run_id[:100]!r}")
         return run
 
@@ -72,61 +108,81 @@ class Runs:
         session: str | None = None,
         before: float | None = None,
         limit: int = 25,
-    ) -> list[Envelope]:
+    ) -> list[Summary]:
         """The newest runs, without their results."""
-        found = await self.store.runs(agent=agent, session=session, before=before, limit=limit)
-        return [
-            report.headline(
-                run, run.summary or report.summarize(await report.progress(self.store, run))
-            )
-            for run in found
-        ]
+        viewer = Viewer(operator=session is None, session=session, agent=agent)
+        return (await self.page(viewer, before, limit))["runs"]
+
+    async def page(self, viewer: Viewer, before: float | None = None, limit: int = 25) -> RunPage:
+        session = None if viewer.operator else viewer.session
+        found = await self.store.runs.find(
+            agent=viewer.agent, session=session, before=before, limit=limit
+        )
+        runs = [await read_summary(self.store, run) for run in found if viewer.sees(run)]
+        return {"runs": runs, "next": found[-1].created if found and len(found) == limit else None}
+
+    async def progress(self, run_id: str) -> Progress:
+        run = await self.find(run_id)
+        return progress_of(run, await read_progress(self.store, run))
 
     async def status(
         self,
         run_id: str,
         *,
         inline: float = math.inf,
-        link: report.Link | None = None,
+        link: Link | None = None,
         final: bool = False,
-    ) -> Envelope:
-        """The run's envelope. Results past `inline` bytes give way to their size and `link`.
+    ) -> Status:
+        """Results past `inline` bytes give way to their size and `link`.
 
-        With `final`, only the results that no other task uses.
+        With `final`, it has only the results that no other task uses.
         """
         run = await self.find(run_id)
-        return await report.envelope(self.store, run, inline=inline, link=link, final=final)
+        return await read_status(self.store, run, inline=inline, link=link, final=final)
 
-    async def progress(self, run_id: str) -> list[report.TaskProgress]:
-        return await report.progress(self.store, await self.find(run_id))
+    async def final_status(self, run: Run, inline: float = math.inf) -> Status:
+        """For a caller that wants only the end: no result is read until the run has completed."""
+        room = inline if run.status == "Completed" else -1
+        return await read_status(self.store, run, inline=room, link=None, final=True)
 
-    async def pending(self, run_id: str) -> list[Request]:
+    async def is_abandoned(self, run_id: str) -> bool:
+        """Whether the process that drove an active run has died."""
+        run = await self.find(run_id)
+        if not (run.active and run.driver):
+            return False
+        from fanfold.orchestration.engines import driver_locks
+
+        return not driver_locks.alive(self.home, run.driver)
+
+    async def pending(self, run_id: str) -> list[Question]:
         """The questions that the run waits to have answered."""
-        return report.pending(await self.find(run_id), await self.store.task_nodes(run_id))
+        return open_questions(await self.find(run_id), await self.store.nodes.tasks(run_id))
 
     async def plan(self, run_id: str) -> dict[str, Any]:
         await self.find(run_id)
-        plan: dict[str, Any] = decode(await self.store.document(run_id, "plan") or b"{}")
+        plan: dict[str, Any] = await read_document(self.store.documents, run_id, "plan")
         return plan
 
-    async def result(self, run_id: str, task: str, start: int = 0, stop: int | None = None) -> Any:
-        """One task's result. Of a map, the entries from `start` to `stop`."""
-        run, node = await self._started(run_id, task)
-        if node.width is None:
-            return await collections.result_of(self.store, run, task)
-        return await collections.entries(
-            self.store, run, node, start, node.width if stop is None else stop
-        )
-
-    async def _started(self, run_id: str, name: str) -> tuple[Run, Node]:
-        run = await self.find(run_id)
-        tasks = {task.vertex.id: task for task in await report.progress(self.store, run)}
+    async def task(self, run: Run, name: str) -> TaskProgress:
+        tasks = {task.vertex.id: task for task in await read_progress(self.store, run)}
         if name not in tasks:
             raise NotFound(f"the run has no task {name[:100]!r}; {suggest(name, tasks)}")
-        task = tasks[name]
+        return tasks[name]
+
+    async def result(self, run_id: str, task: str, start: int = 0, stop: int | None = None) -> Any:
+        """One task's result. Of a map, it is the entries from `start` to `stop`."""
+        return (await self.result_page(run_id, task, start, stop))["result"]
+
+    async def result_page(self, run_id: str, name: str, start: int, stop: int | None) -> ResultPage:
+        run = await self.find(run_id)
+        task = await self.task(run, name)
         if not (task.node and task.has_result):
             raise NotFound(f"{name!r} is {task.state}, and has no result yet")
-        return run, task.node
+        if (total := task.width) is None:
+            return {"result": await result_of(self.store, run, name), "total": None, "next": None}
+        stop = total if stop is None else stop
+        entries = await MapResult(self.store, run, task.node).page(start, stop)
+        return {"result": entries, "total": total, "next": stop if stop < total else None}
 
     async def logs(
         self,
@@ -136,20 +192,24 @@ class Runs:
         events: Collection[str] | None = None,
         after: int = 0,
         follow: bool = False,
+        until: asyncio.Event | None = None,
     ) -> AsyncIterator["Entry"]:
-        """Entries after the one whose `seq` is `after`. With `follow`, until the run stops."""
+        """Entries after the one whose `seq` is `after`.
+
+        With `follow`, it goes on until the run stops, or `until` is set.
+        """
         run, last_look = await self.find(run_id), not follow
         while True:
-            page = await self.store.logs(run_id, node=node, events=events, after=after)
+            page = await self.store.logs.read(run_id, node=node, events=events, after=after)
             for entry in page:
                 yield entry
                 after = entry["seq"]
             if len(page) < PAGE:
-                if last_look:
+                if last_look or (until and until.is_set()):
                     return
                 # A stop is logged just after it is stored, so there is one more pause and look.
                 last_look = not run.active
-                run = await self.store.changed(run, FOLLOW_POLL)
+                run = await self.store.runs.changed(run, FOLLOW_POLL)
 
     async def cancel(self, run_id: str, reason: str = "canceled by the operator") -> None:
         """Interrupt the run. Finished results are kept, and it can be resumed."""
@@ -161,13 +221,15 @@ class Runs:
             run_id, "Terminated", reason, ("Running", "Suspended", "Canceled", "Failed")
         )
 
-    async def _stop(self, run_id: str, status: Status, reason: str, of: tuple[Status, ...]) -> None:
+    async def _stop(
+        self, run_id: str, status: RunState, reason: str, of: tuple[RunState, ...]
+    ) -> None:
         run = await self.find(run_id)
         while run.status in of:
             run = await lifecycle.stop(self.store, run, status, reason=reason[:500])
         if run.status != status:
             raise Conflict(f"{run_id} is already {run.status}")
-        await self._notify(run)
+        await self.engine.notify(run)
 
     async def respond(self, run_id: str, request_id: str, response: Any) -> None:
         """Answer one of the run's `pending` requests. An answer counts once."""
@@ -190,28 +252,24 @@ class Runs:
         if problems := mismatches(decode(body), schema, "response_invalid", "response"):
             raise Invalid(*problems)
 
-        # Named by its content, so that the loser of a race overwrites nothing.
+        # The document is named by its content, so that the loser of a race overwrites nothing.
         given = Answer(request.node_id, f"answers/{digest(body)}")
-        await self.store.put_document(run_id, given.document, body)
-        run = await self.store.update_run(
+        await self.store.documents.put(run_id, given.document, body)
+        run = await self.store.runs.update(
             run_id, lambda run: still_open(run).but(answers=run.answers | {request_id: given})
         )
         lifecycle.announce(self.store, run, "run_answered", node_id=request.node_id)
-        await self._notify(run)
-
-    async def _notify(self, run: Run) -> None:
-        if self.engine:
-            await self.engine.notify(run)
+        await self.engine.notify(run)
 
     async def prune(self, older_than: float) -> int:
         """Delete the stopped runs and the chats that have not changed for that many seconds."""
         cutoff = before = time.time() - older_than
         deleted = 0
-        while found := await self.store.runs(before=before, limit=PRUNED_AT_ONCE):
+        while found := await self.store.runs.find(before=before, limit=PRUNED_AT_ONCE):
             for run in found:
                 if not run.active and run.updated < cutoff:
-                    await self.store.delete_run(run.id)
+                    await self.store.runs.delete(run.id)
                     deleted += 1
             before = found[-1].created
-        await self.store.delete_messages(cutoff)
+        await self.store.chats.delete(cutoff)
         return deleted

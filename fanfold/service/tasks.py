@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from fanfold.canceling import cancel
+from fanfold.concurrency import cancel
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
 

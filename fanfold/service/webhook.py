@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem
-from fanfold.orchestration.progress import timestamp
 from fanfold.orchestration.records import Run
+from fanfold.service.status import timestamp
 
 SETTING = "FANFOLD_WEBHOOK_URL"
 SECONDS = 10

@@ -11,14 +11,19 @@ from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.policy.guidance import plan_schema
 from fanfold.service.app import App
+from fanfold.service.status import Summary
+from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import ChatTool, Handler
 from fanfold.specialists.tools.builtin import builtin
 from fanfold.values import as_text, encode
 
 REPAIRS = 3
 MISSING_LISTED = 20
-_OPERATORS_OWN = ("agent", "workflow", "custom_status", "usage")
-"""Parts of a status that would cost a model tokens and tell it nothing."""
+_SHOWN = (
+    *("workflow_id", "runtime_status", "created_time", "last_updated_time"),
+    *("counts", "partial", "error", "output"),
+)
+"""The rest of a status would cost a model tokens and tell it nothing."""
 
 Answer = dict[str, Any]
 
@@ -31,13 +36,17 @@ class WorkflowTools:
     agent: str
     session: str | None
     input: Callable[[], Awaitable[Any]]
-    """Called only to start a run: an attachment may be large."""
+    """It is called only to start a run, because an attachment may be large."""
     key: str | None = None
     """With a key, the turn can start only the one run that the key names."""
     notify: bool = False
     started: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
-    """Why each plan that was turned down was."""
+    """The reason for each plan that was refused."""
+
+    @property
+    def _viewer(self) -> Viewer:
+        return Viewer(session=self.session, agent=self.agent)
 
     def starting(self) -> list[ChatTool]:
         about = "Start a durable run of a plan. Returns its workflow_id at once."
@@ -75,7 +84,7 @@ class WorkflowTools:
     def _refuse(self, answer: Answer) -> Answer:
         self.refusals.append(answer["error"])
         if len(self.refusals) > REPAIRS:
-            # As the tool's failure it soon ends the turn, which would otherwise go on paying.
+            # A tool that keeps failing ends the turn, which would otherwise go on paying.
             raise Failure(Code.PLAN_REFUSED, answer["error"])
         return answer
 
@@ -92,7 +101,7 @@ class WorkflowTools:
             )
         except Conflict:
             # Another delivery of the same trigger stored its plan first, and that one stands.
-            if self.key and (first := await app.store.run(app.run_id(self.key, self.agent))):
+            if self.key and (first := await app.look_up(app.run_id(self.key, self.agent))):
                 return first.id
             raise
 
@@ -109,17 +118,20 @@ class WorkflowTools:
             results[task]["start"] = _clip(text, room // len(omitted))
         if len(whole := encode(results)) > 3 * room:  # Thousands of final tasks.
             status["output"]["results"] = {"omitted": True, "start": _clip(whole.decode(), room)}
-        status["missing"] = status["missing"][:MISSING_LISTED]
-        status["pending"] = [
-            {"node_id": request["node_id"], "prompt": _clip(request["prompt"], 300)}
-            for request in status["pending"][:MISSING_LISTED]
+        pending = [
+            {"node_id": question["node_id"], "prompt": _clip(question["prompt"], 300)}
+            for question in status["pending"][:MISSING_LISTED]
         ]
+        report = _brief(status) | {
+            "missing": status["missing"][:MISSING_LISTED],
+            "pending": pending,
+        }
         if isinstance(status["custom_status"], str):
-            return _brief(status) | {"custom_status": status["custom_status"]}
-        return _brief(status)
+            report["custom_status"] = status["custom_status"]
+        return report
 
     async def _list(self) -> Answer:
-        runs = await self.app.runs(agent=self.agent, session=self.session)
+        runs = (await self.app.page(self._viewer))["runs"]
         return {"workflows": [_brief(run) for run in runs]}
 
     async def _cancel(self, workflow_id: str, reason: str = "canceled by agent") -> Answer:
@@ -137,7 +149,7 @@ class WorkflowTools:
     async def _on(self, run_id: str, act: Callable[[], Awaitable[Answer | None]]) -> Answer:
         """Act on a run of this session. A refusal is an answer for the model, not a failed tool."""
         try:
-            await self.app.find(run_id, agent=self.agent, session=self.session)
+            await self.app.find(run_id, self._viewer)
             return await act() or {}
         except NotFound as error:
             return {"error": str(error), "status": 404}
@@ -162,8 +174,8 @@ def _refusal(invalid: Invalid) -> Answer:
     return {"error": str(invalid), "error_code": first.code, "path": first.path}
 
 
-def _brief(status: Answer) -> Answer:
-    return {key: value for key, value in status.items() if key not in _OPERATORS_OWN}
+def _brief(status: Summary) -> Answer:
+    return {key: value for key, value in status.items() if key in _SHOWN}
 
 
 def _is_omitted(result: Any) -> bool:

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy.owner import Budget, OwnerPolicy
-from fanfold.policy.plan import GraphTask, Plan, Schema
+from fanfold.policy.plan import FrameworkTask, Plan, Schema
 from fanfold.policy.schemas import mismatches, schema_problem
 from fanfold.specialists.catalog import Catalog
 from fanfold.specialists.folder.importer import Importer
@@ -17,13 +18,11 @@ from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.tool_files import NAME, explain
 
 if TYPE_CHECKING:
+    from fanfold.orchestration.activities.dispatch import Advance
     from fanfold.orchestration.framework.workflow import FrameworkWorkflow, Source
 
 PYTHON = OwnerPolicy("(python)", agents={}, tools={}, budget=Budget())
 """Owns the runs of framework workflows, which need no agent and are granted none."""
-
-MCP_SESSION, HTTP_SESSION = "mcp:", "http:"
-"""Each run that a tool or a route starts has a session of its own. No chat's holds a colon."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +88,13 @@ class Workflows(Mapping[str, NamedWorkflow]):
             raise Invalid(Problem("workflow_unknown", name[:100], message))
         return self[name]
 
-    def framework(self, name: str) -> "FrameworkWorkflow | None":
-        return self[name].framework if name in self else None
+    def advance(self, name: str) -> "Advance | None":
+        """How to run the framework workflow of this name, if there is one."""
+        if not (name in self and (framework := self[name].framework)):
+            return None
+        from fanfold.orchestration.framework.activity import advance
+
+        return partial(advance, framework)
 
     def add(
         self,
@@ -108,7 +112,7 @@ class Workflows(Mapping[str, NamedWorkflow]):
             raise Invalid(Problem("workflow_name_invalid", name[:100] or "workflow", message))
         if input_schema is not None and (reason := schema_problem(input_schema)):
             raise Invalid(Problem("workflow_schema_invalid", f"{name}: input_schema", reason))
-        plan = Plan(tasks=(GraphTask(id=name, type="graph", workflow=name),))
+        plan = Plan(tasks=(FrameworkTask(id=name, type="graph", workflow=name),))
         description = framework.sample.description or ""
         self._add(
             NamedWorkflow(name, description, PYTHON.owner, plan, input_schema, metadata, framework)

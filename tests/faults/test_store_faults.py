@@ -49,7 +49,7 @@ async def half_done(app, model):
     run = await app.start(EACH, [0, 1, 2, 3])
     await until(lambda: reached(app, run, completed=2, running=2))
     await until(lambda: model.count == 4)
-    await app.store.put_document(run, "flush", b"")
+    await app.store.documents.put(run, "flush", b"")
     return run, held
 
 

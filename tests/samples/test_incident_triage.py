@@ -7,11 +7,11 @@ import secrets
 import pytest
 
 from fanfold import App
-from fanfold.service.background.upkeep import background
+from fanfold.service.background.loops import background
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.hub import DurableApp
-from tests.service.helpers import is_notice, noticed_id
+from tests.service.helpers import is_notification, notified_id
 from tests.support import ROOT, until
 
 SAMPLE = ROOT / "samples/incident-triage"
@@ -20,9 +20,11 @@ SAMPLE = ROOT / "samples/incident-triage"
 def coordinate(request):
     if request.tool_results:
         told = json.loads(request.tool_results[-1])
-        return told["output"]["results"]["report"]["text"] if is_notice(request) else "Started."
-    if is_notice(request):
-        return Call("get_workflow_status", workflow_id=noticed_id(request))
+        return (
+            told["output"]["results"]["report"]["text"] if is_notification(request) else "Started."
+        )
+    if is_notification(request):
+        return Call("get_workflow_status", workflow_id=notified_id(request))
     written = request.instructions.split("```json")[1].split("```")[0]
     return Call("start_workflow", written.replace("SYMPTOM", request.prompt))
 
@@ -41,12 +43,13 @@ def analyze(request):
 def write(request):
     assert request.tools == []
     head, requests = request.prompt.split("Requests:\n")
+    requests, _, missing = requests.partition("\n\n")
     rows = []
     for each in json.loads(requests):
         first = next(event for event in each["events"] if event["level"] == "ERROR")
         passed = ",".join(sorted({event["service"] for event in each["events"]}))
         rows.append(f"{each['request_id']} passed {passed} and failed first in {first['service']}")
-    return "\n".join([head, *rows])
+    return "\n".join([head, missing, *rows])
 
 
 @pytest.fixture
@@ -81,7 +84,9 @@ async def test_failed_requests_are_followed_through_every_service_to_their_cause
 
 
 async def test_a_service_whose_analyst_failed_is_named(triage):
-    assert 'Not analyzed: ["inventory"]' in await triage(broken="inventory")
+    report = await triage(broken="inventory")
+    assert 'Not analyzed: ["inventory"]' in report
+    assert "1 of 4 items of analyze failed and are missing" in report
 
 
 async def test_the_durable_engine_on_azure_storage_gives_the_same_report(triage, hub, azurite):

@@ -6,9 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fanfold import App, limits
+from fanfold.orchestration.stores.sql import sqlite_store
 from fanfold.service import notifications
-from fanfold.service.background import upkeep
-from fanfold.service.queues import consumer
+from fanfold.service.background import loops
+from fanfold.service.triggers import consumer
 from tests.support import write_app
 
 
@@ -17,8 +18,9 @@ def short_delays(monkeypatch):
     monkeypatch.setattr(limits, "OUTAGE_TRIES", 1)
     monkeypatch.setattr(consumer, "FIRST_DELAY", 0.01)
     monkeypatch.setattr(notifications, "FIRST_DELAY", 0.01)
-    monkeypatch.setattr(upkeep, "LOCAL_LOOK", 0.02)
-    monkeypatch.setattr(upkeep, "GRACE", 0.2)
+    monkeypatch.setattr(sqlite_store, "POLL", 0.02)
+    monkeypatch.setattr(loops, "TIMER_POLL", 0.02)
+    monkeypatch.setattr(loops, "GRACE", 0.2)
 
 
 @pytest.fixture

@@ -24,11 +24,11 @@ def coordinates(request):
     return "You coordinate" in request.instructions
 
 
-def is_notice(request):
+def is_notification(request):
     return request.prompt.startswith("<workflow-notification>")
 
 
-def noticed_id(request):
+def notified_id(request):
     return request.prompt.split("<workflow-id>")[1].split("<")[0]
 
 
@@ -40,8 +40,8 @@ def planner(tasks, specialist=lambda request: f"re: {request.prompt}"):
             return specialist(request)
         if request.tool_results:
             return request.tool_results[-1]
-        if is_notice(request):
-            return Call("get_workflow_status", workflow_id=noticed_id(request))
+        if is_notification(request):
+            return Call("get_workflow_status", workflow_id=notified_id(request))
         return Call("start_workflow", tasks)
 
     return script

@@ -5,7 +5,6 @@ import pytest
 
 from fanfold import limits
 from fanfold.errors import Failure, Invalid, NotFound
-from fanfold.orchestration.records import attachments_of
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.service.helpers import DELIVER, MAP, ONE, coordinates, planner, published
@@ -108,10 +107,10 @@ async def test_an_attachment_lasts_until_the_next_and_goes_with_its_chat(open_ap
     assert [each["got"] for each in published(app)] == [["new"]]
     assert "needs an input" in (await Coordinator(app).chat("main", "other", "go"))["response"]
 
-    name = (await app.store.messages("main", "s", 10))[0].attachment
-    assert await app.store.document(attachments_of("main", "s"), name)
+    name = (await app.store.chats.last("main", "s", 10))[0].attachment
+    assert await app.store.chats.attachment("main", "s", name)
     await app.prune(0)
-    assert await app.store.document(attachments_of("main", "s"), name) is None
+    assert await app.store.chats.attachment("main", "s", name) is None
 
 
 async def test_the_model_sees_only_the_reduced_result(open_app, model):

@@ -3,10 +3,10 @@ import json
 
 from fanfold import limits
 from fanfold.service import notifications
-from fanfold.service.background.upkeep import background
+from fanfold.service.background.loops import background
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Error
-from tests.service.helpers import ECHO, ONE, is_notice, planner
+from tests.service.helpers import ECHO, ONE, is_notification, planner
 from tests.support import ask, call, plan, until
 
 FAILS = plan(call("boom", "fail"))
@@ -18,7 +18,7 @@ async def stopped(app, tasks=ECHO):
 
 async def given(app, run_id):
     async def check():
-        return (await app.find(run_id)).notice == "given"
+        return (await app.find(run_id)).notification == "given"
 
     await until(check)
 
@@ -39,7 +39,7 @@ async def test_a_session_is_told_when_its_run_stops_and_that_turn_can_only_read(
     assert model.requests[-1].tools == ["get_workflow_status", "list_workflows"]
 
 
-async def test_a_run_and_its_notice_carry_on_after_a_restart(open_app, model):
+async def test_a_run_and_its_notification_carry_on_after_a_restart(open_app, model):
     app, model.script = await open_app(), planner(ONE)
     waits = plan({"id": "w", "type": "wait", "duration": "PT0.2S"})
     run_id = await app.start(waits, session="s", notify=True)
@@ -51,7 +51,7 @@ async def test_a_run_and_its_notice_carry_on_after_a_restart(open_app, model):
     assert len(await history(app)) == 2
 
 
-async def test_of_two_processes_only_one_gives_a_slow_notice(open_app, model, monkeypatch):
+async def test_of_two_processes_only_one_gives_a_slow_notification(open_app, model, monkeypatch):
     monkeypatch.setattr(notifications, "LEASE", 0.6)
     first, second = await open_app(), await open_app()
     run = await stopped(first)
@@ -64,7 +64,7 @@ async def test_of_two_processes_only_one_gives_a_slow_notice(open_app, model, mo
     assert model.count == 1
 
 
-async def test_a_notice_interrupted_by_a_stop_is_given_by_the_next_server(open_app, model):
+async def test_a_notification_interrupted_by_a_stop_is_given_by_the_next_server(open_app, model):
     app = await open_app()
     run = await stopped(app)
     model.script = lambda _: asyncio.sleep(60)
@@ -74,7 +74,7 @@ async def test_a_notice_interrupted_by_a_stop_is_given_by_the_next_server(open_a
     assert (await Coordinator(await open_app()).notify(run))["response"] == "told"
 
 
-async def test_a_notice_waits_for_a_model_that_is_down(open_app, model):
+async def test_a_notification_waits_for_a_model_that_is_down(open_app, model):
     app = await open_app()
     model.script = lambda request: Error(503) if request.number < 3 else "told"
     async with background(app):
@@ -99,7 +99,7 @@ async def test_a_resumed_run_is_told_of_again(open_app, model):
         await given(app, run_id := (await stopped(app, FAILS)).id)
         await app.resume(run_id)
         await given(app, run_id)
-    assert len([request for request in model.requests if is_notice(request)]) == 2
+    assert len([request for request in model.requests if is_notification(request)]) == 2
 
 
 async def test_the_webhook_hears_codes_of_failed_and_suspended_runs_only(open_app, model, hook):

@@ -1,38 +1,90 @@
-"""One attempt at a node: looked up, run, recorded. All work that has a result passes through."""
+"""One attempt at a node: look it up, call its specialist or tool, and store how that ended."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from copy import copy
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
-
-from msgspec.structs import replace
 
 from fanfold import limits
 from fanfold.codes import CODES, Code
 from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
-from fanfold.orchestration.activities.context import Epoch
-from fanfold.orchestration.records import SETTLED, Fault, Node
-from fanfold.orchestration.scheduler.commands import Outcome
-from fanfold.usage import Usage
-from fanfold.values import admit
+from fanfold.orchestration import validity
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.records import SETTLED, Node, task_of
+from fanfold.orchestration.scheduler.outcomes import (
+    Completed,
+    Failed,
+    Outcome,
+    Skipped,
+    Split,
+    Waiting,
+)
+from fanfold.policy.durations import seconds
+from fanfold.policy.plan import AgentTask, ToolTask
+from fanfold.specialists.authoring import WorkflowTaskContext, task_context
+from fanfold.values import admit, as_text, decode, encode
 
 
 class Attempt:
-    """What the work is given, and may add to, while it runs."""
+    """What a node's work is given. The work returns the node as it is to be stored."""
 
-    def __init__(self, epoch: Epoch, node: Node, earlier: Node | None) -> None:
-        self.epoch = epoch
+    def __init__(self, context: RunContext, node: Node, earlier: Node | None) -> None:
+        self.context = context
         self.node = node
         self.earlier = earlier
         """The same node with the same inputs, if it has been started before."""
-        self.item: Callable[[], str | None] = lambda: None
-        """Names the node's item, should it fail."""
+        self.name_item: Callable[[], str | None] = lambda: None
+        """It is called if the node fails, so that what is missing can be named."""
+        self.outcome: Outcome | None = None
+        """What to report, if the work leaves the node running."""
 
     def start(self, **shown: Any) -> None:
-        self.epoch.store.note_node(self.epoch.run.id, self.node)
+        self.context.store.nodes.note(self.context.run.id, self.node)
         log.info("node_started", **shown)
+
+    async def ask(self, task: AgentTask, slug: str, text: str) -> Node:
+        self.context.granted_agent(slug)
+        self.start(task=text)
+        with self.told_to_tools():
+            envelope = await self.context.runner.ask(
+                slug,
+                text,
+                usage=self.node.usage,
+                requester=self.context.run.id,
+                schema=task.response_schema,
+                timeout=_seconds(task.execution.timeout),
+            )
+        return self.completed(envelope)
+
+    async def call(self, task: ToolTask, args: Any) -> Node:
+        tool = self.context.granted_tool(task.tool)
+        if not isinstance(args, dict):
+            raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
+        self.start(tool=task.tool, args=as_text(args))
+        timeout = _seconds(tool.grant.timeout or task.execution.timeout)
+        with self.told_to_tools():
+            # The tool gets a copy, because other nodes share these values and it may change them.
+            result = await self.context.runner.call(tool, decode(encode(args)), timeout=timeout)
+        return self.completed(result)
+
+    @contextmanager
+    def told_to_tools(self) -> Iterator[None]:
+        """Within it, `current_workflow_task_context()` is this attempt's."""
+        run, task = self.context.run, task_of(self.node.task)
+        told = WorkflowTaskContext(
+            workflow_id=run.id,
+            task_id=task,
+            node_instance_id=self.node.id,
+            max_attempts=len(self.context.vertices[task].delays) + 1,
+            idempotency_key=validity.idempotency_key(run, self.node),
+        )
+        token = task_context.set(told)
+        try:
+            yield
+        finally:
+            task_context.reset(token)
 
     def completed(self, value: Any) -> Node:
         try:
@@ -46,69 +98,67 @@ class Attempt:
         return self.node.but(state="skipped")
 
 
-Work = Callable[[Attempt], Awaitable[Node]]
-
-
-def fresh(
-    epoch: Epoch, stored: Node | None, task: str, index: int | None, digest: str, attempt: int = 1
-) -> Node:
-    """A node as it starts. Tokens that earlier attempts used stay on its account."""
-    return Node(
-        task=task,
-        index=index,
-        digest=digest,
-        epoch=epoch.run.epoch,
-        state="running",
-        attempt=attempt,
-        started=time.time(),
-        usage=copy(stored.usage) if stored else Usage(),
-    )
+def _seconds(duration: str | None) -> float | None:
+    return seconds(duration) if duration else None
 
 
 async def attempt(
-    epoch: Epoch, stored: Node | None, node: Node, work: Work, *, blame: str | None = None
+    context: RunContext,
+    stored: Node | None,
+    node: Node,
+    work: Callable[[Attempt], Awaitable[Node]],
+    *,
+    blame: str | None = None,
 ) -> Outcome:
-    """Do `work` unless `stored` already answers for it. A failure names `blame`, or the node."""
-    earlier = stored if stored and stored.digest == node.digest else None
-    if earlier and earlier.state == "failed" and earlier.epoch < epoch.run.resumed:
-        earlier = None
-    if earlier and earlier.state in SETTLED:
-        if earlier.state != "failed" or earlier.attempt >= node.attempt:
-            return await _replay(epoch, earlier)
-    elif earlier:
-        node = node.but(attempt=max(node.attempt, earlier.attempt))
+    """Do `work` unless `stored` still counts. A failure names `blame`, or else the node."""
+    run, found = context.run, validity.look_up(context.run, stored, node)
+    if isinstance(found, validity.Kept):
+        if found.confirm:
+            await context.store.nodes.put(run.id, found.node)
+        return outcome_of(found.node, found.tokens, from_store=True)
 
-    current, before = Attempt(epoch, node, earlier), node.usage.total_tokens
+    current, before = Attempt(context, *found), node.usage.total_tokens
     try:
         node = await work(current)
     except asyncio.CancelledError:
         log.info("node_interrupted")
-        epoch.store.note_node(epoch.run.id, node.but(state="pending"))
+        context.store.nodes.note(run.id, found.node.but(state="pending"))
         raise
     except StoreError:
         raise
     except Exception as error:
-        failure = _as_failure(error)
-        last = stored.fault if stored else None
-        since = last.since if last and last.code == failure.code else epoch.run.epoch
-        fault = Fault.of(failure, blame or node.id, since)
-        state = "pending" if fault.severity == "suspend" else "failed"
-        node = current.node.but(state=state, fault=fault, item=current.item())
-    return await record(epoch, node, node.usage.total_tokens - before)
+        named = current.node.but(item=current.name_item())
+        node = validity.failed(run, stored, named, _as_failure(error), blame or node.id)
+    tokens = node.usage.total_tokens - before
+    await record(context, node, tokens)
+    return current.outcome or outcome_of(node, tokens)
 
 
-async def record(epoch: Epoch, node: Node, tokens: int = 0) -> Outcome:
+async def record(context: RunContext, node: Node, tokens: int = 0) -> None:
     if node.state in SETTLED:
         node = node.but(ended=time.time())
-    seconds = round(time.time() - node.started, 3)
+    elapsed = round(time.time() - node.started, 3)
     if fault := node.fault:
         event = "node_failed" if node.state == "failed" else "node_suspended"
-        log.error(event, code=fault.code, message=fault.message, seconds=seconds)
+        log.error(event, code=fault.code, message=fault.message, seconds=elapsed)
     else:
         became = {"running": "opened", "pending": "split"}.get(node.state, node.state)
-        log.info(f"node_{became}", seconds=seconds, tokens=tokens)
-    await epoch.store.put_node(epoch.run.id, node)
-    return _outcome(node, tokens)
+        log.info(f"node_{became}", seconds=elapsed, tokens=tokens)
+    await context.store.nodes.put(context.run.id, node)
+
+
+def outcome_of(node: Node, tokens: int = 0, *, from_store: bool = False) -> Outcome:
+    if node.fault:
+        return Failed(node.fault, node.attempt, tokens=tokens, from_store=from_store)
+    match node.state:
+        case "completed":
+            return Completed(tokens=tokens, from_store=from_store)
+        case "skipped":
+            return Skipped(tokens=tokens, from_store=from_store)
+        case "waiting":
+            return Waiting(max(0, (node.due or 0) - time.time()), tokens=tokens)
+    # Work leaves its node unfinished without a fault only if its batch was too long.
+    return Split(tokens=tokens)
 
 
 def _as_failure(error: Exception) -> Failure:
@@ -116,27 +166,3 @@ def _as_failure(error: Exception) -> Failure:
         return error
     log.error("node_crashed", exc_info=error)
     return Failure(Code.TASK_RAISED, "the task failed; its log has the cause")
-
-
-async def _replay(epoch: Epoch, node: Node) -> Outcome:
-    run = epoch.run
-    if run.state_of(node) == "pending":
-        # A resume put this result in doubt, and its inputs turn out to be the same.
-        await epoch.store.put_node(run.id, node.but(epoch=run.epoch))
-    # Within an epoch, this is a second delivery, and the first one's report was lost.
-    tokens = node.usage.total_tokens if node.epoch == run.epoch else 0
-    return replace(_outcome(node, tokens), known=True)
-
-
-def _outcome(node: Node, tokens: int) -> Outcome:
-    if node.fault:
-        return Outcome("failed", node.fault, node.attempt, tokens)
-    match node.state:
-        case "waiting":
-            return Outcome("waiting", tokens=tokens, seconds=max(0, (node.due or 0) - time.time()))
-        case "running":
-            return Outcome("opened", width=node.width or 0)
-        case "pending":
-            return Outcome("split", tokens=tokens)
-        case state:
-            return Outcome(state, tokens=tokens)

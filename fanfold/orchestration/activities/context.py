@@ -1,19 +1,24 @@
-"""One run at one epoch, as its activities read it. What an epoch has settled never changes."""
+"""What a run's activities share: its plan, its policy, and the values that references lead to."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
-from fanfold.errors import StoreError
-from fanfold.orchestration.activities.collections import result_of
-from fanfold.orchestration.progress import read_graph
-from fanfold.orchestration.records import Graph, Run
-from fanfold.orchestration.stores.protocols import Store
+from fanfold.codes import Code
+from fanfold.errors import Failure, StoreError
+from fanfold.orchestration import validity
+from fanfold.orchestration.activities.collections import Array, Collection, MapResult, result_of
+from fanfold.orchestration.records import Graph, Node, Run
+from fanfold.orchestration.stores.protocols import Store, lost, read_document
+from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import Condition, Plan, Task
-from fanfold.policy.templates import Template
-from fanfold.values import decode
+from fanfold.policy.references import mapped, upstream
+from fanfold.policy.templates import Template, kind_of
+from fanfold.specialists.catalog import Agent, WorkflowTool
+from fanfold.specialists.runner import Runner
 
 T = TypeVar("T")
 
@@ -39,38 +44,78 @@ class Recent(Generic[T]):
             raise
 
 
-class Epoch:
-    def __init__(self, store: Store, run: Run, plan: Plan, graph: Graph) -> None:
+class RunContext:
+    """It serves one epoch. A result that an epoch has settled never changes, so it is cached."""
+
+    def __init__(self, store: Store, runner: Runner, run: Run, plan: Plan, graph: Graph) -> None:
         self.store = store
+        self.runner = runner
         self.run = run
         self.graph = graph
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
         self.vertices = {vertex.id: vertex for vertex in graph}
-        self.log = partial(store.log, run.id)
+        self.log = partial(store.logs.append, run.id)
+        self._read = partial(read_document, store.documents, run.id)
         self._templates: dict[tuple[str, str], Template] = {}
         self._values = Recent[Any](32)
-        # Apart, or a task with many references would have each of its items decode it again.
+        # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
 
-    @classmethod
-    async def load(cls, store: Store, run: Run) -> Self:
-        plan = Plan.model_validate(await _document(store, run, "plan"))
-        return cls(store, run, plan, await read_graph(store, run.id))
+    # Grants. They are today's, not those that accepted the plan: a withdrawn one ends at once.
+
+    @property
+    def policy(self) -> OwnerPolicy:
+        owner = self.runner.catalog.agents.get(self.run.agent)
+        if not (owner and owner.policy):
+            raise _not_granted(f"the owner {self.run.agent!r} no longer has workflows enabled")
+        return owner.policy
+
+    def granted_agent(self, slug: str) -> Agent:
+        agent = self.runner.catalog.agents.get(slug)
+        if slug not in self.policy.agents or not agent:
+            raise _not_granted(f"{self.run.agent!r} is no longer granted the specialist {slug!r}")
+        return agent
+
+    def granted_tool(self, name: str) -> WorkflowTool:
+        tool = self.runner.catalog.workflow_tools.get(name)
+        if not tool or name not in self.policy.tools:
+            raise _not_granted(f"{self.run.agent!r} is no longer granted the tool {name!r}")
+        return tool
+
+    # What is stored.
+
+    async def node(self, task: str, index: int | None = None) -> Node | None:
+        return await self.store.nodes.get(self.run.id, task, index)
+
+    async def begin(self, task: str, index: int | None, digest: str) -> tuple[Node | None, Node]:
+        """The node that is stored, and the one that a new attempt would start with."""
+        stored = await self.node(task, index)
+        return stored, validity.begin(self.run, stored, task, index, digest, time.time())
 
     async def document(self, name: str) -> Any:
-        return await self._values.get(name, partial(_document, self.store, self.run, name))
+        return await self._values.get(name, partial(self._read, name))
+
+    async def put_document(self, name: str, body: bytes) -> None:
+        await self.store.documents.put(self.run.id, name, body)
+
+    async def latest(self) -> Run:
+        """The run's record as it is now, with the answers that have come since the epoch began."""
+        if not (run := await self.store.runs.get(self.run.id)):
+            raise lost(self.run.id, "its record")
+        return run
+
+    # References.
 
     async def value(self, root: str) -> Any:
-        """What a reference starts from: the input, or a task's result. Shared, so never changed."""
+        """The input, or a task's result. Other nodes share it, so it must not be changed."""
         if root == "input":
-            return await self._input.get(root, partial(_document, self.store, self.run, root))
+            return await self._input.get(root, partial(self._read, root))
         return await self._values.get(("result", root), partial(self._result, root))
 
     async def _result(self, task: str) -> Any:
         result = await result_of(self.store, self.run, task)
-        # Once a later epoch has begun, what this one wrote is dropped and this may be anything.
-        latest = await self.store.run(self.run.id)
-        if not latest or latest.epoch != self.run.epoch:
+        # A later epoch may be rewriting the result, and a tool must not act on half of that.
+        if (await self.latest()).epoch != self.run.epoch:
             raise StoreError(f"the run {self.run.id} has been resumed elsewhere")
         return result
 
@@ -91,12 +136,29 @@ class Epoch:
             await self.fill(task, "when", condition.ref, **given)
         )
 
+    async def collection(self, task: str, field: str, source: Any) -> Collection:
+        """Resolve a field that must be an array. A map's result stays in the store."""
+        if name := mapped(source, self.tasks):
+            return await self._map_result(name)
+        array = await self.fill(task, field, source)
+        if not isinstance(array, list):
+            message = f"{field} needs an array, and {source} is {kind_of(array)}"
+            raise Failure(Code.NOT_AN_ARRAY, message)
+        return Array(array)
 
-def lost(run_id: str, what: str) -> StoreError:
-    return StoreError(f"the run {run_id} has lost {what}; was it pruned?")
+    async def maps_behind(self, source: Any) -> list[MapResult]:
+        """The maps whose results went into a field. What they are missing, it is missing too."""
+        behind = upstream(source, self.tasks)
+        # A map that follows another has that one's failures among its own.
+        behind -= {self.vertices[name].source for name in behind}
+        maps = (each.id for each in self.graph if each.id in behind and each.shape == "map")
+        return [await self._map_result(name) for name in maps]
+
+    async def _map_result(self, task: str) -> MapResult:
+        if not (node := await self.node(task)):
+            raise lost(self.run.id, f"the result of {task}")
+        return MapResult(self.store, self.run, node)
 
 
-async def _document(store: Store, run: Run, name: str) -> Any:
-    if (body := await store.document(run.id, name)) is None:
-        raise lost(run.id, f"its document {name!r}")
-    return decode(body)
+def _not_granted(reason: str) -> Failure:
+    return Failure(Code.NOT_GRANTED, f"{reason}; restore it and resume")

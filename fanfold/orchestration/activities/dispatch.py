@@ -1,135 +1,144 @@
-"""Does the scheduler's jobs. Each may be delivered twice, and then answers from the store."""
+"""Gives each job to the code that does it. A job may come twice, and is then not done again."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import Any, assert_never
 
 from opentelemetry import trace
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import correlated
+from fanfold.orchestration import validity
 from fanfold.orchestration.activities import maps, reduces, waits
-from fanfold.orchestration.activities.attempt import Attempt, attempt, fresh, record
-from fanfold.orchestration.activities.calls import Calls
-from fanfold.orchestration.activities.context import Epoch, lost
-from fanfold.orchestration.records import Node, node_id
+from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.progress import read_graph
+from fanfold.orchestration.records import Node, Run, node_id
 from fanfold.orchestration.scheduler.commands import (
     Activity,
-    Batch,
     Close,
     Expand,
-    Outcome,
+    Pack,
     Perform,
     Recall,
     Reduce,
 )
-from fanfold.policy.plan import AgentTask, ApprovalTask, CallTask, GraphTask, ToolTask, WaitTask
-from fanfold.specialists.catalog import Catalog
+from fanfold.orchestration.scheduler.outcomes import Failed, Outcome
+from fanfold.orchestration.stores.protocols import Store, read_document
+from fanfold.policy.plan import (
+    AgentTask,
+    ApprovalTask,
+    CallTask,
+    FrameworkTask,
+    Plan,
+    ToolTask,
+    WaitTask,
+)
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
 from fanfold.values import as_text
 
-if TYPE_CHECKING:
-    from fanfold.orchestration.framework.workflow import FrameworkWorkflow
+Advance = Callable[[Attempt], Awaitable[Node]]
+"""It runs one agent-framework workflow until that ends or asks."""
 
 
 class Activities:
     def __init__(
-        self,
-        catalog: Catalog,
-        runner: Runner,
-        framework: Callable[[str], "FrameworkWorkflow | None"],
+        self, store: Store, runner: Runner, framework: Callable[[str], Advance | None]
     ) -> None:
-        self._calls = Calls(catalog, runner)
+        self._store = store
+        self._runner = runner
         self._framework = framework
 
-    async def execute(self, epoch: Epoch, job: Activity) -> Outcome:
+    def require(self, plan: Plan) -> None:
+        """Raise Invalid with all that the plan's specialists lack in this process."""
+        self._runner.require(plan.specialists & self._runner.catalog.agents.keys())
+
+    async def context(self, run: Run) -> RunContext:
+        plan = Plan.model_validate(await read_document(self._store.documents, run.id, "plan"))
+        graph = await read_graph(self._store, run.id)
+        return RunContext(self._store, self._runner, run, plan, graph)
+
+    async def execute(self, context: RunContext, job: Activity) -> Outcome:
         """A node's failure is an outcome. Only a store that fails makes this raise."""
-        fields = _log_fields(epoch, job)
-        with correlated(epoch.log, **fields), span("node", fields) as current:
-            outcome = await self._execute(epoch, job)
-            if current and outcome.fault:
+        fields = _log_fields(context, job)
+        with correlated(context.log, **fields), span("node", fields) as current:
+            outcome = await self._execute(context, job)
+            if current and isinstance(outcome, Failed):
                 current.set_status(trace.StatusCode.ERROR, outcome.fault.code)
             return outcome
 
-    async def _execute(self, epoch: Epoch, job: Activity) -> Outcome:
-        task = epoch.tasks[job.task]
+    async def _execute(self, context: RunContext, job: Activity) -> Outcome:
+        task = context.tasks[job.task]
         match job:
             case Perform():
-                stored = await epoch.store.node(epoch.run.id, job.task, job.index)
-                node = fresh(epoch, stored, job.task, job.index, job.digest, attempt=job.attempt)
-                return await attempt(epoch, stored, node, self._perform)
+                stored, node = await context.begin(job.task, job.index, job.digest)
+                return await attempt(context, stored, node.but(attempt=job.attempt), self._perform)
             case Expand():
                 assert isinstance(task, CallTask)
-                return await maps.expand(epoch, task, job)
+                return await maps.expand(context, task, job)
             case Recall():
-                return await maps.recall(epoch, job)
-            case Batch():
+                return await maps.recall(context, job)
+            case Pack():
                 assert isinstance(task, AgentTask)
-                return await reduces.batch(epoch, self._calls, task, job)
+                return await reduces.pack(context, task, job)
             case Reduce():
                 assert isinstance(task, AgentTask)
-                return await reduces.reduce(epoch, self._calls, task, job)
+                return await reduces.reduce(context, task, job)
             case Close():
-                return await _close(epoch, job)
+                return await _close(context, job)
             case _:
                 assert_never(job)
 
     async def _perform(self, current: Attempt) -> Node:
-        epoch, index = current.epoch, current.node.index
-        task, given = epoch.tasks[current.node.task], {}
+        context, index = current.context, current.node.index
+        task, given = context.tasks[current.node.task], {}
         if index is not None:
             if (item := await maps.item_of(current, index)) is maps.SKIPPED:
                 return current.skipped()
             given = {"item": item, "index": index}
-        if not await epoch.holds(task.id, getattr(task, "when", None), **given):
+        if not await context.holds(task.id, getattr(task, "when", None), **given):
             return current.skipped()
 
-        fill = partial(epoch.fill, task.id, **given)
+        fill = partial(context.fill, task.id, **given)
         match task:
             case AgentTask():
-                text = as_text(await fill("task", task.task))
-                return await self._calls.ask(current, task, task.agent, text)
+                return await current.ask(task, task.agent, as_text(await fill("task", task.task)))
             case ToolTask():
-                return await self._calls.call(current, task, await fill("args", task.args))
+                return await current.call(task, await fill("args", task.args))
             case WaitTask():
                 return waits.wait(current, task)
             case ApprovalTask():
-                max_wait = self._calls.policy(epoch.run.agent).budget.max_wait
-                return await waits.approve(current, task, max_wait)
-            case GraphTask():
-                if not (workflow := self._framework(task.workflow)):
+                return await waits.approve(current, task)
+            case FrameworkTask():
+                if not (advance := self._framework(task.workflow)):
                     message = f"no workflow named {task.workflow!r} is registered"
                     raise Failure(Code.NOT_GRANTED, message)
-                from fanfold.orchestration.framework.activity import advance
-
-                return await advance(current, workflow)
+                return await advance(current)
             case _:
                 assert_never(task)
 
 
-async def _close(epoch: Epoch, job: Close) -> Outcome:
-    store, run = epoch.store, epoch.run
-    opened = await store.node(run.id, job.task)
-    node = fresh(epoch, opened, job.task, None, job.digest)
-    if opened and opened.digest == job.digest:
+async def _close(context: RunContext, job: Close) -> Outcome:
+    stored, node = await context.begin(job.task, None, job.digest)
+    if opened := validity.made_from(stored, job.digest):
         node = node.but(started=opened.started, width=opened.width)
     if job.level:
-        if not (last := await store.node(run.id, reduces.level_of(job.task, job.level), 0)):
-            raise lost(run.id, f"the result of {job.task}")
+        last = await reduces.part(context, job.task, job.level, 0)
         node = node.but(result=last.result, size=last.size)
-    state = "failed" if job.fault else "completed"
-    return await record(epoch, node.but(state=state, fault=job.fault))
+    node = node.but(state="failed" if job.fault else "completed", fault=job.fault)
+    await record(context, node)
+    return outcome_of(node)
 
 
-def _log_fields(epoch: Epoch, job: Activity) -> dict[str, Any]:
-    task = epoch.tasks[job.task]
-    node, agent = job.task, task.agent if isinstance(task, AgentTask) else epoch.run.agent
+def _log_fields(context: RunContext, job: Activity) -> dict[str, Any]:
+    task = context.tasks[job.task]
+    node, agent = job.task, task.agent if isinstance(task, AgentTask) else context.run.agent
     if isinstance(job, Perform):
         node = node_id(job.task, job.index)
     elif isinstance(job, Reduce) and isinstance(task, AgentTask):
         node = node_id(reduces.level_of(job.task, job.level), job.start)
         agent = reduces.reducer(task, job.level).agent
     number = job.attempt if isinstance(job, Perform | Reduce) else 1
-    return {"workflow_id": epoch.run.id, "node_id": node, "agent": agent, "attempt": number}
+    return {"workflow_id": context.run.id, "node_id": node, "agent": agent, "attempt": number}

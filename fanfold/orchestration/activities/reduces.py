@@ -2,21 +2,22 @@
 
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
-from fanfold.orchestration.activities.attempt import Attempt, attempt, fresh
-from fanfold.orchestration.activities.calls import Calls
-from fanfold.orchestration.activities.collections import entry_of, value_of
-from fanfold.orchestration.activities.context import Epoch, lost
-from fanfold.orchestration.activities.maps import array_of
+from fanfold.orchestration import validity
+from fanfold.orchestration.activities.attempt import Attempt, attempt
+from fanfold.orchestration.activities.collections import value_of
+from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
-from fanfold.orchestration.scheduler.commands import Batch, Outcome, Reduce
-from fanfold.orchestration.stores.protocols import scan
+from fanfold.orchestration.scheduler.commands import Pack, Reduce
+from fanfold.orchestration.scheduler.outcomes import Outcome, Packed, Span, Split
+from fanfold.orchestration.stores.protocols import lost
 from fanfold.policy.plan import AgentTask, Combine
 from fanfold.policy.references import mapped
 from fanfold.specialists.models.refusals import NoRoom
-from fanfold.values import as_text, digest, encode
+from fanfold.values import as_text, encode
 
 MISSING_NAMED = 40
 MISSING_NUMBERED = 400
@@ -31,49 +32,49 @@ def reducer(task: AgentTask, level: int) -> AgentTask | Combine:
     return task.combine if task.combine and level > 1 else task
 
 
+async def part(context: RunContext, task: str, level: int, start: int) -> Node:
+    """The call at `level` whose batch begins at `start`."""
+    if not (node := await context.node(level_of(task, level), start)):
+        raise lost(context.run.id, f"a part of {task}")
+    return node
+
+
 def _document(task: str, level: int, digest: str, first: int) -> str:
     return f"batches/{level_of(task, level)}/{digest}/{first}"
 
 
-async def batch(epoch: Epoch, calls: Calls, task: AgentTask, job: Batch) -> Outcome:
-    packed: Outcome | None = None
-
-    async def pack(current: Attempt) -> Node:
-        nonlocal packed
-        if not await epoch.holds(task.id, task.when):
+async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
+    async def work(current: Attempt) -> Node:
+        if not await context.holds(task.id, task.when):
             return current.skipped()
-        packed = await _pack(epoch, calls, task, job)
+        current.outcome = await _pack(context, task, job)
         return current.node.but(started=(current.earlier or current.node).started)
 
-    stored = await epoch.store.node(epoch.run.id, task.id)
-    outcome = await attempt(epoch, stored, fresh(epoch, stored, task.id, None, job.digest), pack)
-    return packed or outcome
+    stored, node = await context.begin(task.id, None, job.digest)
+    return await attempt(context, stored, node, work)
 
 
-async def _pack(epoch: Epoch, calls: Calls, task: AgentTask, job: Batch) -> Outcome:
-    slugs = [reducer(task, level).agent for level in (1, job.level)]
-    for slug in slugs:
-        calls.authorize(epoch.run.agent, slug)
-    frame = await _prompt(epoch, task, job.level, []) + await _missing(epoch, task)
-    budget = calls.runner.input_budget(slugs[-1])
+async def _pack(context: RunContext, task: AgentTask, job: Pack) -> Packed:
+    agents = [context.granted_agent(reducer(task, level).agent) for level in (1, job.level)]
+    budgets = [context.runner.input_budget(agent.slug) for agent in agents]
+    windows = (f"{agent.model.name} {size}" for agent, size in zip(agents, budgets, strict=True))
+    digest = validity.batch_digest(job.digest, windows)
+    frame = await _prompt(context, task, job.level, []) + await _note_on_missing(context, task)
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
-    room = max(budget - len(frame.encode()), budget // 4)
-    # Another model or window packs and splits differently, so its calls are other calls.
-    name = digest(job.digest, *(_window(calls, slug) for slug in slugs))[:16]
+    room = max(budgets[-1] - len(frame.encode()), budgets[-1] // 4)
 
-    spans: list[tuple[int, int]] = []
+    batches: list[Span] = []
     lines: list[str] = []
 
     async def flush() -> None:
-        first = spans[-1][1] if spans else 0
-        document = _document(task.id, job.level, name, first)
-        await epoch.store.put_document(epoch.run.id, document, encode(lines))
-        spans.append((first, first + len(lines)))
+        first = batches[-1][1] if batches else 0
+        await context.put_document(_document(task.id, job.level, digest, first), encode(lines))
+        batches.append((first, first + len(lines)))
         lines.clear()
 
     used = 0
-    async for value in _values(epoch, task, job):
-        line = _line(value)
+    async for value in _values(context, task, job):
+        line = encode(value).decode() if isinstance(value, str) else as_text(value)
         size = len(line.encode()) + 2
         if lines and used + size > room:
             await flush()
@@ -81,95 +82,79 @@ async def _pack(epoch: Epoch, calls: Calls, task: AgentTask, job: Batch) -> Outc
         lines.append(line)
         used += size
     await flush()
-    return Outcome("opened", spans=tuple(spans), digest=name)
+    return Packed(tuple(batches), digest)
 
 
-def _window(calls: Calls, slug: str) -> str:
-    return f"{calls.catalog.agents[slug].model.name} {calls.runner.input_budget(slug)}"
-
-
-def _line(value: object) -> str:
-    return encode(value).decode() if isinstance(value, str) else as_text(value)
-
-
-async def _values(epoch: Epoch, task: AgentTask, job: Batch) -> AsyncIterator[object]:
-    """A level's items in source order, read a page at a time."""
-    store, run = epoch.store, epoch.run.id
+async def _values(context: RunContext, task: AgentTask, job: Pack) -> AsyncIterator[Any]:
+    """A level's items, in source order."""
     if job.level > 1:
-        # By name, since a level may also hold the calls of an earlier, different packing.
+        # Parts are read by name, since a level may also hold the calls of an earlier packing.
         for start in job.parts:
-            if not (part := await store.node(run, level_of(task.id, job.level - 1), start)):
-                raise lost(run, f"a part of {task.id}")
-            yield _lean(value_of(part))
-    elif source := await _source(epoch, task):
-        asked = epoch.vertices[source.task].type == "sub_agent"
-        async for node in scan(
-            store, run, source.task, 0, source.width or 0, state="completed", results=True
-        ):
-            entry = entry_of(node)
-            yield entry | {"result": _lean(entry["result"])} if asked else entry
-    else:
-        for value in await array_of(epoch, task.id, "reduce", task.reduce):
-            yield value
+            yield _lean(value_of(await part(context, task.id, job.level - 1, start)))
+        return
+    source = mapped(task.reduce, context.tasks)
+    answers = source and isinstance(context.tasks[source], AgentTask)
+    async for value in (await context.collection(task.id, "reduce", task.reduce)).values():
+        yield value | {"result": _lean(value["result"])} if answers else value
 
 
 def _lean(envelope: dict[str, object]) -> dict[str, object]:
-    """Beside `data`, `text` says the same again, at the same price."""
+    """An answer with `data` has the same again as `text`, which would double its price."""
     return {key: v for key, v in envelope.items() if key != "text" or "data" not in envelope}
 
 
-async def _source(epoch: Epoch, task: AgentTask) -> Node | None:
-    source = mapped(task.reduce, epoch.tasks)
-    return await epoch.store.node(epoch.run.id, source) if source else None
-
-
-async def _prompt(epoch: Epoch, task: AgentTask, level: int, lines: list[str]) -> str:
+async def _prompt(context: RunContext, task: AgentTask, level: int, lines: list[str]) -> str:
     step = reducer(task, level)
     items = "[\n" + ",\n".join(lines) + "\n]"
-    prompt: str = await epoch.fill(task.id, type(step).__name__, step.task, items=items)
+    prompt: str = await context.fill(task.id, type(step).__name__, step.task, items=items)
     if level > 1 and not task.combine:
         prompt += "\n\nEach item above is your own answer for one part of the whole. Merge them."
     return prompt
 
 
-async def _missing(epoch: Epoch, task: AgentTask) -> str:
+async def _note_on_missing(context: RunContext, task: AgentTask) -> str:
     """What the last call is told, so that it does not pass off a part as the whole."""
-    if not (source := await _source(epoch, task)):
-        return ""
-    count, named, numbered = 0, [], []
-    failed = scan(epoch.store, epoch.run.id, source.task, 0, source.width or 0, state="failed")
-    async for node in failed:
-        count += 1
-        if count <= MISSING_NAMED:
-            named.append(f"- {node.id} ({node.fault and node.fault.code}): {node.item!r}")
-        elif count <= MISSING_NUMBERED:
-            numbered.append(str(node.index))
-    if numbered:
-        rest = f", and {count - MISSING_NUMBERED:,} more" if count > MISSING_NUMBERED else ""
-        named.append(f"- also the items at {', '.join(numbered)}{rest}")
-    heading = f"\n\n{count:,} of {source.width:,} items failed and are missing above. Say so.\n"
-    return heading + "\n".join(named) if count else ""
+    note, listed = "", 0
+    for result in await context.maps_behind(task.reduce):
+        # A task in between may be there to keep the items' text from the reducer.
+        direct = result.task == mapped(task.reduce, context.tasks)
+        count, named, numbered = 0, [], []
+        async for node in result.missing():
+            count, listed = count + 1, listed + 1
+            if listed <= MISSING_NAMED:
+                item = f": {node.item!r}" if direct else ""
+                named.append(f"- {node.id} ({node.fault and node.fault.code}){item}")
+            elif listed <= MISSING_NUMBERED:
+                numbered.append(str(node.index))
+        if numbered:
+            more = count - len(named) - len(numbered)
+            rest = f", and {more:,} more" if more else ""
+            named.append(f"- also the items at {', '.join(numbered)}{rest}")
+        if count:
+            items = "items" if direct else f"items of {result.task}"
+            note += f"\n\n{count:,} of {result.count:,} {items} failed and are missing above. "
+            note += "\n".join(["Say so.", *named])
+    return note
 
 
-async def reduce(epoch: Epoch, calls: Calls, task: AgentTask, job: Reduce) -> Outcome:
-    name, width = level_of(task.id, job.level), job.stop - job.start
-    stored = await epoch.store.node(epoch.run.id, name, job.start)
-    # A batch that was too long gave its place to its first half.
-    if stored and stored.digest == job.digest and (stored.width or 0) < width:
-        return Outcome("split")
-    node = fresh(epoch, stored, name, job.start, job.digest, job.attempt).but(width=width)
-    return await attempt(epoch, stored, node, partial(_call, calls, task, job), blame=task.id)
+async def reduce(context: RunContext, task: AgentTask, job: Reduce) -> Outcome:
+    width = job.stop - job.start
+    stored, node = await context.begin(level_of(task.id, job.level), job.start, job.digest)
+    if validity.was_split(stored, job.digest, width):
+        return Split()
+    node = node.but(attempt=job.attempt, width=width)
+    return await attempt(context, stored, node, partial(_call, task, job), blame=task.id)
 
 
-async def _call(calls: Calls, task: AgentTask, job: Reduce, current: Attempt) -> Node:
-    epoch = current.epoch
-    lines = await epoch.document(_document(task.id, job.level, job.digest, job.first))
+async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
+    context = current.context
+    lines = await context.document(_document(task.id, job.level, job.digest, job.first))
     lines = lines[job.start - job.first : job.stop - job.first]
-    prompt = await _prompt(epoch, task, job.level, lines)
+    prompt = await _prompt(context, task, job.level, lines)
     if job.final:
-        prompt += await _missing(epoch, task)
+        prompt += await _note_on_missing(context, task)
     try:
-        return await calls.ask(current, task, reducer(task, job.level).agent, prompt)
+        return await current.ask(task, reducer(task, job.level).agent, prompt)
     except Failure as failure:
         too_long = failure.code == Code.INPUT_TOO_LONG
         if len(lines) > 1 and (too_long or isinstance(failure, NoRoom)):

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
+from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt
-from fanfold.orchestration.records import Node, Request
+from fanfold.orchestration.records import Node, Question
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import ApprovalTask, Schema, WaitTask
-from fanfold.values import as_text, digest
+from fanfold.values import as_text
 
 YES_OR_NO: Schema = {
     "type": "object",
@@ -25,7 +26,7 @@ def waiting(attempt: Attempt) -> Node | None:
     earlier = attempt.earlier
     if earlier and earlier.state == "waiting":
         return attempt.node.but(
-            state="waiting", started=earlier.started, due=earlier.due, requests=earlier.requests
+            state="waiting", started=earlier.started, due=earlier.due, questions=earlier.questions
         )
     return None
 
@@ -42,29 +43,28 @@ def unanswered() -> Failure:
     return Failure(Code.APPROVAL_TIMEOUT, "nobody answered in time; resume to ask again")
 
 
-async def approve(attempt: Attempt, task: ApprovalTask, max_wait: str) -> Node:
+async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
+    context = attempt.context
+    max_wait = context.policy.budget.max_wait
     if not (node := waiting(attempt)):
-        return await _ask(attempt, task, max_wait)
-    epoch, [request] = attempt.epoch, node.requests
+        return await _ask(attempt, task, time.time() + seconds(task.timeout or max_wait))
+    [question] = node.questions
     attempt.node = attempt.node.but(started=node.started)
-    latest = await epoch.store.run(epoch.run.id) or epoch.run
-    if not (given := latest.answers.get(request.request_id)):
+    if not (given := (await context.latest()).answers.get(question.request_id)):
         if time.time() >= (node.due or 0):
             raise unanswered()
         return node
-    answer = await epoch.document(given.document)
+    answer = await context.document(given.document)
     if isinstance(answer, dict) and answer.get("approved") is False:
         log.info("approval_refused", answer=as_text(answer))
         raise Failure(Code.APPROVAL_REFUSED, "the approval was refused")
     return attempt.completed(answer)
 
 
-async def _ask(attempt: Attempt, task: ApprovalTask, max_wait: str) -> Node:
-    epoch, node = attempt.epoch, attempt.node
-    prompt = as_text(await epoch.fill(task.id, "prompt", task.prompt))
+async def _ask(attempt: Attempt, task: ApprovalTask, due: float) -> Node:
+    context, node = attempt.context, attempt.node
+    prompt = as_text(await context.fill(task.id, "prompt", task.prompt))
     attempt.start(task=prompt)
-    # A question asked again after a resume is a new question: the old answer does not serve.
-    request_id = digest(epoch.run.id, node.id, node.digest, str(node.epoch), "approval")[:16]
-    request = Request(request_id, node.id, prompt, task.response_schema or YES_OR_NO)
-    due = time.time() + seconds(task.timeout or max_wait)
-    return node.but(state="waiting", due=due, requests=(request,))
+    request_id = validity.question_id(context.run, node)
+    question = Question(request_id, node.id, prompt, task.response_schema or YES_OR_NO)
+    return node.but(state="waiting", due=due, questions=(question,))

@@ -6,6 +6,7 @@ from filelock import FileLock, Timeout
 
 
 def lock_of(home: Path, driver: str) -> FileLock:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
     (home / "drivers").mkdir(mode=0o700, exist_ok=True)
     return FileLock(home / "drivers" / driver, mode=0o600, blocking=False, thread_local=False)
 

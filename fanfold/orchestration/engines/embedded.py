@@ -7,35 +7,26 @@ from collections.abc import Coroutine
 from contextvars import Context
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from fanfold.canceling import cancel
+from fanfold.concurrency import Pace, cancel
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
-from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.context import Epoch
-from fanfold.orchestration.activities.dispatch import Activities
+from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.engines import driver_locks
 from fanfold.orchestration.records import Run
-from fanfold.orchestration.scheduler.commands import (
-    Activity,
-    Answered,
-    Drain,
-    End,
-    Event,
-    Finished,
-    Outcome,
-    Partition,
-    Sleep,
-    Started,
-    Woke,
-)
+from fanfold.orchestration.scheduler.commands import Activity, End, Sleep
 from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.events import Answered, Event, Finished, Started, Woke
+from fanfold.orchestration.scheduler.outcomes import Verdict
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.pacing import Pace
 from fanfold.tracing import span
+
+if TYPE_CHECKING:
+    from fanfold.orchestration.activities.dispatch import Activities
+    from fanfold.policy.plan import Plan
 
 STARTS_PER_ROUND = 8
 NAP = 5.0
@@ -43,10 +34,9 @@ NAP = 5.0
 
 
 class EmbeddedEngine:
-    def __init__(self, home: Path, store: Store, activities: Activities) -> None:
+    def __init__(self, home: Path, store: Store) -> None:
         self._home = home
         self._store = store
-        self._activities = activities
         self._name = secrets.token_hex(8)
         self._driving: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._broken: set[str] = set()
@@ -62,10 +52,17 @@ class EmbeddedEngine:
     def driver(self) -> str:
         return Path(self._lock.lock_file).name
 
-    async def drive(self, run: Run) -> None:
+    def admit(self, plan: "Plan", activities: "Activities") -> None:
+        activities.require(plan)
+
+    def unclaimed(self, run: Run) -> bool:
+        return False
+
+    async def drive(self, run: Run, activities: "Activities") -> None:
         if driving := self._driving.get((run.id, run.epoch)):
             if driving.done():
-                # It could not even record its failure. Tell one caller, then start afresh.
+                # Its task could not even store the failure. One caller gets the error, and the
+                # next takes the run over.
                 del self._driving[run.id, run.epoch]
                 self._broken.add(run.id)
                 driving.result()
@@ -78,35 +75,36 @@ class EmbeddedEngine:
             ):
                 return
             run = await self._take_over(run)
-        # The record may be old news: its epoch may have ended since it was read.
-        latest = await self._store.run(run.id)
+        # The run's epoch may have ended since the caller read it.
+        latest = await self._store.runs.get(run.id)
         key = (run.id, run.epoch)
         mine = latest and latest.drives(run.epoch) and latest.driver == self._name
         if latest and mine and key not in self._driving:
-            self._driving[key] = asyncio.create_task(self._drive(latest), context=Context())
+            work = self._drive(latest, activities)
+            self._driving[key] = asyncio.create_task(work, context=Context())
 
     async def _take_over(self, run: Run) -> Run:
         def claim(latest: Run) -> Run | None:
             if not latest.drives(run.epoch):
                 return None
-            return latest.but(epoch=run.epoch + 1, driver=self.driver)
+            return validity.taken_over(latest).but(driver=self.driver)
 
-        claimed = await self._store.update_run(run.id, claim)
+        claimed = await self._store.runs.update(run.id, claim)
         self._broken.discard(run.id)
         if claimed.driver == self._name:
             lifecycle.announce(self._store, claimed, "run_recovered")
         return claimed
 
-    async def _drive(self, run: Run) -> None:
+    async def _drive(self, run: Run, activities: "Activities") -> None:
         with span("run", {"workflow_id": run.id, "agent": run.agent}):
             try:
-                outcome = await _Driver(self._store, self._activities, self._pace, run).run()
+                verdict = await _Driver(self._store, activities, self._pace, run).run()
             except Exception as error:
                 log.error("run_broken", workflow_id=run.id, exc_info=error)
                 cause = str(error) if isinstance(error, FanfoldError) else None
-                outcome = Outcome("failed", lifecycle.broken(cause))
-            if outcome:
-                await lifecycle.finish(self._store, run, outcome)
+                verdict = Verdict.of(lifecycle.broken(cause))
+            if verdict:
+                await lifecycle.finish(self._store, run, verdict.fault)
         del self._driving[run.id, run.epoch]
 
     async def notify(self, run: Run) -> None:
@@ -122,19 +120,19 @@ class EmbeddedEngine:
 class _Driver:
     """Carries out one scheduler's commands, and feeds it what comes of them."""
 
-    def __init__(self, store: Store, activities: Activities, pace: Pace, run: Run) -> None:
+    def __init__(self, store: Store, activities: "Activities", pace: Pace, run: Run) -> None:
         self._store = store
         self._pace = pace
         self._activities = activities
         self._run = run
         self._tasks: set[asyncio.Task[None]] = set()
-        self._ended: asyncio.Future[Outcome | None] = asyncio.get_running_loop().create_future()
+        self._ended: asyncio.Future[Verdict | None] = asyncio.get_running_loop().create_future()
 
-    async def run(self) -> Outcome | None:
+    async def run(self) -> Verdict | None:
         """None if the run was stopped or taken from outside."""
-        self._epoch = await Epoch.load(self._store, self._run)
+        self._context = await self._activities.context(self._run)
         spent = await lifecycle.spent(self._store, self._run)
-        self._scheduler = Scheduler(self._epoch.graph, self._run.allowance, spent=spent)
+        self._scheduler = Scheduler(self._context.graph, self._run.allowance, spent=spent)
         try:
             self._spawn(self._watch())
             self._feed(Started())
@@ -147,13 +145,12 @@ class _Driver:
             return
         for command in self._scheduler.handle(event):
             match command:
-                case End(outcome):
-                    self._ended.set_result(outcome)
+                case End(verdict):
+                    self._ended.set_result(verdict)
                 case Sleep():
                     self._spawn(self._sleep(command))
-                case Drain() | Partition():
-                    pass  # This engine makes no partitions.
                 case _:
+                    assert isinstance(command, Activity)
                     self._spawn(self._execute(command))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -169,12 +166,13 @@ class _Driver:
 
     async def _execute(self, job: Activity) -> None:
         await self._pace.wait()
-        # Another process's stop is seen late, and results of a past epoch are no longer stored.
-        latest = await self._store.run(self._run.id)
+        # `_watch` sees another process's stop only at its next poll. Until then, this keeps us
+        # from paying for results that the store would refuse.
+        latest = await self._store.runs.get(self._run.id)
         if not (latest and latest.drives(self._run.epoch)):
             self._let_go()
             return
-        self._feed(Finished(job, await self._activities.execute(self._epoch, job)))
+        self._feed(Finished(job, await self._activities.execute(self._context, job)))
 
     async def _sleep(self, sleep: Sleep) -> None:
         due, left = time.time() + sleep.seconds, sleep.seconds
@@ -186,7 +184,7 @@ class _Driver:
     async def _watch(self) -> None:
         run = self._run
         while True:
-            before, run = run, await self._store.changed(run, timeout=60)
+            before, run = run, await self._store.runs.changed(run, timeout=60)
             if not run.drives(self._run.epoch):
                 break
             for request_id in run.answers.keys() - before.answers.keys():

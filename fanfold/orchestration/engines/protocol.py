@@ -1,17 +1,29 @@
 """What an engine must do. The store holds the truth about a run; an engine only moves it on."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from fanfold.orchestration.records import Run
 
+if TYPE_CHECKING:
+    from fanfold.orchestration.activities.dispatch import Activities
+    from fanfold.policy.plan import Plan
+
 
 class Engine(Protocol):
+    """`activities` are those of this process. An engine with workers uses theirs instead."""
+
     @property
     def driver(self) -> str | None:
-        """This process's name, if it runs activities itself. A run stored with it is claimed."""
+        """What to store as `Run.driver`, so that no other process takes a new run over."""
 
-    async def drive(self, run: Run) -> None:
-        """See that an active run is moving. Cheap when it is: whoever waits calls it often."""
+    def admit(self, plan: "Plan", activities: "Activities") -> None:
+        """Raise Invalid if this engine could not run the plan."""
+
+    async def drive(self, run: Run, activities: "Activities") -> None:
+        """See that an active run is moving. Whoever waits calls it often, so it must be cheap."""
+
+    def unclaimed(self, run: Run) -> bool:
+        """Whether `drive` has found that the run still waits for a worker."""
 
     async def notify(self, run: Run) -> None:
         """The run's record has changed: it was stopped, or has a new answer."""

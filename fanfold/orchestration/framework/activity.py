@@ -18,44 +18,43 @@ from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
 from fanfold.orchestration.activities import waits
 from fanfold.orchestration.activities.attempt import Attempt
-from fanfold.orchestration.activities.calls import context
 from fanfold.orchestration.framework import conversion
 from fanfold.orchestration.framework.checkpoints import Checkpoints
 from fanfold.orchestration.framework.workflow import FrameworkWorkflow
-from fanfold.orchestration.records import Node, Request
+from fanfold.orchestration.records import Node, Question
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import Budget
 from fanfold.specialists.authoring import WorkflowError
 from fanfold.values import digest
 
 
-async def advance(attempt: Attempt, registered: FrameworkWorkflow) -> Node:
+async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
     workflow = registered.build()
-    checkpoints = Checkpoints(attempt.epoch, registered.signatures(workflow), registered.package)
+    checkpoints = Checkpoints(attempt.context, registered.signatures(workflow), registered.package)
     await checkpoints.restore()
     if waiting := waits.waiting(attempt):
         attempt.node = attempt.node.but(started=waiting.started)
 
-    responses, requests = await _requests(attempt, checkpoints)
+    responses, questions = await _questions(attempt, checkpoints)
     saved = checkpoints.saved
     if not saved or saved.checkpoint.messages or responses:
         # Marking the node as running would withdraw the questions that are still open.
-        if not requests:
+        if not questions:
             attempt.start(workflow=workflow.name)
         await _run(attempt, workflow, checkpoints, responses, registered.timeout)
         if workflow.status is WorkflowRunState.IDLE:
             return _completed(attempt, checkpoints.outputs)
-        responses, requests = await _requests(attempt, checkpoints)
-    elif not requests:
+        responses, questions = await _questions(attempt, checkpoints)
+    elif not questions:
         return _completed(attempt, checkpoints.outputs)
 
     # With no deadline, the node is looked at again at once.
     due = None if responses else time.time() + seconds(Budget().max_wait)
-    if waiting and waiting.due and not responses and requests == list(waiting.requests):
+    if waiting and waiting.due and not responses and questions == list(waiting.questions):
         due = waiting.due
         if time.time() >= due:
             raise waits.unanswered()
-    return attempt.node.but(state="waiting", due=due, requests=tuple(requests))
+    return attempt.node.but(state="waiting", due=due, questions=tuple(questions))
 
 
 def _completed(attempt: Attempt, outputs: list[Any]) -> Node:
@@ -64,21 +63,20 @@ def _completed(attempt: Attempt, outputs: list[Any]) -> Node:
     return attempt.completed(outputs[0] if len(outputs) == 1 else outputs)
 
 
-async def _requests(
+async def _questions(
     attempt: Attempt, checkpoints: Checkpoints
-) -> tuple[dict[str, Any], list[Request]]:
-    """Of the checkpoint's requests: the responses that have come, and what is still to ask."""
+) -> tuple[dict[str, Any], list[Question]]:
+    """The responses that the checkpoint's requests have got, and the questions still open."""
     responses: dict[str, Any] = {}
-    requests: list[Request] = []
+    questions: list[Question] = []
     if not (saved := checkpoints.saved):
-        return responses, requests
-    epoch = attempt.epoch
-    given = (await epoch.store.run(epoch.run.id) or epoch.run).answers
+        return responses, questions
+    given = (await attempt.context.latest()).answers
     for name, event in saved.checkpoint.pending_request_info_events.items():
         request_id, refusal = saved.request_ids[name], ""
         while request_id in given:
             try:
-                answer = await epoch.document(given[request_id].document)
+                answer = await attempt.context.document(given[request_id].document)
                 responses[name] = conversion.response_of(event, answer)
                 break
             except Invalid as invalid:
@@ -90,8 +88,8 @@ async def _requests(
             except ValueError as error:
                 message = f"{event.source_executor_id!r} asks what cannot be put as JSON: {error}"
                 raise Failure(Code.QUESTION_INVALID, message) from None
-            requests.append(Request(request_id, attempt.node.id, prompt + refusal, schema))
-    return responses, requests
+            questions.append(Question(request_id, attempt.node.id, prompt + refusal, schema))
+    return responses, questions
 
 
 async def _run(
@@ -105,12 +103,12 @@ async def _run(
     if saved := checkpoints.saved:
         how = {"checkpoint_id": saved.checkpoint.checkpoint_id, "responses": responses or None}
     else:
-        input = await attempt.epoch.value("input")
+        input = await attempt.context.value("input")
         how = {"message": conversion.message_of(input, workflow.input_types)}
     journal = _Journal(checkpoints)
     try:
         async with asyncio.timeout(timeout) as clock:
-            with context(attempt):
+            with attempt.told_to_tools():
                 async for event in workflow.run(stream=True, checkpoint_storage=checkpoints, **how):
                     journal.note(event)
     except (Failure, StoreError):

@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import dataclass, field
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 
 from agent_framework import InMemoryCheckpointStorage, WorkflowCheckpoint
@@ -10,27 +11,31 @@ from agent_framework import InMemoryCheckpointStorage, WorkflowCheckpoint
 from fanfold.codes import Code
 from fanfold.errors import Failure, StoreError
 from fanfold.logs import log
-from fanfold.orchestration.activities.context import Epoch
+from fanfold.orchestration.activities.context import RunContext
 from fanfold.values import digest
 
 DOCUMENT = "checkpoint"
+_VERSION_1 = ("fanfold.orchestration.framework.checkpoints", "Saved")
+"""The class that checkpoints of format version 1 name."""
 
 
 @dataclass
 class Saved:
-    """A file format: add fields with defaults, rename none."""
+    """Its fields are a stored format: a new one needs a default, and none may be renamed."""
 
     checkpoint: WorkflowCheckpoint
     outputs: list[Any]
     """What was yielded until then, which the framework's checkpoint leaves out."""
     request_ids: dict[str, str] = field(default_factory=dict)
-    """Ours, by the framework's. A workflow may use one of its own twice; an answer counts once."""
+    """Our id for each of the framework's. A workflow may use an id twice, and we may not."""
 
 
 class Checkpoints(InMemoryCheckpointStorage):
-    def __init__(self, epoch: Epoch, signatures: dict[str, str], package: str | None) -> None:
+    def __init__(
+        self, context: RunContext, signatures: dict[str, str], package: str | None
+    ) -> None:
         super().__init__()
-        self._epoch = epoch
+        self._context = context
         self._signatures = signatures
         self._package = package
         self.saved: Saved | None = None
@@ -39,7 +44,7 @@ class Checkpoints(InMemoryCheckpointStorage):
         """Why the workflow must not go on. The framework only logs what `save` raises."""
 
     async def restore(self) -> None:
-        if body := await self._epoch.store.document(self._epoch.run.id, DOCUMENT):
+        if body := await self._context.store.documents.get(self._context.run.id, DOCUMENT):
             try:
                 self.saved = self._loads(body)
             except Exception as error:
@@ -60,19 +65,18 @@ class Checkpoints(InMemoryCheckpointStorage):
         }
         saved = Saved(checkpoint, list(self.outputs), request_ids)
         body = self._dumps(saved)
-        store, run = self._epoch.store, self._epoch.run
         try:
-            if not ((latest := await store.run(run.id)) and latest.drives(run.epoch)):
+            if not (await self._context.latest()).drives(self._context.run.epoch):
                 raise Failure(Code.INTERRUPTED, "the run went on elsewhere")
-            await store.put_document(run.id, DOCUMENT, body)
+            await self._context.put_document(DOCUMENT, body)
         except (Failure, StoreError) as error:
             self.stop = error
             raise
         self.saved = saved
         return checkpoint.checkpoint_id
 
-    # In each process the app's modules have another name, and so each graph has another hash.
-    # Both are strings, which are stored as what they stand for.
+    # The app's modules have another name in each process, and so each graph has another hash.
+    # The pickle holds a stable form of both, which loading turns into this process's.
 
     def _dumps(self, saved: Saved) -> bytes:
         signatures, package = self._signatures, self._package
@@ -87,7 +91,8 @@ class Checkpoints(InMemoryCheckpointStorage):
                     return "module", value.removeprefix(package).encode()
                 return None
 
-        Pickler(buffer := BytesIO(), protocol=5).dump(saved)
+        # A pickle names each class's module, so none of our own classes goes into it.
+        Pickler(buffer := BytesIO(), protocol=5).dump(SimpleNamespace(**vars(saved)))
         return buffer.getvalue()
 
     def _loads(self, body: bytes) -> Saved:
@@ -98,5 +103,9 @@ class Checkpoints(InMemoryCheckpointStorage):
                 kind, name = key[0], key[1].decode()
                 return hashes[name] if kind == "graph" else f"{package}{name}"
 
-        saved: Saved = Unpickler(BytesIO(body)).load()
-        return saved
+            def find_class(self, module: str, name: str) -> Any:
+                if (module, name) == _VERSION_1:
+                    return SimpleNamespace
+                return super().find_class(module, name)
+
+        return Saved(**vars(Unpickler(BytesIO(body)).load()))

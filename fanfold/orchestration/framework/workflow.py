@@ -63,7 +63,7 @@ class FrameworkWorkflow:
         return deepcopy(workflow, kept)
 
     def signatures(self, workflow: Workflow) -> dict[str, str]:
-        """The framework's hash of each graph, to one that is the same in every process."""
+        """For the framework's hash of each graph, a hash that is the same in every process."""
         inner = (each for each in _executors(workflow) if isinstance(each, WorkflowExecutor))
         return {
             each.graph_signature_hash: digest(

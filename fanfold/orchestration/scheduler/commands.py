@@ -1,49 +1,75 @@
-"""What passes between the scheduler and an engine. All of it is small: bodies stay in the store."""
+"""What a scheduler tells its engine to do.
 
-from typing import Literal
+Task hubs keep jobs in their histories, so each tag and each field's name is a stored format.
+"""
+
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from fanfold.orchestration.records import Fault
+from fanfold.orchestration.scheduler.outcomes import (
+    Completed,
+    Expanded,
+    Failed,
+    Packed,
+    Recalled,
+    Skipped,
+    Split,
+    Verdict,
+    Waiting,
+)
 
 
-class _Job(Struct, frozen=True, tag=True, gc=False):
+class Command(Struct, frozen=True, gc=False):
+    pass
+
+
+class Job(Command, frozen=True):
+    """Work that the engine has done, and reports as `Finished` with one of `outcomes`."""
+
+    outcomes: ClassVar[Any]
     task: str
     digest: str
 
 
-class Perform(_Job, frozen=True):
+class Perform(Job, frozen=True, tag="Perform"):
     """Attempt a task, or one item of a map."""
 
+    outcomes: ClassVar[Any] = Completed | Skipped | Waiting | Failed
     index: int | None = None
     attempt: int = 1
 
 
-class Expand(_Job, frozen=True):
+class Expand(Job, frozen=True, tag="Expand"):
     """Store a map's items and count them. Store none if there are more than `room`."""
 
+    outcomes: ClassVar[Any] = Expanded | Failed
     room: int
     width: int = 0
-    """Known beforehand for a map that follows another."""
+    """It is known beforehand for a map that follows another."""
 
 
-class Recall(_Job, frozen=True):
+class Recall(Job, frozen=True, tag="Recall"):
     """Find which of these items are already completed."""
 
+    outcomes: ClassVar[Any] = Recalled | Failed
     start: int
     stop: int
 
 
-class Batch(_Job, frozen=True):
+class Pack(Job, frozen=True, tag="Batch"):
     """Pack one level of a reduce into batches: the array, or the results of `parts` below."""
 
+    outcomes: ClassVar[Any] = Packed | Completed | Skipped | Failed
     level: int = 1
     parts: tuple[int, ...] = ()
 
 
-class Reduce(_Job, frozen=True):
+class Reduce(Job, frozen=True, tag="Reduce"):
     """Attempt one call of a reduce, over `start:stop` of the batch that begins at `first`."""
 
+    outcomes: ClassVar[Any] = Completed | Split | Failed
     level: int
     first: int
     start: int
@@ -52,105 +78,26 @@ class Reduce(_Job, frozen=True):
     attempt: int = 1
 
 
-class Close(_Job, frozen=True):
+class Close(Job, frozen=True, tag="Close"):
     """Record how a map or a reduce ended. A reduce's result is its one call at `level`."""
 
+    outcomes: ClassVar[Any] = Completed | Failed
     fault: Fault | None = None
     level: int = 0
 
 
-class Partition(_Job, frozen=True):
-    """Carry a range of items through chained maps, under a scheduler of its own."""
-
-    digests: dict[str, str]
-    """Each map that is carried, sources first."""
-    start: int
-    stop: int
-    slots: int = 1
-    tokens: int = 0
-    again: bool = False
-    """It has spent an earlier share of tokens."""
+Activity = Perform | Expand | Recall | Pack | Reduce | Close
+"""The jobs that `activities` does."""
 
 
-Activity = Perform | Expand | Recall | Batch | Reduce | Close
-Job = Activity | Partition
-
-
-class Score(Struct):
-    """How some items of one map ended."""
-
-    completed: int = 0
-    skipped: int = 0
-    failed: int = 0
-    missing: int = 0
-    """A checksum of the failures, so that what used the map runs again when they change."""
-
-    def add(self, other: "Score") -> None:
-        self.completed += other.completed
-        self.skipped += other.skipped
-        self.failed += other.failed
-        self.missing += other.missing
-
-
-class Outcome(Struct, frozen=True, omit_defaults=True):
-    state: Literal["completed", "failed", "skipped", "waiting", "opened", "split"]
-    """`opened`: a map or a reduce now has work to do. `split`: a batch was too long."""
-    fault: Fault | None = None
-    attempt: int = 1
-    tokens: int = 0
-    seconds: float = 0
-    """`waiting`: when to look again."""
-    width: int = 0
-    """Of an expansion."""
-    known: bool = False
-    """It was stored before. Of an expansion: some of its items may be done."""
-    spans: tuple[tuple[int, int], ...] = ()
-    """The ranges that a recall found, or that a level was packed into."""
-    digest: str = ""
-    """For the calls of that level."""
-    scores: dict[str, Score] = {}
-    """Of a partition, by map."""
-
-
-class Sleep(Struct, frozen=True):
+class Sleep(Command, frozen=True):
     """Report `Woke(job)` after a while."""
 
     job: Job
     seconds: float
 
 
-class Drain(Struct, frozen=True):
-    """The run is stopping: tell the partitions in flight to start nothing more."""
+class End(Command, frozen=True):
+    """Nothing is in flight, and no more events are due."""
 
-
-class End(Struct, frozen=True):
-    outcome: Outcome
-
-
-Command = Job | Sleep | Drain | End
-
-
-class Started(Struct, frozen=True):
-    pass
-
-
-class Finished(Struct, frozen=True):
-    job: Job
-    outcome: Outcome
-
-
-class Woke(Struct, frozen=True):
-    job: Job
-
-
-class Answered(Struct, frozen=True):
-    task: str
-
-
-class Halted(Struct, frozen=True):
-    """Something outside, such as the parent of a partition, wants no more work started."""
-
-    fault: Fault
-
-
-Event = Started | Finished | Woke | Answered | Halted
+    verdict: Verdict

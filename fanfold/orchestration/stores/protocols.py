@@ -1,14 +1,16 @@
-"""What a store must do. Every method raises StoreError when it cannot."""
+"""What a store must do, by what it stores.
 
-import asyncio
-import time
+Every method raises StoreError when it cannot. An awaited write is durable when it returns; the
+others follow soon, in order.
+"""
+
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
-from weakref import WeakValueDictionary
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from fanfold.errors import NotFound
+from fanfold.errors import StoreError
 from fanfold.orchestration.records import Message, Node, Run, State, Tally
+from fanfold.values import decode
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
@@ -16,15 +18,13 @@ if TYPE_CHECKING:
 PAGE = 500
 
 
-class Store(Protocol):
-    """An awaited write is durable when it returns. The others follow soon, in order."""
-
-    async def create_run(self, run: Run, documents: Mapping[str, bytes]) -> bool:
+class RunStore(Protocol):
+    async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
         """All or nothing. False, and no change, if the id is taken."""
 
-    async def run(self, run_id: str) -> Run | None: ...
+    async def get(self, run_id: str) -> Run | None: ...
 
-    async def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+    async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
         """Atomically apply `change`, which may be called again, raise, or decline with None.
 
         Sets `version` and `updated`, and returns what is then stored. Raises NotFound.
@@ -33,7 +33,7 @@ class Store(Protocol):
     async def changed(self, run: Run, timeout: float) -> Run:
         """The run as soon as any process changes it, or as it is after `timeout` seconds."""
 
-    async def runs(
+    async def find(
         self,
         *,
         agent: str | None = None,
@@ -43,47 +43,84 @@ class Store(Protocol):
         before: float | None = None,
         limit: int = 25,
     ) -> list[Run]:
-        """Newest first. `owed`: stopped, with a notice owed. `before`: created before then."""
+        """Newest first. `owed`: stopped, and owes a notification. `before`: created before then."""
 
-    async def delete_run(self, run_id: str) -> None:
-        """With its documents, nodes and log."""
+    async def delete(self, run_id: str) -> None:
+        """Delete the run with its documents, nodes and log."""
 
-    async def put_document(self, run_id: str, name: str, body: bytes) -> None: ...
 
-    async def document(self, run_id: str, name: str) -> bytes | None: ...
+class DocumentStore(Protocol):
+    """A run's large values, by name: its plan, input, pages of items, answers and checkpoint."""
 
-    async def put_node(self, run_id: str, node: Node) -> None:
-        """Ignored if a later epoch has the node, or if it has completed under this same epoch."""
+    async def put(self, run_id: str, name: str, body: bytes) -> None: ...
 
-    def note_node(self, run_id: str, node: Node) -> None:
-        """`put_node` without waiting, for progress that a crash may lose."""
+    async def get(self, run_id: str, name: str) -> bytes | None: ...
 
-    async def node(self, run_id: str, task: str, index: int | None = None) -> Node | None:
-        """With its result."""
 
-    async def task_nodes(self, run_id: str) -> list[Node]:
+async def read_document(documents: DocumentStore, run_id: str, name: str) -> Any:
+    """The value of a JSON document that must be there."""
+    if (body := await documents.get(run_id, name)) is None:
+        raise lost(run_id, f"its document {name!r}")
+    return decode(body)
+
+
+def lost(run_id: str, what: str) -> StoreError:
+    return StoreError(f"the run {run_id} has lost {what}; was it pruned?")
+
+
+class NodeStore(Protocol):
+    async def put(self, run_id: str, node: Node) -> None:
+        """Ignored if the run has a later epoch, or unless `validity.replaces` allows it."""
+
+    def note(self, run_id: str, node: Node) -> None:
+        """`put` without waiting, for progress that a crash may lose."""
+
+    async def get(self, run_id: str, task: str, index: int | None = None) -> Node | None:
+        """The node, with its result."""
+
+    async def tasks(self, run_id: str) -> list[Node]:
         """Every node that has no index, without results."""
 
-    async def nodes(
+    async def items(
         self,
         run_id: str,
         task: str,
-        start: int,
-        stop: int,
+        span: range,
         *,
         state: State | None = None,
         results: bool = False,
         limit: int = PAGE,
     ) -> list[Node]:
-        """A task's first `limit` nodes with `start <= index < stop`, in order."""
+        """A task's first `limit` nodes whose index is in `span`, in order."""
 
     async def tallies(self, run_id: str) -> list[Tally]:
-        """Over the nodes that have an index."""
+        """Totals over the nodes that have an index."""
 
-    def log(self, run_id: str, entry: "Entry") -> None:
-        """Append without waiting. Safe from any thread."""
 
-    async def logs(
+async def scan(
+    nodes: NodeStore,
+    run_id: str,
+    task: str,
+    span: range,
+    *,
+    state: State | None = None,
+    results: bool = False,
+) -> AsyncIterator[Node]:
+    """All of `NodeStore.items`, a page at a time."""
+    while span:
+        page = await nodes.items(run_id, task, span, state=state, results=results)
+        for node in page:
+            yield node
+        if len(page) < PAGE:
+            return
+        span = range((page[-1].index or 0) + 1, span.stop)
+
+
+class LogStore(Protocol):
+    def append(self, run_id: str, entry: "Entry") -> None:
+        """It does not wait, and may be called from any thread."""
+
+    async def read(
         self,
         run_id: str,
         *,
@@ -94,56 +131,109 @@ class Store(Protocol):
     ) -> list["Entry"]:
         """Oldest first, each with a rising `seq`. A task's id selects its items and batches too."""
 
-    async def add_messages(self, agent: str, session: str, messages: Sequence[Message]) -> None: ...
 
-    async def messages(self, agent: str, session: str, limit: int) -> list[Message]:
-        """The last `limit`, oldest first."""
+class ChatStore(Protocol):
+    async def add(self, agent: str, session: str, messages: Sequence[Message]) -> None:
+        """Add them in one write, so that no other process's turn comes between them."""
 
-    async def delete_messages(self, before: float) -> None:
-        """Forget the sessions that have been silent since then, and their attachments."""
+    async def last(self, agent: str, session: str, limit: int) -> list[Message]:
+        """The last `limit` messages, oldest first."""
 
-    async def close(self) -> None:
-        """Finish the writes that nobody waited for."""
+    async def attach(self, agent: str, session: str, name: str, body: bytes) -> None: ...
 
+    async def attachment(self, agent: str, session: str, name: str) -> bytes | None: ...
 
-class Watchers:
-    """`Store.changed`: at once for this process's changes, and within `poll` seconds for others."""
-
-    def __init__(self, read: Callable[[str], Awaitable[Run | None]], poll: float) -> None:
-        self._read = read
-        self._poll = poll
-        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
-
-    def wake(self, run_id: str) -> None:
-        if watchers := self._watched.pop(run_id, None):
-            watchers.set()
-
-    async def changed(self, run: Run, timeout: float) -> Run:
-        deadline = time.monotonic() + timeout
-        while True:
-            woken = self._watched.setdefault(run.id, asyncio.Event())
-            if not (latest := await self._read(run.id)):
-                raise NotFound(f"the run {run.id!r} was deleted")
-            if latest.version != run.version or (left := deadline - time.monotonic()) <= 0:
-                return latest
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, self._poll)):
-                    await woken.wait()
+    async def delete(self, before: float) -> None:
+        """Delete the sessions that have been silent since then, with their attachments."""
 
 
-async def scan(
-    store: Store,
-    run_id: str,
-    task: str,
-    start: int,
-    stop: int,
-    *,
-    state: State | None = None,
-    results: bool = False,
-) -> AsyncIterator[Node]:
-    """All of `Store.nodes`, a page at a time."""
-    while start < stop:
-        page = await store.nodes(run_id, task, start, stop, state=state, results=results)
-        for node in page:
-            yield node
-        start = (page[-1].index or 0) + 1 if len(page) == PAGE else stop
+@dataclass(slots=True)
+class Held:
+    """A queue's message, while this process holds it."""
+
+    id: str
+    body: bytes
+    count: int
+    """How many times it has been delivered, this time included."""
+    sent: float
+    text: str = ""
+    """In Azure: the body as it was encoded."""
+    receipt: str | None = None
+    """In Azure: the proof of holding it, which each renewal replaces."""
+
+
+class SetAside(NamedTuple):
+    """A message that failed too often."""
+
+    queue: str
+    message: Held
+    code: str
+    reason: str
+
+
+class Queue(Protocol):
+    name: str
+    where: str
+    """Where it is kept, for the operator to read."""
+    lease: float
+    """Seconds for which a message stays hidden once it is received."""
+    poll: float
+    """Seconds between looks at an empty queue."""
+
+    async def send(self, body: bytes) -> str:
+        """The message's id, once it is stored."""
+
+    async def receive(self, most: int) -> list[Held]: ...
+
+    async def postpone(self, message: Held, delay: float) -> None:
+        """Have it delivered again `delay` seconds from now, and no sooner."""
+
+    async def acknowledge(self, message: Held) -> None: ...
+
+    async def set_aside(self, message: Held, code: str, reason: str) -> None:
+        """Deliver it no more, and keep it for `QueueStore.list_set_aside`."""
+
+    async def aclose(self) -> None: ...
+
+
+class QueueStore(Protocol):
+    def open(self, name: str) -> Queue: ...
+
+    async def release_all(self) -> None:
+        """Make every held message due at once. Call it only when no other receiver is alive."""
+
+    async def list_set_aside(self, limit: int, body_bytes: int) -> list[SetAside]:
+        """Newest first, each with only the start of its body."""
+
+    async def get_set_aside(self, id: str) -> SetAside | None: ...
+
+    async def delete(self, id: str) -> None: ...
+
+
+class TimerStore(Protocol):
+    """A timer's ticks are messages on the queue of its name."""
+
+    async def last(self, name: str, schedule: str) -> float | None:
+        """When it last ticked, or began, under this schedule."""
+
+    async def begin(self, name: str, schedule: str, at: float) -> None: ...
+
+    async def tick(self, name: str, schedule: str, at: float, body: bytes) -> bool:
+        """Record the time and send the message, in one commit. False if the last is unfinished."""
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """It belongs to the event loop on which it was opened."""
+
+    runs: RunStore
+    documents: DocumentStore
+    nodes: NodeStore
+    logs: LogStore
+    chats: ChatStore
+    queues: QueueStore
+    timers: TimerStore
+    poll: float
+    """Seconds between a server's looks for work. Where a look is paid for, they are rarer."""
+    close: Callable[[], Awaitable[None]]
+    """It first finishes the writes that nobody waited for."""

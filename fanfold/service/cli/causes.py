@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.codes import label_of, remedy_for
 from fanfold.service.cli.terminal import Styled, Terminal, one_line
 from fanfold.service.cli.views import Lines
+from fanfold.service.status import Error
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
@@ -14,7 +15,7 @@ NAMED = 5
 
 
 class Causes:
-    """Fed a log in order. A failure that a retry or a resume has mended no longer counts."""
+    """It is fed a log in order. A failure that a retry or a resume has mended no longer counts."""
 
     def __init__(self) -> None:
         self._failed: dict[str, tuple[str, str]] = {}
@@ -39,14 +40,14 @@ class Causes:
             if error := entry.get("error") or entry.get("problems"):
                 self._errors[node][step] = str(error)
 
-    def groups(self, stopped_by: dict[str, Any] | None) -> list[dict[str, Any]]:
+    def groups(self, stopped_by: Error | None) -> list[dict[str, Any]]:
         """The commonest first. `stopped_by` is the run's error, which no node may have had."""
         nodes, examples = defaultdict(list), dict[str, str]()
         for node, (code, detail) in self._failed.items():
             nodes[code].append(node)
             examples.setdefault(code, detail)
         if stopped_by:
-            examples.setdefault(stopped_by["code"], stopped_by["message"])
+            examples.setdefault(stopped_by["code"], stopped_by["message"] or "")
         groups = []
         for code in sorted(examples, key=lambda code: -len(nodes[code])):
             group = {"code": code, "label": label_of(code), "count": len(nodes[code])}

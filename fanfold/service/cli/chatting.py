@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from fanfold.service.cli.opening import open_app, read_input
 from fanfold.service.cli.options import HERE, Folder, Json
 from fanfold.service.cli.terminal import Terminal
-from fanfold.service.runs import SESSION
+from fanfold.service.visibility import SESSION
 
 
 async def chat(

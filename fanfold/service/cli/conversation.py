@@ -55,20 +55,18 @@ class Conversation:
         finally:
             self._end_line()
         statuses, notifications = [], []
-        # A quick run has stopped already, and owes its notice.
-        runs = await app.store.runs(agent=self._slug, session=self._session)
-        for run in (run for run in reversed(runs) if run.active or run.notice == "owed"):
-            statuses.append(status := await follow(terminal, app, run.id))
+        for run_id in await self._coordinator.unreported(self._slug, self._session):
+            statuses.append(status := await follow(terminal, app, run_id))
             if _interrupted():
                 continue
-            told = await self._coordinator.notify(await app.find(run.id), on_event=self._show)
+            told = await self._coordinator.notify(await app.find(run_id), on_event=self._show)
             self._end_line()
             if told:
                 notifications.append(told["response"])
             elif not terminal.as_json:
                 terminal.report(status, views.results(terminal, status))
         if terminal.as_json:
-            terminal.json(answer | {"workflows": statuses, "notifications": notifications})
+            terminal.json({**answer, "workflows": statuses, "notifications": notifications})
         return next(filter(None, map(exit_status, statuses)), 0)
 
     def _show(self, event: Event) -> None:

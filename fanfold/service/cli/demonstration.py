@@ -6,24 +6,22 @@ import os
 import runpy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from fanfold.errors import FanfoldError
-from fanfold.service import queues
 from fanfold.service.app import App
-from fanfold.service.background.upkeep import background
+from fanfold.service.background.loops import background
 from fanfold.service.cli import views
 from fanfold.service.cli.opening import open_app, settings
 from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.running import drive
 from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
-from fanfold.service.queues.embedded import forget, local_database
+from fanfold.service.triggers import queues
 from fanfold.specialists.models import providers
 from fanfold.testing import ScriptedModel
 
 QUEUE = "pr-portfolio"
 SETBACKS = 3
-"""A server waits out a model that refuses it. A person at a terminal wants to be told."""
+"""The demo gives up after this many. A server would wait on, but here a person is watching."""
 
 
 async def demonstrate(terminal: Terminal, size: int) -> int:
@@ -54,7 +52,8 @@ def _stand_ins(terminal: Terminal, size: int) -> Iterator[None]:
         github = stack.enter_context(runpy.run_path(f"{root}/demo/github.py")["FakeGitHub"](size))
         # Whatever else this shell is set up for, the demo keeps to its own folder.
         os.environ |= {name: "" for name in env if name.lower().startswith("azurewebjobsstorage")}
-        os.environ |= {"FANFOLD_ENGINE": "embedded", "FANFOLD_HOME": str(Path(root, ".fanfold"))}
+        os.environ |= {"FANFOLD_ENGINE": "embedded", "FANFOLD_STORE": "sqlite"}
+        os.environ["FANFOLD_HOME"] = str(root / ".fanfold")
         os.environ |= {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": ""}
         os.environ["no_proxy"] = f"127.0.0.1,{env.get('no_proxy') or env.get('NO_PROXY', '')}"
         if providers.configured(env):
@@ -90,13 +89,12 @@ async def _request(terminal: Terminal, app: App) -> str:
     terminal.note(f"Sent request.json to the queue {QUEUE}. The coordinator is writing a plan.")
     run_id = app.run_id(f"{QUEUE}/{message}", "main")
     try:
-        while not await app.store.run(run_id):
+        while not await app.look_up(run_id):
             if setbacks.count >= SETBACKS:
                 raise FanfoldError("the coordinator started no run; the lines above say why")
             await asyncio.sleep(0.05)
     except BaseException:
         # Left on the queue, it would start a second run in the next demo.
-        async with local_database(app) as database:
-            await forget(database, message)
+        await queues.withdraw(app, message)
         raise
     return run_id

@@ -1,15 +1,15 @@
 """`runs` and `status`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from fanfold.service import backend
 from fanfold.service.cli import views
 from fanfold.service.cli.opening import NoStore, open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
-from fanfold.service.runs import Envelope, Runs
+from fanfold.service.status import Summary
+from fanfold.service.triggers import set_aside
 
 
 async def runs(
@@ -24,20 +24,16 @@ async def runs(
     fanfold runs
     fanfold runs --limit 100 --json
     """
-    from fanfold.service import queues
-
     try:
         async with open_runs(terminal) as stored:
-            found = await stored.runs(limit=limit)
-            served_here = backend.home(stored.root, stored.env).exists()
-            set_aside = await queues.poisoned(stored) if served_here else []
+            found, messages = await stored.runs(limit=limit), await set_aside.listed(stored)
     except NoStore:
-        found, set_aside = [], []
-    lines = [*_runs(found), *_set_aside(terminal, set_aside)]
-    terminal.report({"workflows": found, "set_aside": set_aside}, lines)
+        found, messages = [], []
+    lines = [*_runs(found), *_set_aside(terminal, messages)]
+    terminal.report({"workflows": found, "set_aside": messages}, lines)
 
 
-def _runs(found: list[Envelope]) -> views.Lines:
+def _runs(found: list[Summary]) -> views.Lines:
     if not found:
         yield ["No runs yet."]
         return
@@ -60,12 +56,12 @@ def _runs(found: list[Envelope]) -> views.Lines:
     yield from columns(rows)
 
 
-def _set_aside(terminal: Terminal, messages: list[dict[str, Any]]) -> views.Lines:
+def _set_aside(terminal: Terminal, messages: list[set_aside.Listed]) -> views.Lines:
     if not messages:
         return
     yield []
     yield [Styled("Queue messages that were set aside", "yellow")]
-    rows = [
+    rows: list[list[Part]] = [
         [
             each["id"],
             each["queue"],
@@ -96,25 +92,14 @@ async def status(
         if plan or as_json:
             terminal.json(await (stored.plan if plan else stored.status)(run_id))
             return
-        envelope = await stored.status(run_id, inline=views.SHOWN_BYTES, final=True)
-        lines = [views.headline(envelope), *views.tasks(await stored.progress(run_id))]
-        for request in await stored.pending(run_id):
-            lines += views.question(terminal, run_id, request)
-        lines += await _if_abandoned(terminal, stored, run_id)
+        run = await stored.status(run_id, inline=views.SHOWN_BYTES, final=True)
+        abandoned = await stored.is_abandoned(run_id)
+    lines = [views.headline(run), *views.tasks(run)]
+    for asked in run["pending"]:
+        lines += views.question(terminal, run_id, asked)
+    if abandoned:
+        gone = "The process that drove this run has gone, and nothing is running."
+        lines += [[Styled(gone, "yellow")], ["Continue: ", terminal.command("resume", run_id)]]
     for view in (views.trouble, views.way_on, views.results):
-        lines += view(terminal, envelope)
-    terminal.report(envelope, lines)
-
-
-async def _if_abandoned(terminal: Terminal, stored: Runs, run_id: str) -> list[list[Part]]:
-    run = await stored.find(run_id)
-    if not (run.active and run.driver):
-        return []
-    from fanfold.orchestration.engines import driver_locks
-
-    if driver_locks.alive(backend.home(stored.root, stored.env), run.driver):
-        return []
-    return [
-        [Styled("The process that drove this run has gone, and nothing is running.", "yellow")],
-        ["Continue: ", terminal.command("resume", run_id)],
-    ]
+        lines += view(terminal, run)
+    terminal.report(run, lines)

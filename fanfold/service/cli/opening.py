@@ -35,7 +35,7 @@ def settings(root: Path) -> dict[str, str]:
 def open_runs(terminal: Terminal) -> Runs:
     root = terminal.folder.expanduser().resolve()
     env = settings(root)
-    if not (backend.is_durable(env) or backend.home(root, env).exists()):
+    if not backend.store_may_exist(root, env):
         raise NoStore(f"nothing has run in {root}; name the app's folder with --app")
     return Runs(root, env)
 

@@ -11,6 +11,7 @@ from fanfold.service.cli.opening import NoStore, open_app, open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.runs import Runs
+from fanfold.service.triggers import queues, set_aside
 
 Reason = Annotated[str, Option(metavar="TEXT", help="Shown in the run's status.")]
 
@@ -122,7 +123,6 @@ async def send(
     fanfold send pr-portfolio request.json
     """
     from fanfold.data.files import read_message
-    from fanfold.service import queues
 
     terminal.reserve()
     body = read_message(file)
@@ -143,14 +143,13 @@ async def resend(
     \b
     fanfold resend 6f1d2c3b-8a47-4e59-9b10-52c7d4e8f0a1
     """
-    from fanfold.service import queues
 
     terminal.reserve()
     if discard:
         async with open_runs(terminal) as stored:
-            await queues.discard(stored, message)
+            await set_aside.discard(stored, message)
         terminal.report({"id": None}, [[f"Discarded {message}"]])
     else:
         async with open_app(terminal) as app:
-            sent = await queues.resend(app, message)
+            sent = await set_aside.resend(app, message)
         terminal.report({"id": sent}, [[f"Sent again as {sent}"]])

@@ -23,7 +23,7 @@ FAILED, REFUSED, PARTIAL, INTERRUPTED = 1, 2, 3, 130
 EXIT_GRACE = 3.0
 """Seconds that tools' threads, tasks and exit handlers get once a command has finished."""
 GC_THRESHOLDS = (20_000, 20, 20)
-"""With Python's own, up to a quarter of a large map's CPU time goes to collecting."""
+"""With Python's own thresholds, a quarter of a large map's CPU time can go to collecting."""
 OPEN_FILES = 10_240
 
 Command = Callable[..., Coroutine[Any, Any, int | None]]

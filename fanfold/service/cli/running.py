@@ -11,7 +11,7 @@ from fanfold.service.cli.opening import open_app, read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
 from fanfold.service.cli.terminal import Terminal
-from fanfold.service.runs import Envelope
+from fanfold.service.status import Status
 
 if TYPE_CHECKING:
     from fanfold.service.app import App
@@ -77,7 +77,7 @@ async def _finish(terminal: Terminal, app: "App", run_id: str) -> int:
     return exit_status(status)
 
 
-async def follow(terminal: Terminal, app: "App", run_id: str) -> Envelope:
+async def follow(terminal: Terminal, app: "App", run_id: str) -> Status:
     """`drive`, and say how the run ended."""
     status = await drive(terminal, app, run_id)
     ending = *views.trouble(terminal, status), *views.way_on(terminal, status)
@@ -86,8 +86,8 @@ async def follow(terminal: Terminal, app: "App", run_id: str) -> Envelope:
     return status
 
 
-async def drive(terminal: Terminal, app: "App", run_id: str) -> Envelope:
-    """Show a run until it stops or Ctrl-C is pressed. The envelope has its final results."""
+async def drive(terminal: Terminal, app: "App", run_id: str) -> Status:
+    """Show a run until it stops or Ctrl-C is pressed. The status has its final results."""
     from fanfold.service.cli.watching import watch
 
     interrupt_on_sigterm()
@@ -96,7 +96,7 @@ async def drive(terminal: Terminal, app: "App", run_id: str) -> Envelope:
     return await app.status(run_id, inline=views.SHOWN_BYTES, final=True)
 
 
-def exit_status(status: Envelope) -> int:
+def exit_status(status: Status) -> int:
     if status["runtime_status"] != "Completed":
         return FAILED
     return PARTIAL if status["partial"] else 0

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-import fanfold
 from fanfold.errors import Conflict, NotFound, suggest
 from fanfold.service.cli.options import Json
 from fanfold.service.cli.terminal import Part, Terminal
@@ -17,7 +16,7 @@ PRIVATE = (".env", "local.settings.json", ".fanfold", "reports", "__pycache__")
 
 
 def _samples() -> dict[str, Path]:
-    package = Path(fanfold.__file__).parent
+    package = Path(__file__).parents[2]
     # A wheel holds them inside the package, and a checkout beside it.
     home = package / "samples" if (package / "samples").is_dir() else package.parent / "samples"
     return {each.parent.name: each.parent for each in home.glob("*/main.agent.md")}

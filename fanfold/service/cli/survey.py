@@ -67,7 +67,12 @@ def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     graph = {vertex.id: vertex for vertex in graph_of(checked)}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [
-        {"id": each.id, "does": views.role(each), "after": each.needs, "items_of": each.source}
+        {
+            "id": each.id,
+            "does": views.role(each.shape, each.target or each.type),
+            "after": each.needs,
+            "items_of": each.source,
+        }
         for each in map(graph.__getitem__, order.static_order())
     ]
 

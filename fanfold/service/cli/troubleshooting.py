@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fanfold.errors import NotFound, suggest
-from fanfold.orchestration.progress import error_of
 from fanfold.service.cli import causes, views
 from fanfold.service.cli.opening import open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
@@ -51,12 +50,11 @@ async def logs(
                 terminal.json(entry, indent=0)
             else:
                 entries.append(entry)
-        if node and not seen:
-            tasks = suggest(
-                node, (task.vertex.id for task in await stored.progress(run_id) if task.node)
-            )
-            raise NotFound(f"nothing is logged for the node {node[:100]!r}; {tasks}")
-        groups = found.groups(None if node else error_of((await stored.find(run_id)).fault))
+        run = await stored.progress(run_id)
+    if node and not seen:
+        started = suggest(node, (task["id"] for task in run["tasks"] if task["started"]))
+        raise NotFound(f"nothing is logged for the node {node[:100]!r}; {started}")
+    groups = found.groups(None if node else run["error"])
     if summary or not (as_json and follow):
         told = list(causes.lines(terminal, run_id, groups, found.refusals))
         whole = {"workflow_id": run_id, "causes": groups, "entries": entries}

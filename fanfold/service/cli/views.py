@@ -1,23 +1,22 @@
 """A run as lines for a person to read."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Final
 
 from msgspec.json import format as indented
 
 from fanfold.codes import PLAN_AT_FAULT, Code
-from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import Request, Vertex
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
-from fanfold.service.runs import Envelope
+from fanfold.service.status import Pending, Progress, Status, Summary, TaskStatus, Usage
 from fanfold.values import as_text, encode
 
 Lines = Iterator[list[Part]]
 
 SHOWN_BYTES = 64 * 1024
 MISSING_SHOWN = 10
+_NOT_COMPLETED: Final = ("running", "skipped", "failed")
 COLOURS = {
     "completed": "green",
     "running": "blue",
@@ -32,7 +31,7 @@ def coloured(state: str) -> Styled:
     return Styled(state, COLOURS.get(state.lower(), "dim"))
 
 
-def standing(status: Envelope) -> Styled:
+def standing(status: Summary) -> Styled:
     partial = Styled("Completed in part", COLOURS["partial"])
     return partial if status["partial"] else coloured(status["runtime_status"])
 
@@ -41,33 +40,35 @@ def local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def spending(usage: Mapping[str, Any]) -> str:
+def spending(usage: Usage) -> str:
     cost = f", cost {usage['cost']:,.4f}" if usage["cost"] is not None else ""
     return f"{usage['total_tokens']:,} tokens{cost}"
 
 
-def role(vertex: Vertex) -> str:
-    verb = {"map": "map ", "tree": "reduce "}.get(vertex.shape, "")
-    return f"{verb}{vertex.target or vertex.type}"
+def role(shape: str, target: str) -> str:
+    return {"map": "map ", "tree": "reduce "}.get(shape, "") + target
 
 
-def tally(task: TaskProgress) -> str:
-    if not task.expanded:
+def does(task: TaskStatus) -> str:
+    return role(task["shape"], task["target"] or task["type"])
+
+
+def tally(task: TaskStatus) -> str:
+    if task["items"] is None:
         return ""
-    counts = task.counts
-    others = {"running": counts.running, "skipped": counts.skipped, "failed": counts.failed}
-    more = (f"{count:,} {state}" for state, count in others.items() if count)
-    return ", ".join((f"{counts.completed:,}/{counts.total:,}", *more))
+    counts = task["counts"]
+    more = (f"{counts[state]:,} {state}" for state in _NOT_COMPLETED if counts[state])
+    return ", ".join((f"{counts['completed']:,}/{counts['total']:,}", *more))
 
 
-def tasks(progress: list[TaskProgress]) -> Lines:
+def tasks(run: Progress) -> Lines:
     rows: list[list[Part]] = [
-        [task.vertex.id, role(task.vertex), coloured(task.state), tally(task)] for task in progress
+        [task["id"], does(task), coloured(task["state"]), tally(task)] for task in run["tasks"]
     ]
     return columns(rows, "  ")
 
 
-def headline(status: Envelope) -> list[Part]:
+def headline(status: Summary) -> list[Part]:
     counts = status["counts"]
     done = f"{counts['completed'] + counts['skipped']:,} of {counts['total']:,} nodes done"
     return [
@@ -77,28 +78,28 @@ def headline(status: Envelope) -> list[Part]:
     ]
 
 
-def question(terminal: Terminal, run_id: str, request: Request) -> Lines:
-    yield [Styled(f"{request.node_id} waits for an answer:", "yellow")]
-    yield [textwrap.indent(request.prompt, "  | ")]
-    approval = request.response_schema.get("required") == ["approved"]
+def question(terminal: Terminal, run_id: str, asked: Pending) -> Lines:
+    yield [Styled(f"{asked['node_id']} waits for an answer:", "yellow")]
+    yield [textwrap.indent(asked["prompt"], "  | ")]
+    approval = asked["response_schema"].get("required") == ["approved"]
     if not approval:
-        yield ["  The answer's schema: ", as_text(request.response_schema)]
+        yield ["  The answer's schema: ", as_text(asked["response_schema"])]
     answer = '{"approved": true}' if approval else "JSON"
-    yield ["  ", terminal.command("respond", run_id, request.request_id, answer)]
+    yield ["  ", terminal.command("respond", run_id, asked["request_id"], answer)]
 
 
-def trouble(terminal: Terminal, status: Envelope) -> Lines:
+def trouble(terminal: Terminal, status: Status) -> Lines:
     """What is wrong or missing, and the command that says why."""
     run_id, error, missing = status["workflow_id"], status["error"], status["missing"]
     if error:
         place = f" at {error['node_id']}" if error["node_id"] else ""
         yield [Styled(error["code"], "red"), f"{place}: {error['message']}"]
-    if reason := status["output"].get("reason"):
+    if reason := status["reason"]:
         yield [f"Reason: {one_line(reason)}"]
     if others := [each for each in missing if not error or each["node_id"] != error["node_id"]]:
         shown = others[:MISSING_SHOWN]
         yield ["Missing:"]
-        rows = [
+        rows: list[list[Part]] = [
             [m["node_id"], Styled(m["code"], "red"), one_line(m["item"] or "", 50)] for m in shown
         ]
         yield from columns(rows, "  ")
@@ -109,7 +110,7 @@ def trouble(terminal: Terminal, status: Envelope) -> Lines:
         yield ["See why:  ", terminal.command("logs", run_id, *node)]
 
 
-def way_on(terminal: Terminal, status: Envelope) -> Lines:
+def way_on(terminal: Terminal, status: Status) -> Lines:
     run_id, error = status["workflow_id"], status["error"]
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
@@ -119,7 +120,7 @@ def way_on(terminal: Terminal, status: Envelope) -> Lines:
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 
 
-def results(terminal: Terminal, status: Envelope) -> Lines:
+def results(terminal: Terminal, status: Status) -> Lines:
     for name, result in status["output"]["results"].items():
         if isinstance(result, dict) and result.keys() == {"failed", "error_code"}:
             continue

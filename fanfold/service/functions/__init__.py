@@ -26,13 +26,16 @@ def create_function_app(
     if sys.version_info < (3, 13) or not find_spec("durabletask"):
         message = "needs Python 3.13 or later, and Fanfold's azure extra"
         raise Invalid(Problem("extra_missing", "create_function_app", message))
+    from fanfold.service.app import App
+    from fanfold.service.functions import host
     from fanfold.service.functions.function_app import FunctionApp
-    from fanfold.service.functions.hosted import HostedApp
 
-    return FunctionApp(
-        HostedApp(
-            app_root,
-            workflows=workflows,
-            enable_workflow_mcp_tool_trigger=enable_workflow_mcp_tool_trigger,
-        )
+    hub = host.Hub()
+    app = App(
+        app_root,
+        workflows=workflows,
+        enable_workflow_mcp_tool_trigger=enable_workflow_mcp_tool_trigger,
+        store=host.open_store,
+        engine=hub.open_engine,
     )
+    return FunctionApp(app, hub)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from azure import functions as sdk
 
-from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
+from fanfold.service.app import App
+from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.triggers.firing import fire, message_payload
 from fanfold.specialists.catalog import Agent
 from fanfold.values import canonical, digest
@@ -27,7 +28,7 @@ class Event(NamedTuple):
     """The same in each delivery of one event. None where the source gives nothing of the kind."""
 
 
-def event_functions(app: HostedApp) -> Iterator[Function]:
+def event_functions(app: App) -> Iterator[Function]:
     for slug, agent in app.catalog.agents.items():
         if agent.trigger and agent.trigger.type != "http_trigger":
             args = {**agent.trigger.args, "arg_name": TRIGGER}
@@ -36,7 +37,7 @@ def event_functions(app: HostedApp) -> Iterator[Function]:
             yield Function(slug, kind, args, handle, bool(agent.policy), kind in _DELIVERED_ONCE)
 
 
-async def _handle(app: HostedApp, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
+async def _handle(app: App, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
     """An error leaves the event to the host, to deliver again or set aside."""
     for each in delivered if isinstance(delivered, list) else [delivered]:
         payload, key = _event(each, args)
@@ -46,7 +47,7 @@ async def _handle(app: HostedApp, agent: Agent, args: dict[str, Any], delivered:
 def _event(given: Any, args: dict[str, Any]) -> Event:
     match given:
         case sdk.QueueMessage():
-            # As `fanfold serve` names it, so that either may take over the other's message.
+            # `fanfold serve` uses the same key, so either may take over the other's message.
             return Event(_message(given), f"{args.get('queue_name')}/{given.id}")
         case sdk.ServiceBusMessage():
             # A sender may use a message id again. The broker's number is unique.

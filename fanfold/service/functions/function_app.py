@@ -10,8 +10,9 @@ from azure.functions.decorators.function_app import Function as Indexed
 from fanfold import limits
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
+from fanfold.service.app import App
 from fanfold.service.functions.event_functions import event_functions
-from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
+from fanfold.service.functions.host import TRIGGER, Function, Hub
 from fanfold.service.functions.http_functions import http_functions
 from fanfold.service.functions.mcp_functions import mcp_functions
 from fanfold.service.functions.work_functions import activity_functions, upkeep_functions
@@ -22,8 +23,9 @@ RETRY_DELAY = "00:01:00"
 class FunctionApp(DFApp, SettingsApi):
     """Takes the SDK's decorators and blueprints too, for functions of your own."""
 
-    def __init__(self, app: HostedApp) -> None:
+    def __init__(self, app: App, hub: Hub) -> None:
         super().__init__()
+        self._hub = hub
         self.fanfold = app
         self.add_workflow = app.add_workflow
 
@@ -32,7 +34,7 @@ class FunctionApp(DFApp, SettingsApi):
 
     @cached_property
     def _indexed(self) -> list[Indexed]:
-        """Not before the worker asks, since `add_workflow` adds routes and tools."""
+        """It waits until the worker asks, since `add_workflow` adds routes and tools."""
         self.orchestration_trigger(TRIGGER)(fanfold_run)
         for functions in (
             activity_functions,
@@ -50,7 +52,7 @@ class FunctionApp(DFApp, SettingsApi):
             return await function.handle(trigger)
 
         async def durable(trigger: Any, client: DurableFunctionsClient) -> Any:
-            self.fanfold.attach(client)
+            self._hub.attach(client)
             return await function.handle(trigger)
 
         # The worker checks annotations against each binding's type, and refuses `Any`.

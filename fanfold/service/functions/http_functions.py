@@ -5,12 +5,13 @@ from functools import cache
 
 from azure.functions import AsgiMiddleware, HttpRequest, HttpResponse
 
+from fanfold.service.app import App
+from fanfold.service.functions.host import TRIGGER, Function, has_workflows
 from fanfold.service.functions.host_keys import HostKeys, Level, checked, level_of
-from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
 from fanfold.service.http import create_api
 
 
-def http_functions(app: HostedApp) -> Iterator[Function]:
+def http_functions(app: App) -> Iterator[Function]:
     keys = HostKeys(app.env)
 
     @cache  # An instance that only runs activities never builds it.
@@ -34,7 +35,7 @@ def http_functions(app: HostedApp) -> Iterator[Function]:
     yield function("fanfold-console", "console/{*file}", "anonymous")
     yield function("fanfold-me", "me", "function")
     yield function("fanfold-openapi", "openapi.json", "function")
-    yield function("fanfold-runs", "runs/{*rest}", "function", both, app.has_workflows)
+    yield function("fanfold-runs", "runs/{*rest}", "function", both, has_workflows(app))
     if app.workflows:
         yield function("fanfold-workflows", "workflow/{name}/{*rest}", "function", both, True)
     for slug, agent in app.catalog.agents.items():

@@ -11,8 +11,9 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import mismatches
+from fanfold.service.app import App
+from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.functions.host_keys import HostKeys, checked
-from fanfold.service.functions.hosted import TRIGGER, Function, HostedApp
 from fanfold.service.http.workflow_routes import may_use_tool
 from fanfold.service.mcp.definitions import Tool
 from fanfold.service.mcp.results import ToolResult, refusal
@@ -22,7 +23,7 @@ from fanfold.values import as_text, decode
 _TYPES = ("string", "integer", "number", "boolean", "object")
 
 
-def mcp_functions(app: HostedApp) -> Iterator[Function]:
+def mcp_functions(app: App) -> Iterator[Function]:
     tools, keys = Tools(app), HostKeys(app.env)
     for name, tool in tools.definitions.items():
         args = {
@@ -69,7 +70,7 @@ def _type_of(schema: Any) -> tuple[str | None, bool]:
     return kind if kind in _TYPES else None, False
 
 
-async def _call(app: HostedApp, tools: Tools, keys: HostKeys, tool: Tool, given: str) -> str:
+async def _call(app: App, tools: Tools, keys: HostKeys, tool: Tool, given: str) -> str:
     context = decode(given)
     allows = partial(may_use_tool, app, keys, _request(context))
     # The extension's own key counts as a function key. A tool's owner may ask for more.

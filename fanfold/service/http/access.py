@@ -81,7 +81,7 @@ class Keys:
 def own_names(env: Mapping[str, str], host: str = "") -> frozenset[str]:
     names = [host, env.get("WEBSITE_HOSTNAME", ""), *env.get("FANFOLD_HOSTS", "").split(",")]
     found = (_hostname(name.strip()) for name in names)
-    # An address is no name of ours: any program on this machine may serve pages from it.
+    # Addresses are left out, because any program on this machine may serve pages from one.
     return frozenset(name for name in found if name and not _is_local_or_address(name))
 
 

@@ -11,9 +11,8 @@ from starlette.exceptions import HTTPException as StarletteError
 from starlette.routing import Match
 
 from fanfold import limits
-from fanfold.service import backend
 from fanfold.service.app import App
-from fanfold.service.http import bodies, description, run_routes, wire
+from fanfold.service.http import bodies, description, run_routes, shapes
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting
 from fanfold.service.http.chat_routes import chatting
@@ -22,8 +21,7 @@ from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
 from fanfold.service.http.trigger_routes import trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
-from fanfold.service.queues import poisoned
-from fanfold.service.turns import Turns
+from fanfold.service.triggers import set_aside
 from fanfold.specialists.catalog import Auth, Catalog
 
 
@@ -32,12 +30,9 @@ def base_of(catalog: Catalog) -> str:
     return f"/{catalog.route_prefix.strip('/')}".rstrip("/")
 
 
-def create_api(
-    app: App, access: Access | None = None, *, streaming: bool = True, turns: Turns | None = None
-) -> FastAPI:
+def create_api(app: App, access: Access | None = None, *, streaming: bool = True) -> FastAPI:
     """Without `streaming`, for a host that sends only whole replies, no route follows a run."""
-    access = access or Keys.load(backend.home(app.root, app.env), app.env)
-    turns = turns or Turns()
+    access = access or Keys.load(app.home, app.env)
     base = base_of(app.catalog)
     api = FastAPI(
         title="Fanfold",
@@ -58,17 +53,17 @@ def create_api(
         if agent.endpoints.chat_api:
             place = f"{base}/agents/{slug}"
             places[place] = admitting(access, agent.endpoints.auth, slug)
-            api.include_router(chatting(app, slug, place, places[place], turns))
+            api.include_router(chatting(app, slug, place, places[place]))
     for place, admit in places.items():
-        api.include_router(run_routes.reading(app, place, admit, turns, streaming))
+        api.include_router(run_routes.reading(app, place, admit, streaming))
         api.include_router(run_routes.operating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(_app_wide(app, base, access, keyed))
     api.include_router(named(app, base, access, keyed))
     api.include_router(description.route(api, base, keyed))
     api.include_router(pages(app.catalog, base))
-    # Last, so that no trigger's route can take the place of a built-in one.
-    api.router.routes.extend(trigger_routes(app, base, access, turns))
+    # They come last, so that no trigger's route can take the place of a built-in one.
+    api.router.routes.extend(trigger_routes(app, base, access))
     return api
 
 
@@ -110,8 +105,8 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         "/runs",
         tags=["runs"],
         status_code=202,
-        response_model=wire.Started,
-        openapi_extra=bodies.described(wire.Start),
+        response_model=shapes.Started,
+        openapi_extra=bodies.described(shapes.Start),
     )
     async def start(
         request: Request,
@@ -121,10 +116,10 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         """Answers once the run is stored. The same key and session give the same run."""
         if idempotency_key and not (caller.named or caller.admin):
             raise HTTPException(400, f"a key holds within one session; send {SESSION_HEADER} too")
-        body = await bodies.read(request, wire.Start, limits.BODY_BYTES)
+        body = await bodies.read(request, shapes.Start, limits.BODY_BYTES)
         if not caller.admin:
             access.admit(request, _auth_of_owner(app, body))
-        session = caller.session if caller.named else caller.sight
+        session = None if caller.admin and not caller.named else caller.session
         run_id = await app.start(
             body.plan, body.input, agent=body.agent, key=idempotency_key, session=session
         )
@@ -134,9 +129,9 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
     @router.get(
         "/set-aside", tags=["app"], dependencies=[Depends(admitting(access, Auth("admin")))]
     )
-    async def set_aside() -> Json:
+    async def set_aside_messages() -> Json:
         """For the admin only: queue messages that failed too often."""
-        return Json({"messages": await poisoned(app)})
+        return Json({"messages": await set_aside.listed(app)})
 
     @router.get("/health", tags=["app"])
     async def health(request: Request) -> Json:
@@ -150,7 +145,7 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
     return router
 
 
-def _auth_of_owner(app: App, start: wire.Start) -> Auth:
+def _auth_of_owner(app: App, start: shapes.Start) -> Auth:
     """An agent that asks for more than the key is not to be reached by handing it a plan."""
     if not isinstance(start.plan, str):
         return auth_of(app, app.policy(start.agent).owner)

@@ -10,6 +10,7 @@ from fanfold.orchestration.records import Run
 from fanfold.service.http.access import Access
 from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.runs import Runs
+from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import Auth
 
 
@@ -23,13 +24,12 @@ class Caller:
     """Whether it gave its session. One made for it just now has no runs."""
 
     @property
-    def sight(self) -> str | None:
-        """The session whose runs it sees. None for all."""
-        return None if self.admin else self.session
+    def viewer(self) -> Viewer:
+        return Viewer(operator=self.admin, session=self.session, agent=self.agent)
 
     async def find(self, runs: Runs, run_id: str) -> Run:
         try:
-            return await runs.find(run_id, agent=self.agent, session=self.sight)
+            return await runs.find(run_id, self.viewer)
         except NotFound as error:
             if self.admin or self.named:
                 raise

@@ -9,12 +9,13 @@ from starlette.datastructures import UploadFile
 
 from fanfold import limits
 from fanfold.service.app import App
-from fanfold.service.coordinator import Coordinator
-from fanfold.service.http import bodies, wire
+from fanfold.service.coordinator import Answer, Coordinator, History
+from fanfold.service.http import bodies, shapes
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
-from fanfold.service.turns import Turns, reply_of
+from fanfold.service.status import Status
+from fanfold.service.turns import Turns
 
 _FORM = {
     "type": "object",
@@ -25,19 +26,19 @@ _FORM = {
         "file": {"type": "string", "format": "binary", "description": "Becomes ${input}."},
     },
 }
-_BODY = bodies.described(wire.Turn, **{"multipart/form-data": {"schema": _FORM}})
+_BODY = bodies.described(shapes.Turn, **{"multipart/form-data": {"schema": _FORM}})
 
 
-def chatting(app: App, slug: str, base: str, admit: Admit, turns: Turns) -> APIRouter:
+def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=base, tags=["chat"])
     coordinator = Coordinator(app)
 
-    @router.post("/chat", response_model=wire.Chat, openapi_extra=_BODY)
+    @router.post("/chat", response_model=Answer, openapi_extra=_BODY)
     async def chat(request: Request, caller: Annotated[Caller, Depends(admit)]) -> Json:
         """One turn. It is finished and kept even if the caller goes away."""
         body = await _read_turn(request)
-        turn = turns.begin(coordinator.chat(slug, caller.session, body.prompt, input=body.input))
-        return Json(await reply_of(turn))
+        turn = coordinator.chat(slug, caller.session, body.prompt, input=body.input)
+        return Json(await app.turns.collect(app.turns.begin(turn)))
 
     @router.post("/chatstream", response_class=EventStream, status_code=200, openapi_extra=_BODY)
     async def chatstream(
@@ -46,25 +47,25 @@ def chatting(app: App, slug: str, base: str, admit: Admit, turns: Turns) -> APIR
         """One turn, as events that end with `done` or `error`."""
         body = await _read_turn(request)
         events: asyncio.Queue[Any] = asyncio.Queue()
-        turn = turns.begin(
+        turn = app.turns.begin(
             coordinator.chat(
                 slug, caller.session, body.prompt, input=body.input, on_event=events.put_nowait
             )
         )
         turn.add_done_callback(lambda _: events.put_nowait(None))
-        return EventStream(_narrate(caller.session, turn, events))
+        return EventStream(_narrate(app.turns, caller.session, turn, events))
 
-    @router.get("/history", response_model=wire.History)
+    @router.get("/history", response_model=History)
     async def history(caller: Annotated[Caller, Depends(admit)]) -> Json:
         return Json(await coordinator.history(slug, caller.session))
 
-    @router.get("/workflows", response_model=wire.Workflows)
+    @router.get("/workflows", response_model=shapes.Workflows)
     async def workflows(caller: Annotated[Caller, Depends(admit)]) -> Json:
         """The session's 25 newest runs."""
-        runs = await app.store.runs(agent=slug, session=caller.session)
-        return Json({"workflows": [await status_of(app, base, run.id) for run in runs]})
+        runs = await app.runs(agent=slug, session=caller.session)
+        return Json({"workflows": [await status_of(app, base, run["workflow_id"]) for run in runs]})
 
-    @router.get("/workflow-status", response_model=wire.Envelope)
+    @router.get("/workflow-status", response_model=Status)
     async def workflow_status(workflow_id: str, caller: Annotated[Caller, Depends(admit)]) -> Json:
         run = await caller.find(app, workflow_id)
         return Json(await status_of(app, base, run.id))
@@ -72,11 +73,11 @@ def chatting(app: App, slug: str, base: str, admit: Admit, turns: Turns) -> APIR
     return router
 
 
-async def _read_turn(request: Request) -> wire.Turn:
+async def _read_turn(request: Request) -> shapes.Turn:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await bodies.read(request, wire.Turn, limits.BODY_BYTES)
+        return await bodies.read(request, shapes.Turn, limits.BODY_BYTES)
     async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=8) as form:
-        turn = bodies.checked(wire.Turn, {"prompt": form.get("prompt")})
+        turn = bodies.checked(shapes.Turn, {"prompt": form.get("prompt")})
         for name, value in form.items():
             if isinstance(value, UploadFile):
                 turn.input = await bodies.parse(value.filename or "file", await value.read())
@@ -86,13 +87,13 @@ async def _read_turn(request: Request) -> wire.Turn:
 
 
 async def _narrate(
-    session: str, turn: asyncio.Task[Any], events: asyncio.Queue[Any]
+    turns: Turns, session: str, turn: asyncio.Task[Any], events: asyncio.Queue[Any]
 ) -> AsyncIterator[dict[str, Any]]:
     yield {"type": "session", "session_id": session}
     while event := await events.get():
         yield event
     try:
-        await reply_of(turn)
+        await turns.collect(turn)
     except Exception as error:
         _, told = explain(error)
         yield {"type": "error", "content": told.pop("error"), **told}

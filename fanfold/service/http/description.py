@@ -5,17 +5,17 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from fanfold.service.http import wire
+from fanfold.service.http import shapes
 from fanfold.service.http.access import KEY_HEADER
 from fanfold.service.http.callers import Admit
 from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.http.sending import EventStream, Json
-from fanfold.service.runs import SESSION
+from fanfold.service.visibility import SESSION
 
-_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+_ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": wire.Error, "description": "Refused."},
-    "5XX": {"model": wire.Error, "description": "The agent, the store or the server failed."},
+    "4XX": {"model": shapes.Refusal, "description": "Refused."},
+    "5XX": {"model": shapes.Refusal, "description": "The agent, the store or the server failed."},
 }
 _DATA = {"type": "string", "contentMediaType": "application/json"}
 _EVENTS = {EventStream.media_type: {"schema": {"type": "object", "properties": {"data": _DATA}}}}

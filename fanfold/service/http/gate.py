@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fanfold.logs import log
 from fanfold.service.http.access import Access
 from fanfold.service.http.sending import refusal
-from fanfold.service.runs import SESSION
+from fanfold.service.visibility import SESSION
 
 SESSION_HEADER = "x-ms-session-id"
 

@@ -2,7 +2,6 @@
 
 from fastapi import FastAPI, HTTPException, Request
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from sse_starlette.sse import AppStatus
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
@@ -41,8 +40,6 @@ class _Endpoint:
 
 
 def mount(api: FastAPI, app: App, tools: Tools, access: Access) -> None:
-    # It would cut the calls in flight at a stop. They end by themselves, with their runs' ids.
-    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     endpoint = _Endpoint(app, tools, access)
     api.router.routes.insert(0, Route(PATH, endpoint, include_in_schema=False))
     api.router.lifespan_context = lambda _: endpoint.sessions.run()

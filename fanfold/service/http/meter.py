@@ -8,7 +8,7 @@ from fanfold import limits
 
 
 class Meter:
-    """A bucket that each request fills and time drains."""
+    """A leaky bucket: each request adds to it, and it drains at the allowed rate."""
 
     def __init__(self) -> None:
         self._empty_at = 0.0

@@ -9,50 +9,46 @@ from pydantic import BaseModel
 
 from fanfold import limits
 from fanfold.orchestration.records import Run, State
-from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.service import node_status
 from fanfold.service.app import App
-from fanfold.service.http import bodies, wire
+from fanfold.service.http import bodies, shapes
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import EventStream, Json
-from fanfold.service.runs import Envelope
-from fanfold.service.turns import Turns
+from fanfold.service.runs import ResultPage, RunPage
+from fanfold.service.status import Progress, Status
 
 INLINE_BYTES = 64 * 1024
 EVENTS_AT_ONCE = 5_000
 
 Endpoint = Callable[..., Awaitable[Json]]
 Start = Annotated[int, Query(ge=0, le=10**9)]
-Limit = Annotated[int, Query(ge=1, le=PAGE)]
+Limit = Annotated[int, Query(ge=1, le=500)]
 Seq = Annotated[int, Query(ge=0, lt=2**63)]
 
 
-async def status_of(app: App, base: str, run_id: str) -> Envelope:
+async def status_of(app: App, base: str, run_id: str) -> Status:
     def link(task: str) -> str:
         return f"{base}/runs/{run_id}/results/{quote(task)}"
 
     return await app.status(run_id, inline=INLINE_BYTES, link=link)
 
 
-def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) -> APIRouter:
+def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs", tags=["runs"])
 
     async def own(workflow_id: str, caller: Annotated[Caller, Depends(admit)]) -> Run:
         return await caller.find(app, workflow_id)
 
-    @router.get("", response_model=wire.RunPage)
+    @router.get("", response_model=RunPage)
     async def list_runs(
         caller: Annotated[Caller, Depends(admit)],
         before: Annotated[float | None, Query(ge=0, le=10**11)] = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 25,
     ) -> Json:
         """The session's runs, or all for the admin. Newest first, without results."""
-        agent, session = caller.agent, caller.sight
-        return Json(
-            await node_status.listing(app, agent=agent, session=session, before=before, limit=limit)
-        )
+        return Json(await app.page(caller.viewer, before, limit))
 
-    @router.get("/{workflow_id}", response_model=wire.Envelope)
+    @router.get("/{workflow_id}", response_model=Status)
     async def status(run: Annotated[Run, Depends(own)]) -> Json:
         """Past 64 KB, a result gives way to `{omitted, bytes, href}`."""
         return Json(await status_of(app, base, run.id))
@@ -61,23 +57,19 @@ def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) ->
     async def plan(run: Annotated[Run, Depends(own)]) -> Json:
         return Json(await app.plan(run.id))
 
-    @router.get("/{workflow_id}/progress", response_model=wire.Progress)
+    @router.get("/{workflow_id}/progress", response_model=Progress)
     async def progress(run: Annotated[Run, Depends(own)]) -> Json:
         """Each task's place in the graph, state, counts and usage."""
-        return Json(await node_status.progress(app, run))
+        return Json(await app.progress(run.id))
 
-    @router.get("/{workflow_id}/results/{task}", response_model=wire.ResultPage)
+    @router.get("/{workflow_id}/results/{task}", response_model=ResultPage)
     async def result(
         run: Annotated[Run, Depends(own)], task: str, start: Start = 0, limit: Limit = 100
     ) -> Json:
         """A task's result. A map's comes in pages."""
-        value = await app.result(run.id, task, start, start + limit)
-        node = await app.store.node(run.id, task)
-        total = node and node.width
-        more = start + limit < (total or 0)
-        return Json({"result": value, "total": total, "next": start + limit if more else None})
+        return Json(await app.result_page(run.id, task, start, start + limit))
 
-    @router.get("/{workflow_id}/states/{task}", response_model=wire.States)
+    @router.get("/{workflow_id}/states/{task}", response_model=node_status.States)
     async def states(
         run: Annotated[Run, Depends(own)],
         task: str,
@@ -87,7 +79,7 @@ def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) ->
         """The first letter of the state of each of a map's items."""
         return Json(await node_status.states(app, run, task, start, limit))
 
-    @router.get("/{workflow_id}/nodes", response_model=wire.NodePage)
+    @router.get("/{workflow_id}/nodes", response_model=node_status.NodePage)
     async def nodes(
         run: Annotated[Run, Depends(own)],
         task: str,
@@ -98,7 +90,7 @@ def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) ->
         """A map's started items, or with a `task` such as `digest.1` one level of a reduce."""
         return Json(await node_status.nodes(app, run, task, start, limit, state))
 
-    @router.get("/{workflow_id}/nodes/{node_id}", response_model=wire.NodeDetail)
+    @router.get("/{workflow_id}/nodes/{node_id}", response_model=node_status.NodeDetail)
     async def node(run: Annotated[Run, Depends(own)], node_id: str) -> Json:
         """One task, item (`review[7]`) or call of a reduce (`digest.1[40]`)."""
         return Json(await node_status.node(app, run, node_id))
@@ -111,11 +103,11 @@ def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) ->
         follow: bool = True,
     ) -> EventStream:
         """Until the run stops. Without `follow`, the next 5,000 of those that there are."""
-        follow = follow and streaming
-        found = node_status.events(app, run.id, after=int(last_event_id or after), follow=follow)
-        return EventStream(found if follow else _first(EVENTS_AT_ONCE, found), turns.stopping)
+        after, follow = int(last_event_id or after), follow and streaming
+        found = node_status.events(app, run, after=after, follow=follow, until=app.turns.stopping)
+        return EventStream(found if follow else _first(EVENTS_AT_ONCE, found))
 
-    @router.get("/{workflow_id}/logs", response_model=wire.LogPage)
+    @router.get("/{workflow_id}/logs", response_model=shapes.LogPage)
     async def logs(
         caller: Annotated[Caller, Depends(admit)],
         workflow_id: str,
@@ -127,7 +119,7 @@ def reading(app: App, base: str, admit: Admit, turns: Turns, streaming: bool) ->
         run = await caller.find(app, workflow_id)
         if not caller.admin:
             raise HTTPException(403, "logs need the admin key")
-        entries = await app.store.logs(run.id, node=node, after=after, limit=limit)
+        entries = [each async for each in _first(limit, app.logs(run.id, node=node, after=after))]
         last = entries[-1]["seq"] if len(entries) == limit else None
         return Json({"entries": entries, "next": last})
 
@@ -145,38 +137,38 @@ def operating(app: App, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs/{{workflow_id}}", tags=["runs"])
 
     def post(path: str, body: type[BaseModel]) -> Callable[[Endpoint], Endpoint]:
-        return router.post(path, response_model=wire.Envelope, openapi_extra=bodies.described(body))
+        return router.post(path, response_model=Status, openapi_extra=bodies.described(body))
 
-    @post("/cancel", wire.Stop)
+    @post("/cancel", shapes.Stop)
     async def cancel(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """Interrupt the run. Finished results are kept, and it can be resumed."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Stop)
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Stop)
         await app.cancel(run.id, body.reason or f"canceled by {_name(caller)}")
         return Json(await status_of(app, base, run.id))
 
-    @post("/terminate", wire.Stop)
+    @post("/terminate", shapes.Stop)
     async def terminate(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """End the run for good."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Stop)
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Stop)
         await app.terminate(run.id, body.reason or f"terminated by {_name(caller)}")
         return Json(await status_of(app, base, run.id))
 
-    @post("/resume", wire.Resume)
+    @post("/resume", shapes.Resume)
     async def resume(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """Run again what is unfinished or failed."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, wire.Resume)
+        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Resume)
         if body.max_tokens and not caller.admin:
             raise HTTPException(403, "only the admin may change max_tokens")
         await app.resume(run.id, max_tokens=body.max_tokens)
         return Json(await status_of(app, base, run.id))
 
-    @post("/requests/{request_id}", wire.Answer)
+    @post("/requests/{request_id}", shapes.Answer)
     async def respond(
         request: Request,
         workflow_id: str,
@@ -185,7 +177,7 @@ def operating(app: App, base: str, admit: Admit) -> APIRouter:
     ) -> Json:
         """Answer one of the run's `pending` requests. An answer counts once."""
         run = await caller.find(app, workflow_id)
-        body = await bodies.read(request, wire.Answer, 2 * limits.ANSWER_BYTES)
+        body = await bodies.read(request, shapes.Answer, 2 * limits.ANSWER_BYTES)
         await app.respond(run.id, request_id, body.response)
         return Json(await status_of(app, base, run.id))
 

@@ -1,21 +1,23 @@
 """Replies: JSON, errors as `{error}`, and server-sent events."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette.sse import AppStatus
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.responses import JSONResponse, StreamingResponse
+from starlette.responses import JSONResponse
 
-from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, StoreError
+from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, Stopping, StoreError
 from fanfold.logs import log
 from fanfold.values import encode
 
-KEEP_ALIVE = 15
-"""Seconds. Proxies drop a stream that stays silent."""
+# The library would cut every stream at a stop. Ours end by themselves, so that a turn or an MCP
+# call in flight can still give its reply.
+AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
 
 
 class Json(JSONResponse):
@@ -44,6 +46,8 @@ def explain(error: Exception) -> tuple[int, dict[str, Any]]:
             return 404, {"error": str(error)}
         case Conflict():
             return 409, {"error": str(error)}
+        case Stopping():
+            return 503, {"error": str(error)}
         case Failure():
             return 500, {"error": str(error), "error_code": error.code}
     log.error("request_failed", exc_info=error)
@@ -52,30 +56,13 @@ def explain(error: Exception) -> tuple[int, dict[str, Any]]:
     return 500, {"error": "the request failed; the server's log has the cause"}
 
 
-class EventStream(StreamingResponse):
-    """Sends `events` until they end or `until` is set. An event's `seq` is its id."""
+class EventStream(EventSourceResponse):
+    """Each event is one line of JSON. Its `seq`, if it has one, is its id."""
 
-    media_type = "text/event-stream"
-
-    def __init__(self, events: AsyncIterator[Any], until: asyncio.Event | None = None) -> None:
-        frames = _frames(events, until or asyncio.Event())
-        super().__init__(frames, headers={"x-accel-buffering": "no"})
+    def __init__(self, events: AsyncIterator[Any]) -> None:
+        super().__init__((_frame(event) async for event in events), sep="\n")
 
 
-async def _frames(events: AsyncIterator[Any], until: asyncio.Event) -> AsyncIterator[bytes]:
-    stop = asyncio.create_task(until.wait())
-    coming = asyncio.ensure_future(anext(events, None))
-    try:
-        while not stop.done():
-            await asyncio.wait([coming, stop], timeout=KEEP_ALIVE, return_when="FIRST_COMPLETED")
-            if not coming.done():
-                yield b":\n\n"
-            elif event := coming.result():
-                name = b"id: %d\n" % event["seq"] if "seq" in event else b""
-                yield b"%sdata: %s\n\n" % (name, encode(event))
-                coming = asyncio.ensure_future(anext(events, None))
-            else:
-                return
-    finally:
-        stop.cancel()
-        coming.cancel()
+def _frame(event: dict[str, Any]) -> ServerSentEvent:
+    id = str(event["seq"]) if "seq" in event else None
+    return ServerSentEvent(encode(event).decode(), id=id, sep="\n")

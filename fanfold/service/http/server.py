@@ -10,27 +10,26 @@ import uvicorn
 
 from fanfold import limits
 from fanfold.errors import Conflict
-from fanfold.service import backend
 from fanfold.service.app import App
-from fanfold.service.background.upkeep import background
+from fanfold.service.background.loops import background
 from fanfold.service.http.access import Keys
 from fanfold.service.http.api import base_of, create_api
 from fanfold.service.mcp.tools import Tools
-from fanfold.service.turns import Turns
 
 
 class Server(uvicorn.Server):
     def __init__(self, app: App, keys: Keys, listener: socket.socket) -> None:
         self.keys = keys
-        self._turns = Turns()
+        self._turns = app.turns
+        self._turns.stopping.clear()
         self._loop = asyncio.get_running_loop()
         host, port, *_ = listener.getsockname()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.url = self.origin + base_of(app.catalog)
-        api = create_api(app, keys, turns=self._turns)
+        api = create_api(app, keys)
         self.mcp_url: str | None = None
-        if (tools := Tools(app, self._turns.stopping)).definitions:
+        if (tools := Tools(app)).definitions:
             from fanfold.service.http import mcp_route  # The SDK is slow to import.
 
             mcp_route.mount(api, app, tools, keys)
@@ -47,7 +46,7 @@ class Server(uvicorn.Server):
         )
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's, does not raise the signal again: the store has yet to be closed."""
+        """uvicorn's would raise the signal again, before the store has been closed."""
         if self.should_exit:
             self._loop.call_soon_threadsafe(self._turns.interrupt)
         self.force_exit, self.should_exit = self.should_exit, True
@@ -68,9 +67,8 @@ async def serving(
     app: App, host: str = "127.0.0.1", port: int = 0
 ) -> AsyncIterator[tuple[Server, asyncio.Task[None]]]:
     """The server once it listens, and a task that ends when a signal has stopped it."""
-    home = backend.home(app.root, app.env)
     with _listen(host, port) as listener:
-        server = Server(app, Keys.load(home, app.env, host), listener)
+        server = Server(app, Keys.load(app.home, app.env, host), listener)
         with server.capture_signals():
             async with background(app):
                 stopped = asyncio.create_task(server.serve([listener]))

@@ -10,7 +10,6 @@ from fanfold.service.app import App
 from fanfold.service.http import bodies
 from fanfold.service.http.access import Access
 from fanfold.service.triggers.firing import answer_http
-from fanfold.service.turns import Turns, reply_of
 from fanfold.specialists.catalog import Trigger
 
 _PARAMETER = re.compile(r"(/?\{(?:[^{}]|\{\{|\}\})+\})")
@@ -23,7 +22,7 @@ _CONSTRAINTS = {
 }
 
 
-def trigger_routes(app: App, base: str, access: Access, turns: Turns) -> list[Route]:
+def trigger_routes(app: App, base: str, access: Access) -> list[Route]:
     triggers = {
         slug: agent.trigger
         for slug, agent in app.catalog.agents.items()
@@ -31,18 +30,19 @@ def trigger_routes(app: App, base: str, access: Access, turns: Turns) -> list[Ro
     }
     # `reports/latest` is tried before `reports/{id}`, and that before `reports/{*rest}`.
     slugs = sorted(triggers, key=lambda slug: _vagueness(triggers[slug].args["route"]))
-    return [_route(app, slug, triggers[slug], base, access, turns) for slug in slugs]
+    return [_route(app, slug, triggers[slug], base, access) for slug in slugs]
 
 
-def _route(app: App, slug: str, trigger: Trigger, base: str, access: Access, turns: Turns) -> Route:
+def _route(app: App, slug: str, trigger: Trigger, base: str, access: Access) -> Route:
     async def endpoint(request: Request) -> Response:
         access.admit(request, trigger.auth)
         body = await bodies.limited(request, limits.BODY_BYTES).body()
-        answer = await reply_of(turns.begin(answer_http(app, slug, body, request.state.session)))
+        turn = app.turns.begin(answer_http(app, slug, body, request.state.session))
+        answer = await app.turns.collect(turn)
         return Response(answer.body, answer.status, media_type=answer.content_type)
 
     route = Route("/", endpoint, name=slug, include_in_schema=False)
-    # Set afterwards: Starlette has another template syntax, and would answer HEAD like GET.
+    # These are set afterwards: Starlette has another template syntax, and adds HEAD to GET.
     route.methods = set(trigger.args["methods"])
     template = f"{base}/{trigger.args['route']}".rstrip("/")
     parts = (_pattern(part) for part in _PARAMETER.split(template))

@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
@@ -14,8 +15,9 @@ from fanfold.service.http import bodies
 from fanfold.service.http.access import Access
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import Json
-from fanfold.service.outcomes import Outcome, outcome
-from fanfold.service.workflows import HTTP_SESSION, MCP_SESSION, NamedWorkflow
+from fanfold.service.status import Pending, Status, final_result, why_unfinished
+from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
+from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Auth
 from fanfold.values import decode, digest
 
@@ -58,13 +60,12 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         workflow: Annotated[NamedWorkflow, Depends(served)],
         caller: Annotated[Caller, Depends(keyed)],
     ) -> Run:
-        """By its id, or by the `runId` that began it."""
+        """The run with this id, or the one that this `runId` began."""
+        by_id = (HTTP_SESSION, MCP_SESSION)
+        viewer = replace(caller.viewer, by_id=by_id, workflows={workflow.name})
         by_key = app.run_id(instance, workflow.owner, _session(workflow, instance))
-        run = await app.store.run(instance) or await app.store.run(by_key)
-        if run and run.workflow == workflow.name:
-            sessionless = (run.session or "").startswith((HTTP_SESSION, MCP_SESSION))
-            if sessionless or caller.sight in (None, run.session):
-                return run
+        if run := await app.look_up(instance, viewer) or await app.look_up(by_key, viewer):
+            return run
         raise NotFound(f"no run has the id {instance[:100]!r}")
 
     def home(request: Request, workflow: NamedWorkflow) -> str:
@@ -90,7 +91,7 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         run_id = await app.start(workflow.name, await _input(request), key=key, session=session)
         place = home(request, workflow)
         if wait and not (run := await app.settle(run_id, seconds, asked=True)).active:
-            return Json(_status(await outcome(app, run), workflow, place))
+            return Json(_status(await app.final_status(run), workflow, place))
         links = {
             "statusQueryGetUri": f"{place}/status/{run_id}",
             "respondUri": f"{place}/respond/{run_id}/{{requestId}}",
@@ -103,7 +104,7 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         workflow: Annotated[NamedWorkflow, Depends(served)],
         run: Annotated[Run, Depends(own)],
     ) -> Json:
-        return Json(_status(await outcome(app, run), workflow, home(request, workflow)))
+        return Json(_status(await app.final_status(run), workflow, home(request, workflow)))
 
     @router.post(
         "/respond/{instanceId}/{requestId}",
@@ -146,27 +147,27 @@ async def _input(request: Request) -> Any:
         raise HTTPException(400, "the body is not UTF-8") from None
 
 
-def _status(stands: Outcome, workflow: NamedWorkflow, place: str) -> dict[str, Any]:
-    envelope, error = stands.envelope, stands.error or {}
-    status = {
-        "instanceId": stands.run.id,
-        "runtimeStatus": stands.run.status,
-        "customStatus": envelope["custom_status"],
-        "output": stands.result,
-        "partial": envelope["partial"],
-        "missing": envelope["missing"],
-        "error": error.get("message"),
-        "errorCode": error.get("code"),
-        "createdTime": envelope["created_time"],
-        "lastUpdatedTime": envelope["last_updated_time"],
+def _status(run: Status, workflow: NamedWorkflow, place: str) -> dict[str, Any]:
+    error = why_unfinished(run)
+    reply = {
+        "instanceId": run["workflow_id"],
+        "runtimeStatus": run["runtime_status"],
+        "customStatus": run["custom_status"],
+        "output": final_result(run),
+        "partial": run["partial"],
+        "missing": run["missing"],
+        "error": error and error["message"],
+        "errorCode": error and error["code"],
+        "createdTime": run["created_time"],
+        "lastUpdatedTime": run["last_updated_time"],
     }
-    if pending := envelope["pending"]:
-        answers = f"{place}/respond/{stands.run.id}"
-        status["pendingHumanInputRequests"] = [_asked(each, workflow, answers) for each in pending]
-    return status
+    if pending := run["pending"]:
+        answers = f"{place}/respond/{run['workflow_id']}"
+        reply["pendingHumanInputRequests"] = [_asked(each, workflow, answers) for each in pending]
+    return reply
 
 
-def _asked(request: dict[str, Any], workflow: NamedWorkflow, answers: str) -> dict[str, Any]:
+def _asked(request: Pending, workflow: NamedWorkflow, answers: str) -> dict[str, Any]:
     data, schema = request["prompt"], request["response_schema"]
     if workflow.framework and data.startswith(("{", "[")):
         with suppress(ValueError):

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from fanfold import limits
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound
-from fanfold.service.outcomes import Outcome
+from fanfold.service.status import Status, final_result, standing, why_unfinished
 from fanfold.values import as_text
 
 
@@ -32,22 +33,27 @@ def refusal(error: FanfoldError) -> ToolResult:
     return ToolResult({"error": {"code": code, "message": str(error)}}, failed=True)
 
 
-def describe(outcome: Outcome, *, may_respond: bool, wait: float) -> ToolResult:
+def is_too_large(run: Status) -> bool:
+    return sum(task["bytes"] for task in run["tasks"] if task["final"]) > limits.MCP_RESULT_BYTES
+
+
+def describe(run: Status, *, may_respond: bool, wait: float) -> ToolResult:
     """A run in full, with what the caller should do next."""
-    envelope, status = outcome.envelope, outcome.status
-    said: dict[str, Any] = {"workflow_id": outcome.run.id, "status": status}
-    if outcome.run.active:
+    status, error = standing(run), why_unfinished(run)
+    said: dict[str, Any] = {"workflow_id": run["workflow_id"], "status": status}
+    if run["runtime_status"] == "Running":
         step = f"Call get_workflow_status with wait_seconds={wait:g} for the result."
-        if status == "waiting":
+        if run["waiting"]:
             person = f"A person must answer, on the run's page or with `fanfold respond`. {step}"
             step = "Answer with respond_to_workflow." if may_respond else person
-        said |= {"pending": envelope["pending"], "counts": envelope["counts"], "next": step}
-    elif outcome.error:
-        said["error"] = outcome.error
+        said |= {"pending": run["pending"], "counts": run["counts"], "next": step}
+    elif error:
+        said["error"] = error
     else:
-        said["result"] = outcome.result
-    if status == "partial":
-        said |= {"counts": envelope["counts"], "missing": envelope["missing"]}
-    if outcome.too_large:
-        said["next"] = f"The result is too large. `fanfold status {outcome.run.id}` prints it."
-    return ToolResult(said, failed=bool(outcome.error), asks=status == "waiting")
+        said["result"] = final_result(run)
+        if run["partial"]:
+            said |= {"counts": run["counts"], "missing": run["missing"]}
+        if is_too_large(run):
+            command = f"fanfold status {run['workflow_id']}"
+            said["next"] = f"The result is too large. `{command}` prints it."
+    return ToolResult(said, failed=bool(error), asks=run["waiting"])

@@ -1,8 +1,8 @@
 """The tools on the MCP SDK's server, with progress and elicitation."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -22,15 +22,8 @@ Context = ServerRequestContext[Any, Any]
 
 def create_server(
     tools: Tools, allows: Callable[[Context, str], bool] = lambda context, tool: True
-) -> Server[None]:
+) -> Server[Any]:
     """A tool that `allows` denies to a request does not exist for it."""
-
-    @asynccontextmanager
-    async def lifespan(_: object) -> AsyncIterator[None]:
-        try:
-            yield
-        finally:
-            await tools.close()
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
         listed = [
@@ -78,7 +71,6 @@ def create_server(
     return Server(
         "fanfold",
         version=version("fanfold"),
-        lifespan=lifespan,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -12,7 +12,6 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound, Problem, suggest
 from fanfold.logs import log
-from fanfold.orchestration import progress as report
 from fanfold.orchestration.records import Run
 from fanfold.policy.schemas import mismatches
 from fanfold.service.app import App
@@ -20,13 +19,12 @@ from fanfold.service.coordinator import Coordinator
 from fanfold.service.mcp import definitions
 from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS
 from fanfold.service.mcp.forms import answer_of
-from fanfold.service.mcp.results import ToolResult, describe, refusal
-from fanfold.service.outcomes import outcome
-from fanfold.service.workflows import MCP_SESSION
+from fanfold.service.mcp.results import ToolResult, describe, is_too_large, refusal
+from fanfold.service.status import final_result, standing
+from fanfold.service.visibility import MCP_SESSION, Viewer
 from fanfold.values import decode
 
 BEAT = 1.0
-UNCLAIMED_SECONDS = 600
 
 
 async def _unheard(message: str) -> None:
@@ -54,10 +52,8 @@ class Tools:
     reply = await tools.call("translate", {"input": "Hello"})
     """
 
-    def __init__(self, app: App, stopping: asyncio.Event | None = None) -> None:
-        """Once `stopping` is set, calls wait no longer, so that callers learn their runs' ids."""
+    def __init__(self, app: App) -> None:
         self._app = app
-        self._stopping = stopping or asyncio.Event()
         self.wait = _wait(app.env)
         self._workflows = {
             name: each for name, each in app.workflows.items() if each.metadata.mcp_tool_enabled
@@ -68,7 +64,6 @@ class Tools:
             *(definitions.agent_tool(a) for a in app.catalog.agents.values() if a.endpoints.mcp),
         ]
         self.definitions = {tool.name: tool for tool in listed}
-        self._turns: dict[tuple[str, str, str], asyncio.Task[dict[str, Any]]] = {}
 
     def begin(self, tool: str, **transport: Any) -> Call:
         return Call(tool, time.monotonic() + self.wait, **transport)
@@ -83,10 +78,6 @@ class Tools:
     ) -> ToolResult:
         """Go on with a call, given the forms that a person filled in. That needs no opt-in."""
         return await _answering(self._relay(call, run_id, forms))
-
-    async def close(self) -> None:
-        for turn in self._turns.values():
-            turn.cancel()
 
     async def _call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
         if not (tool := self.definitions.get(call.tool)):
@@ -131,11 +122,8 @@ class Tools:
 
     async def _find(self, call: Call, run_id: str) -> Run:
         """The id is all that a caller needs, so only runs that these tools began are in sight."""
-        run = await self._app.store.run(run_id)
-        ours = run and (run.session or "").startswith(MCP_SESSION)
-        if not (run and ours and run.workflow in self._workflows and call.allows(run.workflow)):
-            raise NotFound(f"no run has the id {run_id[:100]!r}")
-        return run
+        allowed = {name for name in self._workflows if call.allows(name)}
+        return await self._app.find(run_id, Viewer(by_id=(MCP_SESSION,), workflows=allowed))
 
     def _may_respond(self, run: Run) -> bool:
         return self._workflows[run.workflow or ""].metadata.mcp_respond_enabled
@@ -159,42 +147,31 @@ class Tools:
         while True:
             left = deadline - time.monotonic()
             run = await app.settle(run_id, min(left, BEAT), asked=True)
-            if (
-                not run.active
-                or left <= BEAT
-                or self._stopping.is_set()
-                or await app.pending(run_id)
-            ):
+            # At a stop the call returns at once, so that its caller learns the run's id.
+            if not run.active or left <= BEAT or app.turns.stopping.is_set():
                 break
-            counts = report.summarize(await app.progress(run_id)).counts
-            await call.progress(f"{run_id}: {counts.completed} of {counts.total} done")
-        stands = await outcome(app, run, limits.MCP_RESULT_BYTES)
-        if call.tool in self._workflows and stands.status == "completed" and not stands.too_large:
-            return ToolResult(stands.result)
-        return describe(stands, may_respond=self._may_respond(run), wait=self.wait)
+            if (progress := await app.progress(run_id))["waiting"]:
+                break
+            counts = progress["counts"]
+            await call.progress(f"{run_id}: {counts['completed']} of {counts['total']} done")
+        status = await app.final_status(run, limits.MCP_RESULT_BYTES)
+        whole = standing(status) == "completed" and not is_too_large(status)
+        if whole and call.tool in self._workflows:
+            return ToolResult(final_result(status))
+        return describe(status, may_respond=self._may_respond(run), wait=self.wait)
 
     async def _chat(self, call: Call, prompt: str, session: str | None) -> ToolResult:
         """A turn outlives the call that began it, and the same call made again takes it up."""
         session = session or f"mcp-{secrets.token_hex(16)}"
-        key = call.tool, session, prompt
-        if not (turn := self._turns.get(key)):
-            chat = Coordinator(self._app).chat(call.tool, session, prompt)
-            turn = self._turns[key] = asyncio.create_task(chat)
-            later = asyncio.get_running_loop().call_later
-            turn.add_done_callback(lambda done: later(UNCLAIMED_SECONDS, self._forget, key, done))
+        turns, key = self._app.turns, (call.tool, session, prompt)
+        turn = turns.begin(Coordinator(self._app).chat(call.tool, session, prompt), key)
         while call.left and not turn.done():
             await asyncio.wait([turn], timeout=min(call.left, BEAT))
             await call.progress(f"{call.tool} is working")
         if not turn.done():
             step = "Call this tool again with the same prompt and this session_id for the reply."
             return ToolResult({"session_id": session, "status": "running", "next": step})
-        self._forget(key, turn)
-        return ToolResult(turn.result())
-
-    def _forget(self, key: tuple[str, str, str], turn: object) -> None:
-        # The same prompt may since have begun another turn, which its caller has yet to take up.
-        if self._turns.get(key) is turn:
-            del self._turns[key]
+        return ToolResult(await turns.collect(turn, key))
 
 
 async def _answering(work: Awaitable[ToolResult]) -> ToolResult:

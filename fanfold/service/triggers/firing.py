@@ -47,7 +47,7 @@ def message_payload(body: bytes, **fields: Any) -> dict[str, Any]:
     try:
         return {**payload, "body_json": parse_data("body.json", body), **fields}
     except Invalid as invalid:
-        if payload["body"].lstrip().startswith("{"):  # Meant as JSON: say why it is only text.
+        if payload["body"].lstrip().startswith("{"):  # It was meant as JSON, so say why it is not.
             payload["body_json_error"] = str(invalid)
         return {**payload, **fields}
 
@@ -59,8 +59,8 @@ async def fire(app: App, slug: str, payload: dict[str, Any], *, key: str | None)
     no run was stored, and the event must not be acknowledged.
     """
     agent = app.catalog.agents[slug]
-    if key and (run := await app.store.run(app.run_id(key, slug))):
-        await app.engine.drive(run)
+    if key and (run := await app.look_up(app.run_id(key, slug))):
+        await app.drive(run)
         return [run.id]
 
     input = payload.get("body_json", payload.get("body", payload))

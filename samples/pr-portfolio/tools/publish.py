@@ -4,7 +4,8 @@ import asyncio
 import os
 import uuid
 from collections import Counter
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fanfold import WorkflowTerminalError, current_workflow_task_context, workfl
 
 REPORTS = Path(__file__).resolve().parent.parent / "reports"
 CONTAINER = "reports"
-STORAGE_SETTINGS = ("", "__accountname", "__blobserviceuri")
+STORAGE_SETTINGS = ("", "__accountName", "__blobServiceUri")
 
 # In the order of the page: what needs action comes first.
 GROUPS = {
@@ -97,27 +98,48 @@ def _to_file(name: str, page: bytes) -> str:
     return str(path)
 
 
+def _storage(suffix: str = "") -> str:
+    """A setting of the app's storage account. The Functions host ignores the case of its name."""
+    wanted = f"AzureWebJobsStorage{suffix}".lower()
+    return next((value.strip() for name, value in os.environ.items() if name.lower() == wanted), "")
+
+
 def _has_storage() -> bool:
     """As for the queue, the emulator's shorthand stands for "keep it local"."""
-    settings = {name.lower(): value.strip("; ").lower() for name, value in os.environ.items()}
-    given = (settings.get(f"azurewebjobsstorage{end}") for end in STORAGE_SETTINGS)
+    given = (_storage(suffix).rstrip(";").lower() for suffix in STORAGE_SETTINGS)
     return any(value and value != "usedevelopmentstorage=true" for value in given)
 
 
 async def _to_blob(name: str, page: bytes) -> str:
-    from azure.core.exceptions import ResourceExistsError
+    from azure.core.exceptions import AzureError, ResourceExistsError
     from azure.storage.blob import ContentSettings
 
-    from fanfold.orchestration.stores.azure.account import Account
-
     html = ContentSettings(content_type="text/html; charset=utf-8")
-    account = Account(os.environ)
     try:
-        with account.errors():
-            container = account.container(CONTAINER)
+        async with _container() as container:
             with suppress(ResourceExistsError):
                 await container.create_container()
             blob = await container.upload_blob(name, page, overwrite=True, content_settings=html)
-    finally:
-        await account.close()
+    except (AzureError, ValueError) as error:
+        # The SDK's own message may quote a key or a signed address.
+        cause = getattr(error, "error_code", None) or type(error).__name__
+        raise WorkflowTerminalError("report_not_stored", f"Azure Storage: {cause}") from None
     return blob.url.partition("?")[0]  # A query would be a signature, which is a key.
+
+
+@asynccontextmanager
+async def _container() -> AsyncIterator[Any]:
+    from azure.identity.aio import DefaultAzureCredential
+    from azure.storage.blob.aio import ContainerClient
+
+    if connection_string := _storage():
+        async with ContainerClient.from_connection_string(connection_string, CONTAINER) as client:
+            yield client
+        return
+    address = f"https://{_storage('__accountName')}.blob.core.windows.net"
+    client_id = _storage("__clientId") or os.environ.get("AZURE_CLIENT_ID")
+    async with (
+        DefaultAzureCredential(managed_identity_client_id=client_id) as identity,
+        ContainerClient(_storage("__blobServiceUri") or address, CONTAINER, identity) as client,
+    ):
+        yield client

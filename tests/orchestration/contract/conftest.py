@@ -10,17 +10,18 @@ from tests.hub import DurableApp
 from tests.support import write_app
 
 
-@pytest.fixture(params=["embedded", "durable-sqlite", "durable-azure"])
+@pytest.fixture(params=["embedded-sqlite", "embedded-azure", "durable-sqlite", "durable-azure"])
 def engine(request):
     return request.param
 
 
 @pytest.fixture
 def env(engine, model, request):
-    if engine == "embedded":
-        return model.env
-    env = model.env | request.getfixturevalue("hub").env
-    if engine == "durable-azure":
+    name, store = engine.split("-")
+    env = model.env | {"FANFOLD_STORE": store}
+    if name == "durable":
+        env |= request.getfixturevalue("hub").env
+    if store == "azure":
         env["AzureWebJobsStorage"] = request.getfixturevalue("azurite")
         env["FANFOLD_STORE_NAME"] = f"t{secrets.token_hex(8)}"
     return env
@@ -29,7 +30,7 @@ def env(engine, model, request):
 @pytest.fixture
 async def open_app(engine, env, tmp_path):
     """Write the app folder and open it. Opening it again is a restart, if the first was closed."""
-    kind = App if engine == "embedded" else DurableApp
+    kind = App if engine.startswith("embedded") else DurableApp
     async with AsyncExitStack() as stack:
 
         async def open_app(files=None, **settings):

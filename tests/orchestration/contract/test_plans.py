@@ -175,4 +175,4 @@ async def test_cost_is_counted_where_prices_are_set(open_app):
     status = await app.run(plan(ask("one", "x"), ask("each", "y", for_each=[1, 2])))
     usage = status["usage"]
     assert usage["cost"] == pytest.approx(usage["input_tokens"] + 2 * usage["output_tokens"])
-    assert all(task.usage.cost for task in await app.progress(status["workflow_id"]))
+    assert all(task["usage"]["cost"] for task in status["tasks"])

@@ -2,7 +2,7 @@ from collections import Counter
 
 from fanfold.testing import Error, Reply
 from tests.scripts import CONTINUE, markers, prompts, refusing, results, resumed
-from tests.support import ask, plan
+from tests.support import ask, call, plan
 
 TOO_LONG = Error(400, "Your input exceeds the window.", code="context_length_exceeded")
 ITEMS = [f"<{i}> " + "x" * 200 for i in range(60)]
@@ -103,3 +103,30 @@ async def test_a_task_longer_than_the_assumed_window_is_left_to_the_provider(app
     task = ask("all", "${input.brief} ${items}", "writer", reduce="${input.rows}")
     status = await app.run(plan(task), {"brief": "b" * 100_000, "rows": ITEMS})
     assert (markers(results(status)["all"]["text"]), model.count) == (EVERY, 1)
+
+
+KEEP = """
+from fanfold import workflow_tool
+
+@workflow_tool
+def keep(args):
+    '''Keep the answers.'''
+    return [entry["result"] for entry in args["entries"] if entry["status"] == "completed"]
+"""
+
+
+async def test_what_is_missing_reaches_a_reducer_through_tools_and_maps(open_app, model):
+    app = await open_app({"tools/keep.py": KEEP})
+    model.script = lambda request: Error(400) if request.prompt in ("private", "2") else "ok"
+    tasks = plan(
+        ask("first", "${item}", for_each="${input}", execution=CONTINUE),
+        call("same", "echo", {"value": "${item.result}"}, for_each="${first.result}"),
+        call("keep", "keep", {"entries": "${same.result}"}),
+        ask("second", "${index}", for_each="${keep.result}", execution=CONTINUE),
+        ask("all", "${items}", "writer", reduce="${second.result}"),
+    )
+    assert (await app.run(tasks, ["a", "private", "b", "c"]))["partial"]
+    told = prompts(model)[-1]
+    assert "1 of 4 items of same failed" in told and "- same[1] (workflow_upstream_failed)" in told
+    assert "1 of 3 items failed" in told
+    assert "first" not in told and "private" not in told

@@ -29,8 +29,8 @@ async def app(open_app):
 @pytest.fixture
 def small_partitions(monkeypatch):
     """Over 16 items make partitions of at most 8, so that a test needs dozens and not hundreds."""
-    monkeypatch.setattr("fanfold.orchestration.scheduler.map_machine.PARTITION_ABOVE", 16)
-    monkeypatch.setattr("fanfold.orchestration.scheduler.map_machine.PARTITION_SIZE", 8)
+    monkeypatch.setattr("fanfold.orchestration.scheduler.partitions.PARTITION_ABOVE", 16)
+    monkeypatch.setattr("fanfold.orchestration.scheduler.partitions.PARTITION_SIZE", 8)
 
 
 @pytest.fixture

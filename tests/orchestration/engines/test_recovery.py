@@ -60,7 +60,7 @@ async def test_a_five_megabyte_result_passes_from_task_to_task(app, hub, model):
 
 
 async def test_a_store_that_fails_briefly_is_retried(app, monkeypatch, quick_retries):
-    failing(monkeypatch, app.store, "node", StoreError("the store is away"), times=3)
+    failing(monkeypatch, app.store.nodes, "get", StoreError("the store is away"), times=3)
     assert (await app.run(ONE))["runtime_status"] == "Completed"
 
 
@@ -72,7 +72,7 @@ async def test_an_activity_that_keeps_raising_suspends_the_run(
     app, hub, monkeypatch, quick_retries, error, shown
 ):
     error.__cause__ = OSError("private")
-    failing(monkeypatch, app.store, "node", error, times=4)
+    failing(monkeypatch, app.store.nodes, "get", error, times=4)
     status = await app.run(ONE)
     assert (status["runtime_status"], status["error"]["code"]) == (
         "Suspended",
@@ -136,7 +136,7 @@ async def test_waiting_seldom_asks_the_hub(open_app, hub):
     app = await open_app(max_activities=0)
     run = await app.find(await app.start(ONE))
     for _ in range(100):
-        await app.engine.drive(run)
+        await app.drive(run)
     assert hub.asked == 1
 
 

@@ -1,96 +1,171 @@
-"""Drives the scheduler against pretend activities and a pretend store, in any order."""
+"""Drives the real scheduler and the real rules of validity, in any order, on pretend work."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from fanfold.codes import Code
-from fanfold.orchestration.records import Allowance, Fault
+from fanfold.errors import Failure
+from fanfold.orchestration import lifecycle, validity
+from fanfold.orchestration.activities.attempt import outcome_of
+from fanfold.orchestration.progress import progress
+from fanfold.orchestration.records import SETTLED, Allowance, Run, Tally
 from fanfold.orchestration.scheduler.commands import (
-    Batch,
     Close,
-    Drain,
     End,
     Expand,
-    Finished,
-    Outcome,
-    Partition,
+    Pack,
     Perform,
     Recall,
     Reduce,
     Sleep,
-    Started,
-    Woke,
 )
-from fanfold.orchestration.scheduler.core import PartitionScheduler, Scheduler
+from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.events import Finished, Started, Woke
+from fanfold.orchestration.scheduler.outcomes import Expanded, Packed, Recalled, Split
+from fanfold.orchestration.scheduler.partitions import (
+    Drain,
+    Partition,
+    PartitioningScheduler,
+    PartitionScheduler,
+)
+from fanfold.usage import Usage
+from fanfold.values import digest
+
+NEW_RUN = Run(
+    id="run",
+    agent="main",
+    fingerprint="",
+    allowance=Allowance(1, 1, 1),
+    status="Running",
+    created=0,
+    updated=0,
+)
 
 
 @dataclass
 class World:
-    """What outlives a crash. `failures` says how many attempts at a node fail."""
+    """What outlives a crash. `failures` says how many attempts at a node fail, with `code`.
+
+    A pretend result is a hash of the results that it was made from, so a stale one shows.
+    """
 
     graph: tuple
     widths: dict
     failures: dict
+    code: str = "broke"
     window: int = 3
-    stored: dict = field(default_factory=dict)
+    run: Run = NEW_RUN
+    nodes: dict = field(default_factory=dict)
     calls: Counter = field(default_factory=Counter)
     tokens: int = 0
 
     def __post_init__(self):
         self.vertices = {vertex.id: vertex for vertex in self.graph}
 
-    def forget_failures(self):
-        self.stored = {node: kept for node, kept in self.stored.items() if not kept[1].fault}
+    @property
+    def settled(self):
+        """The nodes that a reader is shown as ended, under the keys of `failures` and `calls`."""
+        shown = (
+            node for node in self.nodes.values() if validity.state_of(self.run, node) in SETTLED
+        )
+        return {_key(node): node for node in shown}
+
+    def result(self, task):
+        node = self.nodes[task, None]
+        parts = [node] if node.width is None else [self.nodes[task, i] for i in range(node.width)]
+        return digest(*(part.fault.code if part.fault else part.result for part in parts))
+
+    def progress(self):
+        tasks = [node for node in self.nodes.values() if node.index is None]
+        items = (node for node in self.nodes.values() if node.index is not None)
+        groups = Counter((node.task, node.digest, node.epoch, node.state) for node in items)
+        tallies = [Tally(*group, count, 0, Usage()) for group, count in groups.items()]
+        return progress(self.run, self.graph, tasks, tallies)
+
+    def resume(self):
+        self.run = lifecycle.resumed(self.run, self.progress())
 
     def do(self, job):
         match job:
-            case Expand():
-                known = self.stored.get((job.task, "items"), [None])[0] == job.digest
-                self.stored[job.task, "items"] = (job.digest, Outcome("opened"))
-                return Outcome("opened", width=self.widths.get(job.task, job.width), known=known)
-            case Recall():
-                done = (i for i in range(job.start, job.stop) if self._completed(job, i))
-                return Outcome("opened", spans=tuple((i, i + 1) for i in done))
-            case Batch():
-                width = len(job.parts) or self.widths[job.task]
-                return Outcome("opened", spans=((0, width),), digest=job.digest)
-            case Reduce() if job.stop - job.start > self.window:
-                return Outcome("split")
-            case Reduce():
-                return self._attempt(job, (job.task, (job.level, job.start, job.stop)))
             case Perform():
-                return self._attempt(job, (job.task, job.index))
+                stored, node = self._begin(job, job.task, job.index)
+                return self._attempt(stored, node.but(attempt=job.attempt), self._call)
+            case Expand():
+                stored, node = self._begin(job, job.task, None)
+                width = self.widths.get(job.task, job.width)
+                self._put(node.but(width=width))
+                return Expanded(width, begun=bool(validity.made_from(stored, job.digest)))
+            case Recall():
+                items = (self.nodes.get((job.task, i)) for i in range(job.start, job.stop))
+                made = (item for item in items if validity.made_from(item, job.digest))
+                return Recalled(tuple((n.index, n.index + 1) for n in made if not n.fault))
+            case Pack():
+                packed = Packed(((0, len(job.parts) or self.widths[job.task]),), job.digest)
+                outcome = self._attempt(*self._begin(job, job.task, None), lambda node: node)
+                return packed if self.nodes[job.task, None].state == "running" else outcome
+            case Reduce():
+                stored, node = self._begin(job, f"{job.task}.{job.level}", job.start)
+                if validity.was_split(stored, job.digest, width := job.stop - job.start):
+                    return Split()
+                return self._attempt(stored, node.but(attempt=job.attempt, width=width), self._call)
             case Close():
-                outcome = Outcome("failed" if job.fault else "completed", job.fault)
-                self.stored[job.task, None] = (job.digest, outcome)
-                return outcome
+                stored, node = self._begin(job, job.task, None)
+                last = self.nodes[f"{job.task}.{job.level}", 0].result if job.level else b""
+                node = node.but(width=stored and stored.width, result=last, fault=job.fault)
+                self._put(node := node.but(state="failed" if job.fault else "completed"))
+                return outcome_of(node)
 
-    def _completed(self, job, index):
-        digest, outcome = self.stored.get((job.task, index), (None, None))
-        return digest == job.digest and not outcome.fault
+    def _begin(self, job, task, index):
+        stored = self.nodes.get((task, index))
+        return stored, validity.begin(self.run, stored, task, index, job.digest, now=0)
 
-    def _attempt(self, job, node):
-        digest, kept = self.stored.get(node, (None, None))
-        if digest == job.digest and (not kept.fault or kept.attempt >= job.attempt):
-            return Outcome(kept.state, kept.fault, kept.attempt)
-        vertex = self.vertices[job.task]
-        assert all((need, None) in self.stored for need in vertex.needs), "started too early"
-        if vertex.source and self.stored[vertex.source, job.index][1].fault:
-            outcome = Outcome("failed", Fault(Code.UPSTREAM_FAILED, job.task, ""))
-        else:
-            self.calls[node] += 1
-            self.tokens += 1
-            failing = job.attempt <= self.failures.get(node, 0)
-            fault = Fault("broke", job.task, "", "transient") if failing else None
-            outcome = Outcome("failed" if fault else "completed", fault, job.attempt, tokens=1)
-        self.stored[node] = (job.digest, outcome)
-        return outcome
+    def _put(self, node):
+        if validity.replaces(node, self.nodes.get((node.task, node.index))):
+            self.nodes[node.task, node.index] = node
+
+    def _attempt(self, stored, node, work):
+        found = validity.look_up(self.run, stored, node)
+        if isinstance(found, validity.Kept):
+            if found.confirm:
+                self._put(found.node)
+            return outcome_of(found.node, found.tokens, from_store=True)
+        before = self.tokens
+        try:
+            node = work(found.node)
+        except Failure as failure:
+            node = validity.failed(self.run, stored, found.node, failure, node.id)
+        self._put(node)
+        return outcome_of(node, self.tokens - before)
+
+    def _call(self, node):
+        task, part = key = _key(node)
+        vertex = self.vertices[task]
+        assert all(self.nodes[need, None].state in SETTLED for need in vertex.needs), "too early"
+        inputs = [self.result(need) for need in vertex.needs]
+        if vertex.source:
+            if (item := self.nodes[vertex.source, part]).fault:
+                raise Failure(Code.UPSTREAM_FAILED, "")
+            inputs.append(item.result)
+        if (node.width or 0) > self.window:
+            return node.but(state="pending", width=node.width // 2)
+        self.calls[key] += 1
+        self.tokens += 1
+        node.usage.total_tokens += 1
+        if node.attempt <= self.failures.get(key, 0):
+            raise Failure(self.code, "", "transient")
+        return node.but(state="completed", result=digest(*inputs).encode())
+
+
+def _key(node):
+    task, _, level = node.task.partition(".")
+    return task, (int(level), node.index, node.index + node.width) if level else node.index
 
 
 def drive(world, random, *, slots, tokens=10**9, partitioned=False, crash_after=None):
-    """The scheduler's verdict, or None if it crashed first."""
-    allowance = Allowance(10**6, slots, tokens)
-    root = Scheduler(world.graph, allowance, spent=world.tokens, partitioned=partitioned)
+    """Take the run over. Returns the scheduler's verdict, or None if it crashed first."""
+    world.run = validity.taken_over(world.run)
+    kind = PartitioningScheduler if partitioned else Scheduler
+    root = kind(world.graph, Allowance(10**6, slots, tokens), spent=world.tokens)
     open_work, parents, verdicts = [], {}, []
 
     def feed(scheduler, event):

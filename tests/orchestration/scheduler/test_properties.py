@@ -61,7 +61,11 @@ def reference(world):
 
 
 def failed_nodes(world):
-    return {node for node, (_, outcome) in world.stored.items() if outcome.fault}
+    return {key for key, node in world.settled.items() if node.fault}
+
+
+def contents(world):
+    return {key: (node.digest, node.result) for key, node in world.settled.items()}
 
 
 settings_of = st.fixed_dictionaries({"slots": st.integers(1, 9), "partitioned": st.booleans()})
@@ -79,7 +83,7 @@ def test_any_order_and_any_crashes_end_as_the_reference_and_buy_nothing_twice(
     assert (verdict.state == "failed") == (expected is None)
     if expected is not None:
         assert failed_nodes(world) == expected
-        assert all((task.id, None) in world.stored for task in world.graph)
+        assert all((task.id, None) in world.settled for task in world.graph)
     for node, calls in world.calls.items():
         retries = len(world.vertices[node[0]].delays)
         assert calls <= 1 + min(retries, world.failures.get(node, 0))
@@ -97,17 +101,36 @@ def test_a_resume_ends_like_a_clean_run_and_redoes_only_what_a_failure_touched(w
             rerun.add(task.id)
         if task.source in touched:
             touched.add(task.id)
-    world.forget_failures()
-    finished = set(world.stored)
+    finished = world.settled.keys() - failed_nodes(world)
+    world.resume()
     world.failures, world.calls = {}, type(world.calls)()
 
     assert drive(world, random, **how).state == "completed"
     assert {name for name, _ in finished & world.calls.keys()} <= rerun
     clean = World(world.graph, world.widths, {})
     drive(clean, random, **how)
-    assert {node: kept[0] for node, kept in world.stored.items()} == {
-        node: kept[0] for node, kept in clean.stored.items()
-    }
+    assert contents(world) == contents(clean)
+
+
+@seeded
+@given(worlds(), settings_of, st.integers(), st.data())
+def test_no_series_of_resumes_and_crashes_shows_or_keeps_a_stale_result(world, how, seed, data):
+    random, fallible, shown = Random(seed), sorted(world.failures, key=str), {}
+    for _ in range(3):
+        world.failures = {node: 9 for node in fallible if data.draw(st.booleans())}
+        world.code = data.draw(st.sampled_from(["broke", "snapped"]))
+        drive(world, random, crash_after=data.draw(st.none() | st.integers(1, 40)), **how)
+        assert {name: world.result(name) for name in shown} == shown
+        world.resume()
+        succeeded = (task.vertex.id for task in world.progress() if task.succeeded)
+        shown = {name: world.result(name) for name in succeeded}
+
+    world.failures = {}
+    assert drive(world, random, **how).state == "completed"
+    clean = World(world.graph, world.widths, {})
+    drive(clean, random, **how)
+    assert contents(world) == contents(clean)
+    assert {name: world.result(name) for name in shown} == shown
 
 
 @seeded

@@ -4,15 +4,10 @@ import heapq
 from itertools import count
 
 from fanfold.orchestration.records import Allowance, Vertex
-from fanfold.orchestration.scheduler.commands import (
-    End,
-    Expand,
-    Finished,
-    Outcome,
-    Perform,
-    Started,
-)
+from fanfold.orchestration.scheduler.commands import End, Expand, Perform
 from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.events import Finished, Started
+from fanfold.orchestration.scheduler.outcomes import Completed, Expanded
 
 
 def ends(graph, seconds, slots=32, width=0):
@@ -25,11 +20,7 @@ def ends(graph, seconds, slots=32, width=0):
             if isinstance(command, End):
                 return ended
             at = ended[command.task] = now + seconds[command.task] * isinstance(command, Perform)
-            outcome = (
-                Outcome("opened", width=width)
-                if isinstance(command, Expand)
-                else Outcome("completed")
-            )
+            outcome = Expanded(width) if isinstance(command, Expand) else Completed()
             heapq.heappush(agenda, (at, next(order), Finished(command, outcome)))
 
 

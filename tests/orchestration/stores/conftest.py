@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fanfold.orchestration.records import Allowance, Node, Run
-from fanfold.orchestration.stores.sql.run_tables import SqliteStore
+from fanfold.orchestration.stores.sql.sqlite_store import open_sqlite_store
 
 
 def a_run(id="run", **fields):
@@ -29,11 +29,11 @@ async def connect(request, tmp_path):
 
         def connect():
             if request.param == "azure":
-                from fanfold.orchestration.stores.azure.store import open_azure_store
+                from fanfold.orchestration.stores.azure.azure_store import open_azure_store
 
-                store = open_azure_store(request.getfixturevalue("azure_env"))
+                store = open_azure_store(request.getfixturevalue("azure_env"), tmp_path)
             else:
-                store = SqliteStore(tmp_path)
+                store = open_sqlite_store(tmp_path)
             stack.push_async_callback(store.close)
             return store
 
@@ -44,5 +44,5 @@ async def connect(request, tmp_path):
 async def store(connect):
     """Holds one run, whose id is `run`."""
     store = connect()
-    await store.create_run(a_run(), {"plan": b"{}"})
+    await store.runs.create(a_run(), {"plan": b"{}"})
     return store

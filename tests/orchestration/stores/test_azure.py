@@ -4,6 +4,7 @@ import asyncio
 import socket
 import traceback
 from contextlib import asynccontextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,7 @@ from fanfold.errors import StoreError
 from fanfold.orchestration.records import Message
 from fanfold.orchestration.stores.azure import account
 from fanfold.orchestration.stores.azure.account import Account
-from fanfold.orchestration.stores.azure.store import open_azure_store, store_name
+from fanfold.orchestration.stores.azure.azure_store import open_azure_store, store_name
 from tests.azurite import KEY
 from tests.orchestration.stores.conftest import a_node, a_run
 
@@ -25,7 +26,7 @@ SCHEDULER = "DURABLE_TASK_SCHEDULER_CONNECTION_STRING"
 
 @asynccontextmanager
 async def opened(env):
-    store = open_azure_store(env)
+    store = open_azure_store(env, Path("never-created"))
     try:
         yield store
     finally:
@@ -64,7 +65,7 @@ async def relay(azure_env, hasty):
         opened(azure_env | {"AzureWebJobsStorage": through}) as store,
     ):
         relay = SimpleNamespace(requests=0, lose=0, store=store)
-        await store.create_run(a_run(), {})
+        await store.runs.create(a_run(), {})
         yield relay
     await runner.cleanup()
 
@@ -72,25 +73,27 @@ async def relay(azure_env, hasty):
 async def test_writes_share_requests_and_totals_take_one(relay):
     relay.requests = 0
     for n in range(450):
-        relay.store.note_node("run", a_node(n, state="running"))
-        relay.store.log("run", {"event": "node_started"})
-    await asyncio.gather(*(relay.store.put_node("run", a_node(n, b"1")) for n in range(450)))
-    assert len(await relay.store.logs("run")) == 450
+        relay.store.nodes.note("run", a_node(n, state="running"))
+        relay.store.logs.append("run", {"event": "node_started"})
+    await asyncio.gather(*(relay.store.nodes.put("run", a_node(n, b"1")) for n in range(450)))
+    assert len(await relay.store.logs.read("run")) == 450
     assert relay.requests <= 10
 
     relay.requests = 0
-    [tally] = await relay.store.tallies("run")
+    [tally] = await relay.store.nodes.tallies("run")
     assert (tally.state, tally.nodes, relay.requests) == ("completed", 450, 1)
 
 
 async def test_a_write_whose_reply_is_lost_counts_once(relay):
     store, relay.lose = relay.store, 1
-    run = await store.update_run("run", lambda run: run.but(epoch=run.epoch + 1))
+    run = await store.runs.update("run", lambda run: run.but(epoch=run.epoch + 1))
     assert (run.epoch, run.version, relay.lose) == (2, 1, 0)
     for state in ("running", "completed"):
         relay.lose = 1
-        await store.put_node("run", a_node(0, state=state, epoch=2))
-        assert [(each.state, each.nodes) for each in await store.tallies("run")] == [(state, 1)]
+        await store.nodes.put("run", a_node(0, state=state, epoch=2))
+        assert [(each.state, each.nodes) for each in await store.nodes.tallies("run")] == [
+            (state, 1)
+        ]
 
 
 async def test_apps_on_one_account_do_not_see_each_other(azurite):
@@ -99,9 +102,9 @@ async def test_apps_on_one_account_do_not_see_each_other(azurite):
     apps += [{SCHEDULER: f"Endpoint=https://{n}.example;TaskHub=default"} for n in range(2)]
     for app in apps:
         async with opened({"AzureWebJobsStorage": azurite} | app) as store:
-            assert await store.runs() == await store.messages("main", "s", 9) == []
-            assert await store.create_run(a_run(), {})
-            await store.add_messages("main", "s", [Message("user", "hi")])
+            assert await store.runs.find() == await store.chats.last("main", "s", 9) == []
+            assert await store.runs.create(a_run(), {})
+            await store.chats.add("main", "s", [Message("user", "hi")])
 
 
 def test_an_operator_reaches_an_apps_store_by_its_name_or_its_hub():
@@ -116,12 +119,13 @@ def test_an_operator_reaches_an_apps_store_by_its_name_or_its_hub():
 async def test_deleting_leaves_only_the_format_stamp_which_a_newer_format_raises(azure_env):
     large = b"x" * 100_000
     async with opened(azure_env) as store:
-        await store.create_run(a_run(session="s", reason=large.decode()), {"input": large})
-        await store.put_node("run", a_node(0, large))
-        await store.add_messages("main", "s", [Message("user", large.decode())])
-        store.log("run", {"event": "e"})
-        await store.delete_run("run")
-        await store.delete_messages(before=2**33)
+        await store.runs.create(a_run(session="s", reason=large.decode()), {"input": large})
+        await store.nodes.put("run", a_node(0, large))
+        await store.chats.add("main", "s", [Message("user", large.decode())])
+        await store.chats.attach("main", "s", "rows", large)
+        store.logs.append("run", {"event": "e"})
+        await store.runs.delete("run")
+        await store.chats.delete(before=2**33)
 
     where = azure_env["AzureWebJobsStorage"], store_name(azure_env)
     async with (
@@ -133,7 +137,7 @@ async def test_deleting_leaves_only_the_format_stamp_which_a_newer_format_raises
         await table.upsert_entity(stamp | {"version": stamp["version"] + 1})
     async with opened(azure_env) as store:
         with pytest.raises(StoreError, match="upgrade Fanfold"):
-            await store.runs()
+            await store.runs.find()
 
 
 async def test_an_error_names_the_setting_and_shows_no_secret(azure_env, hasty):
@@ -150,7 +154,7 @@ async def test_an_error_names_the_setting_and_shows_no_secret(azure_env, hasty):
         }.items():
             with pytest.raises(StoreError, match=cause) as raised:
                 async with opened(azure_env | {"AzureWebJobsStorage": setting}) as store:
-                    await store.put_node("run", a_node())
+                    await store.nodes.put("run", a_node())
             assert wrong not in "".join(traceback.format_exception(raised.value))
 
 

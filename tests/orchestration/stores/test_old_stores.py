@@ -1,32 +1,20 @@
 """What users stored with any release opens whole, and its work goes on."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 from fanfold import App
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
 from fanfold.service.coordinator import Coordinator
-from fanfold.service.queues.embedded import EmbeddedQueue
-from tests.scripts import prompts
-from tests.support import write_app
+from fanfold.testing import Call
+from tests.hub import DurableApp
+from tests.orchestration.stores.fixtures import work
+from tests.orchestration.stores.fixtures.work import FIXTURES, contents
+from tests.scripts import prompts, published, results
+from tests.support import call, plan, write_app
 
-FIXTURES = Path(__file__).with_name("fixtures")
 QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
-
-
-async def contents(app):
-    runs = {
-        run: {
-            "status": await app.status(run),
-            "plan": await app.plan(run),
-            "log": [entry["event"] async for entry in app.logs(run)],
-        }
-        for run in (listed["workflow_id"] for listed in await app.runs())
-    }
-    return {"runs": runs, "chat": await Coordinator(app).history("main", "session")}
 
 
 def within(old, new):
@@ -36,17 +24,52 @@ def within(old, new):
     return new
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-async def test_a_store_of_each_version_opens_and_resumes(version, tmp_path, model):
-    (tmp_path / ".fanfold").mkdir()
-    shutil.copy(FIXTURES / f"{version}.db", tmp_path / ".fanfold/fanfold.db")
-    held = json.loads((FIXTURES / f"{version}.json").read_text())
+async def test_a_queued_message_and_a_chain_of_maps_from_the_first_release_go_on(tmp_path, model):
+    work.restore_sqlite(tmp_path, {}, FIXTURES / "1.db")
+    held = json.loads((FIXTURES / "1.json").read_text())
     async with App(write_app(tmp_path, keys=QUEUE), env=model.env) as app:
         assert within(held, await contents(app)) == held
-        [message] = await EmbeddedQueue(app.store.database, "jobs").receive(5)
+        [message] = await app.store.queues.open("jobs").receive(5)
         assert message.body == b'{"kept": true}'
 
         # Digests are part of the format: if they changed, finished work would be bought again.
         await app.resume(run := app.run_id("partial", "main"))
         assert (await app.wait(run))["counts"]["completed"] == 8
         assert (prompts(model)[:2], model.count) == (["bad", "then re: bad"], 3)
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+@pytest.mark.parametrize("name", ["sqlite.db", "azure.gz"])
+async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
+    name, version, tmp_path, model, request
+):
+    file, env, kind, restore = FIXTURES / f"{version}-{name}", model.env, App, work.restore_sqlite
+    if name == "azure.gz":
+        env |= request.getfixturevalue("azure_env") | request.getfixturevalue("hub").env
+        kind, restore = DurableApp, work.restore_azure
+    restore(tmp_path, env, file)
+    held = json.loads(file.with_suffix(".json").read_text())
+    async with kind(work.folder(tmp_path), env=env) as app:
+        assert within(held, await contents(app)) == held
+
+        await app.resume(partial := app.run_id("partial", "main"))
+        assert (await app.wait(partial))["counts"]["completed"] == 8
+        assert (prompts(model)[0], model.count) == ("bad", 2)
+
+        gated = app.run_id("gated", "main")
+        await app.respond(
+            gated, held["runs"][gated]["status"]["pending"][0]["request_id"], {"approved": True}
+        )
+        assert (await app.wait(gated))["runtime_status"] == "Completed"
+        assert [each["text"] for each in published(app)] == ["re: bad", "draft"]
+
+        (tmp_path / "address").write_text("you")
+        await app.resume(flow := app.run_id("flow", "(python)"))
+        assert results(await app.wait(flow)) == {"flow": "on cats to you"}
+        assert (model.count, (tmp_path / "written").exists()) == (2, False)
+
+        echo = Call("start_workflow", plan(call("a", "echo", {"value": "${input}"})))
+        model.script = lambda request: request.tool_results[0] if request.tool_results else echo
+        answer = await Coordinator(app).chat("main", "session", "Again.")
+        status = await app.wait(json.loads(answer["response"])["workflow_id"])
+        assert results(status) == {"a": work.ATTACHED}

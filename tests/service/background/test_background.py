@@ -9,10 +9,8 @@ import pytest
 
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound
-from fanfold.service import queues
-from fanfold.service.background.upkeep import background
-from fanfold.service.queues import consumer
-from fanfold.service.triggers import timers
+from fanfold.service.background.loops import background
+from fanfold.service.triggers import consumer, queues, set_aside, timers
 from fanfold.testing import Error
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.support import specialist, until
@@ -20,7 +18,7 @@ from tests.support import specialist, until
 SERVER = """
 import asyncio, sys
 from fanfold import App
-from fanfold.service.background.upkeep import background
+from fanfold.service.background.loops import background
 
 async def main():
     async with App(sys.argv[1]) as app, background(app):
@@ -89,11 +87,11 @@ async def test_a_message_stays_while_the_store_refuses_its_run(open_app, model):
     app, model.script = await open_app(keys=QUEUE), planner(DELIVER)
     await queues.send(app, "jobs", b"1")
     refuse = "CREATE TRIGGER refuse BEFORE INSERT ON runs BEGIN SELECT raise(ABORT, 'no'); END"
-    await app.store.database.execute(refuse)
+    await app.store.runs.database.execute(refuse)
     async with background(app):
         await until(lambda: model.count > limits.TRIGGER_TRIES)
         assert waiting(app) == 1
-        await app.store.database.execute("DROP TRIGGER refuse")
+        await app.store.runs.database.execute("DROP TRIGGER refuse")
         await until(lambda: published(app))
 
 
@@ -104,16 +102,16 @@ async def test_a_message_that_starts_no_run_is_set_aside_and_can_be_sent_again(
     id = await queues.send(app, "jobs", b'"private"')
     async with background(app):
         await until(lambda: hook.events)
-        (aside,) = await queues.poisoned(app)
+        (aside,) = await set_aside.listed(app)
         assert model.count == aside["dequeue_count"] == limits.TRIGGER_TRIES
         assert (aside["id"], aside["queue"], aside["body"]) == (id, "jobs", '"private"')
         assert aside["error_code"] == hook.events[0]["error"]["code"] == "trigger_started_no_run"
         assert "private" not in json.dumps(hook.events)
 
         model.script = planner(DELIVER)
-        await queues.resend(app, id)
+        await set_aside.resend(app, id)
         await until(lambda: published(app))
-    assert await queues.poisoned(app) == []
+    assert await set_aside.listed(app) == []
 
 
 @pytest.mark.parametrize(
@@ -128,7 +126,7 @@ async def test_a_providers_outage_poisons_nothing(open_app, model, monkeypatch, 
         await until(lambda: model.count > 4 * limits.TRIGGER_TRIES)
         model.script = planner(DELIVER)
         await until(lambda: len(published(app)) == 2)
-    assert await queues.poisoned(app) == []
+    assert await set_aside.listed(app) == []
 
 
 async def test_an_outage_that_never_ends_is_not_waited_out_for_ever(open_app, model, monkeypatch):
@@ -136,9 +134,9 @@ async def test_an_outage_that_never_ends_is_not_waited_out_for_ever(open_app, mo
     app, model.script = await open_app(keys=QUEUE), lambda _: Error(503)
     id = await queues.send(app, "jobs", b"")
     async with background(app):
-        await until(lambda: queues.poisoned(app))
-    await queues.discard(app, id)
-    assert await queues.poisoned(app) == []
+        await until(lambda: set_aside.listed(app))
+    await set_aside.discard(app, id)
+    assert await set_aside.listed(app) == []
 
 
 async def test_sending_refuses_an_unknown_queue_and_a_message_past_the_limit(open_app):
@@ -170,7 +168,7 @@ async def test_missed_times_make_one_tick_that_is_past_due(open_app, model, monk
     async with background(app):
         await until(lambda: sql(app, "SELECT * FROM timers"))
     assert model.count == 0
-    await app.store.database.execute("UPDATE timers SET last = last - 3 * 366 * 86400")
+    await app.store.runs.database.execute("UPDATE timers SET last = last - 3 * 366 * 86400")
 
     for _ in range(2):
         async with background(app):
@@ -182,7 +180,7 @@ async def test_missed_times_make_one_tick_that_is_past_due(open_app, model, monk
 async def test_a_tick_on_startup_that_starts_no_run_is_set_aside(open_app, model):
     app = await open_app(keys=timer("0 0 1 1 *", ", run_on_startup: true"))
     async with background(app):
-        (aside,) = await until(lambda: queues.poisoned(app))
+        (aside,) = await until(lambda: set_aside.listed(app))
     assert aside["queue"] == "timer:main" and not json.loads(aside["body"])["past_due"]
 
 
@@ -201,9 +199,9 @@ async def test_triggers_that_cannot_be_served_are_named_and_their_messages_kept(
 async def test_the_loops_outlive_a_store_that_fails_for_a_while(open_app, model, caplog):
     app, model.script = await open_app(keys=QUEUE), planner(DELIVER)
     async with background(app):
-        await app.store.database.execute("ALTER TABLE queued RENAME TO hidden")
+        await app.store.runs.database.execute("ALTER TABLE queued RENAME TO hidden")
         await until(lambda: "background_failed" in caplog.text)
-        await app.store.database.execute("ALTER TABLE hidden RENAME TO queued")
+        await app.store.runs.database.execute("ALTER TABLE hidden RENAME TO queued")
         await queues.send(app, "jobs", b"1")
         await until(lambda: published(app))
 

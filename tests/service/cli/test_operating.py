@@ -2,7 +2,6 @@ import asyncio
 import json
 import signal
 
-from fanfold.service.queues.embedded import EmbeddedQueue, local_database
 from fanfold.service.runs import Runs
 from fanfold.testing import Call
 from tests.service.cli.shell import finish, read_until, wait_for
@@ -72,8 +71,8 @@ def test_check_shows_who_can_reach_what_and_the_plans_graph_without_a_model(fanf
 
 
 async def set_aside(folder):
-    async with Runs(folder, {}) as runs, local_database(runs) as database:
-        queue = EmbeddedQueue(database, "jobs")
+    async with Runs(folder, {}) as runs:
+        queue = runs.store.queues.open("jobs")
         (message,) = await queue.receive(1)
         await queue.set_aside(message, "trigger_started_no_run", "It started no run.")
 

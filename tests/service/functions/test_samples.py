@@ -8,7 +8,7 @@ import pytest
 from azure.storage.blob.aio import ContainerClient
 from azure.storage.queue.aio import QueueClient
 
-from fanfold.service import queues
+from fanfold.service.triggers import queues
 from tests.support import ROOT
 
 SAMPLES = ROOT / "samples"

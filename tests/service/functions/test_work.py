@@ -35,14 +35,14 @@ async def test_upkeep_launches_a_run_that_was_stored_and_never_scheduled(open_ho
     await until(completed)
 
 
-async def test_upkeep_gives_the_notices_that_are_still_owed(open_host, model):
+async def test_upkeep_gives_the_notifications_that_are_still_owed(open_host, model):
     host = await open_host()
     await host.invoke("fanfold-upkeep", {})
     run_id = await host.app.start(plan(call("a", "echo")), session="s")
     await host.app.wait(run_id, 30)
-    await host.app.store.update_run(run_id, lambda run: run.but(notice="owed", in_chat=True))
+    await host.app.store.runs.update(run_id, lambda run: run.but(notification="owed", in_chat=True))
     await host.invoke("fanfold-upkeep", {})
-    await until(lambda: host.app.store.messages("main", "s", 9))
+    await until(lambda: host.app.store.chats.last("main", "s", 9))
     assert len(model.requests) == 1
 
 

@@ -62,7 +62,7 @@ async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, s
     await spawn(urlsplit(link).port)
     await becomes(page, "completed")
     await expect(page.get_by_role("log").locator("strong")).to_have_text("ended")
-    await expect(page.locator(".notice")).to_have_count(1)
+    await expect(page.locator(".notification")).to_have_count(1)
     await expect(page.get_by_role("status")).to_be_empty()
     assert [request.prompt for request in model.requests].count("fast") == 1
 

@@ -246,7 +246,7 @@ async def test_a_prompt_that_is_used_again_does_not_lose_its_second_turn(site, m
 
         model.script = lambda request: "at once"
         with monkeypatch.context() as patch:
-            patch.setattr("fanfold.service.mcp.tools.UNCLAIMED_SECONDS", 1)
+            patch.setattr("fanfold.service.turns.UNCOLLECTED_SECONDS", 1)
             await until(response)
         released = held(model)
         assert not await response()
@@ -254,7 +254,7 @@ async def test_a_prompt_that_is_used_again_does_not_lose_its_second_turn(site, m
         assert not await response()
         released.append(True)
         assert await until(response) == "at last"
-        history = await site.app.store.messages("helper", asked["session_id"], 10)
+        history = await site.app.store.chats.last("helper", asked["session_id"], 10)
     assert [each.text for each in history] == ["go on", "at once", "go on", "at last"]
 
 

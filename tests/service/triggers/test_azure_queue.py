@@ -8,9 +8,9 @@ from azure.storage.queue.aio import QueueClient
 
 from fanfold import limits
 from fanfold.errors import Invalid
-from fanfold.service import queues
-from fanfold.service.background.upkeep import background
-from fanfold.service.queues.azure import AzureQueue
+from fanfold.orchestration.stores.azure.storage_queue import AzureQueue
+from fanfold.service.background.loops import background
+from fanfold.service.triggers import queues, set_aside
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.support import until
 
@@ -78,7 +78,7 @@ async def test_a_message_that_starts_no_run_moves_to_the_poison_queue(
     async with QueueClient.from_connection_string(azurite, f"{queue.queue_name}-poison") as poison:
         (message,) = await poison.peek_messages()
     assert base64.b64decode(message.content) == b"bad" and message.expires_on.year == 9999
-    assert [each["id"] for each in await queues.poisoned(app)] == [id]
+    assert [each["id"] for each in await set_aside.listed(app)] == [id]
 
 
 async def test_a_message_past_azures_limit_is_refused(listen, queue):

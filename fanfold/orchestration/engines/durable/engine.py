@@ -5,19 +5,27 @@ import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from durabletask.client import AsyncTaskHubGrpcClient, OrchestrationState, OrchestrationStatus
 from grpc import RpcError
 from msgspec import convert, to_builtins
 
-from fanfold.errors import StoreError
+from fanfold import limits
+from fanfold.errors import Invalid, Problem, StoreError
 from fanfold.logs import log
-from fanfold.orchestration import lifecycle
+from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.engines.durable.connection import PATIENCE, unreachable
 from fanfold.orchestration.engines.durable.messages import NEWS, News, Order, Ticket
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
+from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.values import encode
+
+if TYPE_CHECKING:
+    from fanfold.orchestration.activities.dispatch import Activities
+    from fanfold.policy.plan import Plan
 
 RECHECK = 10.0
 """Seconds for which an orchestration that was found alive is taken to be so."""
@@ -31,6 +39,7 @@ class _Known:
     checked: float
     answers: int = 0
     """How many the orchestration has been told of from here."""
+    unclaimed: bool = False
 
 
 class DurableEngine:
@@ -49,14 +58,25 @@ class DurableEngine:
         self._close = close
         self._known: OrderedDict[Ticket, _Known] = OrderedDict()
 
-    async def drive(self, run: Run) -> None:
+    def admit(self, plan: "Plan", activities: "Activities") -> None:
+        size, most = len(encode(graph_of(plan))), limits.DURABLE_GRAPH_BYTES
+        if size > most:
+            message = f"with their dependencies, take {size:,} bytes; a task hub carries "
+            way_out = f"{most:,}; use for_each in place of many like tasks"
+            raise Invalid(Problem("plan_too_large", "tasks", message + way_out))
+
+    def unclaimed(self, run: Run) -> bool:
+        known = self._known.get(Ticket.of(run))
+        return bool(known and known.unclaimed)
+
+    async def drive(self, run: Run, activities: "Activities") -> None:
         ticket, now = Ticket.of(run), time.monotonic()
         known = self._known.get(ticket)
         if known and now - known.checked < RECHECK:
             return
         try:
             async with asyncio.timeout(PATIENCE):
-                await self._check(run, again=bool(known))
+                await self._check(run)
         except (RpcError, TimeoutError) as error:
             if not known:
                 way_out = f"the run {run.id} is stored, and goes on when a worker reaches it"
@@ -71,7 +91,7 @@ class DurableEngine:
         if len(run.answers) > known.answers and await self._tell(run):
             known.answers = len(run.answers)
 
-    async def _check(self, run: Run, *, again: bool) -> None:
+    async def _check(self, run: Run) -> None:
         ticket = Ticket.of(run)
         if not (state := await self._state(ticket)):
             await self._schedule(ticket)
@@ -79,8 +99,11 @@ class DurableEngine:
             await self._pass_over(ticket)
         elif state.runtime_status in _ENDED:
             await self._bury(ticket, state)
-        elif again and state.runtime_status == OrchestrationStatus.PENDING:
-            log.warning("run_unclaimed", workflow_id=run.id, hint="is `fanfold worker` running?")
+        elif known := self._known.get(ticket):
+            known.unclaimed = state.runtime_status == OrchestrationStatus.PENDING
+            if known.unclaimed:
+                hint = "is `fanfold worker` running?"
+                log.warning("run_unclaimed", workflow_id=run.id, hint=hint)
 
     async def _state(self, ticket: Ticket) -> OrchestrationState | None:
         return await self._client().get_orchestration_state(ticket.instance)
@@ -97,15 +120,15 @@ class DurableEngine:
 
     async def _pass_over(self, ticket: Ticket) -> None:
         """The instance is that of a pruned run with the same key. Take the next epoch's."""
-        run = await self._store.update_run(
-            ticket.run, lambda run: run.but(epoch=run.epoch + 1) if ticket.admits(run) else None
+        run = await self._store.runs.update(
+            ticket.run, lambda run: validity.taken_over(run) if ticket.admits(run) else None
         )
         if run.active:
-            await self._check(run, again=False)
+            await self._check(run)
 
     async def _bury(self, ticket: Ticket, state: OrchestrationState) -> None:
         """An orchestration records its verdict before it ends. Without one, it died."""
-        run = await self._store.run(ticket.run)
+        run = await self._store.runs.get(ticket.run)
         if run and ticket.admits(run):
             cause = state.failure_details and state.failure_details.message
             log.error("run_broken", workflow_id=run.id, cause=cause)
@@ -117,7 +140,7 @@ class DurableEngine:
         await self._tell(run)
 
     async def _tell(self, run: Run) -> bool:
-        """News only saves time: activities see a stop in the store, and `drive` repeats answers."""
+        """It may fail: activities also see a stop in the store, and `drive` repeats answers."""
         answers = {request_id: answer.task for request_id, answer in run.answers.items()}
         news = News(answers=answers) if run.active else News(stopped=True)
         try:

@@ -1,12 +1,18 @@
-"""What a task hub's history holds. Runs in flight replay it: add fields, and rename none."""
+"""What a task hub's history holds.
+
+Runs in flight replay it, so a new field needs a default, and a renamed one keeps its `name`.
+"""
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fanfold.codes import Code
+from fanfold.errors import Failure
 from fanfold.orchestration.records import Allowance, Fault, Graph, Run
-from fanfold.orchestration.scheduler.commands import Activity, Outcome, Partition
+from fanfold.orchestration.scheduler.commands import Activity
+from fanfold.orchestration.scheduler.outcomes import Verdict
+from fanfold.orchestration.scheduler.partitions import Partition
 
 Payload = dict[str, Any]
 """A message as the SDK carries it."""
@@ -16,7 +22,7 @@ EXECUTE = "fanfold_execute"
 FINISH = "fanfold_finish"
 NEWS = "fanfold_news"
 
-STOPPED = Fault(Code.INTERRUPTED, None, "the run was stopped", "suspend")
+STOPPED = Fault.of(Failure(Code.INTERRUPTED, "the run was stopped"))
 
 
 class Ticket(Struct, frozen=True):
@@ -25,7 +31,7 @@ class Ticket(Struct, frozen=True):
     run: str
     epoch: int
     created: float
-    """A key gives the same id again once its run is pruned, and the hub may outlive that."""
+    """It tells the run from a pruned one with the same key, which the hub may still hold."""
 
     @classmethod
     def of(cls, run: Run) -> "Ticket":
@@ -60,9 +66,9 @@ class Assignment(Struct, frozen=True):
     job: Activity
 
 
-class Verdict(Struct, frozen=True):
+class Ending(Struct, frozen=True):
     ticket: Ticket
-    outcome: Outcome
+    verdict: Verdict = field(name="outcome")
 
 
 class News(Struct, frozen=True, omit_defaults=True):

@@ -16,32 +16,27 @@ from fanfold.orchestration.engines.durable.messages import (
     NEWS,
     STOPPED,
     Assignment,
+    Ending,
     News,
     Order,
     Outset,
     Payload,
     Ticket,
-    Verdict,
 )
 from fanfold.orchestration.records import Graph
-from fanfold.orchestration.scheduler.commands import (
-    Answered,
-    Command,
+from fanfold.orchestration.scheduler.commands import Activity, Command, End, Job, Sleep
+from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.events import Answered, Event, Finished, Halted, Started, Woke
+from fanfold.orchestration.scheduler.outcomes import Verdict
+from fanfold.orchestration.scheduler.partitions import (
     Drain,
-    End,
-    Event,
-    Finished,
-    Halted,
-    Job,
-    Outcome,
     Partition,
-    Sleep,
-    Started,
-    Woke,
+    PartitioningScheduler,
+    PartitionScheduler,
 )
-from fanfold.orchestration.scheduler.core import PartitionScheduler, Scheduler
 
-# For a store that fails or a worker that leaves. No `retry_timeout`: it reads the wall clock.
+# These ride out a store that fails or a worker that leaves. `retry_timeout` is not used, because
+# the SDK compares it with the wall clock, which differs in a replay.
 RETRIES = RetryPolicy(
     first_retry_interval=timedelta(seconds=1), backoff_coefficient=2, max_number_of_attempts=4
 )
@@ -64,14 +59,14 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
     try:
         begun = yield ctx.call_activity(BEGIN, input=_payload(ticket), retry_policy=RETRIES)
     except TaskFailedError as error:
-        outcome = _broken(error)
+        verdict = _broken(error)
     else:
         outset = convert(begun, Outset)
-        whole = Scheduler(outset.graph, outset.allowance, spent=outset.spent, partitioned=True)
-        outcome = yield from _Driver(ctx, ticket, outset.graph, whole).run()
-    verdict = _payload(Verdict(ticket, outcome))
-    yield ctx.call_activity(FINISH, input=verdict, retry_policy=PERSISTENCE)
-    return _payload(outcome)
+        whole = PartitioningScheduler(outset.graph, outset.allowance, spent=outset.spent)
+        verdict = yield from _Driver(ctx, ticket, outset.graph, whole).run()
+    ending = _payload(Ending(ticket, verdict))
+    yield ctx.call_activity(FINISH, input=ending, retry_policy=PERSISTENCE)
+    return _payload(verdict)
 
 
 class _Driver:
@@ -85,23 +80,21 @@ class _Driver:
         self._awaited: dict[Task[Any], Job | Sleep] = {}
         self._partitions: dict[str, Task[Any]] = {}
         self._answers: set[str] = set()
-        self._outcome: Outcome | None = None
+        self._verdict: Verdict | None = None
 
-    def run(self) -> Generator[Task[Any], Any, Outcome]:
+    def run(self) -> Generator[Task[Any], Any, Verdict]:
         news = self._ctx.wait_for_external_event(NEWS)
         self._feed(Started())
-        while not self._outcome:
+        while not self._verdict:
             done = yield when_any([news, *self._awaited])
             if done is news:
                 self._hear(convert(news.get_result(), News))
                 news = self._ctx.wait_for_external_event(NEWS)
             elif isinstance(command := self._awaited.pop(done), Sleep):
                 self._feed(Woke(command.job))
-            elif done.is_failed:
-                self._feed(Finished(command, _broken(done.get_exception())))
             else:
-                self._feed(Finished(command, convert(done.get_result(), Outcome)))
-        return self._outcome
+                self._feed(Finished(command, convert(_reply(done), command.outcomes)))
+        return self._verdict
 
     def _hear(self, news: News) -> None:
         if news.stopped:
@@ -112,15 +105,15 @@ class _Driver:
                 self._feed(Answered(task))
 
     def _feed(self, event: Event) -> None:
-        if not self._outcome:
+        if not self._verdict:
             for command in self._scheduler.handle(event):
                 self._obey(command)
 
     def _obey(self, command: Command) -> None:
         ctx = self._ctx
         match command:
-            case End(outcome):
-                self._outcome = outcome
+            case End(verdict):
+                self._verdict = verdict
             case Sleep(seconds=seconds):
                 self._awaited[ctx.create_timer(timedelta(seconds=seconds))] = command
             case Drain():
@@ -130,12 +123,13 @@ class _Driver:
             case Partition():
                 self._awaited[self._delegate(command)] = command
             case _:
+                assert isinstance(command, Activity)
                 assignment = _payload(Assignment(self._ticket, command))
                 task = ctx.call_activity(EXECUTE, input=assignment, retry_policy=RETRIES)
                 self._awaited[task] = command
 
     def _delegate(self, job: Partition) -> Task[Any]:
-        # Numbered as issued, not by range: one that has spent its tokens is issued again.
+        # The range cannot be the name, since one that has spent its tokens is issued again.
         instance = f"{self._ticket.instance}.{len(self._partitions) + 1}"
         carried = tuple(vertex for vertex in self._graph if vertex.id in job.digests)
         self._partitions[instance] = self._ctx.call_sub_orchestrator(
@@ -149,6 +143,11 @@ def _payload(message: Struct) -> Payload:
     return payload
 
 
-def _broken(error: TaskFailedError) -> Outcome:
+def _reply(done: Task[Any]) -> Payload:
+    """Every job's outcomes include a failure, in the same form as a verdict's."""
+    return _payload(_broken(done.get_exception())) if done.is_failed else done.get_result()
+
+
+def _broken(error: TaskFailedError) -> Verdict:
     ours = error.details.is_caused_by(FanfoldError)
-    return Outcome("failed", lifecycle.broken(error.details.message if ours else None))
+    return Verdict.of(lifecycle.broken(error.details.message if ours else None))

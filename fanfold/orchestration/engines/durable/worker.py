@@ -8,8 +8,8 @@ from durabletask.task import Activity, ActivityContext, Orchestrator
 from grpc import RpcError
 
 from fanfold.errors import FanfoldError, StoreError
-from fanfold.orchestration.engines.durable.activities import Function
 from fanfold.orchestration.engines.durable.connection import PATIENCE, Connection, unreachable
+from fanfold.orchestration.engines.durable.hub_activities import Function
 from fanfold.orchestration.engines.durable.messages import Payload
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from fanfold.orchestration.engines.durable.settings import SETTING
@@ -46,7 +46,7 @@ async def working(
 
 
 async def _greet(connection: Connection) -> None:
-    """The SDK's worker would retry a wrong address for ever."""
+    """Check the address, since the SDK's worker would retry a wrong one for ever."""
     try:
         async with asyncio.timeout(PATIENCE):
             await connection.client.get_orchestration_state("fanfold", fetch_payloads=False)
@@ -58,7 +58,7 @@ async def _greet(connection: Connection) -> None:
 
 
 class _Bridge:
-    """The SDK's worker cannot await, and a model client belongs to one loop."""
+    """Runs activities on our loop: the SDK's threads cannot await, and a model client needs one."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

@@ -90,7 +90,7 @@ class Account:
         client_id = self._part("clientId")
         credential: AsyncTokenCredential
         if resource := self._part("managedIdentityResourceId"):
-            # Sent as it is, so under the name that App Service knows.
+            # The SDK sends this as it is, so it needs the name that App Service knows.
             credential = ManagedIdentityCredential(identity_config={"mi_res_id": resource})
         elif (self._part("credential") or "").lower() == "managedidentity":
             credential = ManagedIdentityCredential(client_id=client_id)

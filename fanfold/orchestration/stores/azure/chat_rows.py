@@ -1,16 +1,17 @@
-"""Chat history: a partition for each session, a row for each turn, and a list of the sessions."""
+"""Chats. Each has a partition with a row for each turn, and another for its attachments."""
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.json import Decoder
 
-from fanfold.orchestration.records import Message, attachments_of
+from fanfold.orchestration.records import Message
 from fanfold.orchestration.stores.azure.table import Table, drop, etag_of, key, newest_first, put
 from fanfold.values import encode
 
 SESSIONS = "sessions"
+"""The partition that lists every chat, with the time of its last turn."""
 
 _messages = Decoder(list[Message]).decode
 
@@ -23,9 +24,8 @@ class ChatRows:
         if not messages:
             return
         chat, now = key("chat", agent, session), time.time()
-        # Listed first, so that no turn is ever out of retention's reach.
-        listing = {"spoke": newest_first(now), "attachments": attachments_of(agent, session)}
-        await self._table.commit(SESSIONS, [put(chat, listing)])
+        # The chat is listed first, so that retention can find every turn that is stored.
+        await self._table.commit(SESSIONS, [put(chat, {"spoke": newest_first(now)})])
         row = {"body": await self._table.stow(chat, encode(messages))}
         await self._table.commit(chat, [put(key(newest_first(now), secrets.token_hex(4)), row)])
 
@@ -34,12 +34,25 @@ class ChatRows:
         turns = await self._table.fetch_all([row["body"] for row in reversed(rows)])
         return [message for turn in turns for message in _messages(turn)][-limit:]
 
-    async def delete(self, before: float, detach: Callable[[str], Awaitable[None]]) -> None:
+    async def attach(self, agent: str, session: str, name: str, body: bytes) -> None:
+        partition = _attachments(key("chat", agent, session))
+        row = {"body": await self._table.stow(partition, body)}
+        await self._table.commit(partition, [put(key(name), row)])
+
+    async def attachment(self, agent: str, session: str, name: str) -> bytes | None:
+        row = await self._table.get(_attachments(key("chat", agent, session)), key(name))
+        return await self._table.fetch(row.get("body")) if row else None
+
+    async def delete(self, before: float) -> None:
         age = newest_first(before)
         for row in await self._table.query(SESSIONS, where={"spoke gt": age}):
             chat = row["RowKey"]
-            await detach(row["attachments"])
+            await self._table.erase(_attachments(chat))
             await self._table.clear(chat, (age, "~"))
             # A session that has spoken meanwhile keeps its listing, and its new turn's blob.
             if await self._table.commit(SESSIONS, [drop(chat, etag_of(row))]):
                 await self._table.discard(f"{chat}/")
+
+
+def _attachments(chat: str) -> str:
+    return f"{chat}~attachments"

@@ -12,25 +12,29 @@ from fanfold.errors import StoreError
 T = TypeVar("T")
 
 LINGER = 0.02
-"""Seconds that a write which nobody awaits may wait for company."""
+"""Seconds that a write which nobody awaits is held, so that it shares a commit with others."""
 
 
-class Lanes(Generic[T]):
-    """One ordered lane of writes for each run. Belongs to one event loop."""
+class GroupCommit(Generic[T]):
+    """Each run's writes land in order. It belongs to one event loop."""
 
     def __init__(self, commit: Callable[[str, list[T]], Awaitable[None]]) -> None:
         self._commit = commit
         self._waiting: defaultdict[str, list[T]] = defaultdict(list)
         self._callers: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
         self._drains: dict[str, asyncio.Task[None]] = {}
+        self._closed = False
 
     def later(self, run_id: str, item: T) -> None:
+        # A tool that outlived its timeout may still log after everything has closed.
+        if self._closed:
+            return
         if run_id not in self._waiting:
             asyncio.get_running_loop().call_later(LINGER, self._start, run_id)
         self._waiting[run_id].append(item)
 
     async def write(self, run_id: str, *items: T) -> None:
-        """With all before them. They are written even if the caller is canceled."""
+        """Write these, and all that came before, even if the caller is canceled."""
         done = asyncio.get_running_loop().create_future()
         self._waiting[run_id] += items
         self._callers[run_id].append(done)
@@ -38,17 +42,18 @@ class Lanes(Generic[T]):
         await done
 
     async def settle(self, run_id: str) -> None:
-        """Wait for the writes so far, whose failure is not the caller's."""
+        """Wait for the writes so far. If they fail, that is not this caller's error."""
         if run_id in self._waiting or run_id in self._drains:
             with suppress(StoreError):
                 await self.write(run_id)
 
     async def close(self) -> None:
+        self._closed = True
         await asyncio.gather(*map(self.settle, {*self._waiting, *self._drains}))
 
     def _start(self, run_id: str) -> None:
         if run_id in self._waiting and run_id not in self._drains:
-            # In a context of its own, so that nothing it logs is put down to one node.
+            # It writes for many nodes, so it must not log under the one that started it.
             self._drains[run_id] = asyncio.create_task(self._drain(run_id), context=Context())
 
     async def _drain(self, run_id: str) -> None:

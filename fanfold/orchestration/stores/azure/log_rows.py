@@ -8,11 +8,14 @@ import asyncio
 import zlib
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fanfold.orchestration.records import task_of
+from fanfold.orchestration.stores.azure.group_commit import GroupCommit
 from fanfold.orchestration.stores.azure.table import Table, key, pauses, swap, touch
-from fanfold.values import decode
+from fanfold.orchestration.stores.protocols import PAGE
+from fanfold.values import decode, encode
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
@@ -27,8 +30,22 @@ class LogRows:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._last: OrderedDict[str, int] = OrderedDict()
+        self._loop = asyncio.get_running_loop()
+        self._writes = GroupCommit(self._write)
 
-    async def append(self, run_id: str, lines: list[bytes]) -> None:
+    def append(self, run_id: str, entry: "Entry") -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._writes.later, run_id, encode(entry))
+
+    async def settle(self, run_id: str) -> None:
+        await asyncio.sleep(0)  # What `append` was just given reaches the loop in its next round.
+        await self._writes.settle(run_id)
+
+    async def close(self) -> None:
+        await asyncio.sleep(0)
+        await self._writes.close()
+
+    async def _write(self, run_id: str, lines: list[bytes]) -> None:
         partition = key("log", run_id)
         last = self._last.pop(run_id, 0)
         for at in range(0, len(lines), PAGE_ENTRIES):
@@ -49,8 +66,15 @@ class LogRows:
             self._last.popitem(last=False)
 
     async def read(
-        self, run_id: str, node: str | None, events: Collection[str] | None, after: int, limit: int
+        self,
+        run_id: str,
+        *,
+        node: str | None = None,
+        events: Collection[str] | None = None,
+        after: int = 0,
+        limit: int = PAGE,
     ) -> list["Entry"]:
+        await self.settle(run_id)
         found: list[Entry] = []
         first, pages = max(after, 0) // PAGE_ENTRIES, FIRST_READ
         while True:
@@ -69,8 +93,7 @@ class LogRows:
 
     async def delete(self, run_id: str) -> None:
         self._last.pop(run_id, None)
-        await self._table.clear(key("log", run_id))
-        await self._table.discard(f"{key('log', run_id)}/")
+        await self._table.erase(key("log", run_id))
 
 
 def _name(page: int) -> str:

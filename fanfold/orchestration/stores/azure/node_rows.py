@@ -12,12 +12,15 @@ import asyncio
 import secrets
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from msgspec.json import Decoder
 from msgspec.structs import astuple
 
 from fanfold.orchestration.records import Node, State, Tally
+from fanfold.orchestration.stores.azure.group_commit import GroupCommit
+from fanfold.orchestration.stores.azure.run_rows import read_run
 from fanfold.orchestration.stores.azure.table import (
     TRANSACTION_BYTES,
     TRANSACTION_ROWS,
@@ -29,6 +32,8 @@ from fanfold.orchestration.stores.azure.table import (
     swap,
     under,
 )
+from fanfold.orchestration.stores.protocols import PAGE
+from fanfold.orchestration.validity import replaces
 from fanfold.usage import Usage
 from fanfold.values import encode
 
@@ -39,7 +44,7 @@ _tallies = Decoder(list[Tally]).decode
 
 
 class Seen(NamedTuple):
-    """A row as it last was. Only a guess at how it is now: the write's ETag checks it."""
+    """A row as this process last saw it. If it has changed since, a write's ETag is refused."""
 
     etag: str | None = None
     record: bytes = b""
@@ -56,8 +61,22 @@ class NodeRows:
         self._table = table
         self._writer = secrets.token_hex(8)
         self._seen: OrderedDict[tuple[str, str], Seen] = OrderedDict()
+        self._writes = GroupCommit(self._put)
 
-    async def get(self, run_id: str, task: str, index: int | None) -> Node | None:
+    async def put(self, run_id: str, node: Node) -> None:
+        await self._writes.write(run_id, node)
+
+    def note(self, run_id: str, node: Node) -> None:
+        # The caller goes on adding to the node's usage.
+        self._writes.later(run_id, node.but(usage=copy(node.usage)))
+
+    async def settle(self, run_id: str) -> None:
+        await self._writes.settle(run_id)
+
+    async def close(self) -> None:
+        await self._writes.close()
+
+    async def get(self, run_id: str, task: str, index: int | None = None) -> Node | None:
         row = await self._look(key("nodes", run_id), _name(task, index))
         return (await self._nodes([row]))[0] if row else None
 
@@ -66,7 +85,14 @@ class NodeRows:
         return await self._nodes(rows)
 
     async def items(
-        self, run_id: str, task: str, span: range, state: State | None, results: bool, limit: int
+        self,
+        run_id: str,
+        task: str,
+        span: range,
+        *,
+        state: State | None = None,
+        results: bool = False,
+        limit: int = PAGE,
     ) -> list[Node]:
         rows = await self._table.query(
             key("nodes", run_id),
@@ -89,15 +115,16 @@ class NodeRows:
         return [tally for tally in totals if tally.nodes > 0]
 
     async def delete(self, run_id: str) -> None:
-        await self._table.clear(key("nodes", run_id))
-        await self._table.discard(f"{key('nodes', run_id)}/")
+        await self._table.erase(key("nodes", run_id))
 
-    async def put(self, run_id: str, nodes: Iterable[Node]) -> None:
+    async def _put(self, run_id: str, nodes: list[Node]) -> None:
+        # A new epoch may begin between this look and the write. `replaces` still guards its nodes.
+        run, _ = await read_run(self._table, run_id)
         partition = key("nodes", run_id)
         latest: dict[str, Node] = {}
         for node in nodes:
             name = _name(node.task, node.index)
-            if name not in latest or _replaces(node, latest[name]):
+            if run and node.epoch >= run.epoch and replaces(node, latest.get(name)):
                 latest[name] = node
         changes = await asyncio.gather(*(self._change(partition, *one) for one in latest.items()))
         for group in _transactions(changes):
@@ -119,8 +146,9 @@ class NodeRows:
                 await asyncio.gather(*(self._look(partition, name) for name in names))
             seen = {name: self._seen.get((partition, name), Seen()) for name in names}
             stored = {each.name: _node(r) for each in changes if (r := seen[each.name].record)}
-            due = [each for each in changes if _replaces(each.node, stored.get(each.name))]
-            # No ETag checks a guess that stops a write, so such a guess is looked up.
+            due = [each for each in changes if replaces(each.node, stored.get(each.name))]
+            # A write that is left out meets no ETag check, so the row that forbids it may be out
+            # of date. The next try reads it afresh.
             if len(due) < len(changes) and not tries:
                 continue
             if not due or await self._write(partition, due, stored, seen):
@@ -167,12 +195,8 @@ def _name(task: str, index: int | None) -> str:
     return key("task", task) if index is None else key("item", task, f"{max(index, 0):019}")
 
 
-def _replaces(node: Node, stored: Node | None) -> bool:
-    return not stored or (stored.epoch, stored.state == "completed") < (node.epoch, True)
-
-
 def _transactions(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    """Each leaves room for the tallies of its tasks."""
+    """Groups that each fit one transaction, with room for the tallies of their tasks."""
     group: list[Change] = []
     tasks: set[str] = set()
     size = 0

@@ -8,7 +8,8 @@ document~ID~NAME    a document
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 from msgspec.json import Decoder
 
@@ -26,37 +27,65 @@ from fanfold.orchestration.stores.azure.table import (
     swap,
     under,
 )
+from fanfold.orchestration.stores.watchers import Watchers
 from fanfold.values import encode
 
 PARTITION = "runs"
+POLL = 0.5
+"""Seconds until a change made by another process is noticed."""
 
 _run = Decoder(Run).decode
 
 
+class Part(Protocol):
+    """What a run has in other partitions: its nodes, or its log."""
+
+    async def settle(self, run_id: str) -> None:
+        """Wait for the writes that nobody awaited."""
+
+    async def delete(self, run_id: str) -> None: ...
+
+
+async def read_run(table: Table, run_id: str) -> tuple[Run | None, str | None]:
+    """The run, and its row's ETag."""
+    row = await table.get(PARTITION, key("run", run_id))
+    return _run(await table.fetch(row["record"])) if row else None, etag_of(row)
+
+
 class RunRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, parts: Sequence[Part]) -> None:
         self._table = table
+        self._parts = parts
+        self._watchers = Watchers(self.get, POLL)
 
     async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
         writes = await self._writes(run, None, None)
-        writes += [await self._document(run.id, *each) for each in documents.items()]
+        writes += [await _document(self._table, run.id, *each) for each in documents.items()]
         return await self._table.commit(PARTITION, writes) is not None
 
     async def get(self, run_id: str) -> Run | None:
-        return (await self._read(run_id))[0]
+        return (await read_run(self._table, run_id))[0]
 
-    async def _read(self, run_id: str) -> tuple[Run | None, str | None]:
-        row = await self._table.get(PARTITION, key("run", run_id))
-        return _run(await self._table.fetch(row["record"])) if row else None, etag_of(row)
+    async def changed(self, run: Run, timeout: float) -> Run:
+        return await self._watchers.changed(run, timeout)
 
     async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+        await self._settle(run_id)
+        run = await self._update(run_id, change)
+        self._watchers.wake(run_id)
+        return run
+
+    async def _settle(self, run_id: str) -> None:
+        await asyncio.gather(*(part.settle(run_id) for part in self._parts))
+
+    async def _update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
         tried, waits = None, pauses()
         while True:
             await asyncio.sleep(next(waits))
-            run, etag = await self._read(run_id)
+            run, etag = await read_run(self._table, run_id)
             if not run:
                 raise NotFound(f"no run has the id {run_id!r}")
-            # A write whose reply was lost is sent again, and then loses the race to itself.
+            # When a write's reply is lost, the SDK sends it again and meets its own change.
             if run == tried or not (changed := change(run)):
                 return run
             tried = changed.but(version=run.version + 1, updated=time.time())
@@ -75,12 +104,13 @@ class RunRows:
 
     async def find(
         self,
-        agent: str | None,
-        session: str | None,
-        active: bool,
-        owed: bool,
-        before: float | None,
-        limit: int,
+        *,
+        agent: str | None = None,
+        session: str | None = None,
+        active: bool = False,
+        owed: bool = False,
+        before: float | None = None,
+        limit: int = 25,
     ) -> list[Run]:
         """Reads the shortest list that applies, and has the service test the other conditions."""
         shortest = _lists(agent, session, active, owed)[0]
@@ -95,27 +125,37 @@ class RunRows:
         return list(map(_run, await self._table.fetch_all([row["record"] for row in rows])))
 
     async def delete(self, run_id: str) -> None:
+        await self._settle(run_id)
+        # The record goes last, so that a deletion that was cut short is found and done again.
+        for part in self._parts:
+            await part.delete(run_id)
         await self._table.clear(PARTITION, under(key("document", run_id)))
         await self._table.discard(f"{key('document', run_id)}/")
         for pause in pauses():
             await asyncio.sleep(pause)
-            run, etag = await self._read(run_id)
+            run, etag = await read_run(self._table, run_id)
             if not run or await self._table.commit(
                 PARTITION, [drop(key("run", run_id), etag), *map(drop, _entries(run))]
             ):
                 break
         await self._table.discard(f"{key('record', run_id)}/")
 
-    async def put_document(self, run_id: str, name: str, body: bytes) -> None:
-        await self._table.commit(PARTITION, [await self._document(run_id, name, body)])
 
-    async def _document(self, run_id: str, name: str, body: bytes) -> Write:
-        stowed = await self._table.stow(key("document", run_id), body)
-        return put(key("document", run_id, name), {"body": stowed})
+class DocumentRows:
+    def __init__(self, table: Table) -> None:
+        self._table = table
 
-    async def document(self, run_id: str, name: str) -> bytes | None:
+    async def put(self, run_id: str, name: str, body: bytes) -> None:
+        await self._table.commit(PARTITION, [await _document(self._table, run_id, name, body)])
+
+    async def get(self, run_id: str, name: str) -> bytes | None:
         row = await self._table.get(PARTITION, key("document", run_id, name))
         return await self._table.fetch(row.get("body")) if row else None
+
+
+async def _document(table: Table, run_id: str, name: str, body: bytes) -> Write:
+    stowed = await table.stow(key("document", run_id), body)
+    return put(key("document", run_id, name), {"body": stowed})
 
 
 def _lists(agent: str | None, session: str | None, active: bool, owed: bool) -> list[str]:

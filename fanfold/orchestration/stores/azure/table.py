@@ -3,8 +3,17 @@
 import asyncio
 import random
 import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager, suppress
+from copy import copy
 from typing import Any
 
 from azure.core import MatchConditions
@@ -14,8 +23,6 @@ from azure.data.tables import TableEntity, UpdateMode
 from fanfold.errors import StoreError
 from fanfold.orchestration.stores.azure.account import Account
 from fanfold.values import digest
-
-FORMAT = 1
 
 INLINE_BYTES = 60_000
 """A property holds 64 KB."""
@@ -29,6 +36,7 @@ Row = dict[str, Any]
 Write = tuple[str, Row, dict[str, Any]]
 Body = bytes | str
 """The bytes themselves, or the name of the blob that has them."""
+Migration = Callable[["Table"], Awaitable[None]]
 
 _PLAIN = re.compile(r"\w[\w.-]{0,79}", re.ASCII)
 _LOST_RACE = ("EntityAlreadyExists", "UpdateConditionNotSatisfied", "ResourceNotFound")
@@ -45,7 +53,7 @@ def under(prefix: str) -> tuple[str, str]:
 
 
 def newest_first(seconds: float) -> str:
-    """Rows can be read only in the order of their keys."""
+    """A key that falls as time passes, because rows can be read only in rising order."""
     return f"{10**20 - int(min(max(seconds, 0), 9e10) * 1e9):021}"
 
 
@@ -86,10 +94,12 @@ def pauses() -> Iterator[float]:
 
 
 class Table:
-    def __init__(self, account: Account, name: str) -> None:
+    def __init__(self, account: Account, name: str, migrations: Sequence[Migration]) -> None:
         self._account = account
         self._rows = account.table(name)
         self._blobs = account.container(name)
+        self._migrations = migrations
+        self._migrating = asyncio.Lock()
         self._ready = False
 
     @asynccontextmanager
@@ -100,23 +110,33 @@ class Table:
             yield
 
     async def _open(self) -> None:
-        stamp: Row
+        """Create the table and the container, or bring them to today's format."""
+        newest = len(self._migrations) + 1
+        today: Row = {"PartitionKey": "store", "RowKey": "format", "version": newest}
         try:
-            stamp = await self._rows.get_entity("store", "format")
+            found = (await self._rows.get_entity("store", "format"))["version"]
         except ResourceNotFoundError:
-            stamp = {"PartitionKey": "store", "RowKey": "format", "version": FORMAT}
+            found = newest
             with suppress(ResourceExistsError):
                 await self._blobs.create_container()
             with suppress(ResourceExistsError):
                 await self._rows.create_table()
             with suppress(ResourceExistsError):
-                await self._rows.create_entity(stamp)
-        if stamp["version"] > FORMAT:
+                await self._rows.create_entity(today)
+        if found > newest:
             raise StoreError(
-                f"the table {self._rows.table_name} has format version {stamp['version']}, and "
-                f"this Fanfold reads up to {FORMAT}; upgrade Fanfold"
+                f"the table {self._rows.table_name} has format version {found}, and "
+                f"this Fanfold reads up to {newest}; upgrade Fanfold"
             )
-        self._ready = True
+        async with self._migrating:
+            if found < newest and not self._ready:
+                # Other callers wait for the migration, so it works through a copy that does not.
+                unguarded = copy(self)
+                unguarded._ready = True
+                for migrate in self._migrations[found - 1 :]:
+                    await migrate(unguarded)
+                await self._rows.upsert_entity(today)
+            self._ready = True
 
     async def get(self, partition: str, name: str) -> TableEntity | None:
         async with self._use():
@@ -170,8 +190,16 @@ class Table:
                 some = rows[at : at + TRANSACTION_ROWS]
                 await self.commit(partition, [drop(row["RowKey"]) for row in some])
 
+    async def erase(self, partition: str) -> None:
+        """Delete a partition's rows, and the blobs that were stowed under its name."""
+        await self.clear(partition)
+        await self.discard(f"{partition}/")
+
     async def stow(self, folder: str, data: bytes) -> Body:
-        """A blob is named by its content, so a write that then loses a race has harmed nothing."""
+        """What to put in a row for `data`, which goes to a blob if it is large.
+
+        A blob is named by its content, so a write that then loses a race has harmed nothing.
+        """
         if len(data) <= INLINE_BYTES:
             return data
         name = f"{folder}/{digest(data)}"

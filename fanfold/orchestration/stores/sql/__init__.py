@@ -1,1 +1,1 @@
-"""The embedded engine's store: one SQLite file."""
+"""The store in SQL, on one SQLite file."""

@@ -19,32 +19,38 @@ Write = Callable[[sqlite3.Connection], Any]
 PATIENCE = 15.0
 """Seconds to hold results in memory while the file is locked or the disk is full."""
 LINGER = 0.02
-"""Seconds that a write which nobody awaits may wait for company."""
+"""Seconds that a write which nobody awaits is held, so that it shares a commit with others."""
 
 
 class Database:
-    """Belongs to one event loop, except for `later`."""
+    """The file is opened at the first use. It belongs to one event loop, except for `later`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, home: Path) -> None:
+        self.path = home / "fanfold.db"
         self._loop = asyncio.get_running_loop()
+        self._reader: sqlite3.Connection | None = None
         self._pending: deque[tuple[Write, asyncio.Future[Any] | None]] = deque()
         self._lingering = False
         self._closed = False
         self._flusher: asyncio.Task[None] | None = None
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Not `touch`: closing any handle on the file would drop this process's SQLite locks.
-            if not path.exists():
-                path.touch(mode=0o600)
-            self._reader = self._connect(timeout=PATIENCE)
-            self._migrate(self._reader)
-        except (OSError, sqlite3.Error) as error:
-            raise self._error(error) from error
 
-    def _connect(self, timeout: float) -> sqlite3.Connection:
+    def open(self) -> sqlite3.Connection:
+        """The connection for reading, to a file that exists and has today's format."""
+        if not self._reader:
+            try:
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Closing any handle on an open file would drop this process's SQLite locks.
+                if not self.path.exists():
+                    self.path.touch(mode=0o600)
+                self._migrate(reader := self._connect())
+            except (OSError, sqlite3.Error) as error:
+                raise self._error(error) from error
+            self._reader = reader
+        return self._reader
+
+    def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
-            self.path, timeout=timeout, isolation_level=None, check_same_thread=False
+            self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False
         )
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
@@ -75,7 +81,7 @@ class Database:
 
     @cached_property
     def _writer(self) -> sqlite3.Connection:
-        writer = self._connect(timeout=PATIENCE)
+        writer = self._connect()
         writer.execute("PRAGMA synchronous = FULL")
         # From here on, waiting for a lock is done without blocking the event loop.
         writer.execute("PRAGMA busy_timeout = 0")
@@ -97,14 +103,15 @@ class Database:
         return StoreError(f"cannot use the store {self.path}: {cause}; {remedy}")
 
     def read(self, sql: str, *parameters: Any) -> list[Any]:
-        """On the caller's thread: an indexed read is quicker than a hop to another."""
+        """It runs on the caller's thread: an indexed read is quicker than a hop to another."""
         try:
-            return self._reader.execute(sql, parameters).fetchall()
+            return self.open().execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._error(error) from error
 
     def write(self, write: Callable[[sqlite3.Connection], T]) -> "asyncio.Future[T]":
         """`write` may run again after a rollback. It is applied even if its caller is canceled."""
+        self.open()
         done: asyncio.Future[T] = self._loop.create_future()
         self._pending.append((write, done))
         self._flush_now()
@@ -147,8 +154,8 @@ class Database:
         while True:
             try:
                 self._writer.execute("BEGIN IMMEDIATE")
-                # Statements run here and only the fsync on a thread: each statement on a thread
-                # would wait out this thread's hold on the GIL.
+                # Only the fsync goes to a thread. There, each statement would first have to wait
+                # for this thread to give up the GIL.
                 results = [_attempt(write, self._writer) for write in writes]
                 await self._loop.run_in_executor(self._syncer, self._writer.commit)
                 return results
@@ -165,7 +172,8 @@ class Database:
             await self._flusher
             self._syncer.shutdown()
             self._writer.close()
-        self._reader.close()
+        if self._reader:
+            self._reader.close()
 
 
 def _statement(sql: str, parameters: Sequence[Any]) -> Write:
@@ -173,7 +181,7 @@ def _statement(sql: str, parameters: Sequence[Any]) -> Write:
 
 
 def _attempt(write: Write, connection: sqlite3.Connection) -> Any:
-    """A write that raises, before it changes anything, does not sink the others in its commit."""
+    """A write may raise before it changes anything. The others in its commit still land."""
     try:
         return write(connection)
     except sqlite3.Error:

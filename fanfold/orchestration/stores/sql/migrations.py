@@ -40,7 +40,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, task, position)
         )""",
         "CREATE INDEX task_nodes ON nodes (run) WHERE position = -1",
-        # Kept by triggers, so that a status costs the same for ten items as for a million.
+        # Triggers keep these, so that a status costs the same for ten items as for a million.
         """CREATE TABLE tallies (
             run TEXT, task TEXT, digest TEXT, epoch INTEGER, state TEXT, nodes INTEGER,
             size INTEGER, input_tokens INTEGER, output_tokens INTEGER, total_tokens INTEGER,
@@ -71,5 +71,20 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX queued_by_due ON queued (queue, due) WHERE fault IS NULL",
         "CREATE INDEX queued_aside ON queued (sent) WHERE fault IS NOT NULL",
         "CREATE TABLE timers (name TEXT PRIMARY KEY, schedule TEXT NOT NULL, last REAL NOT NULL)",
+    ),
+    (
+        """CREATE TABLE attachments (
+            agent TEXT NOT NULL, session TEXT NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL,
+            PRIMARY KEY (agent, session, name)
+        )""",
+        # Version 1 kept them as documents of a made-up run, each named by the hash of its body.
+        """WITH attached AS MATERIALIZED (
+            SELECT name, min(rowid) AS id FROM documents WHERE run GLOB 'chat-*' GROUP BY name
+        )
+        INSERT OR IGNORE INTO attachments
+        SELECT agent, session, attached.name, body FROM messages
+        JOIN attached ON attached.name = json_extract(CAST(record AS TEXT), '$.attachment')
+        JOIN documents ON documents.rowid = attached.id""",
+        "DELETE FROM documents WHERE run GLOB 'chat-*'",
     ),
 )

@@ -1,17 +1,18 @@
-"""The `Store` protocol on SQLite."""
+"""Runs, and what belongs to them: documents, nodes and logs."""
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from msgspec.json import Decoder
 
 from fanfold.errors import NotFound
-from fanfold.orchestration.records import Message, Node, Run, State, Tally, attachments_of, task_of
-from fanfold.orchestration.stores.protocols import PAGE, Watchers
+from fanfold.orchestration.records import Node, Run, State, Tally, task_of
+from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.orchestration.stores.sql.database import Database
+from fanfold.orchestration.stores.watchers import Watchers
 from fanfold.usage import Usage
 from fanfold.values import decode, encode
 
@@ -23,11 +24,11 @@ POLL = 0.2
 
 _run = Decoder(Run).decode
 _node = Decoder(Node).decode
-_message = Decoder(Message).decode
 
 _RUN = "SELECT record FROM runs WHERE id = ?"
 _PUT_RUN = "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _PUT_DOCUMENT = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)"
+# The last line is `validity.replaces`, which must be decided inside the write.
 _PUT_NODE = """
     INSERT INTO nodes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13
     WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
@@ -38,12 +39,12 @@ _PUT_NODE = """
 """
 
 
-class SqliteStore:
-    def __init__(self, home: Path) -> None:
-        self.database = Database(home / "fanfold.db")
-        self._watchers = Watchers(self.run, POLL)
+class SqlRuns:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._watchers = Watchers(self.get, POLL)
 
-    async def create_run(self, run: Run, documents: Mapping[str, bytes]) -> bool:
+    async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
         def create(connection: sqlite3.Connection) -> bool:
             if connection.execute(_RUN, (run.id,)).fetchone():
                 return False
@@ -53,11 +54,11 @@ class SqliteStore:
 
         return await self.database.write(create)
 
-    async def run(self, run_id: str) -> Run | None:
+    async def get(self, run_id: str) -> Run | None:
         rows = self.database.read(_RUN, run_id)
         return _run(rows[0][0]) if rows else None
 
-    async def update_run(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
+    async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
         def update(connection: sqlite3.Connection) -> Run:
             if not (row := connection.execute(_RUN, (run_id,)).fetchone()):
                 raise NotFound(f"no run has the id {run_id!r}")
@@ -74,7 +75,7 @@ class SqliteStore:
     async def changed(self, run: Run, timeout: float) -> Run:
         return await self._watchers.changed(run, timeout)
 
-    async def runs(
+    async def find(
         self,
         *,
         agent: str | None = None,
@@ -90,7 +91,7 @@ class SqliteStore:
         sql = f"SELECT record FROM runs WHERE {where} ORDER BY created DESC LIMIT ?"
         return [_run(record) for (record,) in self.database.read(sql, *given.values(), limit)]
 
-    async def delete_run(self, run_id: str) -> None:
+    async def delete(self, run_id: str) -> None:
         def delete(connection: sqlite3.Connection) -> None:
             connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
             for table in ("documents", "nodes", "tallies", "logs"):
@@ -98,35 +99,44 @@ class SqliteStore:
 
         await self.database.write(delete)
 
-    async def put_document(self, run_id: str, name: str, body: bytes) -> None:
+
+@dataclass
+class SqlDocuments:
+    database: Database
+
+    async def put(self, run_id: str, name: str, body: bytes) -> None:
         await self.database.execute(_PUT_DOCUMENT, run_id, name, body)
 
-    async def document(self, run_id: str, name: str) -> bytes | None:
+    async def get(self, run_id: str, name: str) -> bytes | None:
         sql = "SELECT body FROM documents WHERE run = ? AND name = ?"
         rows = self.database.read(sql, run_id, name)
         return rows[0][0] if rows else None
 
-    async def put_node(self, run_id: str, node: Node) -> None:
+
+@dataclass
+class SqlNodes:
+    database: Database
+
+    async def put(self, run_id: str, node: Node) -> None:
         await self.database.execute(_PUT_NODE, run_id, *_node_row(node))
 
-    def note_node(self, run_id: str, node: Node) -> None:
+    def note(self, run_id: str, node: Node) -> None:
         self.database.later(_PUT_NODE, run_id, *_node_row(node))
 
-    async def node(self, run_id: str, task: str, index: int | None = None) -> Node | None:
+    async def get(self, run_id: str, task: str, index: int | None = None) -> Node | None:
         sql = "SELECT record, result FROM nodes WHERE run = ? AND task = ? AND position = ?"
         rows = self.database.read(sql, run_id, task, -1 if index is None else index)
         return _whole_node(*rows[0]) if rows else None
 
-    async def task_nodes(self, run_id: str) -> list[Node]:
+    async def tasks(self, run_id: str) -> list[Node]:
         sql = "SELECT record FROM nodes INDEXED BY task_nodes WHERE run = ? AND position = -1"
         return [_node(record) for (record,) in self.database.read(sql, run_id)]
 
-    async def nodes(
+    async def items(
         self,
         run_id: str,
         task: str,
-        start: int,
-        stop: int,
+        span: range,
         *,
         state: State | None = None,
         results: bool = False,
@@ -138,7 +148,7 @@ class SqliteStore:
                 AND (?5 IS NULL OR state = ?5)
             ORDER BY position LIMIT ?6
         """
-        rows = self.database.read(sql, run_id, task, max(start, 0), stop, state, limit)
+        rows = self.database.read(sql, run_id, task, max(span.start, 0), span.stop, state, limit)
         return [_whole_node(*row) for row in rows]
 
     async def tallies(self, run_id: str) -> list[Tally]:
@@ -148,12 +158,17 @@ class SqliteStore:
             for _, task, digest, epoch, state, nodes, size, *usage in rows
         ]
 
-    def log(self, run_id: str, entry: "Entry") -> None:
+
+@dataclass
+class SqlLogs:
+    database: Database
+
+    def append(self, run_id: str, entry: "Entry") -> None:
         node = entry.get("node_id")
         row = (run_id, node and task_of(node), node, str(entry.get("event"))[:60], encode(entry))
         self.database.later("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
-    async def logs(
+    async def read(
         self,
         run_id: str,
         *,
@@ -171,30 +186,6 @@ class SqliteStore:
         wanted = None if events is None else encode(list(events)).decode()
         rows = self.database.read(sql, run_id, after, node, wanted, limit)
         return [decode(record) | {"seq": seq} for seq, record in rows]
-
-    async def add_messages(self, agent: str, session: str, messages: Sequence[Message]) -> None:
-        rows = [(agent, session, time.time(), encode(message)) for message in messages]
-        sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?)"
-        await self.database.write(lambda connection: connection.executemany(sql, rows).rowcount)
-
-    async def messages(self, agent: str, session: str, limit: int) -> list[Message]:
-        sql = (
-            "SELECT record FROM messages WHERE agent = ? AND session = ? ORDER BY seq DESC LIMIT ?"
-        )
-        rows = self.database.read(sql, agent, session, limit)
-        return [_message(record) for (record,) in reversed(rows)]
-
-    async def delete_messages(self, before: float) -> None:
-        def delete(connection: sqlite3.Connection) -> None:
-            sql = "SELECT agent, session FROM messages GROUP BY 1, 2 HAVING max(created) < ?"
-            for chat in connection.execute(sql, (before,)).fetchall():
-                connection.execute("DELETE FROM messages WHERE agent = ? AND session = ?", chat)
-                connection.execute("DELETE FROM documents WHERE run = ?", (attachments_of(*chat),))
-
-        await self.database.write(delete)
-
-    async def close(self) -> None:
-        await self.database.close()
 
 
 def _run_row(run: Run) -> tuple[Any, ...]:

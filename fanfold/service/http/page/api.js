@@ -13,7 +13,7 @@ export class Refusal extends Error {
   }
 }
 
-/** For this tab only: another program may have the same port tomorrow. */
+/** The key is kept for this tab only: another program may have the same port tomorrow. */
 export function keepKey(key) {
   sessionStorage.setItem("fanfold.key", key);
 }

@@ -104,7 +104,7 @@ function bubble({ role, text, notification, file }) {
     const partial = field("status") === "Completed" && / failed/.test(field("summary"));
     const state = partial ? "partial" : field("status").toLowerCase();
     return h(
-      "a.notice",
+      "a.notification",
       { href: link({ run }), title: field("summary") },
       `Run ${run.slice(0, 8)}`,
       badge(state),

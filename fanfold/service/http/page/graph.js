@@ -64,7 +64,7 @@ export function Graph(id) {
 function route(from, to) {
   const [a, b] = [from.element, to.element];
   if (to.row - from.row > 1) {
-    // Round the side, since straight down it would seem to pass through the tasks between.
+    // The edge goes round the side, since straight down it would seem to pass through the tasks between.
     const [y1, y2] = [a.offsetTop + 26, b.offsetTop + 26];
     const x = 14 - 3 * Math.min(to.row - from.row - 2, 3);
     return `M${a.offsetLeft} ${y1}H${x + 8}q-8 0 -8 8V${y2 - 8}q0 8 8 8H${b.offsetLeft}m-5 -4l5 4l-5 4`;

@@ -38,7 +38,7 @@ export function Grid(id, name) {
     const scale = devicePixelRatio;
     const width = Math.floor(canvas.clientWidth * scale);
     if (!width || !states) return;
-    // In whole device pixels, so that the smallest cells stay sharp.
+    // Sizes are whole device pixels, so that the smallest cells stay sharp.
     pitch = Math.round(
       scale * Math.min(18, Math.max(4, Math.sqrt((canvas.clientWidth * 110) / states.length))),
     );

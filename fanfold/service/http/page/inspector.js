@@ -39,9 +39,12 @@ export function Inspector(id, admin) {
           h("code", node.error.code),
           h("br"),
           node.error.message,
+          h("br"),
+          h("strong", node.remedy),
         ),
       "result" in node && part("Result", result(node.result)),
       parts.map(({ title, nodes, next }) => nodes.length > 0 && part(title, nodeList(nodes, next))),
+      "source" in node && part("Item", result(node.source)),
       part("Task", given ? plain(given) : json(node.task)),
       node.attempts.length > 0 && part("Attempts", h("ol.rows", node.attempts.map(attemptRow))),
       log?.entries.length > 0 &&

@@ -52,12 +52,12 @@ export function Run(id, admin, onChange) {
       Approval(request, (response) => act(["requests", request.request_id], { response })),
   );
 
-  const drawHeading = whenChanged((name, state, error, reason, budget) => {
+  const drawHeading = whenChanged((name, state, error, remedy, reason, budget) => {
     fill(title, h("h1", name), format.badge(state));
     fill(actions, buttons(state, admin && error?.code === OUT_OF_TOKENS && budget, perform));
     fill(
       fault,
-      error ? Fault(error, state) : reason && h("p.callout", { "data-state": state }, reason),
+      error ? Fault(error, remedy, state) : reason && h("p.callout", { "data-state": state }, reason),
     );
   });
 
@@ -82,7 +82,8 @@ export function Run(id, admin, onChange) {
     const end =
       run.runtime_status === "Running" ? format.now() : format.seconds(run.last_updated_time);
     const ended = Math.max(...run.tasks.map((task) => task.ended ?? end));
-    drawHeading(format.titleOf(run), format.stateOf(run), run.error, run.reason, run.max_tokens);
+    const { error, remedy, reason, max_tokens: budget } = run;
+    drawHeading(format.titleOf(run), format.stateOf(run), error, remedy, reason, budget);
     drawFigures(
       run.counts,
       run.usage,
@@ -136,9 +137,10 @@ function buttons(state, budget, perform) {
   return [state !== "partial" && terminate, budget && tokens, resume];
 }
 
-function Fault({ code, node_id: node, message }, state) {
+function Fault({ code, node_id: node, message }, remedy, state) {
   const at = node && [" at ", h("a", { href: linkHere({ node }) }, node)];
-  return h("p.callout", { "data-state": state }, h("code", code), at, h("br"), message);
+  const lines = [h("code", code), at, h("br"), message, h("br"), h("strong", remedy)];
+  return h("p.callout", { "data-state": state }, lines);
 }
 
 function Plan(id) {

@@ -9,9 +9,7 @@ from azure.storage.queue.aio import QueueClient
 
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.stores.azure.account import Account
-from fanfold.service.queues.embedded import EmbeddedQueue
-from fanfold.service.queues.queue import Held
-from fanfold.specialists.catalog import Catalog
+from fanfold.orchestration.stores.protocols import Held, Queue
 from fanfold.values import admit_bytes
 
 MESSAGE_BYTES = 64 * 1024
@@ -24,12 +22,12 @@ class AzureQueue:
     poll = 1.0
     where = "Azure Storage"
 
-    def __init__(self, catalog: Catalog, connection: str, local: EmbeddedQueue) -> None:
+    def __init__(self, account: Account, local: Queue, *, in_base64: bool) -> None:
         """`local` keeps a copy of what is set aside, with the cause, for the operator's lists."""
         self.name = local.name
         self._local = local
-        self._base64 = catalog.queue_encoding == "base64"
-        self._account = Account(catalog.env, connection)
+        self._base64 = in_base64
+        self._account = account
         self._queue = self._account.queue(self.name)
         self._poison = self._account.queue(f"{self.name}-poison")
 

@@ -17,11 +17,11 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, StoreError
 from fanfold.logs import correlated, log
-from fanfold.orchestration.progress import timestamp
+from fanfold.orchestration.stores.protocols import Held, Queue
 from fanfold.service import webhook
 from fanfold.service.app import App
 from fanfold.service.leases import renewing
-from fanfold.service.queues.queue import Held, Queue
+from fanfold.service.status import timestamp
 from fanfold.service.tasks import Tasks, repeat
 from fanfold.service.triggers import firing
 from fanfold.specialists.catalog import Agent
@@ -73,7 +73,7 @@ class Consumer:
     async def _try(self, message: Held) -> Failure | None:
         key = f"{self._queue.name}/{message.id}"
         run_id = self._app.run_id(key, self._agent.slug)
-        if message.count > 2 * limits.TRIGGER_TRIES and not await self._app.store.run(run_id):
+        if message.count > 2 * limits.TRIGGER_TRIES and not await self._app.look_up(run_id):
             return Failure(Code.TRIGGER_INTERRUPTED, "Its turn was interrupted again and again.")
         # While it waits out an outage it keeps its slot, so the messages behind it stay untried.
         deadline = time.monotonic() + OUTAGE_SECONDS

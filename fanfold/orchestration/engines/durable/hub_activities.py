@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from msgspec import Struct, convert, to_builtins
 
-from fanfold.canceling import cancel
+from fanfold.concurrency import cancel
 from fanfold.errors import FanfoldError, NotFound, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.context import Epoch, Recent
+from fanfold.orchestration.activities.context import Recent, RunContext
 from fanfold.orchestration.activities.dispatch import Activities
 from fanfold.orchestration.engines.durable.messages import (
     BEGIN,
@@ -21,70 +21,70 @@ from fanfold.orchestration.engines.durable.messages import (
     FINISH,
     STOPPED,
     Assignment,
+    Ending,
     Outset,
     Payload,
     Ticket,
-    Verdict,
 )
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import Run
-from fanfold.orchestration.scheduler.commands import Outcome
+from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
 from fanfold.orchestration.stores.protocols import Store
 
 M = TypeVar("M", bound=Struct)
 Function = Callable[[Payload], Awaitable[Payload]]
 
-EPOCHS_KEPT = 16
+CONTEXTS_KEPT = 16
 
 
 class DurableActivities:
-    """One to a process, on one event loop. Register each of `functions` under its name."""
+    """A process has one, on one event loop. Register each of `functions` under its name."""
 
     def __init__(self, store: Store, activities: Activities) -> None:
         self._store = store
         self._activities = activities
-        self._epochs = Recent[Epoch](EPOCHS_KEPT)
+        self._contexts = Recent[RunContext](CONTEXTS_KEPT)
         self._watches: dict[Ticket, asyncio.Task[None]] = {}
         self._watchers = Counter[Ticket]()
         self.functions: Mapping[str, Function] = {
             BEGIN: partial(_deliver, Ticket, self._begin),
             EXECUTE: partial(_deliver, Assignment, self._execute),
-            FINISH: partial(_deliver, Verdict, self._finish),
+            FINISH: partial(_deliver, Ending, self._finish),
         }
 
     async def _running(self, ticket: Ticket) -> Run | None:
-        run = await self._store.run(ticket.run)
+        run = await self._store.runs.get(ticket.run)
         return run if run and ticket.admits(run) else None
 
     async def _begin(self, ticket: Ticket) -> Outset:
-        if not (run := await self._store.run(ticket.run)):
+        if not (run := await self._store.runs.get(ticket.run)):
             raise NotFound(f"the run {ticket.run} is not in this worker's store")
         graph = await read_graph(self._store, run.id)
         return Outset(graph, run.allowance, await lifecycle.spent(self._store, run))
 
-    async def _finish(self, verdict: Verdict) -> Outcome:
-        if run := await self._running(verdict.ticket):
-            await lifecycle.finish(self._store, run, verdict.outcome)
-        return verdict.outcome
+    async def _finish(self, ending: Ending) -> Verdict:
+        if run := await self._running(ending.ticket):
+            await lifecycle.finish(self._store, run, ending.verdict.fault)
+        return ending.verdict
 
     async def _execute(self, assignment: Assignment) -> Outcome:
         """Do the job, unless or until its epoch is over."""
         ticket = assignment.ticket
-        # One watch serves all of an epoch's jobs here. While it lasts, it stands for this check.
+        # An epoch's jobs share one watch for its end, so only the first of them reads the run.
         if ticket not in self._watches:
             if not (run := await self._running(ticket)):
-                return Outcome("failed", STOPPED)
+                return Failed(STOPPED)
             if ticket not in self._watches:
                 self._watches[ticket] = asyncio.create_task(self._watch(ticket, run))
         watch = self._watches[ticket]
         if watch.done():
-            return Outcome("failed", STOPPED)
+            return Failed(STOPPED)
 
         work = asyncio.create_task(self._work(assignment))
         self._watchers[ticket] += 1
         try:
             await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
-            return work.result() if work.done() else Outcome("failed", STOPPED)
+            return work.result() if work.done() else Failed(STOPPED)
         finally:
             self._watchers[ticket] -= 1
             if not self._watchers[ticket]:
@@ -94,21 +94,22 @@ class DurableActivities:
                 await cancel([work])
 
     async def _work(self, assignment: Assignment) -> Outcome:
-        epoch = await self._epochs.get(assignment.ticket, partial(self._load, assignment.ticket))
-        return await self._activities.execute(epoch, assignment.job)
+        ticket = assignment.ticket
+        context = await self._contexts.get(ticket, partial(self._load, ticket))
+        return await self._activities.execute(context, assignment.job)
 
-    async def _load(self, ticket: Ticket) -> Epoch:
+    async def _load(self, ticket: Ticket) -> RunContext:
         if not (run := await self._running(ticket)):
             raise FanfoldError(STOPPED.message)
-        return await Epoch.load(self._store, run)
+        return await self._activities.context(run)
 
     async def _watch(self, ticket: Ticket, run: Run) -> None:
         with suppress(NotFound):
             while ticket.admits(run):
                 try:
-                    run = await self._store.changed(run, timeout=60)
+                    run = await self._store.runs.changed(run, timeout=60)
                 except StoreError:
-                    # A paid call is not given up because one look at the flag failed.
+                    # A paid call is not given up because one look at the run failed.
                     await asyncio.sleep(1)
 
 
@@ -121,5 +122,5 @@ async def _deliver(
     except Exception as error:
         log.error("activity_broken", message=payload, exc_info=error)
         cause = str(error) if isinstance(error, FanfoldError) else "a worker failed; see its log"
-    # Raised out here, because the SDK copies an exception's whole chain into the history.
+    # It is raised outside the `except`, because the SDK copies an error's chain into the history.
     raise FanfoldError(cause)

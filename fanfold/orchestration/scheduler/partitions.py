@@ -1,0 +1,176 @@
+"""Large maps in partitions, for engines that replay a scheduler's whole history at each step.
+
+A partition carries a range of items through chained maps. It has a scheduler and a history of its
+own, works on slots and tokens that the run's scheduler lends it, and reports only counts.
+"""
+
+from math import ceil, isqrt
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+
+from fanfold.codes import Code
+from fanfold.orchestration.records import Allowance, Fault, Graph, Vertex
+from fanfold.orchestration.scheduler.commands import Command, Job
+from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.machine import Host, Machine
+from fanfold.orchestration.scheduler.map_machine import MapMachine, Score, Stage
+from fanfold.orchestration.scheduler.outcomes import Outcome, Settled, Verdict
+
+PARTITION_ABOVE = 256
+PARTITION_SIZE = 64
+PARTITIONS_AT_ONCE = 4
+
+
+class PartitionVerdict(Verdict, frozen=True):
+    scores: dict[str, Score] = {}  # noqa: RUF012 (msgspec copies it)
+    """By map."""
+
+
+class Partition(Job, frozen=True, tag="Partition"):
+    """Run a `PartitionScheduler` over the items `start:stop`."""
+
+    outcomes: ClassVar[Any] = PartitionVerdict
+    digests: dict[str, str]
+    """The digest of each map that it carries."""
+    start: int
+    stop: int
+    slots: int = 1
+    tokens: int = 0
+    again: bool = False
+    """It ran before, until it had spent its share of tokens."""
+
+
+class Drain(Command, frozen=True):
+    """The run is stopping: tell the partitions in flight to start nothing more."""
+
+
+class PartitioningScheduler(Scheduler):
+    """A run's scheduler, which hands its large maps to partitions."""
+
+    _lent = 0
+    """Tokens that the partitions in flight may spend."""
+
+    def _machine(self, vertex: Vertex) -> Machine:
+        return _PartitionedMap(vertex, self) if vertex.shape == "map" else super()._machine(vertex)
+
+    def halt(self, fault: Fault) -> None:
+        if not self._fault:
+            self._commands.append(Drain())
+        super().halt(fault)
+
+    def _slots(self, job: Job) -> int:
+        return job.slots if isinstance(job, Partition) else super()._slots(job)
+
+    def _spends(self, job: Job) -> bool:
+        if not isinstance(job, Partition):
+            return super()._spends(job)
+        return any(self._machines[task].vertex.type == "sub_agent" for task in job.digests)
+
+    def _admit(self, job: Job) -> Job | None:
+        tokens = self.allowance.tokens - self._spent - self._lent
+        if tokens <= 0 and self._lent and self._spends(job):
+            return None  # A partition in flight may yet give some back.
+        if not super()._admit(job):
+            return None
+        return self._lend(job, tokens) if isinstance(job, Partition) else job
+
+    def _lend(self, job: Partition, tokens: int) -> Partition | None:
+        wanted = min(job.stop - job.start, ceil(self.allowance.slots / PARTITIONS_AT_ONCE))
+        if self._free < wanted // 2:
+            return None  # A partition never gets more slots than it starts with, so it waits.
+        slots = min(self._free, wanted)
+        share = max(1, tokens * slots // self._free) if self._spends(job) else 0
+        self._lent += share
+        return replace(job, slots=slots, tokens=share)
+
+    def _finished(self, job: Job, outcome: Outcome) -> None:
+        if not (isinstance(job, Partition) and isinstance(outcome, PartitionVerdict)):
+            super()._finished(job, outcome)
+            return
+        self._spent += outcome.tokens
+        self._lent -= job.tokens
+        if not outcome.fault:
+            self._machines[job.task].absorb(job, outcome)
+        elif outcome.fault.code == Code.OUT_OF_TOKENS:
+            # Only its share is spent. It goes on if the run has more.
+            self.issue(replace(job, again=True), first=True)
+        else:
+            self.halt(outcome.fault)
+
+
+class _PartitionedMap(MapMachine):
+    def recall(self, span: range) -> None:
+        if self.width > PARTITION_ABOVE:
+            self.open(set())  # Each partition recalls its own items.
+        else:
+            super().recall(span)
+
+    def perform(self, span: range, completed: set[int]) -> None:
+        if self.width <= PARTITION_ABOVE:
+            super().perform(span, completed)
+            return
+        # The square root keeps the run's history as short as each partition's.
+        longest = max(PARTITION_SIZE, isqrt(self.width))
+        # Partitions come in whole rounds, so that the last does not run alone on a few slots.
+        rounds = ceil(self.width / longest / PARTITIONS_AT_ONCE)
+        size = ceil(self.width / rounds / PARTITIONS_AT_ONCE)
+        # A map that has no digest yet still waits for another task, and is offered the items later.
+        carried = {stage.vertex.id: stage.digest for stage in self.chain() if stage.digest}
+        for start in span[::size]:
+            stop = min(start + size, span.stop)
+            self.host.issue(Partition(self.vertex.id, self.digest, carried, start, stop))
+
+    def absorb(self, job: Job, outcome: Outcome) -> None:
+        if not (isinstance(job, Partition) and isinstance(outcome, PartitionVerdict)):
+            super().absorb(job, outcome)
+            return
+        for stage in self.chain():
+            if stage.vertex.id in job.digests:
+                stage.count(outcome.scores[stage.vertex.id])
+                for follower in stage.followers:
+                    if follower.vertex.id not in job.digests:
+                        follower.offer(range(job.start, job.stop))
+
+
+class PartitionScheduler(Scheduler):
+    """The scheduler inside one partition."""
+
+    def __init__(self, graph: Graph, job: Partition) -> None:
+        self._job = job
+        carried = tuple(vertex for vertex in graph if vertex.id in job.digests)
+        super().__init__(carried, Allowance(nodes=0, slots=job.slots, tokens=job.tokens))
+
+    def _machine(self, vertex: Vertex) -> Machine:
+        return _Slice(vertex, self, self._job)
+
+    def _start(self) -> None:
+        for machine in self._machines.values():
+            machine.begin()
+
+    def _finished(self, job: Job, outcome: Outcome) -> None:
+        # The partition's earlier run has already reported what its stored nodes cost.
+        reported = self._job.again and isinstance(outcome, Settled) and outcome.from_store
+        super()._finished(job, replace(outcome, tokens=0) if reported else outcome)
+
+    def _verdict(self) -> Verdict:
+        stages = (each for each in self._machines.values() if isinstance(each, Stage))
+        scores = {stage.vertex.id: stage.score for stage in stages}
+        verdict = super()._verdict()
+        return PartitionVerdict(verdict.state, verdict.fault, scores, tokens=verdict.tokens)
+
+
+class _Slice(Stage):
+    """A partition's range of one map's items."""
+
+    def __init__(self, vertex: Vertex, host: Host, job: Partition) -> None:
+        super().__init__(vertex, host)
+        self._job = job
+        self.digest = job.digests[vertex.id]
+        self.width = job.stop - job.start
+
+    def begin(self) -> None:
+        span = range(self._job.start, self._job.stop)
+        self.recall(span)
+        if self.vertex.id == self._job.task:
+            self.offer(span)

@@ -1,0 +1,203 @@
+"""When a stored result still counts. Redelivery, recovery and resume all follow from this.
+
+A scheduler always starts from nothing, and issues every job again. A job is done only if the
+node that is stored for it does not count, by these rules:
+
+1. A node counts only for the inputs that it was made from. Its `digest` names those inputs: the
+   versions of the results that its task needs. A result's version changes when its own digest
+   does, or when other items are missing from it.
+2. A failure counts until the run is resumed. Each resume or takeover begins a new `epoch`, and
+   `Run.resumed` is the epoch of the latest resume.
+3. Only the latest epoch may write, so a process that was taken over changes nothing.
+
+A resume therefore tries the failures again. Where one is mended, versions and digests change
+downstream, and exactly those tasks run again. Until the scheduler gets there, nobody knows whether
+they will, so the tasks in `Run.doubted` are shown as pending.
+
+Digests and keys are stored. Computing one differently would buy finished work again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import copy
+from typing import NamedTuple
+
+from fanfold.errors import Failure
+from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally
+from fanfold.usage import Usage
+from fanfold.values import digest
+
+# Rule 1: naming inputs.
+
+
+def task_digest(task: str, inputs: Iterable[str]) -> str:
+    """`inputs` has the version of each task that it needs, and the digest of a map it follows."""
+    return digest(task, *inputs)[:16]
+
+
+def result_version(task_digest: str, fault: Fault | None, checksum: int) -> str:
+    """`checksum` is the sum of `failure_checksum` over a map's failed items."""
+    return f"{task_digest} {fault and _failure_version(fault)} {checksum}"
+
+
+def failure_checksum(index: int, fault: Fault) -> int:
+    """A number, so that items can be added up in any order and on any machine."""
+    return int(digest(str(index), _failure_version(fault))[:10], 16)
+
+
+def _failure_version(fault: Fault) -> str:
+    # A node may fail with A, then B, then A again. Without `since`, the second A would bring back
+    # the first one's digests, and with them results that were replaced under B.
+    return f"{fault.code} {fault.since}"
+
+
+def batch_digest(task_digest: str, windows: Iterable[str]) -> str:
+    """Another model or window packs a reduce into other batches, so it is an input too."""
+    return digest(task_digest, *windows)[:16]
+
+
+def idempotency_key(run: Run, node: Node) -> str:
+    """A tool sees one key for as long as its result would count."""
+    return f"af-wf-task-v1:{digest(run.id, node.id, node.digest)}"
+
+
+def question_id(run: Run, node: Node) -> str:
+    """A question that is asked again after a resume is new, so the old answer cannot serve."""
+    return digest(run.id, node.id, node.digest, str(node.epoch), "approval")[:16]
+
+
+def made_from(stored: Node | None, digest: str) -> Node | None:
+    """The stored node, if it was made from these inputs."""
+    return stored if stored and stored.digest == digest else None
+
+
+def was_split(stored: Node | None, digest: str, width: int) -> bool:
+    """A batch that was too long for the model is stored over by its first half."""
+    batch = made_from(stored, digest)
+    return batch is not None and (batch.width or 0) < width
+
+
+# Rule 2: looking a job up.
+
+
+class Kept(NamedTuple):
+    """The stored node answers the job."""
+
+    node: Node
+    confirm: bool
+    """It was in doubt. Storing it again, under today's epoch, shows it as settled."""
+    tokens: int
+    """What it cost, if the scheduler has yet to hear of that."""
+
+
+class Due(NamedTuple):
+    """The job must be done."""
+
+    node: Node
+    earlier: Node | None
+    """An earlier attempt with the same inputs, such as one that is waiting."""
+
+
+def begin(
+    run: Run, stored: Node | None, task: str, index: int | None, digest: str, now: float
+) -> Node:
+    """A node as it starts. Tokens that earlier attempts used stay on its account."""
+    return Node(
+        task=task,
+        index=index,
+        digest=digest,
+        epoch=run.epoch,
+        state="running",
+        started=now,
+        usage=copy(stored.usage) if stored else Usage(),
+    )
+
+
+def look_up(run: Run, stored: Node | None, node: Node) -> Kept | Due:
+    """Whether `node`, which is about to start, needs to."""
+    earlier = made_from(stored, node.digest)
+    if not earlier or earlier.width != node.width or _is_retried(run, earlier):
+        return Due(node, None)
+    if earlier.state not in SETTLED:
+        return Due(node.but(attempt=max(node.attempt, earlier.attempt)), earlier)
+    if earlier.state == "failed" and earlier.attempt < node.attempt:
+        return Due(node, earlier)
+    if _is_doubted(run, earlier):
+        return Kept(earlier.but(epoch=run.epoch), confirm=True, tokens=0)
+    # A new epoch starts from the tokens that are stored. Within one, this job has been delivered
+    # twice, and the first delivery's report was lost.
+    unreported = earlier.usage.total_tokens if earlier.epoch == run.epoch else 0
+    return Kept(earlier, confirm=False, tokens=unreported)
+
+
+def failed(run: Run, stored: Node | None, node: Node, failure: Failure, blame: str) -> Node:
+    """`node` once it has failed. If that suspends the run, the node is only unfinished."""
+    before = stored.fault if stored else None
+    since = before.since if before and before.code == failure.code else run.epoch
+    state = "pending" if failure.severity == "suspend" else "failed"
+    return node.but(state=state, fault=Fault.of(failure, blame, since))
+
+
+def _is_retried(run: Run, stored: Node | Tally) -> bool:
+    return stored.state == "failed" and stored.epoch < run.resumed
+
+
+# Rule 3: epochs.
+
+
+def replaces(node: Node, stored: Node | None) -> bool:
+    """Whether a write may land. Within an epoch, the first completed result stands."""
+    if not stored or stored.epoch < node.epoch:
+        return True
+    return stored.epoch == node.epoch and stored.state != "completed"
+
+
+def taken_over(run: Run) -> Run:
+    """The run in a new epoch, in which its failures still count."""
+    return run.but(epoch=run.epoch + 1)
+
+
+def resumed(run: Run, graph: Graph, unfinished: Iterable[str], unstarted: Iterable[str]) -> Run:
+    """The run in a new epoch, with everything downstream of `unfinished` in doubt.
+
+    A task that the last resume doubted, and never got to, is among the `unstarted`.
+    """
+    dependants = defaultdict(list)
+    for vertex in graph:
+        for name in vertex.inputs:
+            dependants[name].append(vertex.id)
+    doubted, frontier = set(run.doubted.intersection(unstarted)), list(unfinished)
+    while frontier:
+        found = dependants.pop(frontier.pop(), [])
+        doubted.update(found)
+        frontier += found
+    return run.but(epoch=run.epoch + 1, resumed=run.epoch + 1, doubted=frozenset(doubted))
+
+
+# What readers are shown. Stopping or resuming a run rewrites no nodes, however many it has.
+
+
+def state_of(run: Run, stored: Node | Tally) -> State:
+    if stored.state == "running":
+        return "running" if run.drives(stored.epoch) else "pending"
+    if stored.state == "waiting":
+        return "waiting" if run.active else "pending"
+    return "pending" if _is_retried(run, stored) or _is_doubted(run, stored) else stored.state
+
+
+def is_current_task(run: Run, node: Node) -> bool:
+    """A doubted task counts as not started, unless it has an open question or a deadline."""
+    return node.state == "waiting" or not _is_doubted(run, node)
+
+
+def is_part_of(task: Node, part: Node | Tally) -> bool:
+    """An item stays in the store when a resume gives its map another array."""
+    return part.digest == task.digest
+
+
+def is_current_item(run: Run, task: Node, item: Node) -> bool:
+    return is_part_of(task, item) and state_of(run, item) != "pending"
+
+
+def _is_doubted(run: Run, stored: Node | Tally) -> bool:
+    return isinstance(stored, Node) and stored.epoch < run.resumed and stored.id in run.doubted

@@ -1,0 +1,62 @@
+"""What requests hold, and the replies that only HTTP gives. `status` has the rest."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from fanfold.errors import Problem
+from fanfold.service.status import Status
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+
+class Turn(_Body):
+    model_config = ConfigDict(extra="ignore")
+
+    prompt: str = Field(pattern=r"\S")
+    input: Any = Field(None, description="Data for the turn's plans to use as ${input}.")
+
+
+class Start(_Body):
+    plan: dict[str, Any] | Annotated[str, Field(min_length=1)] = Field(
+        description="A plan, or the name of a workflow."
+    )
+    input: Any = None
+    agent: str | None = Field(None, description="The plan's owner. By default, `main`.")
+
+
+class Stop(_Body):
+    reason: str | None = Field(None, max_length=500)
+
+
+class Resume(_Body):
+    max_tokens: Annotated[int, Field(ge=1, le=10**15)] | None = Field(
+        None, description="A new budget. Only the admin may give one."
+    )
+
+
+class Answer(_Body):
+    response: Any = Field(description="It must fit the request's `response_schema`.")
+
+
+class Refusal(TypedDict):
+    error: str
+    error_code: NotRequired[str]
+    problems: NotRequired[list[Problem]]
+
+
+class Started(TypedDict):
+    workflow_id: str
+    href: str
+
+
+class Workflows(TypedDict):
+    workflows: list[Status]
+
+
+class LogPage(TypedDict):
+    entries: list[dict[str, Any]]
+    next: int | None

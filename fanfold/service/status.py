@@ -1,0 +1,330 @@
+"""A run's status, as every front gets it. It is plain JSON data, so fronts only pick and reword.
+
+`Summary` is what a list shows. `Progress` adds the tasks, and `Status` adds the results.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Literal, cast
+
+from msgspec import to_builtins
+
+# Pydantic describes these types for OpenAPI, and before Python 3.12 it needs this TypedDict.
+from typing_extensions import TypedDict
+
+from fanfold.codes import remedy_for
+from fanfold.orchestration import records
+from fanfold.orchestration.activities.collections import result_of
+from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
+from fanfold.orchestration.records import Fault, Node, Run, RunState, State
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.orchestration.validity import is_current_item
+
+MISSING_LISTED = 100
+
+Link = Callable[[str], str]
+"""Where a task's whole result can be fetched."""
+
+
+class Counts(TypedDict):
+    total: int
+    completed: int
+    failed: int
+    skipped: int
+    running: int
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+    cost: float | None
+
+
+class Error(TypedDict):
+    code: str
+    node_id: str | None
+    message: str | None
+
+
+class Missing(TypedDict):
+    node_id: str
+    code: str
+    item: str | None
+
+
+class Pending(TypedDict):
+    request_id: str
+    node_id: str
+    prompt: str
+    response_schema: dict[str, Any]
+
+
+class Level(TypedDict):
+    """One level of a reduce."""
+
+    task: str
+    calls: int
+
+
+class TaskStatus(TypedDict):
+    id: str
+    type: str
+    shape: Literal["single", "map", "tree"]
+    target: str | None
+    needs: list[str]
+    source: str | None
+    final: bool
+    """No other task uses it, so it is what the run was for."""
+    state: State
+    counts: Counts
+    usage: Usage
+    items: int | None
+    bytes: int
+    """About how large its result is."""
+    levels: list[Level]
+    started: float | None
+    ended: float | None
+    due: float | None
+
+
+class Summary(TypedDict):
+    workflow_id: str
+    runtime_status: RunState
+    agent: str
+    workflow: str | None
+    created_time: str
+    last_updated_time: str
+    counts: Counts
+    partial: bool
+    waiting: bool
+    """It waits for a person."""
+    usage: Usage
+    error: Error | None
+
+
+class Progress(Summary):
+    remedy: str | None
+    """What to do about `error`."""
+    reason: str | None
+    """Why it was canceled or terminated."""
+    max_tokens: int
+    max_parallelism: int
+    pending: list[Pending]
+    tasks: list[TaskStatus]
+
+
+class Status(Progress):
+    custom_status: Any
+    missing: list[Missing]
+    """The first failed nodes. `counts.failed` says how many there are."""
+    output: dict[str, Any]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def error_of(fault: Fault | None) -> Error | None:
+    if not fault:
+        return None
+    return {"code": fault.code, "node_id": fault.node_id, "message": fault.message}
+
+
+async def read_summary(store: Store, run: Run) -> Summary:
+    """A run that has stopped keeps its totals, so listing it reads no nodes."""
+    if run.summary:
+        return _summary(run, run.summary, waiting=False)
+    tasks = await read_progress(store, run)
+    return _summary(run, summarize(tasks), waiting=bool(_pending(run, tasks)))
+
+
+def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
+    return {
+        "workflow_id": run.id,
+        "runtime_status": run.status,
+        "agent": run.agent,
+        "workflow": run.workflow,
+        "created_time": timestamp(run.created),
+        "last_updated_time": timestamp(run.updated),
+        "counts": to_builtins(totals.counts),
+        "partial": run.status == "Completed" and totals.counts.failed > 0,
+        "waiting": waiting,
+        "usage": to_builtins(totals.usage),
+        "error": error_of(run.fault),
+    }
+
+
+def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
+    pending = _pending(run, tasks)
+    used = {name for task in tasks for name in task.vertex.inputs}
+    return {
+        **_summary(run, summarize(tasks), waiting=bool(pending)),
+        "remedy": remedy_for(run.fault.code) if run.fault else None,
+        "reason": run.reason,
+        "max_tokens": run.allowance.tokens,
+        "max_parallelism": run.allowance.slots,
+        "pending": pending,
+        "tasks": [_task(task, final=task.vertex.id not in used) for task in tasks],
+    }
+
+
+def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
+    questions = open_questions(run, (task.node for task in tasks if task.node))
+    return cast(list[Pending], to_builtins(questions))
+
+
+def _task(task: TaskProgress, *, final: bool) -> TaskStatus:
+    vertex, node = task.vertex, task.node
+    levels = sorted(task.levels, key=lambda name: (len(name), name))
+    return {
+        "id": vertex.id,
+        "type": vertex.type,
+        "shape": vertex.shape,
+        "target": vertex.target,
+        "needs": list(vertex.needs),
+        "source": vertex.source,
+        "final": final,
+        "state": task.state,
+        "counts": to_builtins(task.counts),
+        "usage": to_builtins(task.usage),
+        "items": task.width,
+        "bytes": task.size,
+        "levels": [{"task": name, "calls": task.levels[name]} for name in levels],
+        "started": node.started if node else None,
+        "ended": node.ended if node else None,
+        "due": node.due if node else None,
+    }
+
+
+async def read_status(
+    store: Store, run: Run, *, inline: float, link: Link | None, final: bool
+) -> Status:
+    tasks = await read_progress(store, run)
+    progress = progress_of(run, tasks)
+    shown = [
+        status
+        for task, status in zip(tasks, progress["tasks"], strict=True)
+        if task.has_result and (status["final"] or not final)
+    ]
+    results = await _results(store, run, shown, inline, link)
+    return {
+        **progress,
+        "custom_status": _custom_status(progress),
+        "missing": await _missing(store, run, tasks),
+        "output": {"results": results, **_ending(progress)},
+    }
+
+
+async def _results(
+    store: Store, run: Run, tasks: list[TaskStatus], room: float, link: Link | None
+) -> dict[str, Any]:
+    """The final tasks get the room first."""
+    results: dict[str, Any] = dict.fromkeys(task["id"] for task in tasks)
+    for task in sorted(tasks, key=lambda task: not task["final"]):
+        name, size = task["id"], task["bytes"]
+        if size <= room:
+            room -= size
+            results[name] = await result_of(store, run, name)
+        else:
+            results[name] = {"omitted": True, "bytes": size} | (
+                {"href": link(name)} if link else {}
+            )
+    return results
+
+
+async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Missing]:
+    failed: list[Node] = []
+    for task in tasks:
+        if (node := task.node) and task.counts.failed and (room := MISSING_LISTED - len(failed)):
+            if node.width is None:
+                failed.append(node)
+            else:
+                span = range(node.width)
+                items = await store.nodes.items(run.id, node.task, span, state="failed", limit=room)
+                failed += (item for item in items if is_current_item(run, node, item))
+    return [
+        {"node_id": node.id, "code": node.fault.code, "item": node.item}
+        for node in failed
+        if node.fault
+    ]
+
+
+# These two say the same again, in the form that callers of Azure's own runtime expect.
+
+
+def _ending(run: Progress) -> dict[str, Any]:
+    counts, error = run["counts"], run["error"]
+    match run["runtime_status"]:
+        case "Canceled":
+            done = {"completed_count": counts["completed"], "total_count": counts["total"]}
+            return {"canceled": True, "reason": run["reason"], **done}
+        case "Terminated":
+            return {"terminated": True, "reason": run["reason"]}
+        case "Failed" if error:
+            where = {"error_code": error["code"], "node_id": error["node_id"]}
+            return {"failed": True, "error": error["message"], **where}
+    return {}
+
+
+def _custom_status(run: Progress) -> Any:
+    tasks, counts = run["tasks"], run["counts"]
+    if all(task["shape"] != "map" for task in tasks) and not counts["skipped"]:
+        done = f"{counts['completed']}/{counts['total']} tasks done"
+        if run["runtime_status"] == "Canceled":
+            return f"canceled at {done}"
+        running = [task["id"] for task in tasks if task["counts"]["running"]]
+        return f"{done}, running={','.join(running[:20])}" if running else done
+
+    def state(task: TaskStatus) -> dict[str, Any]:
+        if task["items"] is None:
+            return {"state": task["state"]}
+        name = {"running": "expanded", "completed": "aggregated"}.get(task["state"], task["state"])
+        return {"state": name, "expanded_count": task["items"]}
+
+    return {
+        "schema_version": 2,
+        "counts": {
+            "logical_total": len(tasks),
+            "materialized_total": counts["total"],
+            "completed": counts["completed"],
+            "skipped": counts["skipped"],
+            "running": counts["running"],
+        },
+        "nodes": {task["id"]: state(task) for task in tasks},
+    }
+
+
+# What a caller reads from a status when it knows nothing of the run's tasks.
+
+
+def standing(run: Summary) -> str:
+    """The run's state in one word. A run with anything missing is never called completed."""
+    if run["waiting"]:
+        return "waiting"
+    return "partial" if run["partial"] else run["runtime_status"].lower()
+
+
+def why_unfinished(run: Progress) -> Error | None:
+    """The error, or the reason, of a run that stopped before its end."""
+    if run["runtime_status"] in ("Running", "Completed"):
+        return None
+    stopped: Error = {
+        "code": f"workflow_{standing(run)}",
+        "node_id": None,
+        "message": run["reason"],
+    }
+    return run["error"] or stopped
+
+
+def final_result(run: Status) -> Any:
+    """A completed run's final result, or several by task. A specialist's is its data or text."""
+    if run["runtime_status"] != "Completed":
+        return None
+    results = {}
+    for task in (task for task in run["tasks"] if task["final"]):
+        result = run["output"]["results"][task["id"]]
+        if task["type"] == "sub_agent" and isinstance(result, dict):
+            result = result.get("data", result.get("text", result))
+        results[task["id"]] = result
+    return results if len(results) > 1 else next(iter(results.values()))

@@ -1,0 +1,64 @@
+"""Messages and timer ticks that failed too often, as the operator handles them."""
+
+from typing import TYPE_CHECKING
+
+from typing_extensions import TypedDict
+
+from fanfold.errors import NotFound
+from fanfold.orchestration.stores.protocols import SetAside
+from fanfold.service.runs import Runs
+from fanfold.service.status import timestamp
+from fanfold.service.triggers import queues
+
+if TYPE_CHECKING:
+    from fanfold.service.app import App
+
+LISTED = 1_000
+BODY_SHOWN = 1_000
+
+
+class Listed(TypedDict):
+    id: str
+    queue: str
+    insertion_time: str
+    dequeue_count: int
+    error_code: str
+    error: str
+    body: str
+    """Only its start."""
+
+
+async def listed(runs: Runs) -> list[Listed]:
+    """Newest first."""
+    found = await runs.store.queues.list_set_aside(LISTED, BODY_SHOWN)
+    return [
+        {
+            "id": message.id,
+            "queue": queue,
+            "insertion_time": timestamp(message.sent),
+            "dequeue_count": message.count,
+            "error_code": code,
+            "error": reason,
+            "body": message.body.decode(errors="replace"),
+        }
+        for queue, message, code, reason in found
+    ]
+
+
+async def resend(app: "App", id: str) -> str:
+    """Send a message again, and return its new id."""
+    found = await _find(app, id)
+    sent = await queues.send(app, found.queue, found.message.body, to_timers=True)
+    await app.store.queues.delete(id)
+    return sent
+
+
+async def discard(runs: Runs, id: str) -> None:
+    await _find(runs, id)
+    await runs.store.queues.delete(id)
+
+
+async def _find(runs: Runs, id: str) -> SetAside:
+    if not (found := await runs.store.queues.get_set_aside(id)):
+        raise NotFound(f"no message that was set aside has the id {id[:100]!r}")
+    return found

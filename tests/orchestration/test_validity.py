@@ -1,0 +1,32 @@
+"""Corners of the rules that random plans seldom reach. The scheduler's tests drive the rest."""
+
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.orchestration import validity
+from fanfold.orchestration.records import Vertex
+from tests.orchestration.stores.conftest import a_node, a_run
+
+CHAIN = (Vertex("a", "tool"), Vertex("b", "tool", needs=("a",)), Vertex("c", "tool", needs=("b",)))
+
+
+def test_a_failure_that_comes_back_is_a_new_version_and_one_that_stays_is_not():
+    stored, versions = None, []
+    for epoch, code in enumerate([Code.REFUSED, Code.REFUSED, Code.OUTPUT_EMPTY, Code.REFUSED], 1):
+        stored = validity.failed(a_run(epoch=epoch), stored, a_node(), Failure(code, ""), "map")
+        versions.append(validity.result_version("d", stored.fault, 0))
+    assert versions[0] == versions[1]
+    assert len(set(versions)) == 3
+
+
+def test_a_doubt_that_a_resume_never_got_to_outlasts_the_next_resume():
+    once = validity.resumed(a_run(), CHAIN, unfinished=["a"], unstarted=[])
+    twice = validity.resumed(once, CHAIN, unfinished=["b", "c"], unstarted=["b", "c"])
+    assert once.doubted == twice.doubted == {"b", "c"}
+    assert validity.state_of(twice, a_node(task="b")) == "pending"
+
+
+def test_a_batch_counts_only_for_the_items_that_it_covered():
+    stored, run = a_node(0, width=5), a_run(epoch=2)
+    again = a_node(0, state="running", epoch=2, width=5)
+    assert isinstance(validity.look_up(run, stored, again), validity.Kept)
+    assert isinstance(validity.look_up(run, stored, again.but(width=4)), validity.Due)
