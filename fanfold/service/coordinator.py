@@ -23,7 +23,7 @@ from fanfold.values import admit, decode, digest, encode
 Listener = Callable[[Event], None]
 
 
-class Answer(TypedDict):
+class ChatAnswer(TypedDict):
     session_id: str
     response: str
     model: str
@@ -59,7 +59,7 @@ class Coordinator:
         *,
         input: Any = None,
         on_event: Listener | None = None,
-    ) -> Answer:
+    ) -> ChatAnswer:
         """One turn. `input` is `${input}` from now on, until another takes its place.
 
         Raises NotFound, Invalid, or the model's Failure.
@@ -103,7 +103,7 @@ class Coordinator:
         runs = await self._app.store.runs.find(agent=slug, session=session)
         return [run.id for run in reversed(runs) if run.active or run.owed]
 
-    async def notify(self, run: Run, *, on_event: Listener | None = None) -> Answer | None:
+    async def notify(self, run: Run, *, on_event: Listener | None = None) -> ChatAnswer | None:
         """Give the notification that a stopped run owes, to its chat and the operator's webhook.
 
         Any process may call this at any time. It does nothing unless the notification is due, and
@@ -121,7 +121,7 @@ class Coordinator:
 
     async def _notification(
         self, run: Run, session: str, last_try: bool, on_event: Listener | None
-    ) -> Answer | None:
+    ) -> ChatAnswer | None:
         slug = run.agent
         asked = Message("user", notifications.prompt(run), notification=f"{run.id}:{run.stop}")
         async with self._app.turns.lock(slug, session):
@@ -239,7 +239,7 @@ def _window(messages: list[Message], room: int) -> list[tuple[str, str]]:
     return kept[::-1]
 
 
-def _answer(session: str, reply: TurnResult) -> Answer:
+def _answer(session: str, reply: TurnResult) -> ChatAnswer:
     return {
         "session_id": session,
         "response": reply.text,

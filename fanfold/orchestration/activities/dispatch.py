@@ -1,4 +1,4 @@
-"""Gives each job to the code that does it. A job may come twice, and is then not done again."""
+"""Does a job: resolves a task or an item and performs it, or hands on a map's or reduce's step."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -12,9 +12,10 @@ from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import maps, reduces, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
+from fanfold.orchestration.activities.collections import Sources, entry_of
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.progress import read_graph
-from fanfold.orchestration.records import Node, Run, node_id
+from fanfold.orchestration.records import SETTLED, Node, Run, node_id
 from fanfold.orchestration.scheduler.commands import (
     Activity,
     Close,
@@ -25,7 +26,7 @@ from fanfold.orchestration.scheduler.commands import (
     Reduce,
 )
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome
-from fanfold.orchestration.stores.protocols import Store, read_document
+from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
@@ -37,7 +38,10 @@ from fanfold.policy.plan import (
 )
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
-from fanfold.values import as_text
+from fanfold.values import as_text, encode
+
+PREVIEW = 200
+_SKIPPED: Any = object()
 
 Advance = Callable[[Attempt], Awaitable[Node]]
 """It runs one agent-framework workflow until that ends or asks."""
@@ -95,7 +99,7 @@ class Activities:
         context, index = current.context, current.node.index
         task, given = context.tasks[current.node.task], {}
         if index is not None:
-            if (item := await maps.item_of(current, index)) is maps.SKIPPED:
+            if (item := await _item_of(current, index)) is _SKIPPED:
                 return current.skipped()
             given = {"item": item, "index": index}
         if not await context.holds(task.id, getattr(task, "when", None), **given):
@@ -118,6 +122,27 @@ class Activities:
                 return await advance(current)
             case _:
                 assert_never(task)
+
+
+async def _item_of(attempt: Attempt, index: int) -> Any:
+    """The item, or _SKIPPED. An item that failed or was skipped in the map before is so here."""
+    context, node = attempt.context, attempt.node
+    if not (source := context.vertices[node.task].source):
+        item = await Sources(node).read(index, context.document)
+        attempt.name_item = lambda: _preview(item)
+        return item
+    before = await context.node(source, index)
+    if not before or before.state not in SETTLED:
+        raise lost(context.run.id, f"{source}[{index}]")
+    attempt.name_item = lambda: before.item or before.result[:PREVIEW].decode(errors="ignore")
+    if before.fault:
+        raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")
+    return _SKIPPED if before.state == "skipped" else entry_of(before)
+
+
+def _preview(item: Any) -> str:
+    """Keys keep their order, because a table's first column is usually what names the row."""
+    return (item if isinstance(item, str) else encode(item).decode())[:PREVIEW]
 
 
 async def _close(context: RunContext, job: Close) -> Outcome:

@@ -12,7 +12,7 @@ from starlette.routing import Match
 
 from fanfold import limits
 from fanfold.service.app import App
-from fanfold.service.http import bodies, description, run_routes, shapes
+from fanfold.service.http import bodies, description, payloads, run_routes
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting
 from fanfold.service.http.chat_routes import chatting
@@ -105,8 +105,8 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         "/runs",
         tags=["runs"],
         status_code=202,
-        response_model=shapes.Started,
-        openapi_extra=bodies.described(shapes.Start),
+        response_model=payloads.RunLink,
+        openapi_extra=bodies.described(payloads.StartBody),
     )
     async def start(
         request: Request,
@@ -116,7 +116,7 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         """Answers once the run is stored. The same key and session give the same run."""
         if idempotency_key and not (caller.named or caller.admin):
             raise HTTPException(400, f"a key holds within one session; send {SESSION_HEADER} too")
-        body = await bodies.read(request, shapes.Start, limits.BODY_BYTES)
+        body = await bodies.read(request, payloads.StartBody, limits.BODY_BYTES)
         if not caller.admin:
             access.admit(request, _auth_of_owner(app, body))
         session = None if caller.admin and not caller.named else caller.session
@@ -145,7 +145,7 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
     return router
 
 
-def _auth_of_owner(app: App, start: shapes.Start) -> Auth:
+def _auth_of_owner(app: App, start: payloads.StartBody) -> Auth:
     """An agent that asks for more than the key is not to be reached by handing it a plan."""
     if not isinstance(start.plan, str):
         return auth_of(app, app.policy(start.agent).owner)

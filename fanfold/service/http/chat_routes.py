@@ -9,8 +9,8 @@ from starlette.datastructures import UploadFile
 
 from fanfold import limits
 from fanfold.service.app import App
-from fanfold.service.coordinator import Answer, Coordinator, History
-from fanfold.service.http import bodies, shapes
+from fanfold.service.coordinator import ChatAnswer, Coordinator, History
+from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
@@ -26,14 +26,14 @@ _FORM = {
         "file": {"type": "string", "format": "binary", "description": "Becomes ${input}."},
     },
 }
-_BODY = bodies.described(shapes.Turn, **{"multipart/form-data": {"schema": _FORM}})
+_BODY = bodies.described(payloads.TurnBody, **{"multipart/form-data": {"schema": _FORM}})
 
 
 def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=base, tags=["chat"])
     coordinator = Coordinator(app)
 
-    @router.post("/chat", response_model=Answer, openapi_extra=_BODY)
+    @router.post("/chat", response_model=ChatAnswer, openapi_extra=_BODY)
     async def chat(request: Request, caller: Annotated[Caller, Depends(admit)]) -> Json:
         """One turn. It is finished and kept even if the caller goes away."""
         body = await _read_turn(request)
@@ -59,7 +59,7 @@ def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     async def history(caller: Annotated[Caller, Depends(admit)]) -> Json:
         return Json(await coordinator.history(slug, caller.session))
 
-    @router.get("/workflows", response_model=shapes.Workflows)
+    @router.get("/workflows", response_model=payloads.SessionRuns)
     async def workflows(caller: Annotated[Caller, Depends(admit)]) -> Json:
         """The session's 25 newest runs."""
         runs = await app.runs(agent=slug, session=caller.session)
@@ -73,11 +73,11 @@ def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     return router
 
 
-async def _read_turn(request: Request) -> shapes.Turn:
+async def _read_turn(request: Request) -> payloads.TurnBody:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await bodies.read(request, shapes.Turn, limits.BODY_BYTES)
+        return await bodies.read(request, payloads.TurnBody, limits.BODY_BYTES)
     async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=8) as form:
-        turn = bodies.checked(shapes.Turn, {"prompt": form.get("prompt")})
+        turn = bodies.checked(payloads.TurnBody, {"prompt": form.get("prompt")})
         for name, value in form.items():
             if isinstance(value, UploadFile):
                 turn.input = await bodies.parse(value.filename or "file", await value.read())

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
 
-from fanfold.service.http import shapes
+from fanfold.service.http import payloads
 from fanfold.service.http.access import KEY_HEADER
 from fanfold.service.http.callers import Admit
 from fanfold.service.http.gate import SESSION_HEADER
@@ -14,8 +14,8 @@ from fanfold.service.visibility import SESSION
 
 _ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": shapes.Refusal, "description": "Refused."},
-    "5XX": {"model": shapes.Refusal, "description": "The agent, the store or the server failed."},
+    "4XX": {"model": payloads.Refusal, "description": "Refused."},
+    "5XX": {"model": payloads.Refusal, "description": "The agent, the store or the server failed."},
 }
 _DATA = {"type": "string", "contentMediaType": "application/json"}
 _EVENTS = {EventStream.media_type: {"schema": {"type": "object", "properties": {"data": _DATA}}}}

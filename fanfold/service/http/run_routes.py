@@ -11,7 +11,7 @@ from fanfold import limits
 from fanfold.orchestration.records import Run, State
 from fanfold.service import node_status
 from fanfold.service.app import App
-from fanfold.service.http import bodies, shapes
+from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import EventStream, Json
 from fanfold.service.runs import ResultPage, RunPage
@@ -107,7 +107,7 @@ def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
         found = node_status.events(app, run, after=after, follow=follow, until=app.turns.stopping)
         return EventStream(found if follow else _first(EVENTS_AT_ONCE, found))
 
-    @router.get("/{workflow_id}/logs", response_model=shapes.LogPage)
+    @router.get("/{workflow_id}/logs", response_model=payloads.LogPage)
     async def logs(
         caller: Annotated[Caller, Depends(admit)],
         workflow_id: str,
@@ -139,36 +139,45 @@ def operating(app: App, base: str, admit: Admit) -> APIRouter:
     def post(path: str, body: type[BaseModel]) -> Callable[[Endpoint], Endpoint]:
         return router.post(path, response_model=Status, openapi_extra=bodies.described(body))
 
-    @post("/cancel", shapes.Stop)
+    @post("/cancel", payloads.StopBody)
     async def cancel(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """Interrupt the run. Finished results are kept, and it can be resumed."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Stop)
+        run, body = (
+            await caller.find(app, workflow_id),
+            await bodies.read(request, payloads.StopBody),
+        )
         await app.cancel(run.id, body.reason or f"canceled by {_name(caller)}")
         return Json(await status_of(app, base, run.id))
 
-    @post("/terminate", shapes.Stop)
+    @post("/terminate", payloads.StopBody)
     async def terminate(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """End the run for good."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Stop)
+        run, body = (
+            await caller.find(app, workflow_id),
+            await bodies.read(request, payloads.StopBody),
+        )
         await app.terminate(run.id, body.reason or f"terminated by {_name(caller)}")
         return Json(await status_of(app, base, run.id))
 
-    @post("/resume", shapes.Resume)
+    @post("/resume", payloads.ResumeBody)
     async def resume(
         request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
     ) -> Json:
         """Run again what is unfinished or failed."""
-        run, body = await caller.find(app, workflow_id), await bodies.read(request, shapes.Resume)
+        run, body = (
+            await caller.find(app, workflow_id),
+            await bodies.read(request, payloads.ResumeBody),
+        )
         if body.max_tokens and not caller.admin:
             raise HTTPException(403, "only the admin may change max_tokens")
         await app.resume(run.id, max_tokens=body.max_tokens)
         return Json(await status_of(app, base, run.id))
 
-    @post("/requests/{request_id}", shapes.Answer)
+    @post("/requests/{request_id}", payloads.AnswerBody)
     async def respond(
         request: Request,
         workflow_id: str,
@@ -177,7 +186,7 @@ def operating(app: App, base: str, admit: Admit) -> APIRouter:
     ) -> Json:
         """Answer one of the run's `pending` requests. An answer counts once."""
         run = await caller.find(app, workflow_id)
-        body = await bodies.read(request, shapes.Answer, 2 * limits.ANSWER_BYTES)
+        body = await bodies.read(request, payloads.AnswerBody, 2 * limits.ANSWER_BYTES)
         await app.respond(run.id, request_id, body.response)
         return Json(await status_of(app, base, run.id))
 

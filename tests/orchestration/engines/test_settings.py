@@ -85,3 +85,10 @@ async def test_a_plan_too_wide_for_the_hub_is_refused_unrun(app, model, monkeypa
     with pytest.raises(Invalid, match="use for_each"):
         await app.run(ONE)
     assert not await app.runs()
+
+
+async def test_an_unknown_store_is_refused_without_quoting_it(tmp_path):
+    async with App(write_app(tmp_path), env={"FANFOLD_STORE": "sqlite://user:secret@db"}) as app:
+        with pytest.raises(Invalid, match="FANFOLD_STORE: is not a store") as refused:
+            await app.runs()
+    assert "secret" not in str(refused.value)

@@ -202,3 +202,15 @@ async def test_a_flood_of_starts_is_refused_while_reading_and_the_admin_go_on(si
     assert [reply.status_code for reply in replies] == [202, 202, 429]
     assert len((await site.get("/runs"))["runs"]) == 2
     assert (await site.admin.post("/runs", json={"plan": APPROVAL})).status_code == 202
+
+
+async def test_an_item_shows_its_source_through_a_chain_and_a_failure_its_remedy(site):
+    tasks = plan(
+        call("first", "echo", {"value": "${item.id}"}, for_each="${input}"),
+        call("second", "fail", for_each="${first.result}"),
+    )
+    run = await site.run(tasks, [{"id": 7, "title": "unused"}])
+    node = await site.get(f"/runs/{run}/nodes/second[0]")
+    assert node["source"] == {"id": 7, "title": "unused"}
+    remedy = (await site.get(f"/runs/{run}/progress"))["remedy"]
+    assert node["remedy"] == remedy == "Mend the tool, then resume."

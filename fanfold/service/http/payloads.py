@@ -13,14 +13,14 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
 
-class Turn(_Body):
+class TurnBody(_Body):
     model_config = ConfigDict(extra="ignore")
 
     prompt: str = Field(pattern=r"\S")
     input: Any = Field(None, description="Data for the turn's plans to use as ${input}.")
 
 
-class Start(_Body):
+class StartBody(_Body):
     plan: dict[str, Any] | Annotated[str, Field(min_length=1)] = Field(
         description="A plan, or the name of a workflow."
     )
@@ -28,17 +28,17 @@ class Start(_Body):
     agent: str | None = Field(None, description="The plan's owner. By default, `main`.")
 
 
-class Stop(_Body):
+class StopBody(_Body):
     reason: str | None = Field(None, max_length=500)
 
 
-class Resume(_Body):
+class ResumeBody(_Body):
     max_tokens: Annotated[int, Field(ge=1, le=10**15)] | None = Field(
         None, description="A new budget. Only the admin may give one."
     )
 
 
-class Answer(_Body):
+class AnswerBody(_Body):
     response: Any = Field(description="It must fit the request's `response_schema`.")
 
 
@@ -48,12 +48,12 @@ class Refusal(TypedDict):
     problems: NotRequired[list[Problem]]
 
 
-class Started(TypedDict):
+class RunLink(TypedDict):
     workflow_id: str
     href: str
 
 
-class Workflows(TypedDict):
+class SessionRuns(TypedDict):
     workflows: list[Status]
 
 
