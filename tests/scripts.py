@@ -8,6 +8,15 @@ from fanfold.testing import Error
 
 CONTINUE = {"continue_on_error": True}
 
+KEEP_ANSWERS = """
+from fanfold import workflow_tool
+
+@workflow_tool
+def keep(args):
+    '''Keep the answers.'''
+    return [entry["result"] for entry in args["entries"] if entry["status"] == "completed"]
+"""
+
 
 def prompts(model):
     return [request.prompt for request in model.requests]

@@ -20,8 +20,8 @@ def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:
 
     source = mapped(task.for_each, tasks)
     others = (value for field, value in templated_fields(task) if field != "for_each")
-    # Items flow in one by one, unless each of them also reads the source's whole result.
-    if source and source not in referenced(*others):
+    # Items flow in one by one, unless the task waits for the source or reads its whole result.
+    if source and source not in referenced(*others).union(task.depends_on):
         needs.remove(source)
     reduces = isinstance(task, AgentTask) and task.reduce
     execution = task.execution

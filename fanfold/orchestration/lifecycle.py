@@ -3,12 +3,15 @@
 import time
 from typing import Any
 
+from msgspec.structs import replace
+
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure
 from fanfold.orchestration import validity
 from fanfold.orchestration.progress import TaskProgress, read_progress, summarize
-from fanfold.orchestration.records import Allowance, Fault, Run, RunState
+from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.values import encode
 
 INTERRUPTED = Fault.of(Failure(Code.INTERRUPTED, "the run was interrupted; resume it"))
 
@@ -58,12 +61,18 @@ async def spent(store: Store, run: Run) -> int:
     return summarize(await read_progress(store, run)).usage.total_tokens
 
 
-async def resume(store: Store, run: Run, allowance: Allowance, driver: str | None) -> Run:
+async def resume(
+    store: Store, run: Run, today: Graph, allowance: Allowance, driver: str | None
+) -> Run:
+    """`today` is the plan's graph under today's policy."""
     tasks = await read_progress(store, run)
     if run.status == "Terminated":
         raise Conflict(f"{run.id} was terminated, which is final; start a new run")
     if run.status == "Completed" and all(task.succeeded for task in tasks):
         raise Conflict(f"{run.id} is complete, and has nothing to resume")
+    # The stored dependencies stay, because the run's digests were made from them.
+    graph = [replace(t.vertex, delays=v.delays) for t, v in zip(tasks, today, strict=True)]
+    await store.documents.put(run.id, "graph", encode(graph))
 
     def change(latest: Run) -> Run:
         if (latest.status, latest.epoch) != (run.status, run.epoch):

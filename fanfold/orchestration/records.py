@@ -88,6 +88,12 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: str
     index: int | None = None
     digest: str
+    given: str = ""
+    """A hash of the prompt or the arguments, once they are resolved."""
+    first_digest: str = ""
+    """The digest under which it was first given these, if that is not its own."""
+    origin: int | None = None
+    """Where the item stood before a resume moved it within its array."""
     epoch: int
     state: State
     attempt: int = 1

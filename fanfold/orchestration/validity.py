@@ -3,27 +3,31 @@
 A scheduler always starts from nothing, and issues every job again. A job is done only if the
 node that is stored for it does not count, by these rules:
 
-1. A node counts only for the inputs that it was made from. Its `digest` names those inputs: the
-   versions of the results that its task needs. A result's version changes when its own digest
-   does, or when other items are missing from it.
-2. A failure counts until the run is resumed. Each resume or takeover begins a new `epoch`, and
+1. A node counts if nothing that its task waits for has changed. Its `digest` says so: it names the
+   versions of those tasks' results. A result's version changes when its own digest does, or when
+   other items are missing from it.
+2. A node with another digest is superseded. If it is a call, it still counts when its prompt or
+   arguments come out the same, wherever its item now stands in the array. A wait or an approval
+   does not: a person must see what has changed.
+3. A failure counts until the run is resumed. Each resume or takeover begins a new `epoch`, and
    `Run.resumed` is the epoch of the latest resume.
-3. Only the latest epoch may write, so a process that was taken over changes nothing.
+4. Only the latest epoch may write, so a process that was taken over changes nothing.
 
-A resume therefore tries the failures again. Where one is mended, versions and digests change
-downstream, and exactly those tasks run again. Until the scheduler gets there, nobody knows whether
-they will, so the tasks in `Run.doubted` are shown as pending.
+A resume therefore tries the failures again. Where one is mended, digests change downstream, and
+the calls that are then given something else run again. Until the scheduler gets there, nobody knows
+which those are, so the tasks in `Run.doubted` are shown as pending.
 
 Digests and keys are stored. Computing one differently would buy finished work again.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from itertools import count
 from typing import NamedTuple
 
 from fanfold.errors import Failure
-from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally
+from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally, node_id
 from fanfold.usage import Usage
 from fanfold.values import digest
 
@@ -56,11 +60,6 @@ def batch_digest(task_digest: str, windows: Iterable[str]) -> str:
     return digest(task_digest, *windows)[:16]
 
 
-def idempotency_key(run: Run, node: Node) -> str:
-    """A tool sees one key for as long as its result would count."""
-    return f"af-wf-task-v1:{digest(run.id, node.id, node.digest)}"
-
-
 def question_id(run: Run, node: Node) -> str:
     """A question that is asked again after a resume is new, so the old answer cannot serve."""
     return digest(run.id, node.id, node.digest, str(node.epoch), "approval")[:16]
@@ -77,7 +76,56 @@ def was_split(stored: Node | None, digest: str, width: int) -> bool:
     return batch is not None and (batch.width or 0) < width
 
 
-# Rule 2: looking a job up.
+# Rule 2: calls that are given the same again.
+
+
+def given(text: str) -> str:
+    return digest(text)[:32]
+
+
+def origin_of(node: Node) -> int | None:
+    """An item's number for life. It is the item's index, unless a resume has moved the item."""
+    return node.index if node.origin is None else node.origin
+
+
+def match_origins(earlier: Mapping[int, str], now: Sequence[str]) -> list[int]:
+    """The origin of each item of a changed array, from what the items were and are given.
+
+    Items that are given the same are still different calls, so no origin is used twice.
+    """
+    origins = {index: index for index, each in enumerate(now) if earlier.get(index) == each}
+    unused: dict[str, deque[int]] = defaultdict(deque)
+    for origin in sorted(earlier.keys() - origins.keys()):
+        unused[earlier[origin]].append(origin)
+    for index, each in enumerate(now):
+        if index not in origins and unused.get(each):
+            origins[index] = unused[each].popleft()
+    # An item that is given something new may be an old one whose input was mended, and a later
+    # map may give it the same as before. So it keeps its index if that is free.
+    taken, fresh = set(origins.values()), count(max(len(now), max(earlier, default=0) + 1))
+    return [
+        origins[index] if index in origins else next(fresh) if index in taken else index
+        for index in range(len(now))
+    ]
+
+
+def inherit(node: Node, superseded: Node | None) -> Node:
+    """`node`, with the key and any result of a superseded node that was given the same."""
+    if not superseded or (superseded.given, superseded.width) != (node.given, node.width):
+        return node
+    node = node.but(first_digest=superseded.first_digest or superseded.digest)
+    if superseded.state != "completed":
+        return node
+    return node.but(state="completed", result=superseded.result, size=superseded.size)
+
+
+def idempotency_key(run: Run, node: Node) -> str:
+    """It stays the same for as long as the node is given the same."""
+    name = node_id(node.task, origin_of(node))
+    return f"af-wf-task-v1:{digest(run.id, name, node.first_digest or node.digest)}"
+
+
+# Rules 1 and 3: looking a job up.
 
 
 class Kept(NamedTuple):
@@ -142,7 +190,7 @@ def _is_retried(run: Run, stored: Node | Tally) -> bool:
     return stored.state == "failed" and stored.epoch < run.resumed
 
 
-# Rule 3: epochs.
+# Rule 4: epochs.
 
 
 def replaces(node: Node, stored: Node | None) -> bool:

@@ -50,7 +50,12 @@ def validate(
         draft.report([Problem("workflow_node_limit_exceeded", "tasks", message)])
     if draft.problems:
         raise Invalid(*draft.problems)
-    return Plan.model_construct(tasks=tuple(tasks.values()))
+    return Plan.model_construct(tasks=tuple(draft.tasks.values()))
+
+
+def with_tool_policy(plan: Plan, policy: OwnerPolicy) -> Plan:
+    """The plan, with each tool's own timeout and retry in place of the task's."""
+    return Plan.model_construct(tasks=tuple(_with_tool_policy(task, policy) for task in plan.tasks))
 
 
 def _with_tool_policy(task: Task, policy: OwnerPolicy) -> Task:

@@ -18,11 +18,11 @@ from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.progress import open_questions
-from fanfold.orchestration.records import Allowance, Run
+from fanfold.orchestration.records import Allowance, Graph, Run
 from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.reference_checks import UNSEEN
-from fanfold.policy.validation import validate
+from fanfold.policy.validation import validate, with_tool_policy
 from fanfold.service import backend, webhook
 from fanfold.service.runs import Runs
 from fanfold.service.status import Status
@@ -164,7 +164,7 @@ class App(Runs):
         named = self.workflows[plan] if isinstance(plan, str) else None
         fingerprint = ""
         if key:
-            written = named.plan.written() if named else plan
+            written = with_tool_policy(named.plan, policy).written() if named else plan
             fingerprint = digest(canonical(written), canonical(input))
 
         now = time.time()
@@ -191,7 +191,7 @@ class App(Runs):
             self.engine.admit(plan, self.activities)
             await self._check_session(run)
             run = run.but(driver=self.engine.driver)
-            documents = {"plan": encode(plan.written()), "graph": encode(graph_of(plan))}
+            documents = {"plan": encode(plan.written()), "graph": encode(self._graph(plan, run))}
             if await self.store.runs.create(run, documents | {"input": input}):
                 lifecycle.announce(self.store, run, "run_started")
                 await self.drive(run)
@@ -201,6 +201,9 @@ class App(Runs):
             raise Conflict(f"this key began {run.id} with another plan or input; use a new key")
         if first.active or first.fault == lifecycle.INTERRUPTED:
             await self.resume(run.id)
+
+    def _graph(self, plan: Plan, run: Run) -> Graph:
+        return graph_of(with_tool_policy(plan, self.policy(run.agent)))
 
     async def _check_session(self, run: Run) -> None:
         most = limits.ACTIVE_RUNS
@@ -243,12 +246,14 @@ class App(Runs):
     async def resume(self, run_id: str, *, max_tokens: int | None = None) -> None:
         """Run again what is unfinished or failed, with what depends on it, under today's limits."""
         run = await self.find(run_id)
-        self.engine.admit(Plan.model_validate(await self.plan(run_id)), self.activities)
+        plan = Plan.model_validate(await self.plan(run_id))
+        self.engine.admit(plan, self.activities)
         if not run.active:
             budget = self.policy(run.agent).budget
             tokens = max_tokens or max(run.allowance.tokens, budget.max_tokens)
             allowance = _allowance(budget.model_copy(update={"max_tokens": tokens}))
-            run = await lifecycle.resume(self.store, run, allowance, self.engine.driver)
+            graph = self._graph(plan, run)
+            run = await lifecycle.resume(self.store, run, graph, allowance, self.engine.driver)
         elif max_tokens:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
         await self.drive(run)

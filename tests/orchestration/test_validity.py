@@ -1,5 +1,10 @@
 """Corners of the rules that random plans seldom reach. The scheduler's tests drive the rest."""
 
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
@@ -30,3 +35,12 @@ def test_a_batch_counts_only_for_the_items_that_it_covered():
     again = a_node(0, state="running", epoch=2, width=5)
     assert isinstance(validity.look_up(run, stored, again), validity.Kept)
     assert isinstance(validity.look_up(run, stored, again.but(width=4)), validity.Due)
+
+
+@settings(max_examples=300, derandomize=True, database=None)
+@given(st.dictionaries(st.integers(0, 9), st.sampled_from("abcd")), st.text("abcde", max_size=12))
+def test_each_earlier_call_serves_one_item_that_is_given_the_same(earlier, now):
+    origins = validity.match_origins(earlier, now)
+    served = Counter(each for each, at in zip(now, origins, strict=True) if earlier.get(at) == each)
+    assert len(set(origins)) == len(now)
+    assert served == Counter(now) & Counter(earlier.values())

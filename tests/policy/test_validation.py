@@ -10,7 +10,7 @@ from fanfold import Invalid
 from fanfold.policy.guidance import guidance, plan_schema
 from fanfold.policy.owner import AgentGrant, Budget, OwnerPolicy, ToolGrant
 from fanfold.policy.plan import Retry
-from fanfold.policy.validation import validate
+from fanfold.policy.validation import validate, with_tool_policy
 from tests.support import ask, call, plan
 
 SAVE = {
@@ -165,7 +165,7 @@ def test_a_tools_own_policy_beats_the_plans():
     task = call(
         "t", "save", {"title": "x"}, execution={"timeout": "PT1S", "continue_on_error": True}
     )
-    execution = validate(plan(task), POLICY).tasks[0].execution
+    execution = with_tool_policy(validate(plan(task), POLICY), POLICY).tasks[0].execution
     assert (execution.timeout, execution.retry.max_attempts) == ("PT5S", 2)
     assert execution.continue_on_error
 

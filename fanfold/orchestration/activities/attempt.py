@@ -11,6 +11,7 @@ from fanfold.codes import CODES, Code
 from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import validity
+from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import SETTLED, Node, task_of
 from fanfold.orchestration.scheduler.outcomes import (
@@ -45,6 +46,8 @@ class Attempt:
         log.info("node_started", **shown)
 
     async def ask(self, task: AgentTask, slug: str, text: str) -> Node:
+        if kept := await self._give(text):
+            return kept
         self.context.granted_agent(slug)
         self.start(task=text)
         with self.told_to_tools():
@@ -59,15 +62,23 @@ class Attempt:
         return self.completed(envelope)
 
     async def call(self, task: ToolTask, args: Any) -> Node:
+        if kept := await self._give(text := as_text(args)):
+            return kept
         tool = self.context.granted_tool(task.tool)
         if not isinstance(args, dict):
             raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
-        self.start(tool=task.tool, args=as_text(args))
+        self.start(tool=task.tool, args=text)
         timeout = _seconds(tool.grant.timeout or task.execution.timeout)
         with self.told_to_tools():
             # The tool gets a copy, because other nodes share these values and it may change them.
             result = await self.context.runner.call(tool, decode(encode(args)), timeout=timeout)
         return self.completed(result)
+
+    async def _give(self, text: str) -> Node | None:
+        """Note what the call is given. If a superseded call was given the same, it may be done."""
+        node = self.node.but(given=validity.given(text))
+        self.node = validity.inherit(node, await superseded.find(self.context, node))
+        return self.node if self.node.state == "completed" else None
 
     @contextmanager
     def told_to_tools(self) -> Iterator[None]:
@@ -117,12 +128,16 @@ async def attempt(
             await context.store.nodes.put(run.id, found.node)
         return outcome_of(found.node, found.tokens, from_store=True)
 
+    # A map's items are kept when the map is expanded.
+    is_item = node.index is not None and node.task in context.tasks
+    if stored and stored.digest != node.digest and not is_item:
+        await superseded.keep(context, stored)
     current, before = Attempt(context, *found), node.usage.total_tokens
     try:
         node = await work(current)
     except asyncio.CancelledError:
         log.info("node_interrupted")
-        context.store.nodes.note(run.id, found.node.but(state="pending"))
+        context.store.nodes.note(run.id, current.node.but(state="pending"))
         raise
     except StoreError:
         raise

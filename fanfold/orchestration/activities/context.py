@@ -14,11 +14,12 @@ from fanfold.orchestration.activities.collections import Array, Collection, MapR
 from fanfold.orchestration.records import Graph, Node, Run
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import Condition, Plan, Task
+from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
 from fanfold.policy.references import mapped, upstream
 from fanfold.policy.templates import Template, kind_of
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
+from fanfold.values import as_text
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ class RunContext:
         self.log = partial(store.logs.append, run.id)
         self._read = partial(read_document, store.documents, run.id)
         self._templates: dict[tuple[str, str], Template] = {}
-        self._values = Recent[Any](32)
+        self.cached = Recent[Any](32).get
         # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
 
@@ -92,8 +93,8 @@ class RunContext:
         stored = await self.node(task, index)
         return stored, validity.begin(self.run, stored, task, index, digest, time.time())
 
-    async def document(self, name: str) -> Any:
-        return await self._values.get(name, partial(self._read, name))
+    async def document(self, name: str, default: Any = None) -> Any:
+        return await self.cached(name, partial(self._read, name, default))
 
     async def put_document(self, name: str, body: bytes) -> None:
         await self.store.documents.put(self.run.id, name, body)
@@ -110,7 +111,7 @@ class RunContext:
         """The input, or a task's result. Other nodes share it, so it must not be changed."""
         if root == "input":
             return await self._input.get(root, partial(self._read, root))
-        return await self._values.get(("result", root), partial(self._result, root))
+        return await self.cached(("result", root), partial(self._result, root))
 
     async def _result(self, task: str) -> Any:
         result = await result_of(self.store, self.run, task)
@@ -130,6 +131,12 @@ class RunContext:
                 given[root] if root in given else await self.value(root)
             )
         return template.fill(values)
+
+    async def resolve(self, task: CallTask, **given: Any) -> Any:
+        """A specialist's prompt, or a tool's arguments."""
+        if isinstance(task, AgentTask):
+            return as_text(await self.fill(task.id, "task", task.task, **given))
+        return await self.fill(task.id, "args", task.args, **given)
 
     async def holds(self, task: str, condition: Condition | None, /, **given: Any) -> bool:
         return not condition or condition.holds(

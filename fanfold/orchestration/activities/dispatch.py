@@ -1,7 +1,6 @@
 """Does a job: resolves a task or an item and performs it, or hands on a map's or reduce's step."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, assert_never
 
 from opentelemetry import trace
@@ -10,7 +9,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import maps, reduces, waits
+from fanfold.orchestration.activities import maps, reduces, superseded, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
 from fanfold.orchestration.activities.collections import Sources, entry_of
 from fanfold.orchestration.activities.context import RunContext
@@ -38,7 +37,7 @@ from fanfold.policy.plan import (
 )
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
-from fanfold.values import as_text, encode
+from fanfold.values import encode
 
 PREVIEW = 200
 _SKIPPED: Any = object()
@@ -105,12 +104,11 @@ class Activities:
         if not await context.holds(task.id, getattr(task, "when", None), **given):
             return current.skipped()
 
-        fill = partial(context.fill, task.id, **given)
         match task:
             case AgentTask():
-                return await current.ask(task, task.agent, as_text(await fill("task", task.task)))
+                return await current.ask(task, task.agent, await context.resolve(task, **given))
             case ToolTask():
-                return await current.call(task, await fill("args", task.args))
+                return await current.call(task, await context.resolve(task, **given))
             case WaitTask():
                 return waits.wait(current, task)
             case ApprovalTask():
@@ -129,11 +127,13 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
     context, node = attempt.context, attempt.node
     if not (source := context.vertices[node.task].source):
         item = await Sources(node).read(index, context.document)
+        attempt.node = node.but(origin=await superseded.origin(context, node))
         attempt.name_item = lambda: _preview(item)
         return item
     before = await context.node(source, index)
     if not before or before.state not in SETTLED:
         raise lost(context.run.id, f"{source}[{index}]")
+    attempt.node = node.but(origin=before.origin)
     attempt.name_item = lambda: before.item or before.result[:PREVIEW].decode(errors="ignore")
     if before.fault:
         raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")

@@ -2,6 +2,7 @@
 
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
+from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.attempt import record
 from fanfold.orchestration.activities.collections import Sources
 from fanfold.orchestration.activities.context import RunContext
@@ -18,6 +19,8 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
     if earlier and earlier.width is not None:
         await record(context, node.but(width=earlier.width, started=earlier.started))
         return Expanded(earlier.width, begun=True)
+    if stored and not earlier:
+        await superseded.keep_items(context, stored)
     if context.vertices[job.task].source:
         # Its items are another map's results, and each is read as it arrives.
         await record(context, node.but(width=job.width))
@@ -29,6 +32,8 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
         await record(context, node.but(state="failed", fault=fault))
         return Failed(fault)
     if items.count <= job.room:
+        if stored:
+            await superseded.match_items(context, task, job.digest, items)
         await Sources(node).write(items, context.put_document)
         await record(context, node.but(width=items.count))
     return Expanded(items.count)

@@ -57,11 +57,15 @@ class DocumentStore(Protocol):
     async def get(self, run_id: str, name: str) -> bytes | None: ...
 
 
-async def read_document(documents: DocumentStore, run_id: str, name: str) -> Any:
-    """The value of a JSON document that must be there."""
-    if (body := await documents.get(run_id, name)) is None:
+async def read_document(
+    documents: DocumentStore, run_id: str, name: str, default: Any = None
+) -> Any:
+    """A JSON document's value. Unless a `default` is given, the document must be there."""
+    if (body := await documents.get(run_id, name)) is not None:
+        return decode(body)
+    if default is None:
         raise lost(run_id, f"its document {name!r}")
-    return decode(body)
+    return default
 
 
 def lost(run_id: str, what: str) -> StoreError:

@@ -96,7 +96,7 @@ async def test_items_enter_the_next_stage_without_waiting_for_a_slow_one(app, mo
     run = await app.start(
         plan(
             ask("one", "${item}", for_each="${input}"),
-            ask("two", "two ${item.result.text}", for_each="${one.result}", depends_on=["one"]),
+            ask("two", "two ${item.result.text}", for_each="${one.result}"),
         ),
         [0, 1, 2],
     )

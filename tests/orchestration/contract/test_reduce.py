@@ -1,7 +1,7 @@
 from collections import Counter
 
 from fanfold.testing import Error, Reply
-from tests.scripts import CONTINUE, markers, prompts, refusing, results, resumed
+from tests.scripts import CONTINUE, KEEP_ANSWERS, markers, prompts, refusing, results, resumed
 from tests.support import ask, call, plan
 
 TOO_LONG = Error(400, "Your input exceeds the window.", code="context_length_exceeded")
@@ -105,18 +105,8 @@ async def test_a_task_longer_than_the_assumed_window_is_left_to_the_provider(app
     assert (markers(results(status)["all"]["text"]), model.count) == (EVERY, 1)
 
 
-KEEP = """
-from fanfold import workflow_tool
-
-@workflow_tool
-def keep(args):
-    '''Keep the answers.'''
-    return [entry["result"] for entry in args["entries"] if entry["status"] == "completed"]
-"""
-
-
 async def test_what_is_missing_reaches_a_reducer_through_tools_and_maps(open_app, model):
-    app = await open_app({"tools/keep.py": KEEP})
+    app = await open_app({"tools/keep.py": KEEP_ANSWERS})
     model.script = lambda request: Error(400) if request.prompt in ("private", "2") else "ok"
     tasks = plan(
         ask("first", "${item}", for_each="${input}", execution=CONTINUE),

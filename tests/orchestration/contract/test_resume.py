@@ -4,6 +4,7 @@ from fanfold import Conflict
 from fanfold.testing import Error, Reply
 from tests.scripts import (
     CONTINUE,
+    KEEP_ANSWERS,
     holding,
     prompts,
     published,
@@ -154,3 +155,109 @@ async def test_prune_deletes_only_runs_that_have_stopped(app):
     waiting = await app.start(plan({"id": "w", "type": "wait", "duration": "PT1H"}))
     assert (await app.prune(3600), await app.prune(0)) == (0, 1)
     assert [run["workflow_id"] for run in await app.runs()] == [waiting]
+
+
+DRAFTS = ask("each", "${item}", for_each="${input}", execution=CONTINUE)
+KEEP = {"tools/keep.py": KEEP_ANSWERS}
+
+
+async def approved(app, run):
+    [question] = await until(lambda: app.pending(run))
+    await app.respond(run, question.request_id, {"approved": True})
+    return await app.wait(run)
+
+
+async def test_a_resume_asks_again_and_sends_only_what_was_not_sent(app, model):
+    model.script = refusing(bad := {"3"})
+    tasks = plan(
+        DRAFTS,
+        {"id": "gate", "type": "approval", "prompt": "Send?", "depends_on": ["each"]},
+        call(
+            "send",
+            "publish",
+            {"text": "${item.result.text}"},
+            for_each="${each.result}",
+            depends_on=["gate"],
+        ),
+        ask("after", "ordered", depends_on=["send"]),
+        call("done", "publish", {"text": "done"}, depends_on=["send"]),
+    )
+    run = await app.start(tasks, list(range(6)))
+    await approved(app, run)
+    bad.clear()
+    await app.resume(run)
+    status = await approved(app, run)
+    assert sorted(each["text"] for each in published(app)) == [*"012345", "done"]
+    assert (prompts(model)[7:], status["counts"]["completed"]) == (["3"], 15)
+
+
+async def test_items_that_move_in_their_array_are_not_bought_or_sent_again(open_app, model):
+    app = await open_app(KEEP)
+    model.script = refusing(bad := {"b", "d"})
+    tasks = plan(
+        DRAFTS,
+        call("keep", "keep", {"entries": "${each.result}"}),
+        ask("polish", "polish ${item.text}", for_each="${keep.result}"),
+        call("send", "publish", {"text": "${item.result.text}"}, for_each="${polish.result}"),
+    )
+    status = await app.run(tasks, list("abcdce"))
+    for mended in "db":
+        bad.remove(mended)
+        status = await resumed(app, status)
+    everything = [f"polish {each}" for each in "abcdce"]
+    assert [entry["result"]["text"] for entry in results(status)["polish"]] == everything
+    assert sorted(each for each in prompts(model) if "polish" in each) == sorted(everything)
+    assert sorted(each["text"] for each in published(app)) == sorted(everything)
+    assert len({each["key"] for each in published(app)}) == 6
+
+
+FLAKY = """
+import pathlib
+from fanfold import WorkflowRetryableError, WorkflowRetryBackoff, WorkflowRetryPolicy
+from fanfold import current_workflow_task_context, workflow_tool
+
+SOON = WorkflowRetryBackoff(initial="PT0.01S")
+
+@workflow_tool(retry=WorkflowRetryPolicy(max_attempts=%d, backoff=SOON))
+def flaky(args):
+    "Note the key, and fail."
+    with (pathlib.Path(__file__).parent.parent / "keys").open("a") as file:
+        print(current_workflow_task_context().idempotency_key, file=file)
+    raise WorkflowRetryableError("down", "")
+"""
+
+
+async def test_a_failed_call_keeps_its_key_and_takes_its_tools_edited_retry(open_app, model):
+    model.script = refusing(bad := {"a"})
+    app = await open_app({"tools/flaky.py": FLAKY % 1})
+    status = await app.run(plan(DRAFTS, call("try", "flaky", depends_on=["each"])), ["a", "b"])
+    await app.close()
+    bad.clear()
+    await resumed(await open_app({"tools/flaky.py": FLAKY % 3}), status)
+    keys = (app.root / "keys").read_text().split()
+    assert (len(keys), len(set(keys))) == (4, 1)
+
+
+async def test_a_reduce_that_is_merely_ordered_buys_no_batch_again(open_app, model):
+    app = await open_app({"agents.config.yaml": "model: m\nmodels: {m: {max_input_tokens: 1000}}"})
+    bad = {"first"}
+    model.script = lambda request: Error(400) if request.prompt in bad else "short"
+    tasks = plan(
+        ask("first", "first", execution=CONTINUE),
+        ask("all", "${items}", "writer", reduce="${input}", depends_on=["first"]),
+    )
+    partial = await app.run(tasks, [f"{n:02}" * 100 for n in range(30)])
+    before = model.count
+    bad.clear()
+    status = await resumed(app, partial)
+    assert before > 3 and prompts(model)[before:] == ["first"]
+    assert results(status)["all"] == results(partial)["all"]
+
+
+async def test_depends_on_makes_a_map_wait_for_all_of_its_source(app, model):
+    model.script = refusing({"last"})
+    send = call(
+        "send", "publish", {"n": "${index}"}, for_each="${each.result}", depends_on=["each"]
+    )
+    status = await app.run(plan(EACH, send), [*range(40), "last"])
+    assert (status["runtime_status"], published(app)) == ("Failed", [])

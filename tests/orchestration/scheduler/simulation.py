@@ -56,6 +56,7 @@ class World:
     window: int = 3
     run: Run = NEW_RUN
     nodes: dict = field(default_factory=dict)
+    superseded: dict = field(default_factory=dict)
     calls: Counter = field(default_factory=Counter)
     tokens: int = 0
 
@@ -129,6 +130,8 @@ class World:
             if found.confirm:
                 self._put(found.node)
             return outcome_of(found.node, found.tokens, from_store=True)
+        if stored and stored.digest != node.digest and stored.given:
+            self.superseded[node.id] = stored
         before = self.tokens
         try:
             node = work(found.node)
@@ -146,6 +149,9 @@ class World:
             if (item := self.nodes[vertex.source, part]).fault:
                 raise Failure(Code.UPSTREAM_FAILED, "")
             inputs.append(item.result)
+        node = node.but(given=validity.given(digest(*inputs)))
+        if (node := validity.inherit(node, self.superseded.get(node.id))).result:
+            return node
         if (node.width or 0) > self.window:
             return node.but(state="pending", width=node.width // 2)
         self.calls[key] += 1

@@ -1,0 +1,105 @@
+"""Calls whose digest a resume has changed, kept in case they are given the same again.
+
+Each is copied to a document before its successor is stored over it.
+"""
+
+import asyncio
+from functools import partial
+
+from msgspec.json import Decoder
+
+from fanfold.errors import Failure
+from fanfold.orchestration import validity
+from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Collection
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.records import Node, node_id, task_of
+from fanfold.orchestration.stores.protocols import PAGE, scan
+from fanfold.policy.plan import CallTask
+from fanfold.values import as_text, encode
+
+_node = Decoder(Node).decode
+_givens = Decoder(dict[int, str]).decode
+
+
+def _document(node: Node) -> str:
+    return f"superseded/{node_id(node.task, validity.origin_of(node))}"
+
+
+async def find(context: RunContext, node: Node) -> Node | None:
+    """The call that `node` takes the place of."""
+    if not context.run.resumed:
+        return None
+    body = await context.store.documents.get(context.run.id, _document(node))
+    return _node(body) if body else None
+
+
+async def keep(context: RunContext, node: Node) -> str:
+    """Keep a node if it got as far as its call, and return what it was given."""
+    given = node.given or await _given_in_version_1(context, node)
+    if given:
+        await context.put_document(_document(node), encode(node.but(given=given)))
+    return given
+
+
+async def keep_items(context: RunContext, expansion: Node) -> None:
+    """Keep all of a map's items at once, since any of them may be about to move."""
+    givens, group = await _read_givens(context, expansion.task), []
+
+    async def keep_item(item: Node) -> None:
+        if given := await keep(context, item):
+            givens[validity.origin_of(item) or 0] = given
+
+    span = range(expansion.width or 0)
+    async for item in scan(context.store.nodes, context.run.id, expansion.task, span, results=True):
+        if validity.is_part_of(expansion, item):
+            group.append(keep_item(item))
+        if len(group) == WRITES_AT_ONCE:
+            await asyncio.gather(*group)
+            group.clear()
+    await asyncio.gather(*group)
+    await context.put_document(f"givens/{expansion.task}", encode(givens))
+
+
+async def _read_givens(context: RunContext, task: str) -> dict[int, str]:
+    return _givens(await context.store.documents.get(context.run.id, f"givens/{task}") or b"{}")
+
+
+async def match_items(context: RunContext, task: CallTask, digest: str, items: Collection) -> None:
+    """Work out which superseded item each of a map's new items is."""
+    earlier, now = await _read_givens(context, task.id), list[str]()
+    for index, item in enumerate(await items.page(0, items.count) if earlier else ()):
+        try:
+            now.append(validity.given(as_text(await context.resolve(task, item=item, index=index))))
+        except Failure:
+            now.append("")  # The item will be skipped, or will fail by itself.
+    origins = validity.match_origins(earlier, now)
+    await context.put_document(f"origins/{task.id}/{digest}", encode(origins))
+
+
+async def origin(context: RunContext, item: Node) -> int | None:
+    """What `match_items` found for an item of a chain's first map, if the item has moved."""
+    if not context.run.resumed or item.index is None:
+        return None
+    origins = await context.document(f"origins/{item.task}/{item.digest}", default=[])
+    return origins[item.index] if origins and origins[item.index] != item.index else None
+
+
+async def _given_in_version_1(context: RunContext, node: Node) -> str:
+    """Format version 1 has a call's prompt or arguments only in the log, and cuts long ones."""
+    task = task_of(node.task)
+    if node.state != "completed" or not isinstance(context.tasks[task], CallTask):
+        return ""
+    logged = await context.cached(("log", task), partial(_logged_givens, context, task))
+    given: str = logged.get(node.id, "")
+    return given
+
+
+async def _logged_givens(context: RunContext, task: str) -> dict[str, str]:
+    givens, after = {}, 0
+    read = partial(context.store.logs.read, context.run.id, node=task, events=["node_started"])
+    while True:
+        for entry in (page := await read(after=after)):
+            givens[entry["node_id"]] = validity.given(entry.get("task") or entry.get("args") or "")
+        if len(page) < PAGE:
+            return givens
+        after = page[-1]["seq"]
