@@ -207,7 +207,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     delivery: Delivery | None = None
 
     @property
-    def stop(self) -> str:
+    def stop_id(self) -> str:
         """Names this stop of the run. A run that is resumed stops more than once."""
         return f"{self.epoch}:{self.status}"
 
@@ -219,7 +219,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def owed(self) -> bool:
         return self.notification == "owed" and not self.active
 
-    def drives(self, epoch: int) -> bool:
+    def is_active_in(self, epoch: int) -> bool:
         return self.active and self.epoch == epoch
 
     def but(self, **changes: Any) -> Self:

@@ -11,7 +11,7 @@ node that is stored for it does not count, by these rules:
    does not: a person must see what has changed.
 3. A failure counts until the run is resumed. Each resume or takeover begins a new `epoch`, and
    `Run.resumed` is the epoch of the latest resume.
-4. Only the latest epoch may write, so a process that was taken over changes nothing.
+4. Only the latest epoch may store a node, so a process that was taken over changes no result.
 
 A resume therefore tries the failures again. Where one is mended, digests change downstream, and
 the calls that are then given something else run again. Until the scheduler gets there, nobody knows
@@ -71,7 +71,10 @@ def made_from(stored: Node | None, digest: str) -> Node | None:
 
 
 def was_split(stored: Node | None, digest: str, width: int) -> bool:
-    """A batch that was too long for the model is stored over by its first half."""
+    """A batch that is too long is halved, and the first half is stored under the same name.
+
+    So a stored batch that is narrower than `width` shows that this one was split.
+    """
     batch = made_from(stored, digest)
     return batch is not None and (batch.width or 0) < width
 
@@ -135,7 +138,7 @@ class Kept(NamedTuple):
     confirm: bool
     """It was in doubt. Storing it again, under today's epoch, shows it as settled."""
     tokens: int
-    """What it cost, if the scheduler has yet to hear of that."""
+    """Tokens that the node used, and that no earlier outcome has reported to the scheduler."""
 
 
 class Due(NamedTuple):
@@ -164,7 +167,7 @@ def begin(
 def look_up(run: Run, stored: Node | None, node: Node) -> Kept | Due:
     """Whether `node`, which is about to start, needs to."""
     earlier = made_from(stored, node.digest)
-    if not earlier or earlier.width != node.width or _is_retried(run, earlier):
+    if not earlier or _is_retried(run, earlier):
         return Due(node, None)
     if earlier.state not in SETTLED:
         return Due(node.but(attempt=max(node.attempt, earlier.attempt)), earlier)
@@ -208,7 +211,8 @@ def taken_over(run: Run) -> Run:
 def resumed(run: Run, graph: Graph, unfinished: Iterable[str], unstarted: Iterable[str]) -> Run:
     """The run in a new epoch, with everything downstream of `unfinished` in doubt.
 
-    A task that the last resume doubted, and never got to, is among the `unstarted`.
+    If the run stopped again before it got to a doubted task, that task is in `unstarted`, and
+    stays in doubt.
     """
     dependants = defaultdict(list)
     for vertex in graph:
@@ -227,7 +231,7 @@ def resumed(run: Run, graph: Graph, unfinished: Iterable[str], unstarted: Iterab
 
 def state_of(run: Run, stored: Node | Tally) -> State:
     if stored.state == "running":
-        return "running" if run.drives(stored.epoch) else "pending"
+        return "running" if run.is_active_in(stored.epoch) else "pending"
     if stored.state == "waiting":
         return "waiting" if run.active else "pending"
     return "pending" if _is_retried(run, stored) or _is_doubted(run, stored) else stored.state

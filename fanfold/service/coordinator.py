@@ -123,7 +123,7 @@ class Coordinator:
         self, run: Run, session: str, last_try: bool, on_event: Listener | None
     ) -> ChatAnswer | None:
         slug = run.agent
-        asked = Message("user", notifications.prompt(run), notification=f"{run.id}:{run.stop}")
+        asked = Message("user", notifications.prompt(run), notification=f"{run.id}:{run.stop_id}")
         async with self._app.turns.lock(slug, session):
             past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
             # A process may have died after it stored the turn, and before it noted that.

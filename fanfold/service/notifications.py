@@ -52,7 +52,9 @@ def is_due(run: Run) -> bool:
 
 def _delivery(run: Run) -> Delivery:
     """A run that is resumed and stops again owes a new notification."""
-    return run.delivery if run.delivery and run.delivery.stop == run.stop else Delivery(run.stop)
+    return (
+        run.delivery if run.delivery and run.delivery.stop == run.stop_id else Delivery(run.stop_id)
+    )
 
 
 async def deliver(runs: Runs, run: Run, tell_session: Teller) -> None:
@@ -86,7 +88,7 @@ async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
         delivery = replace(claim, told=told, due=time.time() + wait)
 
         def change(latest: Run) -> Run | None:
-            ours = latest.notification == "owed" and latest.stop == run.stop
+            ours = latest.notification == "owed" and latest.stop_id == run.stop_id
             return latest.but(delivery=delivery, **changes) if ours else None
 
         await runs.store.runs.update(run.id, change)
@@ -99,7 +101,7 @@ async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
                     await tellers[whom](run, last_try)
                     told |= {whom}
                 except Exception as error:
-                    event = "notice_abandoned" if last_try else "notice_delayed"
+                    event = "notification_abandoned" if last_try else "notification_delayed"
                     log.warning(event, to=whom, tries=claim.tries, error=str(error))
         delay = min(FIRST_DELAY * 3 ** (claim.tries - 1), LONGEST_DELAY)
     finally:

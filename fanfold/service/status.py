@@ -250,7 +250,7 @@ async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Mi
     ]
 
 
-# These two say the same again, in the form that callers of Azure's own runtime expect.
+# Callers of Azure's own runtime expect the ending and the progress in these forms too.
 
 
 def _ending(run: Progress) -> dict[str, Any]:

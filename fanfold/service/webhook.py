@@ -30,7 +30,7 @@ async def tell_of(env: Mapping[str, str], run: Run) -> None:
         return
     event = {
         "event": f"run_{run.status.lower()}",
-        "id": f"{run.id}:{run.stop}",
+        "id": f"{run.id}:{run.stop_id}",
         "workflow_id": run.id,
         "agent": run.agent,
         "runtime_status": run.status,

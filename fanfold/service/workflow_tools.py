@@ -25,7 +25,7 @@ _SHOWN = (
 )
 """The rest of a status would cost a model tokens and tell it nothing."""
 
-Answer = dict[str, Any]
+ToolAnswer = dict[str, Any]
 
 
 @dataclass
@@ -69,7 +69,7 @@ class WorkflowTools:
             _tool("resume_workflow", again, self._resume),
         ]
 
-    async def _start(self, plan: dict[str, Any]) -> Answer:
+    async def _start(self, plan: dict[str, Any]) -> ToolAnswer:
         if self.key and self.started:
             return {"error": f"this trigger has started its one run, {self.started[0]}"}
         try:
@@ -81,7 +81,7 @@ class WorkflowTools:
         self.started.append(run_id)
         return {"workflow_id": run_id}
 
-    def _refuse(self, answer: Answer) -> Answer:
+    def _refuse(self, answer: ToolAnswer) -> ToolAnswer:
         self.refusals.append(answer["error"])
         if len(self.refusals) > REPAIRS:
             # A tool that keeps failing ends the turn, which would otherwise go on paying.
@@ -105,10 +105,10 @@ class WorkflowTools:
                 return first.id
             raise
 
-    async def _status(self, workflow_id: str) -> Answer:
+    async def _status(self, workflow_id: str) -> ToolAnswer:
         return await self._on(workflow_id, lambda: self._report(workflow_id))
 
-    async def _report(self, run_id: str) -> Answer:
+    async def _report(self, run_id: str) -> ToolAnswer:
         room = min(limits.SHOWN_BYTES, self.app.runner.input_budget(self.agent) // 4)
         status = await self.app.status(run_id, inline=room, final=True)
         results = status["output"]["results"]
@@ -130,23 +130,23 @@ class WorkflowTools:
             report["custom_status"] = status["custom_status"]
         return report
 
-    async def _list(self) -> Answer:
+    async def _list(self) -> ToolAnswer:
         runs = (await self.app.page(self._viewer))["runs"]
         return {"workflows": [_brief(run) for run in runs]}
 
-    async def _cancel(self, workflow_id: str, reason: str = "canceled by agent") -> Answer:
+    async def _cancel(self, workflow_id: str, reason: str = "canceled by agent") -> ToolAnswer:
         done = {"workflow_id": workflow_id, "cancel_requested": True}
         return await self._on(workflow_id, lambda: self.app.cancel(workflow_id, reason)) or done
 
-    async def _terminate(self, workflow_id: str, reason: str = "terminated by agent") -> Answer:
+    async def _terminate(self, workflow_id: str, reason: str = "terminated by agent") -> ToolAnswer:
         done = {"workflow_id": workflow_id, "terminated": True}
         return await self._on(workflow_id, lambda: self.app.terminate(workflow_id, reason)) or done
 
-    async def _resume(self, workflow_id: str) -> Answer:
+    async def _resume(self, workflow_id: str) -> ToolAnswer:
         done = {"workflow_id": workflow_id, "resumed": True}
         return await self._on(workflow_id, lambda: self.app.resume(workflow_id)) or done
 
-    async def _on(self, run_id: str, act: Callable[[], Awaitable[Answer | None]]) -> Answer:
+    async def _on(self, run_id: str, act: Callable[[], Awaitable[ToolAnswer | None]]) -> ToolAnswer:
         """Act on a run of this session. A refusal is an answer for the model, not a failed tool."""
         try:
             await self.app.find(run_id, self._viewer)
@@ -159,7 +159,7 @@ class WorkflowTools:
             return _refusal(invalid)
 
 
-def _tool(name: str, about: str, method: Callable[..., Awaitable[Answer]]) -> ChatTool:
+def _tool(name: str, about: str, method: Callable[..., Awaitable[ToolAnswer]]) -> ChatTool:
     tool = _declared(name, about, cast(MethodType, method).__func__)
     return replace(tool, handler=replace(tool.handler, function=method))
 
@@ -169,12 +169,12 @@ def _declared(name: str, about: str, function: Callable[..., Any]) -> ChatTool:
     return builtin(name, about, partial(function, None))
 
 
-def _refusal(invalid: Invalid) -> Answer:
+def _refusal(invalid: Invalid) -> ToolAnswer:
     first = invalid.problems[0]
     return {"error": str(invalid), "error_code": first.code, "path": first.path}
 
 
-def _brief(status: Summary) -> Answer:
+def _brief(status: Summary) -> ToolAnswer:
     return {key: value for key, value in status.items() if key in _SHOWN}
 
 

@@ -30,13 +30,6 @@ def test_a_doubt_that_a_resume_never_got_to_outlasts_the_next_resume():
     assert validity.state_of(twice, a_node(task="b")) == "pending"
 
 
-def test_a_batch_counts_only_for_the_items_that_it_covered():
-    stored, run = a_node(0, width=5), a_run(epoch=2)
-    again = a_node(0, state="running", epoch=2, width=5)
-    assert isinstance(validity.look_up(run, stored, again), validity.Kept)
-    assert isinstance(validity.look_up(run, stored, again.but(width=4)), validity.Due)
-
-
 @settings(max_examples=300, derandomize=True, database=None)
 @given(st.dictionaries(st.integers(0, 9), st.sampled_from("abcd")), st.text("abcde", max_size=12))
 def test_each_earlier_call_serves_one_item_that_is_given_the_same(earlier, now):

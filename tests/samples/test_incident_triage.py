@@ -86,7 +86,7 @@ async def test_failed_requests_are_followed_through_every_service_to_their_cause
 async def test_a_service_whose_analyst_failed_is_named(triage):
     report = await triage(broken="inventory")
     assert 'Not analyzed: ["inventory"]' in report
-    assert "1 of 4 items of analyze failed and are missing" in report
+    assert "1 of 4 items failed in analyze, and may be missing" in report
 
 
 async def test_the_durable_engine_on_azure_storage_gives_the_same_report(triage, hub, azurite):

@@ -1,4 +1,4 @@
-"""Arrays of any length, read a page at a time, whichever task made them.
+"""Arrays of any length, behind one interface whichever task made them.
 
 A map's items come from a collection, a map's result is one, and a reduce reads one.
 """

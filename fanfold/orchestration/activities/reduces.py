@@ -59,7 +59,10 @@ async def _pack(context: RunContext, task: AgentTask, job: Pack) -> Packed:
     budgets = [context.runner.input_budget(agent.slug) for agent in agents]
     windows = (f"{agent.model.name} {size}" for agent, size in zip(agents, budgets, strict=True))
     digest = validity.batch_digest(job.digest, windows)
-    frame = await _prompt(context, task, job.level, []) + await _note_on_missing(context, task)
+    # Stored calls are found by where their batch starts, so under one digest the room must never
+    # change. It allows only for the note on the reduce's own map, as format version 1 did.
+    note = await _note_on_missing(context, task, own_map_only=True)
+    frame = await _prompt(context, task, job.level, []) + note
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
     room = max(budgets[-1] - len(frame.encode()), budgets[-1] // 4)
 
@@ -112,17 +115,20 @@ async def _prompt(context: RunContext, task: AgentTask, level: int, lines: list[
     return prompt
 
 
-async def _note_on_missing(context: RunContext, task: AgentTask) -> str:
+async def _note_on_missing(
+    context: RunContext, task: AgentTask, *, own_map_only: bool = False
+) -> str:
     """What the last call is told, so that it does not pass off a part as the whole."""
-    note, listed = "", 0
-    for result in await context.maps_behind(task.reduce):
-        # A task in between may be there to keep the items' text from the reducer.
-        direct = result.task == mapped(task.reduce, context.tasks)
+    own, note, listed = mapped(task.reduce, context.tasks), "", 0
+    for result in sorted(await context.maps_behind(task.reduce), key=lambda each: each.task != own):
+        if own_map_only and result.task != own:
+            break
         count, named, numbered = 0, [], []
         async for node in result.missing():
             count, listed = count + 1, listed + 1
             if listed <= MISSING_NAMED:
-                item = f": {node.item!r}" if direct else ""
+                # A task in between may be there to keep the items' text from the reducer.
+                item = f": {node.item!r}" if result.task == own else ""
                 named.append(f"- {node.id} ({node.fault and node.fault.code}){item}")
             elif listed <= MISSING_NUMBERED:
                 numbered.append(str(node.index))
@@ -131,9 +137,11 @@ async def _note_on_missing(context: RunContext, task: AgentTask) -> str:
             rest = f", and {more:,} more" if more else ""
             named.append(f"- also the items at {', '.join(numbered)}{rest}")
         if count:
-            items = "items" if direct else f"items of {result.task}"
-            note += f"\n\n{count:,} of {result.count:,} {items} failed and are missing above. "
-            note += "\n".join(["Say so.", *named])
+            fate = (
+                "and are missing" if result.task == own else f"in {result.task}, and may be missing"
+            )
+            heading = f"\n\n{count:,} of {result.count:,} items failed {fate} above. Say so."
+            note += "\n".join([heading, *named])
     return note
 
 

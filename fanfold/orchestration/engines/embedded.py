@@ -78,14 +78,14 @@ class EmbeddedEngine:
         # The run's epoch may have ended since the caller read it.
         latest = await self._store.runs.get(run.id)
         key = (run.id, run.epoch)
-        mine = latest and latest.drives(run.epoch) and latest.driver == self._name
+        mine = latest and latest.is_active_in(run.epoch) and latest.driver == self._name
         if latest and mine and key not in self._driving:
             work = self._drive(latest, activities)
             self._driving[key] = asyncio.create_task(work, context=Context())
 
     async def _take_over(self, run: Run) -> Run:
         def claim(latest: Run) -> Run | None:
-            if not latest.drives(run.epoch):
+            if not latest.is_active_in(run.epoch):
                 return None
             return validity.taken_over(latest).but(driver=self.driver)
 
@@ -169,7 +169,7 @@ class _Driver:
         # `_watch` sees another process's stop only at its next poll. Until then, this keeps us
         # from paying for results that the store would refuse.
         latest = await self._store.runs.get(self._run.id)
-        if not (latest and latest.drives(self._run.epoch)):
+        if not (latest and latest.is_active_in(self._run.epoch)):
             self._let_go()
             return
         self._feed(Finished(job, await self._activities.execute(self._context, job)))
@@ -185,7 +185,7 @@ class _Driver:
         run = self._run
         while True:
             before, run = run, await self._store.runs.changed(run, timeout=60)
-            if not run.drives(self._run.epoch):
+            if not run.is_active_in(self._run.epoch):
                 break
             for request_id in run.answers.keys() - before.answers.keys():
                 self._feed(Answered(run.answers[request_id].task))

@@ -66,7 +66,7 @@ class Checkpoints(InMemoryCheckpointStorage):
         saved = Saved(checkpoint, list(self.outputs), request_ids)
         body = self._dumps(saved)
         try:
-            if not (await self._context.latest()).drives(self._context.run.epoch):
+            if not (await self._context.latest()).is_active_in(self._context.run.epoch):
                 raise Failure(Code.INTERRUPTED, "the run went on elsewhere")
             await self._context.put_document(DOCUMENT, body)
         except (Failure, StoreError) as error:

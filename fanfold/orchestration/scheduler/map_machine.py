@@ -87,7 +87,7 @@ class Stage(Machine):
         match outcome:
             case Skipped():
                 self._pass_on(job.index, Score(skipped=1))
-            # What an earlier map chose to pass over is passed over here too.
+            # An item reaches us as failed only if the map before has `continue_on_error`.
             case Failed(fault) if self.tolerates(fault) or fault.code == Code.UPSTREAM_FAILED:
                 checksum = validity.failure_checksum(job.index, fault)
                 self._pass_on(job.index, Score(failed=1, checksum=checksum))

@@ -42,7 +42,7 @@ def _runs(found: list[Summary]) -> views.Lines:
     rows += (
         [
             each["workflow_id"],
-            views.standing(each),
+            views.state_of_run(each),
             "{:,}/{:,}".format(
                 each["counts"]["completed"] + each["counts"]["skipped"], each["counts"]["total"]
             ),

@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.graph import graph_of
+from fanfold.service import backend
 from fanfold.service.app import App
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns, one_line
@@ -21,6 +22,7 @@ _TRIGGER_ARGS = ("route", "queue_name", "schedule", "path", "topic_name")
 
 
 def of_app(app: App) -> Survey:
+    backend.store_name(app.env)  # It refuses a mistake in the choice of store or engine.
     agents = app.catalog.agents
     lacks = [lack for agent in agents.values() for lack in agent.lacks]
     provider = None

@@ -31,7 +31,7 @@ def coloured(state: str) -> Styled:
     return Styled(state, COLOURS.get(state.lower(), "dim"))
 
 
-def standing(status: Summary) -> Styled:
+def state_of_run(status: Summary) -> Styled:
     partial = Styled("Completed in part", COLOURS["partial"])
     return partial if status["partial"] else coloured(status["runtime_status"])
 
@@ -73,7 +73,7 @@ def headline(status: Summary) -> list[Part]:
     done = f"{counts['completed'] + counts['skipped']:,} of {counts['total']:,} nodes done"
     return [
         f"Run {status['workflow_id']}: ",
-        standing(status),
+        state_of_run(status),
         f", {done}, {spending(status['usage'])}",
     ]
 

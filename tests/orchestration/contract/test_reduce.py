@@ -117,6 +117,24 @@ async def test_what_is_missing_reaches_a_reducer_through_tools_and_maps(open_app
     )
     assert (await app.run(tasks, ["a", "private", "b", "c"]))["partial"]
     told = prompts(model)[-1]
-    assert "1 of 4 items of same failed" in told and "- same[1] (workflow_upstream_failed)" in told
-    assert "1 of 3 items failed" in told
+    assert "1 of 4 items failed in same" in told and "- same[1] (workflow_upstream_failed)" in told
+    assert "1 of 3 items failed and are missing" in told
     assert "first" not in told and "private" not in told
+
+
+async def test_failures_behind_a_tool_do_not_move_the_batches(open_app, model):
+    """Stored calls would otherwise cover other items than their successors expect."""
+    config = {"agents.config.yaml": "model: m\nmodels: {m: {max_input_tokens: 1000}}"}
+    app = await open_app(config | {"tools/keep.py": KEEP_ANSWERS})
+    model.script = lambda request: Error(400) if request.prompt == "bad" else request.prompt[:20]
+    tasks = plan(
+        ask("each", "${item}", for_each="${input}", execution=CONTINUE),
+        call("keep", "keep", {"entries": "${each.result}"}),
+        ask("all", "${items}", "writer", reduce="${keep.result}"),
+    )
+    leaves = []
+    for failures in (0, 3):
+        before = model.count
+        await app.run(tasks, ["bad"] * failures + [f"<{n}>" for n in range(80)])
+        leaves.append(sorted(each for each in prompts(model)[before:] if '"text": "<' in each))
+    assert len(leaves[0]) > 1 and leaves[0] == leaves[1]

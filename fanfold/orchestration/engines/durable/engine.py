@@ -16,7 +16,7 @@ from fanfold.errors import Invalid, Problem, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.engines.durable.connection import PATIENCE, unreachable
-from fanfold.orchestration.engines.durable.messages import NEWS, News, Order, Ticket
+from fanfold.orchestration.engines.durable.messages import NEWS, News, OrchestratorInput, Ticket
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Run
@@ -38,7 +38,7 @@ _ENDED = (OrchestrationStatus.COMPLETED, OrchestrationStatus.FAILED, Orchestrati
 class _Known:
     checked: float
     answers: int = 0
-    """How many the orchestration has been told of from here."""
+    """How many of the run's answers this process has sent to the orchestration."""
     unclaimed: bool = False
 
 
@@ -95,10 +95,10 @@ class DurableEngine:
         ticket = Ticket.of(run)
         if not (state := await self._state(ticket)):
             await self._schedule(ticket)
-        elif convert(state.get_input(), Order).ticket != ticket:
-            await self._pass_over(ticket)
+        elif convert(state.get_input(), OrchestratorInput).ticket != ticket:
+            await self._skip_epoch(ticket)
         elif state.runtime_status in _ENDED:
-            await self._bury(ticket, state)
+            await self._suspend_if_dead(ticket, state)
         elif known := self._known.get(ticket):
             known.unclaimed = state.runtime_status == OrchestrationStatus.PENDING
             if known.unclaimed:
@@ -111,14 +111,16 @@ class DurableEngine:
     async def _schedule(self, ticket: Ticket) -> None:
         try:
             await self._client().schedule_new_orchestration(
-                fanfold_run.__name__, input=to_builtins(Order(ticket)), instance_id=ticket.instance
+                fanfold_run.__name__,
+                input=to_builtins(OrchestratorInput(ticket)),
+                instance_id=ticket.instance,
             )
         except RpcError:
             # Another process may have been first, and servers differ in how they say so.
             if not await self._state(ticket):
                 raise
 
-    async def _pass_over(self, ticket: Ticket) -> None:
+    async def _skip_epoch(self, ticket: Ticket) -> None:
         """The instance is that of a pruned run with the same key. Take the next epoch's."""
         run = await self._store.runs.update(
             ticket.run, lambda run: validity.taken_over(run) if ticket.admits(run) else None
@@ -126,7 +128,7 @@ class DurableEngine:
         if run.active:
             await self._check(run)
 
-    async def _bury(self, ticket: Ticket, state: OrchestrationState) -> None:
+    async def _suspend_if_dead(self, ticket: Ticket, state: OrchestrationState) -> None:
         """An orchestration records its verdict before it ends. Without one, it died."""
         run = await self._store.runs.get(ticket.run)
         if run and ticket.admits(run):

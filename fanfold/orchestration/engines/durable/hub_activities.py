@@ -22,8 +22,8 @@ from fanfold.orchestration.engines.durable.messages import (
     STOPPED,
     Assignment,
     Ending,
-    Outset,
     Payload,
+    SchedulerInput,
     Ticket,
 )
 from fanfold.orchestration.progress import read_graph
@@ -56,11 +56,11 @@ class DurableActivities:
         run = await self._store.runs.get(ticket.run)
         return run if run and ticket.admits(run) else None
 
-    async def _begin(self, ticket: Ticket) -> Outset:
+    async def _begin(self, ticket: Ticket) -> SchedulerInput:
         if not (run := await self._store.runs.get(ticket.run)):
             raise NotFound(f"the run {ticket.run} is not in this worker's store")
         graph = await read_graph(self._store, run.id)
-        return Outset(graph, run.allowance, await lifecycle.spent(self._store, run))
+        return SchedulerInput(graph, run.allowance, await lifecycle.spent(self._store, run))
 
     async def _finish(self, ending: Ending) -> Verdict:
         if run := await self._running(ending.ticket):

@@ -42,10 +42,10 @@ class Ticket(Struct, frozen=True):
         return f"{self.run}.{self.epoch}"
 
     def admits(self, run: Run) -> bool:
-        return run.drives(self.epoch) and run.created == self.created
+        return run.is_active_in(self.epoch) and run.created == self.created
 
 
-class Order(Struct, frozen=True, omit_defaults=True):
+class OrchestratorInput(Struct, frozen=True, omit_defaults=True):
     """The orchestrator's input: a whole run, or a partition and the maps that it carries."""
 
     ticket: Ticket
@@ -53,7 +53,7 @@ class Order(Struct, frozen=True, omit_defaults=True):
     graph: Graph = ()
 
 
-class Outset(Struct, frozen=True):
+class SchedulerInput(Struct, frozen=True):
     """What a run's scheduler starts from."""
 
     graph: Graph

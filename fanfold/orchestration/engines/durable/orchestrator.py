@@ -18,9 +18,9 @@ from fanfold.orchestration.engines.durable.messages import (
     Assignment,
     Ending,
     News,
-    Order,
-    Outset,
+    OrchestratorInput,
     Payload,
+    SchedulerInput,
     Ticket,
 )
 from fanfold.orchestration.records import Graph
@@ -50,20 +50,20 @@ PERSISTENCE = RetryPolicy(
 
 
 def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[Any], Any, Payload]:
-    order = convert(payload, Order)
-    ticket = order.ticket
-    if order.partition:
-        part = PartitionScheduler(order.graph, order.partition)
-        return _payload((yield from _Driver(ctx, ticket, order.graph, part).run()))
+    given = convert(payload, OrchestratorInput)
+    ticket = given.ticket
+    if given.partition:
+        part = PartitionScheduler(given.graph, given.partition)
+        return _payload((yield from _Driver(ctx, ticket, given.graph, part).run()))
 
     try:
         begun = yield ctx.call_activity(BEGIN, input=_payload(ticket), retry_policy=RETRIES)
     except TaskFailedError as error:
         verdict = _broken(error)
     else:
-        outset = convert(begun, Outset)
-        whole = PartitioningScheduler(outset.graph, outset.allowance, spent=outset.spent)
-        verdict = yield from _Driver(ctx, ticket, outset.graph, whole).run()
+        start = convert(begun, SchedulerInput)
+        whole = PartitioningScheduler(start.graph, start.allowance, spent=start.spent)
+        verdict = yield from _Driver(ctx, ticket, start.graph, whole).run()
     ending = _payload(Ending(ticket, verdict))
     yield ctx.call_activity(FINISH, input=ending, retry_policy=PERSISTENCE)
     return _payload(verdict)
@@ -133,7 +133,9 @@ class _Driver:
         instance = f"{self._ticket.instance}.{len(self._partitions) + 1}"
         carried = tuple(vertex for vertex in self._graph if vertex.id in job.digests)
         self._partitions[instance] = self._ctx.call_sub_orchestrator(
-            fanfold_run, input=_payload(Order(self._ticket, job, carried)), instance_id=instance
+            fanfold_run,
+            input=_payload(OrchestratorInput(self._ticket, job, carried)),
+            instance_id=instance,
         )
         return self._partitions[instance]
 
