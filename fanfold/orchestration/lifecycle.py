@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fanfold.codes import Code
-from fanfold.errors import Conflict, Failure
+from fanfold.errors import Conflict, Failure, NotFound
 from fanfold.orchestration import validity
 from fanfold.orchestration.progress import TaskProgress, read_progress, summarize
 from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState
@@ -82,6 +82,26 @@ async def resume(
     latest = await store.runs.update(run.id, change)
     announce(store, latest, "run_resumed")
     return latest
+
+
+async def delete_if_idle(store: Store, run: Run, since: float) -> bool:
+    """Delete a run that has been stopped since then. Nothing can resume it once this begins."""
+
+    def claim(latest: Run) -> Run | None:
+        if latest.active or latest.updated >= since:
+            return None
+        return latest.but(
+            status="Terminated", reason="pruned", notification="unwanted", deleting=True
+        )
+
+    try:
+        if claim(run):
+            run = await store.runs.update(run.id, claim)
+    except NotFound:
+        return False
+    if run.deleting:
+        await store.runs.delete(run.id)
+    return run.deleting
 
 
 def resumed(run: Run, tasks: list[TaskProgress]) -> Run:

@@ -68,13 +68,15 @@ class Fault(Struct, frozen=True):
         return cls(str(failure.code), node, str(failure), failure.severity, since)
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, omit_defaults=True):
     """What a waiting node asks of a person."""
 
     request_id: str
     node_id: str
     prompt: str
     response_schema: dict[str, Any]
+    to_refuse: str = ""
+    """It is set for an approval with a schema of its own, where "reject" would mean yes."""
 
 
 class Answer(Struct, frozen=True):
@@ -205,6 +207,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     in_chat: bool = False
     """Whether that includes its session's coordinator, beside the operator's webhook."""
     delivery: Delivery | None = None
+    deleting: bool = False
+    """Pruning has begun, so parts of the run may be gone."""
 
     @property
     def stop_id(self) -> str:

@@ -18,6 +18,7 @@ from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, read_document
+from fanfold.policy.approvals import refuses
 from fanfold.service import backend
 from fanfold.service.status import (
     Link,
@@ -242,14 +243,16 @@ class Runs:
                 raise Conflict(f"{run_id} is {run.status}, and waits for no answer")
             return run
 
-        still_open(await self.find(run_id))
+        run = still_open(await self.find(run_id))
         requests = {request.request_id: request for request in await self.pending(run_id)}
         if not (request := requests.get(request_id)):
             way_out = suggest(request_id, requests)
             raise NotFound(f"the run has no pending request {request_id[:100]!r}; {way_out}")
         body = admit(response, "response", limits.ANSWER_BYTES)
-        schema = request.response_schema
-        if problems := mismatches(decode(body), schema, "response_invalid", "response"):
+        answer, asker = decode(body), await self.task(run, request.node_id)
+        is_refusal = asker.vertex.type == "approval" and refuses(answer)
+        problems = mismatches(answer, request.response_schema, "response_invalid", "response")
+        if problems and not is_refusal:
             raise Invalid(*problems)
 
         # The document is named by its content, so that the loser of a race overwrites nothing.
@@ -267,9 +270,8 @@ class Runs:
         deleted = 0
         while found := await self.store.runs.find(before=before, limit=PRUNED_AT_ONCE):
             for run in found:
-                if not run.active and run.updated < cutoff:
-                    await self.store.runs.delete(run.id)
-                    deleted += 1
+                deleted += await lifecycle.delete_if_idle(self.store, run, cutoff)
             before = found[-1].created
         await self.store.chats.delete(cutoff)
+        await self.store.shrink()
         return deleted

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal, cast
+from typing import Any, Literal, NotRequired, cast
 
 from msgspec import to_builtins
 
@@ -58,6 +58,7 @@ class Pending(TypedDict):
     node_id: str
     prompt: str
     response_schema: dict[str, Any]
+    to_refuse: NotRequired[str]
 
 
 class Level(TypedDict):

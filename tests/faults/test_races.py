@@ -61,3 +61,17 @@ async def test_a_write_that_cannot_be_stored_fails_no_other_in_its_commit(app):
     )
     assert (isinstance(broken, UnicodeError), sound) == (True, None)
     assert (await app.status(other))["output"]["reason"] == "a\0b"
+
+
+async def test_a_run_that_is_resumed_after_prune_has_listed_it_is_kept(app, monkeypatch):
+    await app.cancel(run := await app.start(WAIT))
+    find = app.store.runs.find
+
+    async def find_then_resume(**conditions):
+        if found := await find(**conditions):
+            await app.resume(run)
+        return found
+
+    monkeypatch.setattr(app.store.runs, "find", find_then_resume)
+    assert await app.prune(0) == 0
+    assert (await app.status(run))["runtime_status"] == "Running"

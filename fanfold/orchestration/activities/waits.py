@@ -9,16 +9,10 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.records import Node, Question
+from fanfold.policy.approvals import HOW_TO_REFUSE, YES_OR_NO, refuses
 from fanfold.policy.durations import seconds
-from fanfold.policy.plan import ApprovalTask, Schema, WaitTask
+from fanfold.policy.plan import ApprovalTask, WaitTask
 from fanfold.values import as_text
-
-YES_OR_NO: Schema = {
-    "type": "object",
-    "properties": {"approved": {"type": "boolean"}, "comment": {"type": "string"}},
-    "required": ["approved"],
-    "additionalProperties": False,
-}
 
 
 def waiting(attempt: Attempt) -> Node | None:
@@ -55,7 +49,7 @@ async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
             raise unanswered()
         return node
     answer = await context.document(given.document)
-    if isinstance(answer, dict) and answer.get("approved") is False:
+    if refuses(answer):
         log.info("approval_refused", answer=as_text(answer))
         raise Failure(Code.APPROVAL_REFUSED, "the approval was refused")
     return attempt.completed(answer)
@@ -66,5 +60,6 @@ async def _ask(attempt: Attempt, task: ApprovalTask, due: float) -> Node:
     prompt = as_text(await context.fill(task.id, "prompt", task.prompt))
     attempt.start(task=prompt)
     request_id = validity.question_id(context.run, node)
-    question = Question(request_id, node.id, prompt, task.response_schema or YES_OR_NO)
+    own = task.response_schema
+    question = Question(request_id, node.id, prompt, own or YES_OR_NO, HOW_TO_REFUSE if own else "")
     return node.but(state="waiting", due=due, questions=(question,))

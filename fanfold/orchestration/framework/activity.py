@@ -110,7 +110,7 @@ async def _run(
         async with asyncio.timeout(timeout) as clock:
             with attempt.told_to_tools():
                 async for event in workflow.run(stream=True, checkpoint_storage=checkpoints, **how):
-                    journal.note(event)
+                    await journal.note(event)
     except (Failure, StoreError):
         raise
     except Exception as error:
@@ -123,7 +123,7 @@ async def _run(
         raise Failure(
             own or Code.EXECUTOR_FAILED, f"{who} failed. Its error is in the logs."
         ) from None
-    if workflow.status is not WorkflowRunState.IDLE and journal.unsaved:
+    if workflow.status is not WorkflowRunState.IDLE and checkpoints.behind:
         message = "the workflow asks, but its state cannot be pickled; the log has the cause"
         raise Failure(Code.CHECKPOINT_FAILED, message)
 
@@ -136,9 +136,8 @@ class _Journal:
         self._before = checkpoints.saved
         self._updates: dict[str | None, list[AgentResponseUpdate]] = defaultdict(list)
         self.failed: str | None = None
-        self.unsaved = False
 
-    def note(self, event: WorkflowEvent[Any]) -> None:
+    async def note(self, event: WorkflowEvent[Any]) -> None:
         if stop := self._checkpoints.stop:
             raise stop
         executor = event.executor_id
@@ -158,7 +157,7 @@ class _Journal:
             case "superstep_started":
                 self._before = self._checkpoints.saved
             case "superstep_completed":
-                self.unsaved = self._checkpoints.saved is self._before
+                await self._checkpoints.note_step(saved=self._checkpoints.saved is not self._before)
 
     def _output(self, value: Any) -> None:
         try:

@@ -15,6 +15,8 @@ from fanfold.orchestration.activities.context import RunContext
 from fanfold.values import digest
 
 DOCUMENT = "checkpoint"
+BEHIND = "checkpoint-behind"
+"""It has a body while the last superstep is not in the checkpoint."""
 _VERSION_1 = ("fanfold.orchestration.framework.checkpoints", "Saved")
 """The class that checkpoints of format version 1 name."""
 
@@ -40,6 +42,7 @@ class Checkpoints(InMemoryCheckpointStorage):
         self._package = package
         self.saved: Saved | None = None
         self.outputs: list[Any] = []
+        self.behind = False
         self.stop: Exception | None = None
         """Why the workflow must not go on. The framework only logs what `save` raises."""
 
@@ -52,6 +55,18 @@ class Checkpoints(InMemoryCheckpointStorage):
                 message = "the workflow's code no longer fits its checkpoint; restore it and resume"
                 raise Failure(Code.WORKFLOW_CHANGED, message) from None
             self.outputs = list(self.saved.outputs)
+        if await self._context.store.documents.get(self._context.run.id, BEHIND):
+            message = (
+                "steps have finished since the workflow's state could last be pickled, and would "
+                "be repeated; mend what the log names, and start a new run"
+            )
+            raise Failure(Code.CHECKPOINT_FAILED, message)
+
+    async def note_step(self, *, saved: bool) -> None:
+        """A superstep has ended, and has or has not been checkpointed."""
+        if saved == self.behind:
+            self.behind = not saved
+            await self._context.put_document(BEHIND, b"" if saved else b"true")
 
     async def load(self, checkpoint_id: str) -> WorkflowCheckpoint:
         assert self.saved

@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from fanfold.errors import Invalid, Problem
-from fanfold.orchestration.activities.waits import YES_OR_NO
+from fanfold.policy.approvals import YES_OR_NO
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import MOST_MISMATCHES, place
 from fanfold.values import as_text, encode

@@ -239,5 +239,7 @@ class Store:
     timers: TimerStore
     poll: float
     """Seconds between a server's looks for work. Where a look is paid for, they are rarer."""
+    shrink: Callable[[], Awaitable[None]]
+    """It gives back the space of what was deleted."""
     close: Callable[[], Awaitable[None]]
     """It first finishes the writes that nobody waited for."""

@@ -1,6 +1,7 @@
 """`run` and `resume`."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from fanfold.service.cli import views
 from fanfold.service.cli.opening import open_app, read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
-from fanfold.service.cli.terminal import Terminal
+from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.status import Status
 
 if TYPE_CHECKING:
@@ -41,7 +42,13 @@ async def run(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
+        began = time.time()
         run_id = await app.start(read_plan(app, plan), read_input(input), agent=agent, key=key)
+        if (found := await app.find(run_id)).updated < began and not found.active:
+            old = (
+                f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
+            )
+            terminal.note(Styled(old, "yellow"))
         return await _finish(terminal, app, run_id)
 
 

@@ -86,6 +86,9 @@ def question(terminal: Terminal, run_id: str, asked: Pending) -> Lines:
         yield ["  The answer's schema: ", as_text(asked["response_schema"])]
     answer = '{"approved": true}' if approval else "JSON"
     yield ["  ", terminal.command("respond", run_id, asked["request_id"], answer)]
+    if to_refuse := asked.get("to_refuse"):
+        yield ["  ", to_refuse]
+        yield ["  ", terminal.command("respond", run_id, asked["request_id"], "false")]
 
 
 def trouble(terminal: Terminal, status: Status) -> Lines:

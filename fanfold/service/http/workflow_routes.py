@@ -180,4 +180,4 @@ def _asked(request: Pending, workflow: NamedWorkflow, answers: str) -> dict[str,
         "responseType": schema.get("title", schema.get("type")),
         "responseSchema": schema,
         "respondUrl": f"{answers}/{request['request_id']}",
-    }
+    } | ({"toRefuse": request["to_refuse"]} if "to_refuse" in request else {})

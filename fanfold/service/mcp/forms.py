@@ -8,6 +8,13 @@ from fanfold.policy.plan import Schema
 from fanfold.values import as_text, decode
 
 _WHOLE = "response"
+_REFUSE = "refuse_approval"
+_REFUSE_FIELD = {
+    "type": "boolean",
+    "title": "Refuse",
+    "description": "Stop the run here. Any other answer lets it go on.",
+    "default": False,
+}
 _LABELS = ("title", "description", "default")
 _KEYWORDS = {
     "string": ("enum", "enumNames", "oneOf", "minLength", "maxLength"),
@@ -18,7 +25,14 @@ _KEYWORDS = {
 }
 
 
-def form_of(schema: Schema) -> Schema:
+def form_of(schema: Schema, *, refusable: bool) -> Schema:
+    form = _form(schema)
+    if refusable:
+        form["properties"].setdefault(_REFUSE, _REFUSE_FIELD)
+    return form
+
+
+def _form(schema: Schema) -> Schema:
     if fields := _fields(schema):
         return {"type": "object", "properties": fields, "required": schema.get("required", [])}
     as_json = {"type": "string", "description": f"JSON that fits {as_text(schema)}"}
@@ -27,9 +41,11 @@ def form_of(schema: Schema) -> Schema:
 
 
 def answer_of(schema: Schema, filled: Mapping[str, Any]) -> Any:
-    """Not yet checked: a form says less than its schema does."""
+    """The answer has yet to be checked, because a form says less than its schema does."""
+    if filled.get(_REFUSE) is True:
+        return False
     if _fields(schema):
-        return {name: value for name, value in filled.items() if value is not None}
+        return {key: value for key, value in filled.items() if value is not None and key != _REFUSE}
     given = filled.get(_WHOLE)
     if isinstance(given, str) and not _field(schema, schema):
         with suppress(ValueError):

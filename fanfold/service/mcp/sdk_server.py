@@ -55,9 +55,8 @@ def create_server(
             reply = await tools.call(call, params.arguments or {})
         while reply.asks and _shows_forms(context):
             run_id, request = reply.value["workflow_id"], reply.value["pending"][0]
-            form = types.ElicitRequestFormParams(
-                message=request["prompt"], requested_schema=form_of(request["response_schema"])
-            )
+            fields = form_of(request["response_schema"], refusable="to_refuse" in request)
+            form = types.ElicitRequestFormParams(message=request["prompt"], requested_schema=fields)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 # The state is only the run's id, so any process can take the client's next call.
                 asking: types.InputRequests = {

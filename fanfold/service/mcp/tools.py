@@ -13,6 +13,7 @@ from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound, Problem, suggest
 from fanfold.logs import log
 from fanfold.orchestration.records import Run
+from fanfold.policy.approvals import refuses
 from fanfold.policy.schemas import mismatches
 from fanfold.service.app import App
 from fanfold.service.coordinator import Coordinator
@@ -132,14 +133,18 @@ class Tools:
         if not self._may_respond(run):
             message = f"{run.workflow} takes answers only from a person; ask the user to answer"
             raise Failure(Code.ANSWER_NOT_ALLOWED, message)
+        # The Functions host, and many a model, send as text what has no one declared type.
+        parsed = response
+        with suppress(TypeError, ValueError, RecursionError):
+            parsed = decode(response)
+        # The text "false" would fit a schema that takes a string, and so let an approval pass.
+        if refuses(parsed) and not self._workflows[run.workflow or ""].framework:
+            response = parsed
         try:
             await self._app.respond(run.id, request_id, response)
-        except Invalid as invalid:
-            # The Functions host, and many a model, send as text what has no one declared type.
-            try:
-                parsed = decode(response)
-            except (TypeError, ValueError):
-                raise invalid from None
+        except Invalid:
+            if parsed is response:
+                raise
             await self._app.respond(run.id, request_id, parsed)
 
     async def _follow(self, call: Call, run_id: str, seconds: float) -> ToolResult:

@@ -1,8 +1,10 @@
 """Gives a queue's messages to its agent. A message leaves only as a stored run, or set aside."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tenacity import (
@@ -29,6 +31,9 @@ from fanfold.specialists.models.refusals import Forbidden, Misconfigured, Retrya
 from fanfold.values import decode
 
 AT_ONCE = 16
+BUSY_RUNS = 64
+"""While this many of a queue's runs are at work, its other messages stay in the queue."""
+BUSY_POLL = 2.0
 FIRST_DELAY = 0.5
 """Seconds before a second try. Each later delay is twice the one before."""
 OUTAGE_PAUSE = 60.0
@@ -44,15 +49,43 @@ class Consumer:
         self._queue = queue
         self._tasks = tasks
         self._held: set[asyncio.Task[None]] = set()
+        self._busy: set[asyncio.Task[None]] = set()
+        self._following = Tasks()
 
     async def run(self) -> None:
-        await repeat(f"queue {self._queue.name}", self._fill, self._queue.poll)
+        try:
+            await self._follow_earlier_runs()
+            await repeat(f"queue {self._queue.name}", self._fill, self._queue.poll)
+        finally:
+            await self._following.stop()
+
+    async def _follow_earlier_runs(self) -> None:
+        """An earlier server's runs count too, or each restart would add to them."""
+        with suppress(StoreError):
+            runs = self._app.store.runs
+            for run in await runs.find(agent=self._agent.slug, active=True, limit=sys.maxsize):
+                if not run.session:
+                    self._follow(run.id)
+
+    def _follow(self, run_id: str) -> None:
+        task = self._following.spawn(f"run {run_id}", self._until_idle(run_id))
+        self._busy.add(task)
+        task.add_done_callback(self._busy.discard)
+
+    async def _until_idle(self, run_id: str) -> None:
+        """Until the run stops, or does nothing but wait for a time or a person."""
+        run = await self._app.look_up(run_id)
+        while run and run.active:
+            run = await self._app.store.runs.changed(run, BUSY_POLL)
+            states = {task["state"] for task in (await self._app.progress(run_id))["tasks"]}
+            if "waiting" in states and "running" not in states:
+                return
 
     async def _fill(self) -> None:
         while True:
-            if len(self._held) >= AT_ONCE:
-                await asyncio.wait(self._held, return_when=asyncio.FIRST_COMPLETED)
-            if not (messages := await self._queue.receive(AT_ONCE - len(self._held))):
+            while (room := min(AT_ONCE, BUSY_RUNS - len(self._busy)) - len(self._held)) <= 0:
+                await asyncio.wait(self._held | self._busy, return_when=asyncio.FIRST_COMPLETED)
+            if not (messages := await self._queue.receive(room)):
                 return
             for message in messages:
                 task = self._tasks.spawn(f"message {message.id}", self._handle(message))
@@ -81,7 +114,8 @@ class Consumer:
             async for attempt in _retrying(_is_outage, lambda _: time.monotonic() > deadline):
                 with attempt:
                     payload = self._payload(message)
-                    await firing.fire(self._app, self._agent.slug, payload, key=key)
+                    for started in await firing.fire(self._app, self._agent.slug, payload, key=key):
+                        self._follow(started)
         except Failure as failure:
             return failure
         except Exception as error:

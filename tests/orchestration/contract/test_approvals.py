@@ -90,3 +90,25 @@ async def test_consent_to_a_partial_report_is_not_consent_to_the_next(app, model
     await app.resume(run)
     await asked(app, run)
     assert len(published(app)) == 1
+
+
+DECISION = {
+    "type": "object",
+    "properties": {"decision": {"enum": ["go", "reject"]}},
+    "required": ["decision"],
+}
+
+
+@pytest.mark.parametrize(
+    ("schema", "no"), [(None, False), ({"type": "boolean"}, False), (DECISION, {"approved": False})]
+)
+async def test_every_approval_can_be_refused_whatever_its_schema(app, schema, no):
+    gate = approval("gate", response_schema=schema)
+    run = await app.start(plan(gate, call("out", "publish", depends_on=["gate"])))
+    [request] = await asked(app, run)
+    assert ("Any other answer lets the run go on" in request.to_refuse) == bool(schema)
+    await app.respond(run, request.request_id, no)
+    assert ((await app.wait(run))["error"]["code"], published(app)) == (
+        "workflow_approval_refused",
+        [],
+    )

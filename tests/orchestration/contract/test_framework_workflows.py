@@ -317,3 +317,22 @@ async def test_an_agents_tool_runs_only_if_a_person_approves(open_app, model, ap
     await app.respond(run, request.request_id, {"approved": approved})
     assert await result(app, run) == "done"
     assert steps(app) == ["refund"] * approved
+
+
+async def test_steps_whose_state_could_not_be_saved_are_not_repeated_by_a_resume(open_app):
+    code = """
+@executor
+async def send(text: str, ctx: WorkflowContext[str]):
+    mark("send")
+    ctx.set_state("unpicklable", lambda: None)
+    await ctx.send_message(text)
+
+@executor
+async def report(text: str, ctx: WorkflowContext[Never, str]):
+    await ctx.yield_output(str(1 / len(text)))
+"""
+    app = await open_app(flow(code, "chain(send, report)"))
+    assert (await app.run("flow", "x"))["output"]["results"] == {"flow": "1.0"}
+    await app.resume(run := (await app.run("flow", ""))["workflow_id"])
+    assert (await app.wait(run))["error"]["code"] == "workflow_checkpoint_failed"
+    assert steps(app) == ["send", "send"]

@@ -73,3 +73,20 @@ async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
         answer = await Coordinator(app).chat("main", "session", "Again.")
         status = await app.wait(json.loads(answer["response"])["workflow_id"])
         assert results(status) == {"a": work.ATTACHED}
+
+
+@pytest.mark.parametrize("earlier", [None, "1.db"])
+async def test_pruning_gives_the_disk_back_and_leaves_no_text(tmp_path, earlier):
+    def stored():
+        return b"".join(file.read_bytes() for file in tmp_path.glob(".fanfold/fanfold.db*"))
+
+    if earlier:
+        work.restore_sqlite(tmp_path, {}, FIXTURES / earlier)
+    async with App(write_app(tmp_path)) as app:
+        await app.run(
+            plan(call("a", "echo", {"value": "${item}"}, for_each="${input}")),
+            ["secret " * 500] * 300,
+        )
+        before = len(stored())
+        await app.prune(0)
+        assert len(stored()) < before / 10 and b"secret" not in stored()

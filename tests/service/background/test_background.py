@@ -12,8 +12,9 @@ from fanfold.errors import Conflict, Invalid, NotFound
 from fanfold.service.background.loops import background
 from fanfold.service.triggers import consumer, queues, set_aside, timers
 from fanfold.testing import Error
+from tests.scripts import holding
 from tests.service.helpers import DELIVER, QUEUE, planner, published
-from tests.support import specialist, until
+from tests.support import ask, plan, specialist, until
 
 SERVER = """
 import asyncio, sys
@@ -221,3 +222,24 @@ async def test_retention_deletes_old_runs(open_app):
 async def test_a_setting_that_cannot_be_used_stops_the_start(open_app, env):
     with pytest.raises(Invalid, match=next(iter(env))):
         await background(await open_app(env=env)).__aenter__()
+
+
+async def test_a_backlog_stays_in_its_queue_while_enough_runs_are_at_work(
+    open_app, model, monkeypatch
+):
+    monkeypatch.setattr(consumer, "BUSY_RUNS", 3)
+    monkeypatch.setattr(consumer, "BUSY_POLL", 0.05)
+    app, held = await open_app(keys=QUEUE), {"work"}
+    gate = {"id": "gate", "type": "approval", "prompt": "${work.result.text}"}
+    model.script = planner(plan(ask("work", "work"), gate), holding(held))
+    await asyncio.gather(*(queues.send(app, "jobs", b"1") for _ in range(8)))
+    for _ in ("a server", "the next one"):
+        async with background(app):
+            await until(lambda: waiting(app) == 5)
+            await asyncio.sleep(0.3)
+            assert (len(await app.runs()), waiting(app)) == (3, 5)
+
+    held.clear()
+    async with background(app):
+        await until(lambda: not waiting(app))
+    assert [run["runtime_status"] for run in await app.runs()] == ["Running"] * 8

@@ -239,3 +239,9 @@ def test_a_wrong_key_or_model_stops_a_map_before_it_fails_every_item(fanfold, mo
 
     model.script = lambda _: "fine"
     assert fanfold("resume", ended.json["workflow_id"]).code == 0
+
+
+def test_a_key_that_returns_an_old_run_says_so(fanfold, model):
+    words = "run", fanfold.save("p.json", plan(ask("a", "a"))), "--key", "k"
+    assert ["nothing ran" in fanfold(*words).err for _ in range(2)] == [False, True]
+    assert model.count == 1

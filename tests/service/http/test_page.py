@@ -214,3 +214,19 @@ async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page
     await grid.click(position={"x": 1, "y": 1})
     await expect(page.get_by_label("Node").locator("header")).to_contain_text("all[0]running")
     assert await page.locator("*").count() < 500
+
+
+async def test_an_approval_with_its_own_schema_is_refused_without_filling_it_in(page, site):
+    schema = {
+        "type": "object",
+        "properties": {"decision": {"enum": ["go", "reject"]}},
+        "required": ["decision"],
+    }
+    run = await site.start(
+        plan({"id": "ok", "type": "approval", "prompt": "Go?", "response_schema": schema})
+    )
+    await open_run(page, site, run)
+    await expect(page.get_by_text("Any answer lets the run go on")).to_be_visible()
+    await page.get_by_role("button", name="Refuse").click()
+    await becomes(page, "failed")
+    await expect(page.get_by_text("Resume to ask again.").first).to_be_visible()

@@ -73,6 +73,9 @@ async def test_the_person_at_the_client_answers_within_the_call(site, transport,
         result = await said(client, "survey", {"input": ""})
     assert result == {"sure": APPROVE, "size": "L", "tags": [1, 2], "sizes": ["S"]}
     assert forms["sure?"] == {"approved": {"type": "boolean"}, "comment": {"type": "string"}}
+    assert [forms[name].pop("refuse_approval")["type"] for name in ("size?", "sizes?")] == [
+        "boolean"
+    ] * 2
     assert (forms["size?"], forms["sizes?"]) == ({"response": size}, {"response": sizes})
 
 
@@ -138,3 +141,19 @@ def register(app):
     assert form.message == "How to ship tea?"
     assert form.requested_schema["properties"]["speed"]["enum"] == ["slow", "fast"]
     assert form.requested_schema["required"] == ["speed"]
+
+
+async def test_an_approval_that_takes_any_text_can_be_refused_by_a_model_or_in_a_form(site):
+    site.workflow(
+        "gated", approval("gate", response_schema={"type": "string"}), mcp={"respond": True}
+    )
+    async with site.session() as client:
+        waiting = await said(client, "gated", {"input": ""})
+        assert "Any other answer" in waiting["pending"][0]["to_refuse"]
+        error = await refused(client, "respond_to_workflow", answering(waiting, "false"))
+    assert error["code"] == "workflow_approval_refused"
+    person = Person({"response": "no", "refuse_approval": True})
+    async with site.session(elicitation_callback=person) as client:
+        assert (await refused(client, "gated", {"input": ""}))[
+            "code"
+        ] == "workflow_approval_refused"

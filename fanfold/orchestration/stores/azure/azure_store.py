@@ -42,6 +42,7 @@ def open_azure_store(env: Mapping[str, str], home: Path, folder: str = "") -> St
         queues=SqlQueues(local),
         timers=SqlTimers(local),
         poll=POLL,
+        shrink=local.shrink,
         close=closing.aclose,
     )
 

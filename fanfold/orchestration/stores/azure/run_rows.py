@@ -8,7 +8,7 @@ document~ID~NAME    a document
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from msgspec.json import Decoder
@@ -56,7 +56,7 @@ class RunRows:
     def __init__(self, table: Table, parts: Sequence[Part]) -> None:
         self._table = table
         self._parts = parts
-        self._watchers = Watchers(self.get, POLL)
+        self._watchers = Watchers(self.get, self._versions, POLL)
 
     async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
         writes = await self._writes(run, None, None)
@@ -69,10 +69,13 @@ class RunRows:
     async def changed(self, run: Run, timeout: float) -> Run:
         return await self._watchers.changed(run, timeout)
 
+    async def _versions(self, run_ids: Collection[str]) -> dict[str, int]:
+        return {run.id: run.version for run in await asyncio.gather(*map(self.get, run_ids)) if run}
+
     async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
         await self._settle(run_id)
         run = await self._update(run_id, change)
-        self._watchers.wake(run_id)
+        self._watchers.wake(run_id, run.version)
         return run
 
     async def _settle(self, run_id: str) -> None:

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ PATIENCE = 15.0
 """Seconds to hold results in memory while the file is locked or the disk is full."""
 LINGER = 0.02
 """Seconds that a write which nobody awaits is held, so that it shares a commit with others."""
+SHRINK_PAGES = 5_000
 
 
 class Database:
@@ -71,6 +73,7 @@ class Database:
 
         # SQLite refuses, rather than waits, when two processes switch a new file to WAL at once.
         with FileLock(self.path.with_suffix(".lock"), timeout=PATIENCE, mode=0o600):
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
@@ -83,6 +86,8 @@ class Database:
     def _writer(self) -> sqlite3.Connection:
         writer = self._connect()
         writer.execute("PRAGMA synchronous = FULL")
+        # Deleted text is zeroed within its page. `shrink` drops the pages that become empty.
+        writer.execute("PRAGMA secure_delete = FAST")
         # From here on, waiting for a lock is done without blocking the event loop.
         writer.execute("PRAGMA busy_timeout = 0")
         return writer
@@ -164,6 +169,23 @@ class Database:
                 if not isinstance(error, sqlite3.OperationalError) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(pause := min(pause * 2, 0.1))
+
+    async def shrink(self) -> None:
+        if self._reader and self.read("PRAGMA freelist_count")[0][0]:
+            try:
+                await asyncio.to_thread(self._shrink)
+            except sqlite3.Error as error:
+                raise self._error(error) from error
+
+    def _shrink(self) -> None:
+        with closing(self._connect()) as connection:
+            if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
+                # A file of format version 1 must be rewritten once before it can shrink in steps.
+                connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+            while connection.execute("PRAGMA freelist_count").fetchone()[0]:
+                connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
+                time.sleep(LINGER)  # Other writers get their turn.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
         self._flush_now()

@@ -42,7 +42,8 @@ _PUT_NODE = """
 class SqlRuns:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._watchers = Watchers(self.get, POLL)
+        self._watchers = Watchers(self.get, self._versions, POLL)
+        self._commits_seen: object = None
 
     async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
         def create(connection: sqlite3.Connection) -> bool:
@@ -69,11 +70,21 @@ class SqlRuns:
             return run
 
         run = await self.database.write(update)
-        self._watchers.wake(run_id)
+        self._watchers.wake(run_id, run.version)
         return run
 
     async def changed(self, run: Run, timeout: float) -> Run:
         return await self._watchers.changed(run, timeout)
+
+    async def _versions(self, run_ids: Collection[str]) -> dict[str, int] | None:
+        commits, self._commits_seen = self._commits_seen, self.database.read("PRAGMA data_version")
+        if commits == self._commits_seen:
+            return None
+        sql = """
+            SELECT id, coalesce(json_extract(CAST(record AS TEXT), '$.version'), 0) FROM runs
+            WHERE id IN (SELECT value FROM json_each(?))
+        """
+        return dict(self.database.read(sql, encode(list(run_ids)).decode()))
 
     async def find(
         self,

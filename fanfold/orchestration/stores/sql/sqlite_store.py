@@ -23,5 +23,6 @@ def open_sqlite_store(home: Path) -> Store:
         queues=SqlQueues(database),
         timers=SqlTimers(database),
         poll=POLL,
+        shrink=database.shrink,
         close=database.close,
     )

@@ -11,11 +11,13 @@ export function Approval(request, respond) {
   const fields = Object.entries(properties).map(([name, property]) =>
     Field(name, property, whole || schema.required?.includes(name)),
   );
+  const refusable = verdict || "to_refuse" in request;
   const problem = h("p.problem", { role: "alert" });
 
   async function onsubmit(event) {
     event.preventDefault();
     try {
+      if (!verdict && event.submitter?.value === "no") return await respond(false);
       const given = Object.fromEntries(fields.map((field) => [field.name, field.read()]));
       if (verdict) given.approved = event.submitter.value === "yes";
       await respond(whole ? given.answer : given);
@@ -26,10 +28,12 @@ export function Approval(request, respond) {
 
   // Enter in a field must not decide for the person.
   const onkeydown = (event) =>
-    verdict && event.key === "Enter" && event.target.matches("input") && event.preventDefault();
-  const buttons = verdict
-    ? [h("button", { value: "no" }, "Refuse"), h("button.primary", { value: "yes" }, "Approve")]
-    : h("button.primary", "Answer");
+    refusable && event.key === "Enter" && event.target.matches("input") && event.preventDefault();
+  const buttons = [
+    refusable && h("button", { value: "no", formnovalidate: true }, "Refuse"),
+    h("button.primary", { value: "yes" }, verdict ? "Approve" : "Answer"),
+  ];
+  const goesOn = "Any answer lets the run go on. To stop it, choose Refuse.";
   return h(
     "form.callout.approval",
     {
@@ -46,6 +50,7 @@ export function Approval(request, respond) {
       fields.map((field) => field.element),
       h("div.actions", buttons),
     ),
+    refusable && !verdict && h("p.hint", goesOn),
     problem,
   );
 }
