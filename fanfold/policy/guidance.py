@@ -6,6 +6,7 @@ from typing import Any
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.parsing import KINDS
 from fanfold.policy.plan import Schema
+from fanfold.policy.portable import portable
 from fanfold.values import as_text
 
 _RULES = """\
@@ -69,7 +70,7 @@ def plan_schema(policy: OwnerPolicy) -> Schema:
         "maxItems": policy.budget.max_nodes,
         "items": {"anyOf": kinds},
     }
-    return {"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]}
+    return portable({"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]})
 
 
 def _kind(name: str) -> Schema:

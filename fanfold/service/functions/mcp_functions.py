@@ -30,7 +30,7 @@ def mcp_functions(app: App) -> Iterator[Function]:
             "arg_name": TRIGGER,
             "tool_name": name,
             "description": tool.description,
-            "tool_properties": as_text(_properties(tool.input_schema)),
+            "tool_properties": as_text(_properties(tool.parameters)),
             "use_result_schema": True,  # Without it, no result can be marked as an error.
         }
         agent = app.catalog.agents.get(name)
@@ -90,7 +90,7 @@ def _request(context: dict[str, Any]) -> Request:
 
 def _arguments(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     """Those that had to be declared as text are JSON again, unless they fit as they are."""
-    schema, decoded = tool.input_schema, dict(given)
+    schema, decoded = tool.parameters, dict(given)
     if mismatches(given, schema, "input_invalid", "arguments"):
         for name, value in given.items():
             if isinstance(value, str) and not _type_of(schema.get("properties", {}).get(name))[0]:

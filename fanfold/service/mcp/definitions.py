@@ -1,8 +1,10 @@
 """What a client is told about each tool."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from fanfold.policy.plan import Schema
+from fanfold.policy.portable import ROOT_KEYS, portable, with_named_refs
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Agent
 from fanfold.values import as_text
@@ -10,12 +12,17 @@ from fanfold.values import as_text
 SESSION_PATTERN = "^mcp-[0-9a-f]{32}$"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tool:
     name: str
     description: str
-    input_schema: Schema
-    """Always that of an object."""
+    parameters: Schema
+    """What the tool accepts, which is always an object."""
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        """The parameters as they are listed."""
+        return portable(self.parameters)
 
 
 def _arguments(required: Schema, **optional: Schema) -> Schema:
@@ -44,8 +51,8 @@ def workflow_tool(workflow: NamedWorkflow) -> Tool:
     elif takes_object(workflow):
         schema = schema | {"type": "object"}
     else:
-        # A `$ref` starts from the root, so what it names must stay there.
-        root = {key: schema[key] for key in ("$schema", "$defs", "definitions") if key in schema}
+        schema = with_named_refs(schema)
+        root = {key: schema[key] for key in ROOT_KEYS if key in schema}
         inner = {key: value for key, value in schema.items() if key not in root}
         schema = _arguments({"input": inner}) | root
     return Tool(workflow.name, description, schema)

@@ -1,6 +1,7 @@
 import json
 
 from fanfold.testing import Call
+from tests.offered import broken_rules
 from tests.support import call, plan, until
 
 PYTHON_WORKFLOWS = """
@@ -63,6 +64,26 @@ async def test_an_argument_that_the_host_has_no_type_for_travels_as_json_text(op
     reply = await host.tool("job", {"tags": ["a"], "code": "7", "limit": "7"})
     assert reply["structuredContent"] == {"tags": ["a"], "code": "7", "limit": 7}
     assert (await host.tool("job", {"limit": "many"}))["isError"]
+
+
+async def test_the_schemas_that_the_extension_builds_follow_the_clients_rules(open_host):
+    rows = {"type": "array", "items": {"type": "array"}}
+    objects = {"type": "array", "items": {"type": "object"}}
+    schema = {"properties": {"any": {"type": "array"}, "rows": rows, "objects": objects}}
+    host = await open_host(
+        saved(call("a", "echo"), mcp=True, input_schema=schema),
+        keys="builtin_endpoints: {mcp: true}\n",
+    )
+    triggers = [bindings["trigger"] for bindings in host.bindings.values()]
+    tools = {each["toolName"]: each for each in triggers if each["type"] == "mcpToolTrigger"}
+    assert tools.keys() >= {"job", "main", "respond_to_workflow"}
+    for name, tool in tools.items():
+        built = {"type": "object", "properties": {}}
+        for each in json.loads(tool["toolProperties"]):
+            one = {"type": each["propertyType"]}
+            many = {"type": "array", "items": one}
+            built["properties"][each["propertyName"]] = many if each["isArray"] else one
+        assert broken_rules(name, tool["description"], built) == [], name
 
 
 async def test_a_waiting_run_is_answered_and_a_refusal_is_an_error_result(open_host):
