@@ -9,17 +9,18 @@ import pytest
 
 from fanfold import App
 from fanfold.service.triggers.firing import fire
+from fanfold.testing import Error
 from tests.support import ROOT
 
 SAMPLE = ROOT / "samples" / "pr-portfolio"
-FakeGitHub = runpy.run_path(str(SAMPLE / "demo" / "github.py"))["FakeGitHub"]
+DEMO = runpy.run_path(str(SAMPLE / "demo" / "github.py"))
 stand_in = runpy.run_path(str(SAMPLE / "demo" / "model.py"))["script"]
 
 TOKEN = "synthetic-github-token"
 REQUEST = {"repositories": ["example/storefront", "example/payments"], "destination": "r.html"}
 
 
-class GitHub(FakeGitHub):
+class GitHub(DEMO["FakeGitHub"]):
     """Records requests, and gives `answers` (a path's end to a list) before its own."""
 
     def __init__(self, size):
@@ -79,12 +80,66 @@ async def test_each_pull_request_is_filed_by_what_github_says_of_it(app, github)
     assert "Idle for 16 days" in section(app, "priorities")
 
 
+def asked(github, number):
+    return sum(path.endswith(f"/pulls/{number}") for path, _, _ in github.seen)
+
+
+def pending(github, number, **fields):
+    """GitHub's answer while `mergeable` is not worked out."""
+    pull = github.pulls[number]
+    return 200, {}, DEMO["_pull"](number, pull) | {"mergeable": None} | fields
+
+
+async def test_github_is_asked_again_until_it_knows_of_conflicts(app, github):
+    github.answers["/pulls/101"] = [pending(github, 101, state="closed", merged=True)]
+    await report(app)
+    assert "storefront#102" in section(app, "conflicts")
+    assert "payments#101" in section(app, "closed")
+    assert [asked(github, number) for number in (101, 102, 103)] == [1, 2, 1]
+
+
+async def test_a_pull_request_whose_conflicts_stay_unknown_is_not_ready(app, github):
+    github.answers["/pulls/102"] = [pending(github, 102)] * 9
+    assert not (await report(app))["partial"]
+    assert "storefront#102" in section(app, "unknown")
+    assert "not said whether it has conflicts" in section(app, "unknown")
+    assert (section(app, "ready"), asked(github, 102)) == ("", 5)
+
+
+@pytest.mark.parametrize(
+    ("end", "hidden"), [("/check-runs", "check runs"), ("/status", "commit statuses")]
+)
+async def test_checks_that_the_token_may_not_read_are_unknown(app, github, end, hidden):
+    github.pulls[102]["conflicts"] = False
+    github.pulls[101]["statuses"] = [{"context": "legacy-ci", "state": "error"}]
+    github.answers[end] = [DEMO["FORBIDDEN"]] * 4
+    assert not (await report(app))["partial"]
+    assert "storefront#102" in section(app, "unknown")
+    assert "payments#101" in section(app, "failing")
+    assert "Refunds still round per order" in section(app, "changes_requested")
+    assert f"may not read {hidden}" in section(app, "changes_requested")
+    assert not section(app, "ready")
+
+
+async def test_a_rate_limit_on_checks_is_not_taken_for_a_missing_permission(app, github):
+    github.answers["101/check-runs"] = [(403, {"retry-after": "0"}, {"message": "rate limit"})] * 10
+    assert (await report(app))["partial"]
+    assert "rate limit was used up" in section(app, "missing")
+
+
+async def test_the_report_says_when_it_was_the_model_that_failed(app, model):
+    model.script = lambda r: Error(400, "private") if r.prompt.endswith("#103") else stand_in(r)
+    await report(app)
+    assert "provider answered with an error" in section(app, "missing")
+    assert "private" not in section(app, "missing")
+
+
 async def test_what_cannot_be_read_is_named_and_a_resume_completes_the_report(app, github):
     github.answers["/pulls/102"] = [(404, {}, {"message": "Not Found"})]
     status = await report(app)
     assert status["partial"]
     assert "storefront#102" in section(app, "missing")
-    assert "github_not_found" in section(app, "missing")
+    assert "It does not exist, or the GitHub token cannot see it." in section(app, "missing")
 
     await app.resume(status["workflow_id"])
     await app.wait(status["workflow_id"])

@@ -16,6 +16,7 @@ FIRST_NUMBER = 101
 BROKEN_EVERY = 150
 """So that a large portfolio shows what becomes of a pull request that cannot be read."""
 NOT_FOUND: Answer = (404, {}, {"message": "Not Found"})
+FORBIDDEN: Answer = (403, {}, {"message": "Resource not accessible by personal access token"})
 ROUTE = re.compile(r"/repos/example/([\w-]+)/(?:pulls|commits)(?:/(\d+))?(?:/([\w-]+))?")
 
 
@@ -37,6 +38,7 @@ class FakeGitHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pulls = portfolio(size)
+        self._asked: set[int] = set()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -59,14 +61,22 @@ class FakeGitHub(ThreadingHTTPServer):
             return 502, {}, {"message": "Server Error"}
         match part:
             case None:
-                return 200, {}, _pull(number, pull)
+                return 200, {}, _pull(number, pull) | {"mergeable": self._mergeable(number)}
             case "reviews":
                 return self._page(request.path, _reviews(pull))
+            case "check-runs" if pull.get("checks_forbidden"):
+                return FORBIDDEN
             case "check-runs":
                 return self._page(request.path, _check_runs(pull), "check_runs")
             case "status":
                 return self._page(request.path, pull.get("statuses", []), "statuses")
         return NOT_FOUND
+
+    def _mergeable(self, number: int) -> bool | None:
+        """Once the base has moved, GitHub answers null while it works the answer out."""
+        pull, first = self.pulls[number], number not in self._asked
+        self._asked.add(number)
+        return None if first and pull.get("base_moved") else not pull.get("conflicts")
 
     def _page(self, target: str, items: list[Any], key: str | None = None) -> Answer:
         url = urlsplit(target)
@@ -108,7 +118,6 @@ def _pull(number: int, pull: dict[str, Any]) -> dict[str, Any]:
         "state": "open",
         "draft": pull.get("draft", False),
         "merged": False,
-        "mergeable": not pull.get("conflicts"),
         "updated_at": f"{updated:%Y-%m-%dT%H:%M:%SZ}",
         "additions": number * 37 % 400,
         "deletions": number * 11 % 90,

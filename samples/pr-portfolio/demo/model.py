@@ -36,8 +36,19 @@ def _analyse(request: Request) -> Any:
     pull = json.loads(request.tool_results[-1])
     if "error" in pull:
         return "I could not read the pull request."
-    verdict = zip(("status", "finding", "next_step", "owner"), _judge(pull), strict=True)
-    return {"ref": pull["ref"], "idle_days": pull["idle_days"], **dict(verdict)}
+    status, finding, step, owner = _judge(pull)
+    finding = " ".join([finding, *_unknowns(pull)])
+    verdict = {"status": status, "finding": finding, "next_step": step, "owner": owner}
+    return {"ref": pull["ref"], "idle_days": pull["idle_days"], **verdict}
+
+
+def _unknowns(pull: dict[str, Any]) -> list[str]:
+    unknowns = []
+    if pull["mergeable"] == "unknown":
+        unknowns.append("GitHub has not said whether it has conflicts.")
+    if hidden := " or ".join(pull["checks"]["unknown"]):
+        unknowns.append(f"Its checks are unknown: the token may not read {hidden}.")
+    return unknowns if pull["state"] == "open" else []
 
 
 def _judge(pull: dict[str, Any]) -> tuple[str, str, str, str | None]:
@@ -65,6 +76,8 @@ def _judge(pull: dict[str, Any]) -> tuple[str, str, str, str | None]:
         return "needs_review", f"{size}, and no reviewer.", "Ask for a review.", author
     if running := " and ".join(checks["running"]):
         return "running", f"{approved}; {running} is running.", "Merge once it passes.", author
+    if _unknowns(pull):
+        return "unknown", f"{approved}.", "Look at it on GitHub before merging.", author
     return "ready", f"{approved}; {checks['passed']} checks passed.", "Merge it.", author
 
 

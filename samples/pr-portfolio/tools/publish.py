@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from _reasons import reason_for
 from _request import Request
 from pydantic import BaseModel
 
@@ -26,6 +27,7 @@ GROUPS = {
     "conflicts": "Merge conflicts",
     "changes_requested": "Changes requested",
     "needs_review": "Waiting for review",
+    "unknown": "Checks or conflicts unknown",
     "ready": "Ready to merge",
     "running": "Checks running",
     "draft": "Drafts",
@@ -57,7 +59,8 @@ def publish_report(args: Report) -> dict[str, Any]:
             # Where both name a field, GitHub's word stands over the model's.
             reviewed.append(entry["result"]["data"] | pull)
         else:
-            missing.append(pull | {"code": (entry["result"] or {}).get("error_code", "skipped")})
+            code = (entry["result"] or {}).get("error_code", "skipped")
+            missing.append(pull | {"code": code, "reason": reason_for(code)})
     page = _render(args, reviewed, missing).encode()
     name = args.request.destination
     location = asyncio.run(_to_blob(name, page)) if _has_storage() else _to_file(name, page)

@@ -1,5 +1,6 @@
 """Reading pull requests: the list for the plan, and one in depth for an analyst."""
 
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,8 @@ from fanfold import WorkflowTerminalError, tool, workflow_tool
 EXCERPT = 1_000
 PASSED = ("success", "neutral", "skipped")
 VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
+MERGEABLE_WAITS = (0.5, 1, 2, 4)
+"""Seconds between requests while GitHub works out whether a pull request has conflicts."""
 
 
 class Search(BaseModel):
@@ -43,7 +46,7 @@ def find_pull_requests(args: Search) -> list[dict[str, Any]]:
 @tool
 def get_pull_request(args: Lookup) -> dict[str, Any]:
     """Read one pull request, with its standing reviews and its checks."""
-    pull = github().get(_path(args.ref))
+    pull = _with_mergeable(args.ref)
     commit = f"/repos/{args.ref.partition('#')[0]}/commits/{pull['head']['sha']}"
     asked = [_login(user) for user in pull.get("requested_reviewers") or ()]
     asked += [team["slug"] for team in pull.get("requested_teams") or ()]
@@ -51,13 +54,24 @@ def get_pull_request(args: Lookup) -> dict[str, Any]:
         "description": (pull["body"] or "")[:EXCERPT],
         "state": "merged" if pull["merged"] else pull["state"],
         "draft": pull.get("draft", False),
-        "mergeable": pull["mergeable"],  # null until GitHub has worked it out
+        "mergeable": "unknown" if pull["mergeable"] is None else pull["mergeable"],
         "idle_days": (datetime.now(UTC) - datetime.fromisoformat(pull["updated_at"])).days,
         "changed_lines": pull["additions"] + pull["deletions"],
         "requested_reviewers": asked,
         "reviews": _standing_reviews(args.ref),
         "checks": _checks(commit),
     }
+
+
+def _with_mergeable(ref: str) -> dict[str, Any]:
+    """The first request may only start the job that fills `mergeable` in, so this asks again."""
+    pull: dict[str, Any] = github().get(_path(ref))
+    for seconds in MERGEABLE_WAITS:
+        if pull["mergeable"] is not None or pull["state"] != "open":
+            break
+        time.sleep(seconds)
+        pull = github().get(_path(ref))
+    return pull
 
 
 def _path(ref: str) -> str:
@@ -87,12 +101,24 @@ def _standing_reviews(ref: str) -> list[dict[str, str]]:
 
 def _checks(commit: str) -> dict[str, Any]:
     """CI reports through check runs or through commit statuses, so both are read."""
-    runs = github().each(f"{commit}/check-runs", "check_runs")
-    statuses = github().each(f"{commit}/status", "statuses")
-    results = [(run["name"], run["conclusion"] or "pending") for run in runs]
-    results += [(status["context"], status["state"]) for status in statuses]
+    runs = _if_allowed(f"{commit}/check-runs", "check_runs")
+    statuses = _if_allowed(f"{commit}/status", "statuses")
+    results = [(run["name"], run["conclusion"] or "pending") for run in runs or ()]
+    results += [(status["context"], status["state"]) for status in statuses or ()]
+    sources = {"check runs": runs, "commit statuses": statuses}
     return {
         "failed": [name for name, result in results if result not in (*PASSED, "pending")],
         "running": [name for name, result in results if result == "pending"],
         "passed": sum(result in PASSED for _, result in results),
+        "unknown": [name for name, found in sources.items() if found is None],
     }
+
+
+def _if_allowed(path: str, key: str) -> list[dict[str, Any]] | None:
+    """None if the token may not read them. GitHub gives a fine-grained one no Checks permission."""
+    try:
+        return list(github().each(path, key))
+    except WorkflowTerminalError as error:
+        if error.error_code != "github_forbidden":
+            raise
+        return None
