@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from azure import functions as sdk
 
+from fanfold.errors import Invalid, Problem
+from fanfold.logs import log
 from fanfold.service.app import App
 from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.triggers.firing import fire, message_payload
@@ -32,9 +34,32 @@ def event_functions(app: App) -> Iterator[Function]:
     for slug, agent in app.catalog.agents.items():
         if agent.trigger and agent.trigger.type != "http_trigger":
             args = {**agent.trigger.args, "arg_name": TRIGGER}
-            handle = partial(_handle, app, agent, args)
             kind = agent.trigger.type
+            if kind == "blob_trigger" and _is_flex(app):
+                args["source"] = _flex_blob_source(agent, args.get("source"))
+            handle = partial(_handle, app, agent, args)
             yield Function(slug, kind, args, handle, bool(agent.policy), kind in _DELIVERED_ONCE)
+
+
+def _is_flex(app: App) -> bool:
+    return app.env.get("WEBSITE_SKU", "").lower() == "flexconsumption"
+
+
+def _flex_blob_source(agent: Agent, given: object) -> str:
+    """Flex Consumption does not poll containers, and disables a function that asks it to."""
+    if given is None:
+        # The author may not know that it stays silent until a subscription sends it events.
+        webhook = f"/runtime/webhooks/blobs?functionName=Host.Functions.{agent.slug}"
+        log.warning("blob_trigger_needs_event_subscription", agent=agent.slug, webhook=webhook)
+    elif str(given).lower() != "eventgrid":
+        message = (
+            f"{given} never fires on Flex Consumption; "
+            "write EventGrid, and subscribe the function to the container's events"
+        )
+        raise Invalid(
+            Problem("trigger_invalid", f"{agent.file.name}: trigger.args.source", message)
+        )
+    return "EventGrid"
 
 
 async def _handle(app: App, agent: Agent, args: dict[str, Any], delivered: Any) -> None:

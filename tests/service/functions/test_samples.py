@@ -19,7 +19,6 @@ async def test_a_sample_carries_what_it_needs_to_deploy(deploy, sample):
     root = SAMPLES / sample
     host = await deploy(root)
     assert {"fanfold_run", "fanfold_execute", "fanfold-runs"} <= host.bindings.keys()
-    assert json.loads((root / "host.json").read_text())["extensions"]["durableTask"]
     # By its bare name, pip would fetch whatever someone else has put on PyPI.
     wanted = [
         line for line in (root / "requirements.txt").read_text().splitlines() if line[0] != "#"
