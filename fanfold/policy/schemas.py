@@ -36,7 +36,7 @@ def _flaw(body: bytes) -> str | None:
     from jsonschema import SchemaError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
+    from referencing.jsonschema import DRAFT202012, specification_with
 
     from fanfold.policy.validators import dialect
 
@@ -48,7 +48,8 @@ def _flaw(body: bytes) -> str | None:
         return f"{place('schema', error.absolute_path)}: {error.message[:300]}"
     except (OverflowError, RecursionError):
         return "a pattern is too large; simplify it"
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    draft = specification_with(schema.get("$schema", ""), default=DRAFT202012)
+    resolver = Registry().resolver_with_root(draft.create_resource(schema))
     checked = {id(schema)}
     for target in (*_texts(schema, "$ref"), *_texts(schema, "$dynamicRef")):
         try:

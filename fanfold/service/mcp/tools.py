@@ -83,7 +83,7 @@ class Tools:
     async def _call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
         if not (tool := self.definitions.get(call.tool)):
             raise NotFound(f"no tool has this name; {suggest(call.tool, self.definitions)}")
-        if problems := mismatches(arguments, tool.input_schema, "input_invalid", "arguments"):
+        if problems := mismatches(arguments, tool.parameters, "input_invalid", "arguments"):
             raise Invalid(*problems)
         if workflow := self._workflows.get(tool.name):
             input = arguments if definitions.takes_object(workflow) else arguments["input"]

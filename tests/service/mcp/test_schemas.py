@@ -48,6 +48,11 @@ SAME = {
         {"a": ["x", "y", 1]},
         {"a": ["x", 1]},
     ),
+    "old_tuple_ref": (
+        DRAFT_7 | holding(ARRAY | {"items": [TEXT, {"$ref": "#/properties/a/items/0"}]}),
+        {"a": ["x", "y"]},
+        {"a": ["x", 1]},
+    ),
     "old_ref": (
         DRAFT_7
         | holding({"$ref": "#/definitions/t", "maxLength": 1})
