@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fanfold.service.workflows import WorkflowMetadata
     from fanfold.specialists.authoring import (
         ApprovalMode,
+        ToolError,
         WorkflowRetryableError,
         WorkflowRetryBackoff,
         WorkflowRetryPolicy,
@@ -28,6 +29,7 @@ __all__ = [
     "FanfoldError",
     "Invalid",
     "NotFound",
+    "ToolError",
     "WorkflowMetadata",
     "WorkflowRetryBackoff",
     "WorkflowRetryPolicy",

@@ -45,8 +45,22 @@ class Code(StrEnum):
         "workflow_subagent_execution_failed",
         "terminal",
         "failed at the provider",
-        "The provider gave another error. An outage counts as transient.",
-        "After an outage, resume. After a 4xx, first mend what the provider names.",
+        "The provider gave another error for this request. A 5xx counts as transient.",
+        "After a 5xx, resume. After a 4xx, first mend what the provider names.",
+    )
+    PROVIDER_DOWN = (
+        "provider_unavailable",
+        "suspend",
+        "waiting for the provider",
+        "The provider has been down for three minutes.",
+        "Resume when the provider is back.",
+    )
+    KEEPS_FAILING = (
+        "subagent_keeps_failing",
+        "suspend",
+        "held back",
+        "A specialist met the same provider error, or timed out, many times in a row.",
+        "Mend the cause that `fanfold logs` shows, then resume.",
     )
     QUOTA_EXHAUSTED = (
         "provider_quota_exhausted",
@@ -108,7 +122,7 @@ class Code(StrEnum):
         "subagent_output_empty",
         "terminal",
         "empty",
-        "The model said nothing.",
+        "The model said nothing, or only thought.",
         "Resume the run.",
     )
     OUTPUT_INVALID = (
@@ -138,7 +152,7 @@ class Code(StrEnum):
         "subagent_tool_failed",
         "terminal",
         "with a failed tool",
-        "A tool raised, or the model never gave it valid arguments.",
+        "A tool raised, or every call that the model made was mistaken.",
         "Mend the tool, then resume.",
     )
     TOOL_LOOP_EXHAUSTED = (

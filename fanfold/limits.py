@@ -31,10 +31,16 @@ TOOL_SECONDS = 600
 MODEL_ROUNDS = 40
 """Replies from the model in one turn."""
 TOOL_FAILURES = 3
-"""Rounds in which one tool may fail without working in between."""
+"""Rounds in which one tool may fail, or the model may repeat one mistaken call."""
 SCHEMA_REPAIRS = 2
 OUTAGE_TRIES = 5
-"""Tries of one request that meets 5xx replies or connection errors."""
+"""Tries of one request that meets 5xx replies or connection errors while its provider is up."""
+OUTAGE_SECONDS = 180
+"""How long a run waits for a provider that is down before it is suspended."""
+PROBE_SECONDS = 30
+"""How long the request that tests whether a provider is up may take."""
+LIKE_FAILURES = 20
+"""Attempts of one specialist that may fail in a row in the same unexplained way."""
 THROTTLED_SECONDS = 90
 """How long a model may answer nothing but 429 before the run is suspended."""
 RETRY_AFTER_SECONDS = 300

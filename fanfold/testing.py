@@ -12,6 +12,9 @@ from typing import Any, Literal, Self
 from aiohttp import web
 from msgspec import json
 
+from fanfold.specialists.models.outages import PROBE_PROMPT
+from fanfold.specialists.models.providers import CHOICE, SCRIPTED
+
 __all__ = ["Call", "Error", "Reply", "Request", "ScriptedModel"]
 
 
@@ -116,7 +119,8 @@ class ScriptedModel:
     def env(self) -> dict[str, str]:
         """The variables that point an app here, whatever other provider is configured."""
         return {
-            "AZURE_FUNCTIONS_AGENTS_PROVIDER": "openai",
+            CHOICE: "openai",
+            SCRIPTED: self.url,
             "OPENAI_BASE_URL": self.url,
             "OPENAI_API_KEY": "scripted-model-key",
         }
@@ -153,26 +157,38 @@ class ScriptedModel:
             return _refuse(Error(404, "Only Chat Completions is served."))
         raw = await http.content.read()
         body = json.decode(raw)
-        self.count += 1
         self._in_flight += 1
-        self.peak = max(self.peak, self._in_flight)
         now = time.monotonic()
-        request = Request(body, http.path_qs, http.headers, self.count, self._in_flight, now)
-        if self._record:
-            self.requests.append(request)
+        request = Request(body, http.path_qs, http.headers, self.count + 1, self._in_flight, now)
         try:
-            answer = self.script(request)
-            if inspect.isawaitable(answer):
-                answer = await answer
-            if isinstance(answer, Error):
-                return _refuse(answer)
-            return _complete(request, _reply(answer), len(raw))
+            if request.prompt == PROBE_PROMPT:
+                return await self._probe(request, len(raw))
+            self.count += 1
+            self.peak = max(self.peak, self._in_flight)
+            if self._record:
+                self.requests.append(request)
+            return await self._answer(request, len(raw))
         except Exception as mistake:
             self._mistake = self._mistake or mistake
             return _refuse(Error(400, f"The script raised {mistake!r}."))
         finally:
             self._in_flight -= 1
             request.finished = time.monotonic()
+
+    async def _answer(self, request: Request, size: int) -> web.Response:
+        answer = self.script(request)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if isinstance(answer, Error):
+            return _refuse(answer)
+        return _complete(request, _reply(answer), size)
+
+    async def _probe(self, request: Request, size: int) -> web.Response:
+        """The script decides whether this is an outage, but it need not expect the question."""
+        try:
+            return await self._answer(request, size)
+        except Exception:
+            return _complete(request, Reply("OK"), size)
 
 
 def _text(value: object) -> str:

@@ -1,6 +1,7 @@
 """JSON values: one encoding for the store, for prompts and for digests."""
 
 import hashlib
+import json
 from typing import Any
 
 import msgspec
@@ -11,6 +12,20 @@ from fanfold.errors import Invalid, Problem
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def well_formed(text: str) -> str:
+    """The text with U+FFFD for each half of a surrogate pair, which UTF-8 cannot encode."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def decode_leniently(text: str | bytes) -> Any:
+    """Like `decode`, but a broken character becomes U+FFFD and does not cost the whole value."""
+    try:
+        return decode(text)
+    except ValueError:
+        value = json.loads(text if isinstance(text, str) else text.decode(errors="replace"))
+        return decode(well_formed(json.dumps(value, ensure_ascii=False)))
 
 
 def as_text(value: Any) -> str:

@@ -12,9 +12,9 @@ ITEMS, IN_FLIGHT = JOB["items"], JOB["in_flight"]
 async def measure(run):
     """`run(items)` returns how many results it reduced. A first item takes the lazy imports."""
     await run(["a warm-up"])
-    began = time.perf_counter()
+    began, cpu_before = time.perf_counter(), time.process_time()
     reduced = await run(ITEMS)
-    seconds = time.perf_counter() - began
+    seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_before
     assert reduced == len(ITEMS), f"{reduced} of {len(ITEMS)} items were reduced"
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"seconds": seconds, "megabytes": megabytes}), flush=True)
+    print(json.dumps({"seconds": seconds, "cpu": cpu, "megabytes": megabytes}), flush=True)

@@ -1,4 +1,4 @@
-"""What a file in `tools/` imports: the two decorators, the two errors and the task's context."""
+"""What a file in `tools/` imports: the two decorators, the errors and the task's context."""
 
 import inspect
 import re
@@ -18,6 +18,7 @@ from fanfold.policy.plan import Schema
 
 __all__ = [
     "ApprovalMode",
+    "ToolError",
     "WorkflowRetryBackoff",
     "WorkflowRetryPolicy",
     "WorkflowRetryableError",
@@ -182,6 +183,10 @@ def workflow_tool(
         return _marked(adopt(function), "__fanfold_workflow__", mark)
 
     return decorate if func is None else decorate(func)
+
+
+class ToolError(Exception):
+    """Tells the model that its call was mistaken. The model reads the message, and may go on."""
 
 
 class WorkflowError(Exception):

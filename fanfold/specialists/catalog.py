@@ -76,12 +76,33 @@ class WebRequest:
 @dataclass(frozen=True, slots=True)
 class Model:
     name: str
+    """What the provider calls it."""
+    alias: str
+    """What agents call it: its key under `models:`, or else `name`. Each has its own limiter."""
+    provider: str | None = None
+    """None for the app's default provider, or for `openai` if there is a `base_url`."""
+    api: str | None = None
+    base_url: str | None = field(default=None, repr=False)
+    api_key_env: str | None = None
     max_concurrency: int | None = None
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     max_input_tokens: int | None = None
     input_price: float | None = None
     output_price: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    """An agent's `agent_configuration`. None leaves a setting to the provider."""
+
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """More fields for each request's body, as they were written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +139,7 @@ class Agent:
     file: Path
     model: Model
     timeout: float = 900
-    max_output_tokens: int | None = None
+    configuration: Configuration = field(default_factory=Configuration)
     tools: tuple[ChatTool, ...] = ()
     skills: tuple[Skill, ...] = ()
     servers: tuple[Server, ...] = ()

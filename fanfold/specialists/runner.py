@@ -21,8 +21,7 @@ from fanfold.usage import Usage
 from fanfold.values import encode
 
 if TYPE_CHECKING:
-    from fanfold.specialists.models.completions import Completions
-    from fanfold.specialists.models.transport import Transport
+    from fanfold.specialists.models.model_client import ModelClient
     from fanfold.specialists.specialist import Specialist
     from fanfold.specialists.tools.mcp_client import Connection
 
@@ -50,10 +49,11 @@ class Runner:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self._threads = Threads()
-        self._transport: Transport | None = None
-        self._models: dict[str, Completions] = {}
+        self._models: dict[str, ModelClient] = {}
         self._connections: dict[str, Connection] = {}
         self._specialists: dict[str, Specialist] = {}
+        self._streaks: dict[str, tuple[str, int]] = {}
+        """How each specialist last failed, and how many times in a row."""
 
     def require(self, slugs: Iterable[str]) -> None:
         """Get these agents ready, or raise Invalid with all that they lack here."""
@@ -77,7 +77,13 @@ class Runner:
         timeout: float | None = None,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case."""
-        return await self._ask(slug, task, usage, requester, schema, timeout, None)
+        try:
+            envelope = await self._ask(slug, task, usage, requester, schema, timeout, None)
+        except Failure as failure:
+            self._count(slug, failure)
+            raise
+        self._streaks.pop(slug, None)
+        return envelope
 
     async def converse(
         self,
@@ -93,9 +99,8 @@ class Runner:
         """One turn with history, delegates and `tools`. A tool's StoreError ends it."""
         specialist, agent = self._specialist(slug), self.catalog.agents[slug]
         extra = [*(self._delegate(*each) for each in agent.delegates.items()), *tools]
-        deadline = asyncio.timeout(agent.timeout)
-        turn = Turn(usage, requester, Clock(deadline), on_event)
-        text = await _take(turn, deadline, specialist.converse(messages, guidance, extra), agent)
+        turn = Turn(usage, requester, Clock(agent.timeout), on_event)
+        text = await _take(turn, specialist.converse(messages, guidance, extra), agent)
         return TurnResult(text, agent.model.name, turn.tool_calls)
 
     async def call(
@@ -103,17 +108,17 @@ class Runner:
     ) -> Any:
         """A workflow tool's result as JSON data, or a Failure."""
         seconds = timeout or limits.TOOL_SECONDS
-        deadline = asyncio.timeout(seconds)
+        clock = Clock(seconds)
         started, entry = monotonic(), dict[str, Any]()
         try:
-            async with deadline:
+            async with clock:
                 value = await invoke(tool.handler, args, self._threads)
         except BadArguments as error:
             entry["error"] = str(error)
             message = f"The arguments do not fit the tool {tool.name!r}. The logs say how."
             raise Failure(Code.ARGUMENTS_INVALID, message) from None
         except Exception as error:
-            if deadline.expired():
+            if clock.expired():
                 entry["error"] = f"no result after {seconds:g} s"
                 raise _timed_out(Code.TASK_TIMEOUT, tool.name, seconds) from None
             entry.update(error=repr(error), exc_info=error)
@@ -140,8 +145,18 @@ class Runner:
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._connections.values()))
-        if self._transport:
-            await self._transport.close()
+        await asyncio.gather(*(each.close() for each in self._models.values()))
+
+    def _count(self, slug: str, failure: Failure) -> None:
+        """Suspend the run once a specialist fails so steadily that its items are not the cause."""
+        last, times = self._streaks.pop(slug, ("", 0))
+        if failure.code not in (Code.PROVIDER_FAILED, Code.AGENT_TIMEOUT):
+            return
+        times = times + 1 if str(failure) == last else 1
+        self._streaks[slug] = str(failure), times
+        if times > limits.LIKE_FAILURES:
+            message = f"{slug!r} keeps failing in the same way. {failure}"
+            raise Failure(Code.KEEPS_FAILING, message) from None
 
     async def _ask(
         self,
@@ -162,10 +177,11 @@ class Runner:
             raise Failure(code, str(invalid)) from None
         if timeout and timeout > agent.timeout:
             timeout = None
-        deadline = asyncio.timeout(timeout or agent.timeout)
         work = specialist.answer(task, agent.response_schema if schema is None else schema)
-        turn = Turn(usage, requester, Clock(deadline, caller))
-        return await _take(turn, deadline, work, agent, timeout)
+        turn = Turn(usage, requester, Clock(timeout or agent.timeout, caller), in_run=not caller)
+        # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
+        turn.may_resend = turn.in_run and not timeout
+        return await _take(turn, work, agent, timeout)
 
     def _delegate(self, slug: str, hint: str) -> ChatTool:
         async def delegate(task: str) -> Any:
@@ -193,23 +209,21 @@ class Runner:
         agent = agents[slug]
         if agent.lacks:
             raise Invalid(*agent.lacks)
-        provider = providers.choose(env)
+        model = agent.model
+        endpoint = providers.endpoint(model, env)
 
-        from fanfold.specialists.models.completions import Completions
-        from fanfold.specialists.models.transport import Transport
+        from fanfold.specialists.models.model_client import ModelClient
         from fanfold.specialists.specialist import Specialist
 
-        self._transport = self._transport or Transport(provider)
-        if agent.model.name not in self._models:
-            self._models[agent.model.name] = Completions(agent.model, self._transport)
+        if model.alias not in self._models:
+            self._models[model.alias] = ModelClient(model, endpoint, env)
         self._specialists[slug] = Specialist(
             agent,
             _instructions(agent),
             _tools(agent),
             [self._connection(server) for server in agent.servers],
-            self._models[agent.model.name],
+            self._models[model.alias],
             self._threads,
-            env.get("AZURE_FUNCTIONS_AGENTS_REASONING_EFFORT", "").strip().lower() or None,
         )
         return self._specialists[slug]
 
@@ -222,15 +236,11 @@ class Runner:
 
 
 async def _take(
-    turn: Turn,
-    deadline: asyncio.Timeout,
-    work: Awaitable[T],
-    agent: Agent,
-    plan_timeout: float | None = None,
+    turn: Turn, work: Awaitable[T], agent: Agent, plan_timeout: float | None = None
 ) -> T:
     token = current_turn.set(turn)
     try:
-        async with deadline:
+        async with turn.clock:
             return await work
     except TimeoutError:
         code = Code.TASK_TIMEOUT if plan_timeout else Code.AGENT_TIMEOUT

@@ -1,12 +1,11 @@
 """One agent on agent-framework. It keeps nothing between turns, so every context is fresh."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from agent_framework import FunctionInvocationLayer, Message, RawAgent
-from agent_framework_openai import RawOpenAIChatCompletionClient
+from agent_framework import BaseChatClient, ChatResponse, FunctionInvocationLayer, Message
 
 from fanfold import limits
 from fanfold.codes import Code
@@ -14,18 +13,48 @@ from fanfold.errors import Failure, FanfoldError
 from fanfold.logs import log
 from fanfold.policy.plan import Schema
 from fanfold.specialists import structured
-from fanfold.specialists.catalog import Agent, ChatTool
-from fanfold.specialists.models.completions import Completions
+from fanfold.specialists.catalog import Agent, ChatTool, Configuration
+from fanfold.specialists.models.exchange import Request
+from fanfold.specialists.models.model_client import ModelClient
 from fanfold.specialists.tools.handlers import Threads
 from fanfold.specialists.tools.model_calls import FrameworkTool
-from fanfold.specialists.turn import current_turn
+from fanfold.specialists.turn import Turn, current_turn
 
 if TYPE_CHECKING:
     from fanfold.specialists.tools.mcp_client import Connection
 
 
-class _Client(FunctionInvocationLayer[Any], RawOpenAIChatCompletionClient[Any]):
-    """The framework's client with its tool loop, less the middleware and telemetry layers."""
+class _Requests(BaseChatClient[Any]):
+    """Turns each request of the framework's tool loop into one of ours."""
+
+    def __init__(self, model: ModelClient, configuration: Configuration) -> None:
+        super().__init__()
+        self._model = model
+        self._configuration = configuration
+
+    async def _inner_get_response(
+        self, *, messages: Sequence[Message], options: Mapping[str, Any], **_: Any
+    ) -> ChatResponse[Any]:
+        turn = current_turn.get()
+        if turn.rounds >= limits.MODEL_ROUNDS:
+            message = f"The model was still calling tools after {limits.MODEL_ROUNDS} replies."
+            raise Failure(Code.TOOL_LOOP_EXHAUSTED, message)
+        request = Request(
+            messages,
+            self._configuration,
+            instructions=options["instructions"],
+            tools=options.get("tools") or (),
+            may_call=options.get("tool_choice") != "none",
+            response_format=options.get("format"),
+            on_text=turn.say if turn.on_event else None,
+        )
+        reply = await self._model.complete(request, turn)
+        turn.rounds += 1
+        return ChatResponse(messages=[reply])
+
+
+class _ToolLoop(FunctionInvocationLayer[Any], _Requests):
+    """The framework's tool loop, without its middleware and telemetry layers."""
 
 
 class Specialist:
@@ -35,11 +64,11 @@ class Specialist:
         instructions: str,
         tools: Sequence[ChatTool],
         connections: Sequence["Connection"],
-        completions: Completions,
+        model: ModelClient,
         threads: Threads,
-        reasoning_effort: str | None,
     ) -> None:
         self._slug = agent.slug
+        self._instructions = instructions
         self._threads = threads
         self._connections = connections
         self._own = [FrameworkTool(tool, threads) for tool in tools]
@@ -47,33 +76,29 @@ class Specialist:
         self._served: list[Sequence[ChatTool]] = []
         # At its own limits the framework forces a last reply, which would pass for an answer.
         unreached = limits.MODEL_ROUNDS + 1
-        client = _Client(
-            model=agent.model.name,
-            async_client=cast(Any, completions),
+        self._loop = _ToolLoop(
+            model=model,
+            configuration=agent.configuration,
             function_invocation_configuration={
                 "max_iterations": unreached,
                 "max_consecutive_errors_per_request": unreached,
             },
         )
-        options = {"max_tokens": agent.max_output_tokens, "reasoning_effort": reasoning_effort}
-        self._agent: RawAgent[Any] = RawAgent(client, instructions, default_options=options)
+        self._single = _Requests(model, agent.configuration)
 
     async def answer(self, task: str, schema: Schema | None) -> dict[str, Any]:
         """The envelope for a task. Nobody is watching, so a guess must not pass for an answer."""
         tools = await self._granted()
-        options: dict[str, Any] = {}
-        if schema is not None:
-            options["instructions"] = structured.instruction(schema)
-            # Servers that enforce a format by grammar would never let the model call a tool.
-            options["response_format"] = None if tools else structured.response_format(schema)
         messages = [Message("user", [task])]
-        text = await self._run(messages, tools, options)
-        for _, failure in current_turn.get().failed_tools.values():
-            raise failure
         if schema is None:
+            text = await self._run(messages, tools)
+            _check_tool_calls(current_turn.get())
             return {"agent": self._slug, "text": text}
 
-        options["response_format"] = structured.response_format(schema)
+        more, format = structured.instruction(schema), structured.response_format(schema)
+        # Servers that enforce a format by grammar would never let the model call a tool.
+        text = await self._run(messages, tools, more, None if tools else format)
+        _check_tool_calls(current_turn.get())
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
             data, problems = structured.parse(text, schema)
             if not problems:
@@ -81,7 +106,7 @@ class Specialist:
             log.info("reply_mismatch", problems="; ".join(map(str, problems)), reply=text)
             if repairs_left:
                 messages.append(Message("user", [structured.correction(problems)]))
-                text = await self._run(messages, [], options)
+                text = await self._run(messages, tools, more, format, may_call=False)
         raise Failure(Code.OUTPUT_INVALID, "The model's reply did not match response_schema.")
 
     async def converse(
@@ -91,14 +116,30 @@ class Specialist:
         tools = [tool for tool in await self._granted() if tool.name not in names]
         tools += [FrameworkTool(tool, self._threads) for tool in extra]
         messages = [Message(role, [text]) for role, text in history]
-        return await self._run(messages, tools, {"instructions": guidance or None})
+        return await self._run(messages, tools, guidance)
 
     async def _run(
-        self, messages: list[Message], tools: list[FrameworkTool], options: dict[str, Any]
+        self,
+        messages: list[Message],
+        tools: list[FrameworkTool],
+        more_instructions: str = "",
+        format: dict[str, Any] | None = None,
+        *,
+        may_call: bool = True,
     ) -> str:
         """Adds what was said to `messages`, and returns the last of it."""
+        options: Any = {
+            "instructions": "\n".join(filter(None, [self._instructions, more_instructions])),
+            "tools": tools,
+            "tool_choice": "auto" if may_call else "none",
+            "format": format,
+        }
+        # Setting the loop up takes a tenth of a request's CPU time, so it runs only if needed.
+        client = self._loop if tools and may_call else self._single
         try:
-            response = await self._agent.run(messages, tools=tools, options=options)
+            response = await client.get_response(messages, options=options)
+        except FanfoldError:
+            raise
         except Exception as error:
             if isinstance(error.__cause__, FanfoldError):
                 raise error.__cause__ from None
@@ -111,6 +152,7 @@ class Specialist:
             for call in message.contents:
                 if call.type == "function_call" and all(call.name != tool.name for tool in tools):
                     log.warning("tool_not_granted", tool=call.name)
+                    current_turn.get().usage.tool_mistakes += 1
         last = response.messages[-1]
         if any(content.type == "function_call" for content in last.contents):
             raise Failure(Code.TOOL_NOT_GRANTED, "The model called a tool that it lacks.")
@@ -128,6 +170,13 @@ class Specialist:
                     tools.setdefault(name, FrameworkTool(replace(tool, name=name), self._threads))
             self._served, self._tools = served, list(tools.values())
         return self._tools
+
+
+def _check_tool_calls(turn: Turn) -> None:
+    """An answer stands despite mistaken calls, but not without something that a tool owed it."""
+    failures = sorted(turn.failed_calls.values(), key=lambda each: each.mistake)
+    if failures and not (failures[0].mistake and any(c["success"] for c in turn.tool_calls)):
+        raise failures[0].failure
 
 
 def _model_name(name: str) -> str:

@@ -1,15 +1,20 @@
 """Replies under a JSON Schema. The provider is asked to comply; the check is always ours."""
 
+import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import mismatches
-from fanfold.values import as_text, decode, too_deep
+from fanfold.values import as_text, canonical, decode_leniently, too_deep
 
-_FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n?```", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"[{\[]")
+_ASIDE = re.compile(r'[{\[][^{}\[\]"]*[}\]]')
+"""Words in brackets, such as [see below]."""
 _STRICT_KEYWORDS = {
     *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
@@ -43,14 +48,56 @@ def _is_strict(schema: Any) -> bool:
 
 
 def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
-    fenced = _FENCED.fullmatch(text.strip())
+    """The reply's JSON, which may stand among words or in a code fence, and what is wrong in it."""
     try:
-        data = decode(fenced[1] if fenced else text)
+        found = [decode_leniently(text)]
     except (ValueError, RecursionError) as error:
-        return None, [Problem(Code.OUTPUT_INVALID, "reply", f"is not JSON: {error}")]
-    if too_deep(data):
-        return None, [Problem(Code.OUTPUT_INVALID, "reply", "is nested too deeply")]
-    return data, mismatches(data, schema, Code.OUTPUT_INVALID, "reply")
+        if not (found := _embedded(text)):
+            return None, [_problem(f"is not JSON: {error}")]
+    if any(map(too_deep, found)):
+        return None, [_problem("is nested too deeply")]
+    checked = [(data, mismatches(data, schema, Code.OUTPUT_INVALID, "reply")) for data in found]
+    fitting = {canonical(data): data for data, problems in checked if not problems}
+    if len(fitting) > 1:
+        # One may be a draft or an example, and only the model knows which.
+        return None, [_problem("holds several JSON values")]
+    return (next(iter(fitting.values())), []) if fitting else checked[-1]
+
+
+def _embedded(text: str) -> list[Any]:
+    """The objects and arrays that stand in a text, or else the values of its code fences."""
+    try:
+        pieces = list(_bracketed(text)) or _FENCED.findall(text)
+        return [decode_leniently(piece) for piece in pieces]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _bracketed(text: str) -> Iterator[str]:
+    """Raises ValueError at broken JSON, because a value inside that is only part of the answer."""
+    decoder, end = json.JSONDecoder(), 0
+    while opening := _OPENING.search(text, end):
+        start = opening.start()
+        try:
+            end = decoder.raw_decode(text, start)[1]
+        except ValueError:
+            if not (aside := _ASIDE.match(text, start)):
+                raise
+            end = aside.end()
+        else:
+            if not _is_in_a_sentence(text, start, end):
+                yield text[start:end]
+
+
+def _is_in_a_sentence(text: str, start: int, end: int) -> bool:
+    """An array amid words is more likely a citation, such as [1], than the answer."""
+    before, after = text[text.rfind("\n", 0, start) + 1 : start], text[end:].partition("\n")[0]
+    set_apart = before.rstrip(" `*")[-1:] in ("", ":") and not after.strip(" `*.\r")
+    return text[start] == "[" and not set_apart
+
+
+def _problem(message: str) -> Problem:
+    return Problem(Code.OUTPUT_INVALID, "reply", message)
 
 
 def correction(problems: list[Problem]) -> str:

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from fanfold.errors import Failure
 from fanfold.usage import Usage
@@ -14,34 +14,62 @@ Event = dict[str, Any]
 
 
 class Clock:
-    """A timeout that stands still while a provider makes us wait. It stops its caller's too."""
+    """A timeout that counts only the time in which the work could go on.
 
-    def __init__(self, timeout: asyncio.Timeout, caller: "Clock | None" = None) -> None:
-        self._timeout = timeout
+    It counts in small steps instead of keeping a deadline. A process that was paused loses one
+    step, and then reads the replies that arrived meanwhile.
+    """
+
+    def __init__(self, seconds: float, caller: "Clock | None" = None) -> None:
+        self.left = seconds
+        self.on_step: Callable[[], None] | None = None
+        """Called after each step, when there is still time to add to `left`."""
+        self._step = min(1.0, seconds / 20)
         self._caller = caller
-        self._waits = 0
-        self._left = 0.0
+        self._stops = 0
+        self._timeout = asyncio.timeout(None)
+
+    async def __aenter__(self) -> Self:
+        await self._timeout.__aenter__()
+        self._timer = asyncio.get_running_loop().call_later(self._step, self._count)
+        return self
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(*exception)
+
+    def expired(self) -> bool:
+        return self._timeout.expired()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        self._count(+1)
+        """Stop this clock, and that of the agent who delegated to this one."""
+        clocks = [self, self._caller] if self._caller else [self]
+        for clock in clocks:
+            clock._stops += 1
         try:
             yield
         finally:
-            self._count(-1)
+            for clock in clocks:
+                clock._stops -= 1
 
-    def _count(self, change: int) -> None:
-        if self._caller:
-            self._caller._count(change)
-        self._waits += change
-        if self._timeout.expired():
-            return
-        now, deadline = asyncio.get_running_loop().time(), self._timeout.when()
-        if deadline is not None:
-            self._left = deadline - now
-        # A delegate that was cancelled may unwind after its caller's block has ended.
-        with suppress(RuntimeError):
-            self._timeout.reschedule(None if self._waits else now + self._left)
+    def _count(self) -> None:
+        if not self._stops:
+            self.left -= self._step
+        if self.on_step:
+            self.on_step()
+        if self.left > 0:
+            self._timer = asyncio.get_running_loop().call_later(self._step, self._count)
+        else:
+            self._timeout.reschedule(0)
+
+
+@dataclass(slots=True)
+class ToolFailure:
+    failure: Failure
+    mistake: bool
+    """Whether the model's call was at fault, and not the tool."""
+    rounds: set[int]
 
 
 @dataclass(slots=True)
@@ -51,15 +79,22 @@ class Turn:
     """Who is asking, such as a run or a chat session. Requesters take turns at a model."""
     clock: Clock
     on_event: Callable[[Event], None] | None = None
+    in_run: bool = False
+    """A run waits for an outage to end. In a chat, a person would rather hear of it."""
+    may_resend: bool = False
+    """Whether a request that is unanswered when the time runs out is sent once more."""
     rounds: int = 0
     """Replies received from the model."""
     tool_calls: list[Event] = field(default_factory=list)
-    failed_tools: dict[str, tuple[set[int], Failure]] = field(default_factory=dict)
-    """Tools that failed and have not worked since: in which rounds, and how."""
+    failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
+    """By tool and arguments, the calls that failed and have not worked since."""
 
     def emit(self, event: Event) -> None:
         if self.on_event:
             self.on_event(event)
+
+    def say(self, words: str) -> None:
+        self.emit({"type": "delta", "content": words})
 
 
 current_turn: ContextVar[Turn] = ContextVar("current_turn")

@@ -8,7 +8,7 @@ from functools import cached_property
 from fanfold.data.syntax import Location
 from fanfold.errors import Problem, suggest
 from fanfold.policy.owner import AgentGrant, OwnerPolicy
-from fanfold.specialists.catalog import Agent, Endpoints, Model, Skill, WebRequest
+from fanfold.specialists.catalog import Agent, Configuration, Endpoints, Model, Skill, WebRequest
 from fanfold.specialists.folder.drafts import Draft
 from fanfold.specialists.folder.environment import absent
 from fanfold.specialists.folder.keys import (
@@ -16,6 +16,7 @@ from fanfold.specialists.folder.keys import (
     ConfigKeys,
     Filter,
     GrantKeys,
+    ModelKeys,
     WebRequestKeys,
 )
 from fanfold.specialists.folder.mcp_file import Entry
@@ -23,10 +24,11 @@ from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import WORKFLOW_TOOLS, Tools
 from fanfold.specialists.folder.trigger_keys import load_trigger
-from fanfold.specialists.models.providers import chosen
+from fanfold.specialists.models.providers import DEFAULT_MODEL, chosen
 
 _SANDBOX = ("system_tools", "dynamic_sessions_code_interpreter")
 _SKILL_TOOLS = ("load_skill", "read_skill_resource", "run_skill_script")
+_EFFORT = "AZURE_FUNCTIONS_AGENTS_REASONING_EFFORT"
 _TIMEOUT = "AZURE_FUNCTIONS_AGENTS_TIMEOUT_SECONDS"
 
 
@@ -48,7 +50,7 @@ class Composer:
         agents = {slug: self._agent(slug, draft) for slug, draft in self.drafts.items()}
         if self.config:
             self._check_tool_names(self.config.source, self.shared.tools)
-            used = {agent.model.name for agent in agents.values()}
+            used = {agent.model.alias for agent in agents.values()}
             for name in sorted(self.shared.models.keys() - used):
                 message = f"no agent uses this model, so these do not apply; {suggest(name, used)}"
                 self.config.source.notice("model_unused", ("models", name), message)
@@ -65,20 +67,16 @@ class Composer:
             _check_names(source, "mcp", keys.mcp, self.servers, strict=True)
         entries = [each for name, each in (self.servers or {}).items() if keys.mcp.admits(name)]
         tools = [each for name, each in self.tools.chat.items() if self._admits(keys, name)]
-        own, endpoints = keys.agent_configuration, keys.builtin_endpoints
-        overrides = "max_output_tokens" in own.model_fields_set
-        cleared = source.data.get("agent_configuration", ...) is None
-        limit = own if overrides or cleared else shared.agent_configuration
-        model = keys.model or shared.model or _default_model(self.env)
+        endpoints, model = keys.builtin_endpoints, self._model(keys)
         agent = Agent(
             slug=slug,
             name=keys.name,
             description=keys.description or keys.name,
             instructions=source.body,
             file=source.path,
-            model=Model(model, **dict(shared.models.get(model, ()))),
+            model=model,
             timeout=keys.timeout or shared.timeout or self._default_timeout,
-            max_output_tokens=limit.max_output_tokens,
+            configuration=self._configuration(draft, model),
             tools=tuple(tools),
             skills=tuple(s for folder, s in skills.items() if keys.skills.admits(folder, s.name)),
             servers=tuple(entry.server for entry in entries),
@@ -96,18 +94,40 @@ class Composer:
             response_schema=keys.response_schema,
             response_example=keys.response_example,
             log_replies=keys.logger,
-            lacks=(*self._lacks(slug, draft), *(lack for each in entries for lack in each.lacks)),
+            lacks=(
+                *self._lacks(slug, draft, model),
+                *(lack for each in entries for lack in each.lacks),
+            ),
         )
         self._check_clashes(source, agent)
         return agent
+
+    def _model(self, keys: AgentKeys) -> Model:
+        alias = keys.model or self.shared.model or _default_model(self.env)
+        entry = dict(self.shared.models.get(alias) or ModelKeys())
+        return Model(entry.pop("model") or alias, alias, **entry)
+
+    def _configuration(self, draft: Draft[AgentKeys], model: Model) -> Configuration:
+        """The agent's keys over the app's. A `null` clears the app's value, or all of them."""
+        values = self.shared.agent_configuration.model_dump(exclude_none=True)
+        # The variable speaks of the app's default provider, and another may refuse its value.
+        if not (model.provider or model.base_url) and (effort := self.env.get(_EFFORT, "").strip()):
+            values.setdefault("reasoning_effort", effort.lower())
+        written = draft.source.data.get("agent_configuration", {})
+        if written is None:
+            values = {}
+        elif isinstance(written, dict):
+            values = {key: value for key, value in values.items() if key not in written}
+        values |= draft.keys.agent_configuration.model_dump(exclude_none=True)
+        values.pop("agent_framework", None)
+        return Configuration(**values)
 
     def _admits(self, keys: AgentKeys, tool: str) -> bool:
         return keys.tools.admits(tool) and self.shared.tools.admits(tool)
 
     def _check_tool_names(self, source: Source, selection: Filter) -> None:
-        if (
-            self.tools.damaged
-        ):  # A name may be unknown only because its file is broken, which is reported already.
+        # A name may be unknown only because its file is broken, which is reported already.
+        if self.tools.damaged:
             return
         known = [*self.tools.chat, "web_request"]
         for index, name in enumerate(selection.allow or ()):
@@ -190,12 +210,14 @@ class Composer:
             for grant in (*draft.keys.subagents, *draft.keys.workflows.subagents)
         }
 
-    def _lacks(self, slug: str, draft: Draft[AgentKeys]) -> Iterator[Problem]:
+    def _lacks(self, slug: str, draft: Draft[AgentKeys], model: Model) -> Iterator[Problem]:
         source, keys, config = draft.source, draft.keys, self.config
         for key in ("model", "trigger", "builtin_endpoints"):
             yield from absent(source, draft.unset, key)
         if config and not keys.model:
             yield from absent(config.source, config.unset, "model")
+        if config:
+            yield from absent(config.source, config.unset, "models", model.alias)
         is_specialist = slug in self._specialists
         served = keys.builtin_endpoints
         has_front = keys.trigger or served.chat_api or served.debug_chat_ui or served.mcp
@@ -260,4 +282,4 @@ def _default_model(env: Mapping[str, str]) -> str:
     provider = chosen(env)
     variable = {"azure_openai": "AZURE_OPENAI_DEPLOYMENT", "foundry": "FOUNDRY_MODEL"}.get(provider)
     own = setting("FANFOLD_MODEL") or setting("AZURE_FUNCTIONS_AGENTS_MODEL")
-    return own or (variable and setting(variable)) or "gpt-4o-mini"
+    return own or (variable and setting(variable)) or DEFAULT_MODEL

@@ -25,7 +25,11 @@ class Draft(Generic[K]):
 
 def read_config(report: Report, env: Mapping[str, str]) -> Draft[ConfigKeys] | None:
     path = report.find(report.root, "agents.config.yaml", "agents.config.yml")
-    return _draft(Source(report, path), ConfigKeys, env) if path else None
+    if not path:
+        return None
+    draft = _draft(Source(report, path), ConfigKeys, env)
+    report.key_variables += filter(None, (each.api_key_env for each in draft.keys.models.values()))
+    return draft
 
 
 def read_agents(report: Report, env: Mapping[str, str]) -> dict[str, Draft[AgentKeys]]:

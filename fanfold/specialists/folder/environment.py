@@ -1,17 +1,17 @@
 """The substitution of the app's settings into its files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fanfold.data.syntax import Location
 from fanfold.errors import Problem
 from fanfold.logs import conceal
 from fanfold.specialists.folder.source import Source
+from fanfold.specialists.models.providers import KEY_VARIABLES
 
 KEYS = (
-    "OPENAI_API_KEY",
-    "AZURE_OPENAI_API_KEY",
+    *KEY_VARIABLES,
     "AZURE_CLIENT_SECRET",
     "FANFOLD_KEY",
     "FANFOLD_ADMIN_KEY",
@@ -27,10 +27,10 @@ Unset = dict[Location, str]
 """Where a placeholder stayed as written, and the variable that it names."""
 
 
-def conceal_keys(env: Mapping[str, str]) -> None:
+def conceal_keys(env: Mapping[str, str], more: Collection[str]) -> None:
     """Redact our keys, and the key inside each connection string: an error may quote it alone."""
     for name, value in env.items():
-        if name in KEYS:
+        if name in KEYS or name in more:
             conceal(value)
         for secret in _INNER_KEY.findall(value):
             conceal(secret)
@@ -45,9 +45,9 @@ def _named(text: str) -> list[tuple[int, str]]:
     return [(m.start(), name) for m in _PLACEHOLDER.finditer(text) if (name := m[3] or m[4])]
 
 
-def _leak(name: str, env: Mapping[str, str]) -> str | None:
+def _leak(name: str, source: Source, env: Mapping[str, str]) -> str | None:
     """Why a variable must not reach a model, if it holds a key under whatever name."""
-    for key in KEYS:
+    for key in (*KEYS, *source.report.key_variables):
         secret = env.get(key, "")
         # Short stand-ins for a key, which local servers accept, occur in ordinary values.
         if name == key or (len(secret) >= 12 and secret in env.get(name, "")):
@@ -70,7 +70,7 @@ def substitute(source: Source, env: Mapping[str, str], *, may_hold_keys: bool = 
         if not isinstance(value, str):
             return value
         for _, name in _named(value):
-            if not may_hold_keys and (leak := _leak(name, env)):
+            if not may_hold_keys and (leak := _leak(name, source, env)):
                 source.error("key_exposed", at, leak)
                 return value  # Later messages may quote it.
             if may_hold_keys and re.search(r"KEY|TOKEN|SECRET|PASSWORD", name.upper()):
@@ -85,7 +85,7 @@ def substitute(source: Source, env: Mapping[str, str], *, may_hold_keys: bool = 
         if index % 2 == 0:
             for offset, name in _named(part):
                 place = "{}:{}".format(source.name, line + part.count("\n", 0, offset))
-                if leak := _leak(name, env):
+                if leak := _leak(name, source, env):
                     source.refuse(Problem("key_exposed", place, leak))
                 elif name not in env and name.isupper() and len(name) > 2:
                     message = f"{name} is not set, so the instructions keep the placeholder"

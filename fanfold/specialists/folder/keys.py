@@ -1,7 +1,8 @@
 """The keys of agent files and `agents.config.yaml`, as authors write them."""
 
 import json
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,6 +19,7 @@ from fanfold.policy.owner import Budget
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import schema_problem
 from fanfold.specialists.catalog import Auth
+from fanfold.specialists.models.providers import is_url
 
 # Our YAML reader keeps these words as text. For a key that takes a boolean, they are booleans.
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
@@ -65,6 +67,27 @@ def _host(host: str) -> str:
     return host.lower().rstrip(".")
 
 
+def _url(text: str) -> str:
+    # A placeholder whose variable is not set is reported with what this machine lacks.
+    if not is_url(text) and not set(text) & set("$%"):
+        raise ValueError("expected a URL that starts with https:// or http://")
+    return text
+
+
+def _variable(name: str) -> str:
+    # The message does not quote the value, which may be the key itself.
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("expected the name of a variable, in capitals and without $, not the key")
+    return name
+
+
+def _extra_fields(options: dict[str, Any]) -> dict[str, Any]:
+    ours = ("model", "messages", "input", "contents", "instructions", "system", "tools", "stream")
+    if taken := [name for name in ours if name in options]:
+        raise ValueError(f"Fanfold sets {taken[0]!r} itself; remove it")
+    return options
+
+
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_no_switch)]
 Amount = Annotated[float, Field(gt=0), BeforeValidator(_no_switch)]
@@ -81,7 +104,7 @@ class Keys(BaseModel):
         if not isinstance(data, dict):
             return data
         # Commenting out the last name under `allow:` must not allow everything.
-        blanks = {"allow": (), "max_output_tokens": None}
+        blanks = {"allow": ()}
         return {
             key: blanks.get(key) if value is None else value
             for key, value in data.items()
@@ -157,6 +180,11 @@ class WorkflowKeys(Keys, Budget):
 
 class ConfigurationKeys(Keys):
     max_output_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=2), BeforeValidator(_no_switch)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1), BeforeValidator(_no_switch)] | None = None
+    seed: Annotated[int, BeforeValidator(_no_switch)] | None = None
+    reasoning_effort: Text | None = None
+    options: Annotated[dict[str, Any], AfterValidator(_extra_fields)] | None = None
     agent_framework: dict[str, Any] | None = None
 
 
@@ -186,12 +214,23 @@ class SystemToolSwitches(Keys):
 
 
 class ModelKeys(Keys):
+    model: Text | None = None
+    provider: Literal["openai", "azure_openai", "foundry", "anthropic", "gemini"] | None = None
+    api: Literal["chat", "responses"] | None = None
+    base_url: Annotated[Text, AfterValidator(_url)] | None = None
+    api_key_env: Annotated[Text, AfterValidator(_variable)] | None = None
     max_concurrency: Count | None = None
     requests_per_minute: Amount | None = None
     tokens_per_minute: Amount | None = None
     max_input_tokens: Count | None = None
     input_price: Price | None = None
     output_price: Price | None = None
+
+    @model_validator(mode="after")
+    def _api_is_openais(self) -> Self:
+        if self.api and self.provider in ("anthropic", "gemini"):
+            raise ValueError(f"`api` chooses between OpenAI's APIs; {self.provider} has only one")
+        return self
 
 
 class SharedKeys(Keys):

@@ -35,7 +35,8 @@ def load(
         raise Invalid(Problem("app_not_found", str(folder), "there is no such folder"))
     report = Report(folder)
     settings = read_settings(report, real)
-    conceal_keys(settings)
+    config = read_config(report, settings)
+    conceal_keys(settings, report.key_variables)
     drafts = read_agents(report, settings)
     python_workflows = workflow_files(report)
     # Nothing is imported yet: this may be another project, whose tools/ holds scripts.
@@ -47,7 +48,6 @@ def load(
     if env is None:
         export(settings, real)
 
-    config = read_config(report, settings)
     tools = load_tools(report)
     skills, servers = load_skills(report), load_servers(report, settings)
     agents = Composer(report, settings, config, drafts, tools, skills, servers).agents()

@@ -13,6 +13,8 @@ class Report:
     root: Path
     problems: list[Problem] = field(default_factory=list)
     notices: list[Problem] = field(default_factory=list)
+    key_variables: list[str] = field(default_factory=list)
+    """Those that `models:` names as holding keys, which no file may show to a model."""
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

@@ -20,20 +20,24 @@ from fanfold.specialists.catalog import Model
 
 SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 15.0
-"""Of our own choosing. A provider's Retry-After may be longer."""
+"""The longest pause that we choose ourselves. A provider's Retry-After may be longer."""
 
 
 @dataclass(slots=True)
 class Ticket:
-    """Leave to send one request. It is handed back through `release`."""
+    """Permission to send one request. It is handed back through `release`."""
 
     tokens: int
     issued: float = 0.0
     in_pause: bool = False
+    ahead: int = 0
+    """How many requests were already in flight."""
 
 
 class Limiter:
     def __init__(self, model: Model) -> None:
+        self.answers = 0
+        """How many requests have ever succeeded."""
         self._model = model
         self._requesters: dict[str, deque[tuple[Ticket, asyncio.Future[None]]]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -44,13 +48,13 @@ class Limiter:
 
         self._floor = math.inf
         self._successes = 0
-        """Since the last pause ended: until then, a higher limit could not have been tried."""
+        """Successes since the last pause ended. Those during a pause test no higher limit."""
         self._paused_until = 0.0
         self._offered = 0
         """What was in flight when the pause began."""
         self._vacancies: float = 0
         self._pauses = 0
-        """Since the last success."""
+        """Pauses since the last success."""
         self._refusing_since = 0.0
 
     @property
@@ -84,6 +88,7 @@ class Limiter:
             self._admit()
 
     def succeeded(self, ticket: Ticket, tokens: int) -> None:
+        self.answers += 1
         self._successes += monotonic() >= self._paused_until
         self._vacancies += 1
         self._pauses = 0
@@ -106,9 +111,13 @@ class Limiter:
         elif ticket.in_pause:
             self._vacancies = -math.inf
         self._paused_until = max(self._paused_until, now + retry_after)
-        # Refused with nothing else in flight, we have learned no number, and can only halve.
+        # A refusal with nothing else in flight shows no capacity, so the limit is halved.
         self._floor = self._in_flight - 1 or max(1, self._offered // 2)
         self._successes = 0
+
+    def stalled(self, ticket: Ticket) -> None:
+        """A server that never says 429 may have been sharing its time among too many requests."""
+        self._floor, self._successes = max(1, ticket.ahead // 4), 0
 
     def _give_up(self) -> None:
         for waiting in self._requesters.values():
@@ -134,6 +143,7 @@ class Limiter:
 
     def _issue(self, ticket: Ticket, now: float) -> None:
         ticket.issued, ticket.in_pause = now, now < self._paused_until
+        ticket.ahead = self._in_flight
         self._in_flight += 1
         self._vacancies -= ticket.in_pause
         if rate := self._model.requests_per_minute:

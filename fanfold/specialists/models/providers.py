@@ -1,31 +1,72 @@
-"""Which provider the environment names, and how to reach it."""
+"""Where a model is served, through which API, and with which credential."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit, urlunsplit
+from urllib.request import getproxies, proxy_bypass
 
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.logs import conceal
-from fanfold.specialists.identity import Identity
+from fanfold.specialists.catalog import Model
 
+DEFAULT_MODEL = "gpt-6-luna"
 CHOICE = "AZURE_FUNCTIONS_AGENTS_PROVIDER"
+SCRIPTED = "FANFOLD_SCRIPTED_MODEL"
+"""A `ScriptedModel`'s URL. It answers for every model that is not served on this machine."""
 SELECTORS = {
     "azure_openai": ("AZURE_OPENAI_ENDPOINT",),
     "foundry": ("FOUNDRY_PROJECT_ENDPOINT",),
     "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
 }
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
 
 
 @dataclass(frozen=True, slots=True)
-class Provider:
-    name: str
-    url: str
+class _Provider:
+    url_variable: str
+    default_url: str = ""
+    key_variables: tuple[str, ...] = ()
+    key_header: str = "api-key"
+    scope: str = ""
+    """What Azure is asked for a token for, when there is no key."""
+
+
+_PROVIDERS = {
+    "openai": _Provider(
+        "OPENAI_BASE_URL", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "Authorization"
+    ),
+    "azure_openai": _Provider(
+        "AZURE_OPENAI_ENDPOINT",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        scope="https://cognitiveservices.azure.com/.default",
+    ),
+    "foundry": _Provider("FOUNDRY_PROJECT_ENDPOINT", scope="https://ai.azure.com/.default"),
+    "anthropic": _Provider(
+        "ANTHROPIC_BASE_URL", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"
+    ),
+    "gemini": _Provider(
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "x-goog-api-key",
+    ),
+}
+KEY_VARIABLES = tuple(name for each in _PROVIDERS.values() for name in each.key_variables)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    provider: str
+    apis: Mapping[str, str] = field(repr=False)
+    """The base URL of each API. The second is used if the server refuses the first."""
     headers: Mapping[str, str] = field(repr=False)
-    identity: Identity | None = None
-    api_version: str | None = None
-    """Selects Azure's older routes, which name the deployment in the path."""
+    scope: str = ""
+    """Set if requests carry an Azure token."""
+    proxy: str | None = field(default=None, repr=False)
+    official: bool = False
+    """Whether it is the provider's own service, and not a server that imitates it."""
 
 
 def configured(env: Mapping[str, str]) -> list[str]:
@@ -38,13 +79,54 @@ def configured(env: Mapping[str, str]) -> list[str]:
 
 
 def chosen(env: Mapping[str, str]) -> str:
-    """The provider's name, not yet checked. Empty if the settings name none."""
+    """The name of the app's default provider, not yet checked. Empty if the settings name none."""
     return env.get(CHOICE, "").strip().lower() or next(iter(configured(env)), "")
 
 
-def choose(environment: Mapping[str, str]) -> Provider:
+def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     """Raises Invalid, naming the variables to set. Touches no network."""
     env = {name: value.strip() for name, value in environment.items() if value.strip()}
+    name = model.provider or ("openai" if model.base_url else _default(env))
+    provider, entry = _PROVIDERS[name], f"models.{model.alias}"
+    url = model.base_url or env.get(provider.url_variable, provider.default_url)
+    if SCRIPTED in env and not _is_local(url):
+        return Endpoint("openai", {"chat": env[SCRIPTED]}, {})
+    if not url:
+        raise _invalid(entry, f"{name} needs {provider.url_variable}, or a base_url")
+    if not is_url(url):
+        where = f"{entry}.base_url" if model.base_url else provider.url_variable
+        raise _invalid(where, "must be a URL that starts with https:// or http://")
+    if name in ("anthropic", "gemini") and not find_spec(f"agent_framework_{name}"):
+        raise _invalid(entry, f"{name} needs Fanfold's {name} extra: install fanfold[{name}]")
+
+    host = urlsplit(url).hostname or ""
+    official = bool(provider.scope) or host == urlsplit(provider.default_url).hostname
+    headers = _headers(model, provider, env, needs_key=official and not provider.scope)
+    if name == "openai" and not model.base_url:
+        headers |= {header: env[key] for header, key in _OPENAI_HEADERS.items() if key in env}
+    # A token opens all of an identity's resources, so an entry cannot send it outside Azure.
+    signs_in = (
+        provider.scope and not headers and (not model.base_url or host.endswith(_AZURE_HOSTS))
+    )
+    if signs_in and not (find_spec("azure") and find_spec("azure.identity")):
+        raise _invalid("environment", "signing in to Azure needs Fanfold's azure extra")
+    apis = _apis(name, model, url, env, official)
+    return Endpoint(name, apis, headers, provider.scope if signs_in else "", _proxy(url), official)
+
+
+def is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _is_local(url: str) -> bool:
+    return is_url(url) and urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def _default(env: Mapping[str, str]) -> str:
     if not (name := chosen(env)):
         raise _invalid(
             "environment",
@@ -56,47 +138,59 @@ def choose(environment: Mapping[str, str]) -> Provider:
     if name not in (ready := configured(env)):
         other = f"; set {CHOICE}={ready[0]} to use the one that is set up" if ready else ""
         raise _invalid(CHOICE, f"{name} needs {' or '.join(SELECTORS[name])}{other}")
-
-    if name == "openai":
-        env.setdefault("OPENAI_BASE_URL", "https://api.openai.com/v1")
-        headers = {header: env[key] for header, key in _OPENAI_HEADERS.items() if key in env}
-        if key := _key(env, "OPENAI_API_KEY"):
-            headers["Authorization"] = f"Bearer {key}"
-        return Provider(name, _url(env, "OPENAI_BASE_URL"), headers)
-    root = _url(env, SELECTORS[name][0]).removesuffix("/v1").removesuffix("/openai")
-    if name == "foundry":
-        return Provider(name, f"{root}/openai/v1", {}, _identity("https://ai.azure.com", env))
-    key = _key(env, "AZURE_OPENAI_API_KEY")
-    headers = {"api-key": key} if key else {}
-    identity = None if key else _identity("https://cognitiveservices.azure.com", env)
-    version = env.get("AZURE_OPENAI_API_VERSION", "v1")
-    if version[0].isdigit():
-        return Provider(name, f"{root}/openai", headers, identity, version)
-    return Provider(name, f"{root}/openai/v1", headers, identity)
+    return name
 
 
-def _url(env: Mapping[str, str], variable: str) -> str:
-    try:
-        parts = urlsplit(env[variable])
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return env[variable].rstrip("/")
-    except ValueError:
-        pass
-    raise _invalid(variable, "must be a URL that starts with https:// or http://")
-
-
-def _key(env: Mapping[str, str], variable: str) -> str:
-    key = env.get(variable, "")
-    conceal(key)
+def _headers(
+    model: Model, provider: _Provider, env: Mapping[str, str], *, needs_key: bool
+) -> dict[str, str]:
+    """The header that carries the key. An entry with a `base_url` gets only the key it names."""
+    usual = () if model.base_url else provider.key_variables
+    variables = (model.api_key_env,) if model.api_key_env else usual
+    if not (variable := next((name for name in variables if name in env), None)):
+        if needs_key or model.api_key_env:
+            wanted = f"set {variables[0]}, here or in .env" if variables else "give api_key_env"
+            raise _invalid(f"models.{model.alias}", f"this model has no key; {wanted}")
+        return {}
+    conceal(key := env[variable])
     if not (key.isascii() and key.isprintable()):
         raise _invalid(variable, "holds a character that no key has; copy it again")
-    return key
+    return {provider.key_header: f"Bearer {key}" if provider.key_header == "Authorization" else key}
 
 
-def _identity(resource: str, env: Mapping[str, str]) -> Identity:
-    if not (find_spec("azure") and find_spec("azure.identity")):
-        raise _invalid("environment", "signing in to Azure needs Fanfold's azure extra")
-    return Identity(f"{resource}/.default", env)
+def _apis(
+    name: str, model: Model, url: str, env: Mapping[str, str], official: bool
+) -> dict[str, str]:
+    parts = urlsplit(url)
+
+    def at(path: str, query: str = parts.query) -> str:
+        return urlunsplit(parts._replace(path=path, query=query))
+
+    # These SDKs add the API's version to the path themselves.
+    root = parts.path.rstrip("/").removesuffix("/v1").removesuffix("/v1beta")
+    if name in ("anthropic", "gemini"):
+        return {name: at(root)}
+    if name != "openai":
+        root = root.removesuffix("/openai") + "/openai"
+        url = at(f"{root}/v1")
+    apis = dict.fromkeys(("responses", "chat") if official else ("chat", "responses"), url)
+    version = env.get("AZURE_OPENAI_API_VERSION", "v1")
+    if name == "azure_openai" and version[0].isdigit() and not model.base_url:
+        # A date selects Azure's older routes. Few of them have the Responses API; v1 always does.
+        dated = at(f"{root}/deployments/{quote(model.name, safe='')}", f"api-version={version}")
+        apis = {"chat": dated, "responses": url}
+    return {model.api: apis[model.api]} if model.api else apis
+
+
+def _proxy(url: str) -> str | None:
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or _is_local(url) or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    if proxy.startswith("socks"):
+        way_out = f"set {parts.scheme.upper()}_PROXY to an HTTP proxy, or add the host to NO_PROXY"
+        raise _invalid("environment", f"a SOCKS proxy is not supported; {way_out}")
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _invalid(where: str, message: str) -> Invalid:

@@ -1,152 +1,149 @@
-"""A model's reply: gathered from a stream, and refused unless it is a whole answer.
+"""What a reply says and what it used.
 
-The framework would return a truncated, filtered, refused or empty reply as a success.
+The framework would return thinking, or a truncated, filtered, refused or empty reply, as an answer.
 """
 
-from collections.abc import AsyncIterable, Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
-from uuid import uuid4
 
-from msgspec import Struct, field, json
-from openai.types.chat import ChatCompletion
+from agent_framework import ChatResponse, Content, Message
 
-from fanfold import values
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
-from fanfold.specialists.models.refusals import NoRoom, Retryable, filtered
+from fanfold.specialists.catalog import Model
+from fanfold.specialists.models.exchange import Request
+from fanfold.specialists.models.refusals import NoRoom
+from fanfold.usage import Usage
+from fanfold.values import as_text, decode_leniently
 
-_WHOLE = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence"}
+BYTES_PER_TOKEN = 4
+"""An estimate, for before the provider has counted, or when it does not."""
 
+WHOLE = {
+    *("stop", "eos", "eos_token", "end_turn", "stop_sequence"),
+    *("tool_calls", "function_call", "tool_use"),
+}
+"""The finish reasons of a reply that ended by itself."""
+_CAPPED = {"length", "max_tokens", "max_output_tokens"}
+_WINDOW_FULL = {"model_length", "model_context_window_exceeded"}
 
-class Function(Struct):
-    name: str | None = None
-    arguments: Any = None
-
-
-class ToolCall(Struct):
-    id: str | None = None
-    index: int | None = None
-    function: Function = field(default_factory=Function)
-
-
-class Message(Struct):
-    content: str | None = None
-    refusal: str | None = None
-    tool_calls: list[ToolCall] | None = None
-
-
-class Choice(Struct):
-    message: Message | None = None
-    delta: Message | None = None
-    finish_reason: str | None = None
+_TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought")}
+_TAGS["[THINK]"] = "[/THINK]"
+_BLOCKS = "|".join(rf"{re.escape(a)}.*?(?:{re.escape(z)}|\Z)" for a, z in _TAGS.items())
+_THINKING = re.compile(rf"(?:\s*(?:{_BLOCKS}))+\s*", re.DOTALL)
 
 
-class Tokens(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
-
-    def __post_init__(self) -> None:
-        # A count that cannot be true would refill a budget, or overflow the store's integers.
-        for name in self.__struct_fields__:
-            if not 0 <= (getattr(self, name) or 0) < 2**32:
-                setattr(self, name, None)
+def without_thinking(text: str) -> str:
+    """Only a block that opens the text is thinking. Further on, the answer is quoting the tags."""
+    if block := _THINKING.match(text):
+        return text[block.end() :]
+    # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+    thinking, closed, answer = text.partition("\n</think>\n")
+    return answer.lstrip() if closed and "<think>" not in thinking else text
 
 
-class Completion(Struct):
-    """What we read of a reply or a chunk. Compatible servers leave out much of OpenAI's shape."""
+class Speech:
+    """Passes on the words of a stream, and holds back the thinking that may open it."""
 
-    choices: list[Choice] | None = None
-    usage: Tokens | None = None
-    error: Any = None
-    system_fingerprint: Any = None
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self.begun = False
+        self._say = say
+        self._held = ""
 
-
-decode = json.Decoder(Completion).decode
-
-
-async def gather(events: AsyncIterable[bytes], on_text: Callable[[str], None]) -> Completion:
-    words: list[str] = []
-    calls: dict[int | str | None, ToolCall] = {}
-    refusal, finish, usage, error = "", None, None, None
-    async for data in events:
-        chunk = decode(data)
-        usage, error = chunk.usage or usage, chunk.error or error
-        for choice in chunk.choices or ():
-            finish = choice.finish_reason or finish
-            delta = choice.delta or Message()
-            refusal += delta.refusal or ""
-            if delta.content:
-                words.append(delta.content)
-                on_text(delta.content)
-            for part in delta.tool_calls or ():
-                key = part.id if part.index is None else part.index
-                whole = calls.setdefault(key, ToolCall(part.id, function=Function(arguments="")))
-                whole.function.name = whole.function.name or part.function.name
-                whole.function.arguments += values.as_text(part.function.arguments or "")
-    if error or not finish:
-        raise broken(error)
-    message = Message("".join(words), refusal, list(calls.values()))
-    return Completion([Choice(message, finish_reason=finish)], usage)
+    def hear(self, words: str) -> None:
+        if not self.begun:
+            self._held += words
+            words = without_thinking(self._held)
+            self.begun = not any(tag.startswith(words.lstrip()) for tag in _TAGS)
+        if self.begun and words:
+            self._say(words)
 
 
-def broken(error: object) -> Retryable:
-    log.warning("reply_broken", error=error)
-    return Retryable("The provider stopped before the reply was whole.")
-
-
-def accept(completion: Completion, model: str, most: int | None) -> ChatCompletion:
-    """The reply as the framework reads it, or the Failure that it is. `most` was its cap."""
-    choice = completion.choices[0] if completion.choices else Choice()
-    message = choice.message or Message()
-    finish = (choice.finish_reason or "stop").lower()
-    if failure := _defect(message, finish, _squeezed(completion.usage or Tokens(), most)):
-        detail = message.refusal or message.content or completion.error
-        log.warning("reply_refused", code=failure.code, finish_reason=finish, reply=detail)
+def accept(message: Message, finish: str, usage: Usage, cap: int | None) -> Message:
+    """The message as the tool loop should see it, or the Failure that it is."""
+    calls = [content for content in message.contents if content.type == "function_call"]
+    text = "".join(content.text or "" for content in message.contents if content.type == "text")
+    answer = without_thinking(text)
+    if any(each.additional_properties.get("model_output_kind") for each in message.contents):
+        finish = "refusal"
+    if failure := _defect(finish, bool(calls or answer.strip()), _squeezed(usage, cap)):
+        log.warning("reply_refused", code=failure.code, finish_reason=finish, reply=text)
         raise failure
-    calls = [
-        {
-            "id": call.id or f"call_{uuid4().hex}",
-            "type": "function",
-            "function": {"name": call.function.name or "", "arguments": _arguments(call.function)},
-        }
-        for call in message.tool_calls or ()
-    ]
-    said = {"role": "assistant", "content": message.content, "tool_calls": calls}
-    only = {"index": 0, "message": said, "finish_reason": "tool_calls" if calls else "stop"}
-    return ChatCompletion.model_validate(
-        {"id": "", "created": 0, "model": model, "object": "chat.completion", "choices": [only]}
-    )
+    for call in calls:
+        call.arguments = _arguments(call.arguments)
+    # A message with calls stays as it came, because its server wants the thinking back.
+    if not calls and answer != message.text:
+        message.contents = [Content.from_text(answer)]
+    return message
 
 
-def _squeezed(tokens: Tokens, most: int | None) -> bool:
+def _squeezed(usage: Usage, cap: int | None) -> bool:
     """Whether it was the prompt, and not the reply's own length, that used up the room."""
-    wrote = tokens.completion_tokens or 0
-    return wrote * 4 < (tokens.prompt_tokens or 0) and not (most and wrote >= most)
+    return usage.output_tokens * 4 < usage.input_tokens and not (cap and usage.output_tokens >= cap)
 
 
-def _defect(message: Message, finish: str, squeezed: bool) -> Failure | None:
-    if finish == "content_filter":
-        return filtered()
-    if message.refusal:
+def _defect(finish: str, says_something: bool, squeezed: bool) -> Failure | None:
+    if finish == "refusal":
         return Failure(Code.REFUSED, "The model refused the task.")
-    if finish == "length" and squeezed:
+    if finish in _WINDOW_FULL or (finish in _CAPPED and squeezed):
         cut = "The model's reply was cut off. Send less, or use a model with a larger window."
         return NoRoom(Code.OUTPUT_TRUNCATED, cut)
-    if finish not in _WHOLE:
+    if finish not in WHOLE:
         cut = "The model's reply was cut off. Ask for less, or raise max_output_tokens."
         return Failure(Code.OUTPUT_TRUNCATED, cut)
-    if not (message.tool_calls or (message.content or "").strip()):
+    if not says_something:
         return Failure(Code.OUTPUT_EMPTY, "The model's reply was empty.")
     return None
 
 
-def _arguments(function: Function) -> str:
-    """Some models encode their arguments twice, and some servers not at all."""
-    text = values.as_text(function.arguments or "{}")
-    with suppress(ValueError):
-        if text.startswith('"'):
-            return str(values.decode(text))
-    return text
+def _arguments(arguments: Any) -> Any:
+    """Some models encode their arguments twice, and some send none for a tool that takes none."""
+    if isinstance(arguments, str) and arguments.startswith('"'):
+        with suppress(ValueError):
+            return decode_leniently(arguments)
+    return arguments or "{}"
+
+
+def usage_of(response: ChatResponse[Any], request: Request, model: Model) -> Usage:
+    """A budget must also hold on a server that reports no usage, or one that cannot be true."""
+    details = response.usage_details or {}
+    counts = {k: v for k, v in details.items() if isinstance(v, int) and 0 <= v < 2**32}
+    if (read := counts.get("input_token_count")) is None:
+        read = input_tokens(request)
+    if (shown := counts.get("output_token_count")) is None:
+        shown = _tokens(_texts(response.messages))
+    # Gemini and xAI bill for thinking, but count it only in the total.
+    unseen = 0
+    if "input_token_count" in counts:
+        unseen = max(0, counts.get("total_token_count", 0) - read - shown)
+    wrote = shown + unseen
+    cost = None
+    if model.input_price is not None or model.output_price is not None:
+        cost = (read * (model.input_price or 0) + wrote * (model.output_price or 0)) / 1e6
+    return Usage(
+        read,
+        wrote,
+        read + wrote,
+        cost,
+        cached_tokens=counts.get("cache_read_input_token_count", 0),
+        reasoning_tokens=counts.get("reasoning_output_token_count") or unseen,
+    )
+
+
+def input_tokens(request: Request) -> int:
+    """An estimate of what the provider will count."""
+    tools = [tool.to_json_schema_spec() for tool in request.tools]
+    return _tokens([request.instructions, *tools, *_texts(request.messages)])
+
+
+def _texts(messages: Iterable[Message]) -> list[Any]:
+    contents = [content for message in messages for content in message.contents]
+    return [content.text or content.arguments or content.result for content in contents]
+
+
+def _tokens(values: Iterable[Any]) -> int:
+    size = sum(len(as_text(value).encode(errors="replace")) for value in values if value)
+    return -(-size // BYTES_PER_TOKEN)

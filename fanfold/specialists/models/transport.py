@@ -1,69 +1,149 @@
-"""The connections to a provider, shared by all its models.
+"""The HTTP transport under every provider's SDK.
 
-This is aiohttp, as under the OpenAI SDK, without the SDK's layers above it: they build every URL
-and header anew for each request, which takes half the CPU of a call.
+The SDKs take keys and headers from `os.environ` by themselves, read only the errors that come with
+an error status, and trust a reply to have their provider's exact shape. Doing this part for them
+gives all providers one rule for credentials and one meaning for errors.
 """
 
-from collections.abc import AsyncIterator
-from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import aiohttp
 import httpx2
-from yarl import URL
 
 from fanfold import limits
-from fanfold.specialists.models.providers import Provider
+from fanfold.specialists.identity import Identity
+from fanfold.specialists.models.exchange import Exchange, Payload, current_exchange
+from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.refusals import (
+    Retryable,
+    Unexplained,
+    Unreachable,
+    error_in,
+    interpret,
+)
+from fanfold.values import decode_leniently, encode
 
 CONNECT_SECONDS = 5
 
+_PASSED_ON = {b"accept", b"content-type", b"user-agent", b"anthropic-version", b"anthropic-beta"}
+_REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
+_JSON = [(b"content-type", b"application/json")]
+_EVENTS = [(b"content-type", b"text/event-stream")]
 
-class Transport:
-    def __init__(self, provider: Provider) -> None:
-        self.provider = provider
+
+class Transport(httpx2.AsyncBaseTransport):
+    """Raises a Failure for any error, and hands the SDK only what the exchange has mended."""
+
+    def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        self.reached = False
+        """Whether anything has answered at the URL. If so, a later silence is an outage."""
+        self._endpoint = endpoint
+        self._identity = Identity(endpoint.scope, env) if endpoint.scope else None
         self._session: aiohttp.ClientSession | None = None
-        base = URL(provider.url)
-        # Few of Azure's dated versions have this route; v1 always does.
-        route = "v1/responses" if provider.api_version else "responses"
-        self.responses_url = (base / route).with_query(base.query)
 
-    def url(self, model: str) -> URL:
-        base, version = URL(self.provider.url), self.provider.api_version
-        if not version:
-            return (base / "chat/completions").with_query(base.query)
-        route = f"deployments/{quote(model, safe='')}/chat/completions"
-        return base.joinpath(route, encoded=True).with_query({"api-version": version})
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        exchange = current_exchange.get()
+        with _errors(exchange):
+            response = await self._post(request)
+            self.reached = True
+            if id := next(filter(None, map(response.headers.get, _REQUEST_IDS)), None):
+                exchange.entry["request_id"] = id
+            if response.status == 200 and response.content_type == "text/event-stream":
+                return httpx2.Response(200, headers=_EVENTS, stream=_Events(response, exchange))
+            async with response:
+                payload = _read(await response.read(), response, exchange)
+            if exchange.request.on_text:
+                # Some servers answer a request for a stream with one whole reply.
+                event = _event(exchange.mend(exchange.as_event(payload)))
+                return httpx2.Response(200, headers=_EVENTS, stream=httpx2.ByteStream(event))
+            body = encode(exchange.mend(payload))
+            return httpx2.Response(200, headers=_JSON, stream=httpx2.ByteStream(body))
 
-    async def post(self, url: URL, body: bytes) -> aiohttp.ClientResponse:
-        self._session = self._session or self._connect()
-        identity = self.provider.identity
-        headers = {"Authorization": f"Bearer {await identity.token()}"} if identity else None
-        # A redirect could carry the key to another host.
-        return await self._session.post(url, data=body, headers=headers, allow_redirects=False)
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._session:
             await self._session.close()
-        if self.provider.identity:
-            await self.provider.identity.close()
+        if self._identity:
+            await self._identity.close()
 
-    def _connect(self) -> aiohttp.ClientSession:
-        url = URL(self.provider.url)
-        direct = url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.host or "")
-        tls = httpx2.create_ssl_context() if url.scheme == "https" else True
+    async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
+        self._session = self._session or self._connect(request.url.scheme)
+        headers = {
+            k.decode(): v.decode() for k, v in request.headers.raw if k.lower() in _PASSED_ON
+        }
+        if self._identity:
+            headers["Authorization"] = f"Bearer {await self._identity.token()}"
+        # A redirect could carry the key to another host.
+        return await self._session.post(
+            str(request.url), data=request.content, headers=headers, allow_redirects=False
+        )
+
+    def _connect(self, scheme: str) -> aiohttp.ClientSession:
+        tls = httpx2.create_ssl_context() if scheme == "https" else True
         # The limiter bounds connections, and the turn's clock bounds the wait for a reply.
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=tls),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
-            headers={"Content-Type": "application/json", **self.provider.headers},
+            headers=self._endpoint.headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=None if direct else getproxies().get(url.scheme),
+            proxy=self._endpoint.proxy,
             read_bufsize=limits.MB,  # It also bounds one line of a stream.
         )
 
 
-async def events(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """The chunks of a streamed completion, each of which is one `data:` line."""
-    async for line in response.content:
-        if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-            yield data
+class _Events(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse, exchange: Exchange) -> None:
+        self._response = response
+        self._exchange = exchange
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        response, exchange, stray = self._response, self._exchange, b""
+        with _errors(exchange):
+            async for line in response.content:
+                if line.startswith(b"data:"):
+                    if (data := line[5:].strip()) not in (b"", b"[DONE]"):
+                        yield _event(exchange.mend(_read(data, response, exchange)))
+                elif stray or line.startswith(b"{"):
+                    stray += line
+            # Gemini ends a stream that failed with bare JSON, outside any event.
+            if stray:
+                _read(stray, response, exchange)
+
+    async def aclose(self) -> None:
+        self._response.release()
+
+
+def _read(body: bytes, response: aiohttp.ClientResponse, exchange: Exchange) -> Payload:
+    """The JSON object in a body or an event, unless it is an error."""
+    payload: Any
+    try:
+        payload = decode_leniently(body)
+    except (ValueError, RecursionError):
+        payload = body.decode(errors="replace")
+    error = error_in(payload) if response.status == 200 else payload
+    if error or response.status != 200:
+        exchange.entry.update(status=response.status, error=body.decode(errors="replace"))
+        raise interpret(response.status, error, response.headers)
+    if not isinstance(payload, dict):
+        exchange.entry["error"] = body.decode(errors="replace")
+        raise Unexplained("The reply was not a model's. Check the provider's URL.")
+    return payload
+
+
+def _event(payload: Payload | None) -> bytes:
+    if payload is None:
+        return b""
+    name = f"event: {payload['type']}\n" if "type" in payload else ""
+    return b"%sdata: %s\n\n" % (name.encode(), encode(payload))
+
+
+@contextmanager
+def _errors(exchange: Exchange) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError) as error:
+        exchange.entry["error"] = f"{type(error).__name__}: {error}"
+        silent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        kind = Unreachable if silent else Retryable
+        raise kind("The connection to the provider failed.") from None

@@ -17,14 +17,14 @@ from pydantic import BaseModel, ValidationError
 from fanfold.codes import Code, ToolCode
 from fanfold.errors import Failure
 from fanfold.policy.schemas import MOST_MISMATCHES, place
-from fanfold.specialists.authoring import WorkflowRetryableError, WorkflowTerminalError
+from fanfold.specialists.authoring import ToolError, WorkflowRetryableError, WorkflowTerminalError
 from fanfold.specialists.catalog import Handler
-from fanfold.values import decode
+from fanfold.values import decode_leniently
 
 IDLE_SECONDS = 10
 
 
-class BadArguments(Exception):
+class BadArguments(ToolError):
     """Its message says which and why, for whoever wrote them."""
 
 
@@ -108,7 +108,7 @@ def failure_of(tool: str, error: Exception, otherwise: Code) -> Failure:
 
 def plain(value: Any) -> Any:
     """A copy as JSON data. Raises TypeError, ValueError or RecursionError if there is none."""
-    return decode(json.dumps(value, allow_nan=False, default=_fields))
+    return decode_leniently(json.dumps(value, allow_nan=False, default=_fields))
 
 
 def _fields(value: object) -> Any:

@@ -15,6 +15,7 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import conceal, log
+from fanfold.specialists.authoring import ToolError
 from fanfold.specialists.catalog import Catalog, ChatTool, Handler, Server
 from fanfold.specialists.identity import Identity
 from fanfold.values import as_text
@@ -142,7 +143,7 @@ class Connection:
             raise self._unavailable("it refuses even a new session")
         text = "\n".join(map(_text, result.content)) or as_text(result.structured_content)
         if result.is_error:
-            raise RuntimeError(text)
+            raise ToolError(text)
         return text
 
     async def _send(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult | None:
@@ -151,6 +152,8 @@ class Connection:
         try:
             return await client.call_tool(name, arguments)
         except MCPError as error:
+            if error.code == types.INVALID_PARAMS:
+                raise ToolError(error.message) from None
             if error.code not in (types.CONNECTION_CLOSED, types.INVALID_REQUEST):
                 raise
             if self._session is session:

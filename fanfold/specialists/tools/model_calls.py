@@ -1,22 +1,38 @@
 """A chat tool inside the framework's loop: run, logged, streamed and accounted for."""
 
+import json
 from asyncio import CancelledError
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 from agent_framework import FunctionTool, MiddlewareFailure
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, StoreError
-from fanfold.logs import log
+from fanfold.logs import log, redact
 from fanfold.policy.plan import Schema
+from fanfold.specialists.authoring import ToolError
 from fanfold.specialists.catalog import ChatTool
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke
-from fanfold.specialists.turn import Turn, current_turn
-from fanfold.values import decode
+from fanfold.specialists.turn import ToolFailure, Turn, current_turn
+from fanfold.values import as_text, decode_leniently, well_formed
+
+_WRONG_PATH = {
+    FileNotFoundError: "There is no such file or folder.",
+    IsADirectoryError: "That is a folder, not a file.",
+    NotADirectoryError: "That is a file, not a folder.",
+}
+"""The errors' own texts were not written for a model, and may show where the app's files are."""
+
+
+class _Mistake(Failure):
+    """The model's call was at fault, and not the tool."""
+
+    def __init__(self, tool: str) -> None:
+        super().__init__(Code.TOOL_FAILED, f"The model's calls of {tool!r} were mistaken.")
 
 
 class FrameworkTool(FunctionTool):
@@ -36,18 +52,18 @@ class FrameworkTool(FunctionTool):
 
     async def invoke(self, *, arguments: Any = None, tool_call_id: Any = None, **_: Any) -> Any:
         turn = current_turn.get()
-        arguments = dict(arguments or {})
+        arguments = _well_formed(dict(arguments or {}))
         for name in self._nested & arguments.keys():
             if isinstance(text := arguments[name], str) and text.lstrip()[:1] in ("{", "["):
                 with suppress(ValueError, RecursionError):
-                    arguments[name] = decode(text)
+                    arguments[name] = decode_leniently(text)
         call = {"tool_call_id": tool_call_id, "tool_name": self.name}
         turn.emit({"type": "tool_start", **call, "arguments": arguments})
         result, failure = await self._run(arguments)
         turn.emit({"type": "tool_end", **call, "result": result})
         outcome = {"turn_id": turn.rounds, "result": result, "success": failure is None}
         turn.tool_calls.append({"type": "tool_start", **call, "arguments": arguments, **outcome})
-        self._remember(turn, failure)
+        self._remember(turn, arguments, failure)
         return result
 
     async def _run(self, arguments: dict[str, Any]) -> tuple[str, Failure | None]:
@@ -61,18 +77,21 @@ class FrameworkTool(FunctionTool):
             if arguments.keys() == {"raw"} and "raw" not in self._properties:
                 raise BadArguments("they must be one JSON object")
             value = await invoke(self._tool.handler, arguments, self._threads)
-            text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-            return text.encode(errors="replace").decode(), None
+            return _as_result(value), None
         except CancelledError:
             entry["interrupted"] = True
             raise
         except StoreError as error:
             entry["error"] = str(error)
             raise MiddlewareFailure from error
-        except BadArguments as error:
+        except ToolError as error:
             entry["error"] = str(error)
-            message = f"The model called {self.name!r} with invalid arguments."
-            told, failure = f"Invalid arguments: {error}", Failure(Code.TOOL_FAILED, message)
+            told = f"Invalid arguments: {error}" if isinstance(error, BadArguments) else str(error)
+            failure: Failure = _Mistake(self.name)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+            entry["error"] = str(error)
+            told = next(words for kind, words in _WRONG_PATH.items() if isinstance(error, kind))
+            failure = _Mistake(self.name)
         except Failure as error:
             entry["error"] = str(error)
             told, failure = str(error), error
@@ -85,18 +104,47 @@ class FrameworkTool(FunctionTool):
         finally:
             write = log.warning if "error" in entry else log.info
             write("tool_call", tool=self.name, seconds=round(monotonic() - started, 3), **entry)
-        return to_json({"error": told, "error_code": failure.code}).decode(), failure
+        return _as_result({"error": redact(told), "error_code": failure.code}), failure
 
-    def _remember(self, turn: Turn, failure: Failure | None) -> None:
-        rounds, _ = turn.failed_tools.get(self.name, (set(), None))
-        if failure:
-            rounds.add(turn.rounds)
-            turn.failed_tools[self.name] = rounds, failure
-            if len(rounds) >= limits.TOOL_FAILURES or failure.severity == "suspend":
-                raise MiddlewareFailure from failure
-        # A call made beside the failed one is not a second try at it.
-        elif turn.rounds not in rounds:
-            turn.failed_tools.pop(self.name, None)
+    def _remember(self, turn: Turn, arguments: dict[str, Any], failure: Failure | None) -> None:
+        """End the turn if going on would only pay for the same failure again."""
+        call = self.name, as_text(arguments)
+        if not failure:
+            turn.failed_calls.pop(call, None)
+            return
+        mistake = isinstance(failure, _Mistake)
+        turn.usage.tool_mistakes += mistake
+        earlier = turn.failed_calls.get(call)
+        rounds = {turn.rounds, *(earlier.rounds if earlier else ())}
+        # A mistake does not excuse an earlier failure of the tool itself on the same call.
+        if earlier and mistake and not earlier.mistake:
+            failure, mistake = earlier.failure, False
+        turn.failed_calls[call] = ToolFailure(failure, mistake, rounds)
+        if not mistake:
+            rounds = _rounds_of_failure(turn, self.name)
+        if len(rounds) >= limits.TOOL_FAILURES or failure.severity == "suspend":
+            raise MiddlewareFailure from failure
+
+
+def _rounds_of_failure(turn: Turn, tool: str) -> set[int]:
+    """The rounds in which the tool itself has failed since it last worked, on any arguments."""
+    worked = (c["turn_id"] for c in turn.tool_calls if c["success"] and c["tool_name"] == tool)
+    since = max(worked, default=0)
+    failures = (each for (name, _), each in turn.failed_calls.items() if name == tool)
+    return {n for each in failures if not each.mistake for n in each.rounds if n >= since}
+
+
+def _as_result(value: Any) -> str:
+    if isinstance(value, str):
+        return well_formed(value)
+    try:
+        return to_json(value, fallback=str).decode()
+    except ValueError:
+        return to_json(_well_formed(to_jsonable_python(value, fallback=str))).decode()
+
+
+def _well_formed(data: Any) -> Any:
+    return json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
 
 
 def _is_nested(schema: Schema | bool) -> bool:

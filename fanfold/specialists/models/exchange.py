@@ -1,0 +1,146 @@
+"""One try of one request, through one of the framework's clients. Each API has a subclass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from agent_framework import BaseChatClient, ChatResponse, FunctionTool, Message
+from agent_framework.exceptions import ResponseInvalidatedException
+
+from fanfold.errors import Failure
+from fanfold.specialists.catalog import Configuration
+from fanfold.specialists.models.refusals import Feature, Retryable, Unexplained
+from fanfold.values import encode
+
+Payload = dict[str, Any]
+"""A reply's JSON, or that of one event in its stream."""
+Client = BaseChatClient[Any]
+
+NO_KEY = "set-by-the-transport"
+"""Given to each SDK, so that it does not look for a key of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """All that a model is shown and told, in no provider's format."""
+
+    messages: Sequence[Message]
+    configuration: Configuration
+    instructions: str | None = None
+    tools: Sequence[FunctionTool] = ()
+    may_call: bool = True
+    """False when `tools` only explains the calls among the messages."""
+    response_format: dict[str, Any] | None = None
+    on_text: Callable[[str], None] | None = None
+    """Asks for a stream, and receives its words."""
+
+
+class Exchange(ABC):
+    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+        self.request = request
+        self.official = official
+        self.entry: dict[str, Any] = {}
+        """What the log is to say of this try."""
+        self.finish: str | None = None
+        """Why the reply ended, in the provider's own word."""
+        self.may_cut_prompt = False
+        """Whether this server cuts a long prompt without saying so."""
+        self.features: dict[Feature, str] = {}
+        """Those that this try uses, each with the name under which a refusal is remembered."""
+        self._refused = refused
+
+    @staticmethod
+    @abstractmethod
+    def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
+        """The framework's client for this API, on the provider's SDK, which must not retry."""
+
+    @abstractmethod
+    def options(self) -> dict[str, Any]:
+        """The agent's configuration, as this API's client takes it."""
+
+    @abstractmethod
+    def mend(self, payload: Payload) -> Payload | None:
+        """Note `finish`, and return what the SDK should read. None leaves an event out."""
+
+    def as_event(self, payload: Payload) -> Payload:
+        """A whole reply as the only event of a stream."""
+        return payload
+
+    def keep(self, response: ChatResponse[Any]) -> None:  # noqa: B027
+        """Add to the response what the framework's client drops."""
+
+    def uses(self, feature: Feature, detail: str = "") -> bool:
+        """Whether to use a feature, which we do until the server has refused it."""
+        if feature + detail not in self._refused:
+            self.features[feature] = feature + detail
+        return feature in self.features
+
+    async def send(self, client: Client) -> ChatResponse[Any]:
+        """A response with one message, or a Failure."""
+        token = current_exchange.set(self)
+        try:
+            response = await self._receive(client, self._shared_options() | self.options())
+        except Exception as error:
+            raise self._failure(error) from None
+        finally:
+            current_exchange.reset(token)
+        if len(response.messages) != 1:
+            contents = [content for each in response.messages for content in each.contents]
+            response.messages = [Message("assistant", contents)]
+        self.keep(response)
+        return response
+
+    def _shared_options(self) -> dict[str, Any]:
+        request, options = self.request, dict[str, Any]()
+        if request.instructions:
+            options["instructions"] = request.instructions
+        if request.tools and request.may_call:
+            options |= {"tools": list(request.tools), "tool_choice": "auto"}
+        # The format only helps: the schema is also in the instructions, and we check the reply.
+        if request.response_format and self.uses(
+            "format", encode(request.response_format).decode()
+        ):
+            options["response_format"] = request.response_format
+        return options
+
+    async def _receive(self, client: Client, options: Any) -> ChatResponse[Any]:
+        messages, on_text = self.request.messages, self.request.on_text
+        if not on_text:
+            return await client.get_response(messages, options=options)
+        updates = []
+        async with client.get_response(messages, stream=True, options=options) as stream:
+            try:
+                async for update in stream:
+                    updates.append(update)
+                    on_text(update.text)
+            except ResponseInvalidatedException:
+                # A reply that was cut off inside a tool call still has its usage to report.
+                if not self.finish:
+                    raise
+        if not self.finish:
+            self.entry["error"] = "the stream ended without a finish reason"
+            raise Retryable("The provider stopped before the reply was whole.")
+        return ChatResponse.from_updates(updates)
+
+    def _failure(self, error: Exception) -> Failure:
+        """The SDK and the framework each wrap what the transport raised."""
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, Failure):
+            cause = cause.__cause__
+        if isinstance(cause, Failure):
+            return cause
+        self.entry.update(error=repr(error), exc_info=error)
+        if isinstance(error, ResponseInvalidatedException):
+            return Retryable("The provider stopped before the reply was whole.")
+        return Unexplained("The provider's client failed on the request or its reply.")
+
+
+current_exchange: ContextVar[Exchange] = ContextVar("current_exchange")
+"""Carries the exchange through the framework and the SDK, to the transport."""
+
+
+def present(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

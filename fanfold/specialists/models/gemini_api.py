@@ -1,0 +1,36 @@
+"""Google's Gemini API."""
+
+from typing import Any
+
+import httpx2
+from agent_framework_gemini import RawGeminiChatClient
+from google import genai
+
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, present
+
+
+class GenerateContent(Exchange):
+    @staticmethod
+    def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
+        options = genai.types.HttpOptions(base_url=url, httpx_async_client=http)
+        sdk = genai.Client(vertexai=False, api_key=NO_KEY, http_options=options)
+        return RawGeminiChatClient(model=model, client=sdk)
+
+    def options(self) -> dict[str, Any]:
+        settings = self.request.configuration
+        return present(
+            max_tokens=settings.max_output_tokens,
+            temperature=settings.temperature,
+            top_p=settings.top_p,
+            seed=settings.seed,
+            thinking_config=present(thinking_level=settings.reasoning_effort),
+            http_options={"extra_body": dict(settings.options)} if settings.options else None,
+            automatic_function_calling={"disable": True},
+        )
+
+    def mend(self, payload: Payload) -> Payload:
+        self.entry.setdefault("request_id", payload.get("responseId"))
+        self.finish = (payload.get("candidates") or [{}])[0].get("finishReason") or self.finish
+        if (payload.get("promptFeedback") or {}).get("blockReason"):
+            self.finish = "content_filter"
+        return payload

@@ -1,0 +1,245 @@
+"""One model, whatever its provider. Every request that an agent makes passes through here.
+
+Limits and retries sit below the framework's tool loop, so a retry never repeats a tool call.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from itertools import count
+from time import monotonic
+from typing import Any
+
+import httpx2
+from agent_framework import Content, Message
+from opentelemetry import trace
+
+from fanfold import limits, tracing
+from fanfold.errors import Failure
+from fanfold.logs import log
+from fanfold.specialists.catalog import Configuration, Model
+from fanfold.specialists.models import refusals, replies
+from fanfold.specialists.models.exchange import Client, Exchange, Request
+from fanfold.specialists.models.limiter import Limiter, Ticket, throttled
+from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
+from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.refusals import Retryable, Throttled, Unreachable, Unsupported
+from fanfold.specialists.models.transport import Transport
+from fanfold.specialists.turn import Turn
+from fanfold.usage import Usage
+
+_APIS = {
+    "chat": ("openai_apis", "ChatCompletions"),
+    "responses": ("openai_apis", "Responses"),
+    "anthropic": ("anthropic_api", "Messages"),
+    "gemini": ("gemini_api", "GenerateContent"),
+}
+"""Each is imported when a model uses it, because an SDK is slow to import and may be absent."""
+_PROBE = Request([Message("user", [PROBE_PROMPT])], Configuration(max_output_tokens=16))
+
+
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    message: Message
+    finish: str
+    usage: Usage
+    may_be_of_cut_prompt: bool
+
+
+class _Stalled(Exception):
+    """The turn's time ran out while a request was unanswered."""
+
+
+class ModelClient:
+    def __init__(self, model: Model, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        self._model = model
+        self._endpoint = endpoint
+        self._limiter = Limiter(model)
+        self._outages = Outages(model.name)
+        self._transport = Transport(endpoint, env)
+        self._refused = frozenset[str]()
+        """The features that requests have succeeded without, after the server refused them."""
+        http = httpx2.AsyncClient(transport=self._transport, trust_env=False)
+        self._apis: list[tuple[type[Exchange], Client]] = []
+        for api, url in endpoint.apis.items():
+            module, name = _APIS[api]
+            kind: type[Exchange] = getattr(import_module(f"{__package__}.{module}"), name)
+            self._apis.append((kind, kind.client(model.name, url, http)))
+
+    async def complete(self, request: Request, turn: Turn) -> Message:
+        """The model's whole answer or its tool calls, or a Failure. `turn.usage` pays for it."""
+        reply = await self._send(request, turn)
+        if reply.may_be_of_cut_prompt and await self._was_cut(request, reply, turn):
+            raise refusals.too_long()
+        cap = request.configuration.max_output_tokens
+        return replies.accept(reply.message, reply.finish, reply.usage, cap)
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    async def _send(self, request: Request, turn: Turn) -> _Reply:
+        """Try the request until it is answered, or until another try would be of no use."""
+        refused, tries, say = self._refused, None, request.on_text
+        for number in count(1):
+            if turn.in_run and self._outages.ongoing:
+                with turn.clock.stopped():
+                    await self._outages.wait(partial(self._probe, refused, turn))
+            speech = say and replies.Speech(say)
+            exchange, client = self._begin(
+                replace(request, on_text=speech.hear) if speech else request, refused
+            )
+            try:
+                reply = await self._try(exchange, client, turn)
+                break
+            except _Stalled:
+                pass
+            except Unsupported as refusal:
+                if refusal.feature in exchange.features:
+                    refused |= {exchange.features[refusal.feature]}
+                elif refusal.feature == "api":
+                    raise refusals.not_found("The provider does not serve this model.") from None
+                else:
+                    raise
+            except Retryable as error:
+                # Words that were streamed to a person cannot be taken back.
+                if speech and speech.begun:
+                    raise
+                tries = tries or Tries()
+                with turn.clock.stopped():
+                    await self._back_off(error, number, tries, refused, turn)
+        self._refused |= refused
+        return reply
+
+    def _begin(self, request: Request, refused: frozenset[str]) -> tuple[Exchange, Client]:
+        kind, client = self._apis[-1 if "api" in refused else 0]
+        exchange = kind(request, refused, self._endpoint.official)
+        if len(self._apis) > 1:
+            exchange.uses("api")
+        return exchange, client
+
+    async def _back_off(
+        self, error: Retryable, number: int, tries: Tries, refused: frozenset[str], turn: Turn
+    ) -> None:
+        if isinstance(error, Throttled):
+            if number >= limits.THROTTLED_TRIES:
+                raise throttled()
+            # The limiter has already begun a pause, for everyone.
+            await asyncio.sleep(error.retry_after)
+        elif isinstance(error, Unreachable) and not self._transport.reached:
+            try:
+                await self._outages.back_off(tries, error, None)
+            except Unreachable:
+                message = "The provider cannot be reached. Check its URL, and that it is running."
+                raise refusals.Misconfigured(message) from None
+        else:
+            probe = partial(self._probe, refused, turn) if turn.in_run else None
+            await self._outages.back_off(tries, error, probe)
+
+    async def _probe(self, refused: frozenset[str], turn: Turn) -> bool:
+        exchange, client = self._begin(_PROBE, refused)
+        exchange.entry["probe"] = True
+        try:
+            async with asyncio.timeout(limits.PROBE_SECONDS):
+                await self._try(exchange, client, turn)
+        except (Retryable, TimeoutError):
+            return False
+        except Failure:
+            pass  # Any other refusal shows that the provider is up.
+        return True
+
+    async def _try(self, exchange: Exchange, client: Client, turn: Turn) -> _Reply:
+        """Send the request once, when the limiter allows it, and log how that went."""
+        request, entry, limiter = exchange.request, exchange.entry, self._limiter
+        ready, ticket = monotonic(), Ticket(0)
+        if self._model.tokens_per_minute:
+            cap = request.configuration.max_output_tokens
+            ticket.tokens = replies.input_tokens(request) + (cap or 0)
+        if not limiter.try_acquire(ticket):
+            with turn.clock.stopped():
+                await limiter.acquire(ticket, turn.requester)
+        try:
+            with self._span(entry) if tracing.is_on() else nullcontext():
+                async with asyncio.timeout(None) as stall:
+                    turn.clock.on_step = self._watch(ticket, turn, stall)
+                    response = await exchange.send(client)
+                usage = replies.usage_of(response, request, self._model)
+                turn.usage.add(usage)
+                entry.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+                finish = (exchange.finish or "stop").lower()
+                if finish not in replies.WHOLE and (failure := refusals.error_in_finish(finish)):
+                    entry["error"] = f"the finish reason is {finish}"
+                    raise failure
+            limiter.succeeded(ticket, usage.total_tokens)
+            self._outages.answered()
+            return _Reply(response.messages[0], finish, usage, exchange.may_cut_prompt)
+        except Throttled as error:
+            limiter.refused(ticket, error.retry_after)
+            raise
+        except TimeoutError:
+            entry["error"] = "no reply within the agent's timeout, so it is sent once more"
+            limiter.stalled(ticket)
+            raise _Stalled from None
+        except asyncio.CancelledError:
+            entry["interrupted"] = True
+            raise
+        finally:
+            turn.clock.on_step = None
+            limiter.release()
+            write = log.warning if "error" in entry and entry.get("status") != 429 else log.info
+            seconds, waited = round(monotonic() - ticket.issued, 3), round(ticket.issued - ready, 3)
+            write("model_request", model=self._model.name, seconds=seconds, waited=waited, **entry)
+
+    def _watch(self, ticket: Ticket, turn: Turn, stall: asyncio.Timeout) -> Callable[[], None]:
+        """What the turn's clock does at each step while this request is unanswered."""
+        clock, limiter = turn.clock, self._limiter
+        left, seen = clock.left, limiter.answers
+        last_ahead = seen + ticket.ahead
+
+        def on_step() -> None:
+            nonlocal seen
+            if seen < min(limiter.answers, last_ahead):
+                # The server may have kept this request in a queue behind our own earlier ones.
+                clock.left, seen = left, limiter.answers
+            elif clock.left <= 0 and turn.may_resend:
+                clock.left, turn.may_resend = left, False
+                stall.reschedule(0)
+
+        return on_step
+
+    async def _was_cut(self, request: Request, reply: _Reply, turn: Turn) -> bool:
+        """Ollama cuts a prompt to its window and answers anyway. Only the token count shows it."""
+        read = reply.usage.input_tokens
+        if not read or (read % 512 and read % 1000):
+            return False
+        # A round count may be chance. A prompt that was cut counts the same when it is longer.
+        *earlier, last = request.messages
+        longer = Message(last.role, [*last.contents[:-1], _longer(last.contents[-1])])
+        brief = replace(request.configuration, max_output_tokens=1)
+        again = replace(request, messages=[*earlier, longer], configuration=brief, on_text=None)
+        return (await self._send(again, turn)).usage.input_tokens == read
+
+    @contextmanager
+    def _span(self, entry: dict[str, Any]) -> Iterator[None]:
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": self._endpoint.provider,
+            "gen_ai.request.model": self._model.name,
+        }
+        name, tracer = f"chat {self._model.name}", trace.get_tracer("fanfold")
+        with tracer.start_as_current_span(name, None, trace.SpanKind.CLIENT, attributes) as span:
+            try:
+                yield
+            except Failure as failure:
+                span.set_attribute("error.type", str(entry.get("status", failure.code)))
+                raise
+            for key in ("input_tokens", "output_tokens"):
+                span.set_attribute(f"gen_ai.usage.{key}", entry[key])
+
+
+def _longer(content: Content) -> Content:
+    if content.call_id:
+        return Content.from_function_result(content.call_id, result=f"{content.result} Go on.")
+    return Content.from_text(f"{content.text} Go on.")

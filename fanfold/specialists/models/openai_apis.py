@@ -1,0 +1,224 @@
+"""OpenAI's two APIs, which most other servers also speak, each with its own deviations."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+import httpx2
+from agent_framework import ChatResponse, Content, Message
+from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionClient
+from openai import AsyncOpenAI, omit
+
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, Request, present
+from fanfold.values import as_text
+
+_REASONING_FIELDS = (
+    *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"),
+    *("extra_content", "encrypted_content"),
+)
+"""Where servers put the reasoning or the signature that they want back with a tool's result."""
+_CALL_FIELDS = ("id", "index", "type", "function")
+
+
+def _sdk(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    base = httpx2.URL(url)
+    return AsyncOpenAI(
+        api_key=NO_KEY,
+        base_url=base.copy_with(query=None),
+        default_query=dict(base.params),
+        http_client=http,
+        max_retries=0,
+    )
+
+
+class ChatCompletions(Exchange):
+    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+        super().__init__(request, refused, official)
+        self._reasoning: dict[str, Any] = {}
+        self._calls: dict[str, Payload] = {}
+        """By each call's id, its fields that are not OpenAI's."""
+        self._ids: dict[int | None, str] = {}
+        """The id of the latest call at each index of a stream."""
+        self._parts: list[Payload] = []
+
+    @staticmethod
+    def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
+        return RawOpenAIChatCompletionClient(
+            model, async_client=_sdk(url, http), message_preparer=_send_back
+        )
+
+    def options(self) -> dict[str, Any]:
+        settings = self.request.configuration
+        body = present(
+            temperature=settings.temperature,
+            top_p=settings.top_p,
+            seed=settings.seed,
+            reasoning_effort=settings.reasoning_effort,
+        )
+        if settings.max_output_tokens:
+            # Some servers ignore OpenAI's newer name in silence. None ignores the older one.
+            newer = self.official == self.uses("cap_name")
+            body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
+        if self.request.on_text and not self.uses("stream_options"):
+            body["stream_options"] = omit
+        return present(extra_body=body | dict(settings.options) or None)
+
+    def as_event(self, payload: Payload) -> Payload:
+        choice = (payload.get("choices") or [{}])[0]
+        delta = choice.get("message") or {}
+        for index, call in enumerate(delta.get("tool_calls") or ()):
+            call["index"] = index
+        finish = choice.get("finish_reason") or "stop"
+        return payload | {"choices": [{"delta": delta, "finish_reason": finish}]}
+
+    def mend(self, payload: Payload) -> Payload:
+        self.entry.setdefault("request_id", payload.get("id"))
+        self.may_cut_prompt = payload.get("system_fingerprint") == "fp_ollama"
+        key = "delta" if self.request.on_text else "message"
+        choice = (payload.get("choices") or [{}])[0]
+        said = choice.get(key) or {}
+        self.finish = choice.get("finish_reason") or self.finish
+        for name in said.keys() & _REASONING_FIELDS:
+            if said[name] is not None:
+                self._reasoning[name] = _extended(self._reasoning.get(name), said[name])
+        message = {"content": self._text(said.get("content")), "refusal": said.get("refusal")}
+        if calls := said.get("tool_calls"):
+            message["tool_calls"] = [self._call(call) for call in calls]
+        return {
+            "created": 0,
+            "choices": [{"index": 0, key: message}],
+            "usage": payload.get("usage"),
+        }
+
+    def keep(self, response: ChatResponse[Any]) -> None:
+        if self._calls:
+            thinks = any(part["type"] != "text" for part in self._parts)
+            fields = self._reasoning | ({"content": self._parts} if thinks else {})
+            response.messages[0].additional_properties["chat"] = fields, self._calls
+
+    def _text(self, content: Any) -> str:
+        """Mistral's content is a list of thinking parts and text parts."""
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+        self._parts += parts
+        return "".join(part["text"] for part in parts if part["type"] == "text")
+
+    def _call(self, call: Payload) -> Payload:
+        """Gemini streams all its calls at index 0, and some servers give a call no id."""
+        function, index = call.get("function") or {}, call.get("index")
+        id = call.get("id")
+        if self.request.on_text:
+            id = id or (None if function.get("name") else self._ids.get(index))
+        elif id in self._calls:
+            id = None
+        self._ids[index] = id = id or f"call_{uuid4().hex}"
+        extra = self._calls.setdefault(id, {})
+        extra |= present(**{key: call[key] for key in call if key not in _CALL_FIELDS})
+        return {
+            "id": id,
+            "index": list(self._calls).index(id),
+            "type": "function",
+            "function": function | {"arguments": as_text(function.get("arguments") or "")},
+        }
+
+
+def _extended(earlier: Any, more: Any) -> Any:
+    """A stream sends a field's text or list in pieces."""
+    if isinstance(earlier, str) and isinstance(more, str):
+        return earlier + more
+    if not (isinstance(earlier, list) and isinstance(more, list)):
+        return more
+    for part in more:
+        # OpenRouter streams one block as many parts, and its signature covers their whole text.
+        last = earlier[-1] if earlier else {}
+        same = all(last.get(key) == part.get(key) for key in ("type", "index"))
+        if same and part.get("type") == "reasoning.text" and not last.get("signature"):
+            last |= present(**part) | {"text": (last.get("text") or "") + (part.get("text") or "")}
+        else:
+            earlier.append(part)
+    return earlier
+
+
+def _send_back(message: Message, prepared: list[Payload]) -> list[Payload]:
+    if "chat" not in message.additional_properties:
+        return prepared
+    fields, extras = message.additional_properties["chat"]
+    calls = [call | extras[call["id"]] for each in prepared for call in each.get("tool_calls", ())]
+    return [{"role": "assistant", "content": message.text or None, **fields, "tool_calls": calls}]
+
+
+class _ResponsesClient(RawOpenAIChatClient[Any]):
+    def _prepare_message_for_openai(self, message: Message, **how: Any) -> list[Payload]:
+        """The framework has no hook for this, and would drop `phase` and reorder the items."""
+        items: list[Payload] | None = message.additional_properties.get("responses")
+        return items or super()._prepare_message_for_openai(message, **how)
+
+
+class Responses(Exchange):
+    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+        super().__init__(request, refused, official)
+        self._output: list[Payload] = []
+        self._commentary: set[str] = set()
+        """The ids of the streamed messages that are not the answer."""
+
+    @staticmethod
+    def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
+        return _ResponsesClient(model, async_client=_sdk(url, http))
+
+    def options(self) -> dict[str, Any]:
+        settings = self.request.configuration
+        body = dict(settings.options)
+        if settings.reasoning_effort:
+            body["reasoning"] = {"effort": settings.reasoning_effort} | body.get("reasoning", {})
+        if not self.uses("include"):
+            body["include"] = omit
+        return present(
+            store=False,  # The provider would otherwise keep every prompt and reply.
+            max_tokens=settings.max_output_tokens,
+            temperature=settings.temperature,
+            top_p=settings.top_p,
+            extra_body=body or None,
+        )
+
+    def as_event(self, payload: Payload) -> Payload:
+        return {"type": "response.completed", "response": payload}
+
+    def mend(self, payload: Payload) -> Payload | None:
+        if not self.request.on_text:
+            return self._whole(payload)
+        match payload:
+            case {"type": "response.output_item.added", "item": {"phase": "commentary", "id": id}}:
+                self._commentary.add(id)
+            case {"type": "response.output_text.delta"}:
+                return None if payload.get("item_id") in self._commentary else payload
+            case {"type": "response.completed" | "response.incomplete" | "response.failed"}:
+                return self.as_event(self._whole(payload["response"]))
+        return None
+
+    def keep(self, response: ChatResponse[Any]) -> None:
+        """A stream's last event repeats all the items, so both forms are read from those."""
+        contents = [content for item in self._output for content in _contents(item)]
+        items = [present(**item) for item in self._output]
+        response.messages = [Message("assistant", contents)]
+        response.messages[0].additional_properties["responses"] = items
+
+    def _whole(self, response: Payload) -> Payload:
+        self.entry.setdefault("request_id", response.get("id"))
+        self._output = response.get("output") or []
+        status = response.get("status") or "completed"
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        self.finish = reason or {"completed": "stop", "incomplete": "length"}.get(status, "error")
+        if any(part.get("type") == "refusal" for item in self._output for part in _parts(item)):
+            self.finish = "refusal"
+        return {"created_at": 0, "output": [], "usage": response.get("usage")}
+
+
+def _parts(item: Payload) -> Sequence[Payload]:
+    is_answer = item["type"] == "message" and item.get("phase") != "commentary"
+    return item.get("content") or () if is_answer else ()
+
+
+def _contents(item: Payload) -> list[Content]:
+    if item["type"] == "function_call":
+        arguments = as_text(item.get("arguments") or "")
+        return [Content.from_function_call(item["call_id"], item["name"], arguments=arguments)]
+    return [Content.from_text(part.get("text") or part.get("refusal", "")) for part in _parts(item)]
