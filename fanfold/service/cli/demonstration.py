@@ -57,7 +57,7 @@ def _stand_ins(terminal: Terminal, size: int) -> Iterator[None]:
         os.environ |= {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": ""}
         os.environ["no_proxy"] = f"127.0.0.1,{env.get('no_proxy') or env.get('NO_PROXY', '')}"
         if providers.configured(env):
-            terminal.note(f"Using your model provider, {providers.choose(env).name}.")
+            terminal.note(f"Using your model provider, {providers.chosen(env)}.")
         else:
             script = runpy.run_path(f"{root}/demo/model.py")["script"]
             os.environ |= stack.enter_context(ScriptedModel(script, record=False)).env

@@ -26,10 +26,12 @@ def of_app(app: App) -> Survey:
     agents = app.catalog.agents
     lacks = [lack for agent in agents.values() for lack in agent.lacks]
     provider = None
-    try:
-        provider = providers.choose(app.env).name if agents else None
-    except Invalid as invalid:
-        lacks[:0] = invalid.problems
+    for model in {agent.model.alias: agent.model for agent in agents.values()}.values():
+        try:
+            name = providers.endpoint(model, app.env).provider
+            provider = provider or name
+        except Invalid as invalid:
+            lacks[:0] = invalid.problems
     return {
         "app": str(app.root),
         "provider": provider,
