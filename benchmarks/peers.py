@@ -8,16 +8,18 @@ GENERAL = ("bare", "fanfold", "langgraph", "dbos")
 
 
 def compare(label, contenders, items_of, in_flight, rounds):
-    seconds = {name: [] for name in contenders}
+    results = {name: [] for name in contenders}
     with model() as env:
         for round in range(rounds):
             for name in contenders:
-                seconds[name].append(contend(name, env, items_of(round), in_flight)["seconds"])
-    medians = {name: median(times) for name, times in seconds.items()}
-    ours, limit = medians["fanfold"], medians["bare"]
-    peer = min(time for name, time in medians.items() if name not in ("bare", "fanfold"))
-    show(f"{label}, seconds", **medians)
-    show(f"{label}, ratios", fastest_peer_over_fanfold=peer / ours, fanfold_over_bare=ours / limit)
+                results[name].append(contend(name, env, items_of(round), in_flight))
+    # Other work on the machine disturbs CPU time far less than it does the time on the wall.
+    for figure in ("seconds", "cpu_seconds"):
+        medians = {name: median(each[figure] for each in runs) for name, runs in results.items()}
+        ours, limit = medians["fanfold"], medians["bare"]
+        peer = min(time for name, time in medians.items() if name not in ("bare", "fanfold"))
+        ratios = {"fastest_peer_over_fanfold": peer / ours, "fanfold_over_bare": ours / limit}
+        show(f"{label}, {figure}", **medians, **ratios)
 
 
 def instant(count):

@@ -17,4 +17,4 @@ async def measure(run):
     seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_before
     assert reduced == len(ITEMS), f"{reduced} of {len(ITEMS)} items were reduced"
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"seconds": seconds, "cpu": cpu, "megabytes": megabytes}), flush=True)
+    print(json.dumps({"seconds": seconds, "cpu_seconds": cpu, "megabytes": megabytes}), flush=True)

@@ -156,7 +156,7 @@ class Runner:
         self._streaks[slug] = str(failure), times
         if times > limits.LIKE_FAILURES:
             message = f"{slug!r} keeps failing in the same way. {failure}"
-            raise Failure(Code.KEEPS_FAILING, message) from None
+            raise Failure(Code.KEEPS_FAILING, message) from failure
 
     async def _ask(
         self,

@@ -49,8 +49,9 @@ def _is_strict(schema: Any) -> bool:
 
 def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
     """The reply's JSON, which may stand among words or in a code fence, and what is wrong in it."""
+    fenced = _FENCED.fullmatch(text.strip())
     try:
-        found = [decode_leniently(text)]
+        found = [decode_leniently(fenced[1] if fenced else text)]
     except (ValueError, RecursionError) as error:
         if not (found := _embedded(text)):
             return None, [_problem(f"is not JSON: {error}")]

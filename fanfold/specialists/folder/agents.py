@@ -24,7 +24,7 @@ from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import WORKFLOW_TOOLS, Tools
 from fanfold.specialists.folder.trigger_keys import load_trigger
-from fanfold.specialists.models.providers import DEFAULT_MODEL, chosen
+from fanfold.specialists.models.providers import DEFAULT_MODEL, chosen, ignores_seed
 
 _SANDBOX = ("system_tools", "dynamic_sessions_code_interpreter")
 _SKILL_TOOLS = ("load_skill", "read_skill_resource", "run_skill_script")
@@ -110,16 +110,17 @@ class Composer:
     def _configuration(self, draft: Draft[AgentKeys], model: Model) -> Configuration:
         """The agent's keys over the app's. A `null` clears the app's value, or all of them."""
         values = self.shared.agent_configuration.model_dump(exclude_none=True)
-        # The variable speaks of the app's default provider, and another may refuse its value.
-        if not (model.provider or model.base_url) and (effort := self.env.get(_EFFORT, "").strip()):
-            values.setdefault("reasoning_effort", effort.lower())
         written = draft.source.data.get("agent_configuration", {})
-        if written is None:
-            values = {}
-        elif isinstance(written, dict):
-            values = {key: value for key, value in values.items() if key not in written}
+        own = written if isinstance(written, dict) else {}
+        values = {key: v for key, v in values.items() if written is not None and key not in own}
         values |= draft.keys.agent_configuration.model_dump(exclude_none=True)
         values.pop("agent_framework", None)
+        # The variable is meant for the app's default provider, and another may refuse its value.
+        if not (model.provider or model.base_url or "reasoning_effort" in own):
+            values.setdefault("reasoning_effort", self.env.get(_EFFORT, "").strip().lower() or None)
+        if "seed" in values and ignores_seed(model, self.env):
+            message = f"the API of {model.alias!r} takes no seed; Chat Completions and Gemini do"
+            draft.source.notice("key_ignored", ("agent_configuration", "seed"), message)
         return Configuration(**values)
 
     def _admits(self, keys: AgentKeys, tool: str) -> bool:

@@ -26,17 +26,30 @@ class Messages(Exchange):
 
     def options(self) -> dict[str, Any]:
         request, settings = self.request, self.request.configuration
-        body = present(temperature=settings.temperature, top_p=settings.top_p, **settings.options)
+        body = present(temperature=settings.temperature, top_p=settings.top_p) | {
+            **settings.options
+        }
         output = present(effort=settings.reasoning_effort) | body.pop("output_config", {})
         options = present(
             max_tokens=settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
             output_config=output or None,
             extra_body=body or None,
         )
+        if request.response_format and not request.response_format["json_schema"]["strict"]:
+            # The framework would close an open schema, and the model could not use its open part.
+            options["response_format"] = None
         if request.tools and not request.may_call:
             # Earlier calls and their signed thinking belong with the tools that were on offer.
             options |= {"tools": list(request.tools), "tool_choice": "none"}
         return options
+
+    async def send(self, client: Client) -> ChatResponse[Any]:
+        # The API refuses an empty text block, which the framework would make of an empty result.
+        for message in self.request.messages:
+            for content in message.contents:
+                if content.type == "function_result" and not content.result:
+                    content.items = None
+        return await super().send(client)
 
     def mend(self, payload: Payload) -> Payload:
         self.finish = payload.get("delta", payload).get("stop_reason") or self.finish

@@ -72,6 +72,11 @@ class Exchange(ABC):
     def keep(self, response: ChatResponse[Any]) -> None:  # noqa: B027
         """Add to the response what the framework's client drops."""
 
+    def identify(self, *ids: str | None) -> None:
+        """Log the first id that the provider gave the request."""
+        if id := next(filter(None, ids), None):
+            self.entry.setdefault("request_id", id)
+
     def uses(self, feature: Feature, detail: str = "") -> bool:
         """Whether to use a feature, which we do until the server has refused it."""
         if feature + detail not in self._refused:

@@ -12,7 +12,11 @@ from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payloa
 class GenerateContent(Exchange):
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        options = genai.types.HttpOptions(base_url=url, httpx_async_client=http)
+        root = url.removesuffix("/v1beta")
+        version = None if root == url else "v1beta"
+        options = genai.types.HttpOptions(
+            base_url=root, api_version=version, httpx_async_client=http
+        )
         sdk = genai.Client(vertexai=False, api_key=NO_KEY, http_options=options)
         return RawGeminiChatClient(model=model, client=sdk)
 
@@ -29,7 +33,7 @@ class GenerateContent(Exchange):
         )
 
     def mend(self, payload: Payload) -> Payload:
-        self.entry.setdefault("request_id", payload.get("responseId"))
+        self.identify(payload.get("responseId"))
         self.finish = (payload.get("candidates") or [{}])[0].get("finishReason") or self.finish
         if (payload.get("promptFeedback") or {}).get("blockReason"):
             self.finish = "content_filter"

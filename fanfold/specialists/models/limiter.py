@@ -32,6 +32,8 @@ class Ticket:
     in_pause: bool = False
     ahead: int = 0
     """How many requests were already in flight."""
+    answers: int = 0
+    """The limiter's count of answers at that moment."""
 
 
 class Limiter:
@@ -116,8 +118,9 @@ class Limiter:
         self._successes = 0
 
     def stalled(self, ticket: Ticket) -> None:
-        """A server that never says 429 may have been sharing its time among too many requests."""
-        self._floor, self._successes = max(1, ticket.ahead // 4), 0
+        """A server that answered none of many requests may have shared its time among them."""
+        if self.answers == ticket.answers and ticket.ahead >= 8:
+            self._floor, self._successes = ticket.ahead // 4, 0
 
     def _give_up(self) -> None:
         for waiting in self._requesters.values():
@@ -143,7 +146,7 @@ class Limiter:
 
     def _issue(self, ticket: Ticket, now: float) -> None:
         ticket.issued, ticket.in_pause = now, now < self._paused_until
-        ticket.ahead = self._in_flight
+        ticket.ahead, ticket.answers = self._in_flight, self.answers
         self._in_flight += 1
         self._vacancies -= ticket.in_pause
         if rate := self._model.requests_per_minute:

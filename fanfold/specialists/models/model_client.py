@@ -13,7 +13,6 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
-import httpx2
 from agent_framework import Content, Message
 from opentelemetry import trace
 
@@ -62,12 +61,11 @@ class ModelClient:
         self._transport = Transport(endpoint, env)
         self._refused = frozenset[str]()
         """The features that requests have succeeded without, after the server refused them."""
-        http = httpx2.AsyncClient(transport=self._transport, trust_env=False)
         self._apis: list[tuple[type[Exchange], Client]] = []
         for api, url in endpoint.apis.items():
             module, name = _APIS[api]
             kind: type[Exchange] = getattr(import_module(f"{__package__}.{module}"), name)
-            self._apis.append((kind, kind.client(model.name, url, http)))
+            self._apis.append((kind, kind.client(model.name, url, self._transport)))
 
     async def complete(self, request: Request, turn: Turn) -> Message:
         """The model's whole answer or its tool calls, or a Failure. `turn.usage` pays for it."""
@@ -83,6 +81,7 @@ class ModelClient:
     async def _send(self, request: Request, turn: Turn) -> _Reply:
         """Try the request until it is answered, or until another try would be of no use."""
         refused, tries, say = self._refused, None, request.on_text
+        ready = monotonic()
         for number in count(1):
             if turn.in_run and self._outages.ongoing:
                 with turn.clock.stopped():
@@ -92,22 +91,22 @@ class ModelClient:
                 replace(request, on_text=speech.hear) if speech else request, refused
             )
             try:
-                reply = await self._try(exchange, client, turn)
+                reply = await self._try(exchange, client, turn, ready)
                 break
             except _Stalled:
-                pass
+                ready = monotonic()
             except Unsupported as refusal:
                 if refusal.feature in exchange.features:
                     refused |= {exchange.features[refusal.feature]}
                 elif refusal.feature == "api":
-                    raise refusals.not_found("The provider does not serve this model.") from None
+                    raise refusals.not_found(refusal.answered) from None
                 else:
                     raise
             except Retryable as error:
                 # Words that were streamed to a person cannot be taken back.
                 if speech and speech.begun:
                     raise
-                tries = tries or Tries()
+                tries, ready = tries or Tries(), monotonic()
                 with turn.clock.stopped():
                     await self._back_off(error, number, tries, refused, turn)
         self._refused |= refused
@@ -143,17 +142,17 @@ class ModelClient:
         exchange.entry["probe"] = True
         try:
             async with asyncio.timeout(limits.PROBE_SECONDS):
-                await self._try(exchange, client, turn)
+                await self._try(exchange, client, turn, monotonic())
         except (Retryable, TimeoutError):
             return False
         except Failure:
             pass  # Any other refusal shows that the provider is up.
         return True
 
-    async def _try(self, exchange: Exchange, client: Client, turn: Turn) -> _Reply:
+    async def _try(self, exchange: Exchange, client: Client, turn: Turn, ready: float) -> _Reply:
         """Send the request once, when the limiter allows it, and log how that went."""
         request, entry, limiter = exchange.request, exchange.entry, self._limiter
-        ready, ticket = monotonic(), Ticket(0)
+        ticket = Ticket(0)
         if self._model.tokens_per_minute:
             cap = request.configuration.max_output_tokens
             ticket.tokens = replies.input_tokens(request) + (cap or 0)
@@ -195,12 +194,11 @@ class ModelClient:
     def _watch(self, ticket: Ticket, turn: Turn, stall: asyncio.Timeout) -> Callable[[], None]:
         """What the turn's clock does at each step while this request is unanswered."""
         clock, limiter = turn.clock, self._limiter
-        left, seen = clock.left, limiter.answers
-        last_ahead = seen + ticket.ahead
+        left, seen = clock.left, ticket.answers
 
         def on_step() -> None:
             nonlocal seen
-            if seen < min(limiter.answers, last_ahead):
+            if seen < min(limiter.answers, ticket.answers + ticket.ahead):
                 # The server may have kept this request in a queue behind our own earlier ones.
                 clock.left, seen = left, limiter.answers
             elif clock.left <= 0 and turn.may_resend:

@@ -1,13 +1,13 @@
 """OpenAI's two APIs, which most other servers also speak, each with its own deviations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
 import httpx2
 from agent_framework import ChatResponse, Content, Message
 from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionClient
-from openai import AsyncOpenAI, omit
+from openai import AsyncOpenAI, Omit, not_given, omit
 
 from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, Request, present
 from fanfold.values import as_text
@@ -20,15 +20,42 @@ _REASONING_FIELDS = (
 _CALL_FIELDS = ("id", "index", "type", "function")
 
 
-def _sdk(url: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
-    base = httpx2.URL(url)
-    return AsyncOpenAI(
-        api_key=NO_KEY,
-        base_url=base.copy_with(query=None),
-        default_query=dict(base.params),
-        http_client=http,
-        max_retries=0,
-    )
+class _Sdk(AsyncOpenAI):
+    """The SDK, less what it would build anew for each request, which is a quarter of its time."""
+
+    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
+        base = httpx2.URL(url)
+        super().__init__(
+            api_key=NO_KEY,
+            base_url=base.copy_with(query=None),
+            default_query=dict(base.params),
+            http_client=http,
+            max_retries=0,
+        )
+        self._urls: dict[str, httpx2.URL] = {}
+
+    @property
+    def default_headers(self) -> dict[str, str | Omit]:
+        return {"Content-Type": "application/json", "User-Agent": self.user_agent}
+
+    def post(self, path: str, **call: Any) -> Any:
+        # The SDK makes a deep copy of the default of each option that it is not given.
+        given = {"max_retries": 0, "timeout": None, "post_parser": not_given, "idempotency_key": ""}
+        call["options"] = {"headers": {}, **given, **call["options"]}
+        return super().post(path, **call)
+
+    def _prepare_url(self, url: str) -> httpx2.URL:
+        if url not in self._urls:
+            self._urls[url] = super()._prepare_url(url)
+        return self._urls[url]
+
+
+class _ChatClient(RawOpenAIChatCompletionClient[Any]):
+    def _prepare_options(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Payload:
+        """The SDK walks its parameters' types to rename fields, and sends `extra_body` as it is."""
+        body = super()._prepare_options(messages, options)
+        extra = body.pop("extra_body", {})
+        return {"model": omit, "messages": omit, "extra_body": body | extra}
 
 
 class ChatCompletions(Exchange):
@@ -43,9 +70,7 @@ class ChatCompletions(Exchange):
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        return RawOpenAIChatCompletionClient(
-            model, async_client=_sdk(url, http), message_preparer=_send_back
-        )
+        return _ChatClient(model, async_client=_Sdk(url, http), message_preparer=_send_back)
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
@@ -56,8 +81,8 @@ class ChatCompletions(Exchange):
             reasoning_effort=settings.reasoning_effort,
         )
         if settings.max_output_tokens:
-            # Some servers ignore OpenAI's newer name in silence. None ignores the older one.
-            newer = self.official == self.uses("cap_name")
+            # Some servers ignore OpenAI's newer name for the cap, so they get the older one first.
+            newer = self.official if self.uses("cap_name") else not self.official
             body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
         if self.request.on_text and not self.uses("stream_options"):
             body["stream_options"] = omit
@@ -72,7 +97,7 @@ class ChatCompletions(Exchange):
         return payload | {"choices": [{"delta": delta, "finish_reason": finish}]}
 
     def mend(self, payload: Payload) -> Payload:
-        self.entry.setdefault("request_id", payload.get("id"))
+        self.identify(payload.get("id"))
         self.may_cut_prompt = payload.get("system_fingerprint") == "fp_ollama"
         key = "delta" if self.request.on_text else "message"
         choice = (payload.get("choices") or [{}])[0]
@@ -99,7 +124,7 @@ class ChatCompletions(Exchange):
     def _text(self, content: Any) -> str:
         """Mistral's content is a list of thinking parts and text parts."""
         parts = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
-        self._parts += parts
+        self._parts += (part for part in parts if part.get("text") != "")
         return "".join(part["text"] for part in parts if part["type"] == "text")
 
     def _call(self, call: Payload) -> Payload:
@@ -162,13 +187,15 @@ class Responses(Exchange):
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        return _ResponsesClient(model, async_client=_sdk(url, http))
+        return _ResponsesClient(model, async_client=_Sdk(url, http))
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
         body = dict(settings.options)
         if settings.reasoning_effort:
-            body["reasoning"] = {"effort": settings.reasoning_effort} | body.get("reasoning", {})
+            body["reasoning"] = {"effort": settings.reasoning_effort} | (
+                body.get("reasoning") or {}
+            )
         if not self.uses("include"):
             body["include"] = omit
         return present(
@@ -202,7 +229,7 @@ class Responses(Exchange):
         response.messages[0].additional_properties["responses"] = items
 
     def _whole(self, response: Payload) -> Payload:
-        self.entry.setdefault("request_id", response.get("id"))
+        self.identify(response.get("id"))
         self._output = response.get("output") or []
         status = response.get("status") or "completed"
         reason = (response.get("incomplete_details") or {}).get("reason")

@@ -89,7 +89,7 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     name = model.provider or ("openai" if model.base_url else _default(env))
     provider, entry = _PROVIDERS[name], f"models.{model.alias}"
     url = model.base_url or env.get(provider.url_variable, provider.default_url)
-    if SCRIPTED in env and not _is_local(url):
+    if SCRIPTED in env and (model.provider or model.base_url) and not _is_local(url):
         return Endpoint("openai", {"chat": env[SCRIPTED]}, {})
     if not url:
         raise _invalid(entry, f"{name} needs {provider.url_variable}, or a base_url")
@@ -112,6 +112,13 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
         raise _invalid("environment", "signing in to Azure needs Fanfold's azure extra")
     apis = _apis(name, model, url, env, official)
     return Endpoint(name, apis, headers, provider.scope if signs_in else "", _proxy(url), official)
+
+
+def ignores_seed(model: Model, env: Mapping[str, str]) -> bool:
+    try:
+        return next(iter(endpoint(model, env).apis)) in ("responses", "anthropic")
+    except Invalid:
+        return False
 
 
 def is_url(text: str) -> bool:
@@ -166,10 +173,9 @@ def _apis(
     def at(path: str, query: str = parts.query) -> str:
         return urlunsplit(parts._replace(path=path, query=query))
 
-    # These SDKs add the API's version to the path themselves.
-    root = parts.path.rstrip("/").removesuffix("/v1").removesuffix("/v1beta")
+    root = parts.path.rstrip("/").removesuffix("/v1")
     if name in ("anthropic", "gemini"):
-        return {name: at(root)}
+        return {name: at(root)}  # These SDKs add /v1 themselves.
     if name != "openai":
         root = root.removesuffix("/openai") + "/openai"
         url = at(f"{root}/v1")

@@ -49,6 +49,7 @@ class Unsupported(Unexplained):
     def __init__(self, feature: Feature, message: str) -> None:
         super().__init__(message)
         self.feature = feature
+        self.answered = message
 
 
 class Forbidden(Failure):

@@ -3,7 +3,6 @@
 The framework would return thinking, or a truncated, filtered, refused or empty reply, as an answer.
 """
 
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -32,17 +31,17 @@ _WINDOW_FULL = {"model_length", "model_context_window_exceeded"}
 
 _TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought")}
 _TAGS["[THINK]"] = "[/THINK]"
-_BLOCKS = "|".join(rf"{re.escape(a)}.*?(?:{re.escape(z)}|\Z)" for a, z in _TAGS.items())
-_THINKING = re.compile(rf"(?:\s*(?:{_BLOCKS}))+\s*", re.DOTALL)
 
 
 def without_thinking(text: str) -> str:
     """Only a block that opens the text is thinking. Further on, the answer is quoting the tags."""
-    if block := _THINKING.match(text):
-        return text[block.end() :]
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
     thinking, closed, answer = text.partition("\n</think>\n")
-    return answer.lstrip() if closed and "<think>" not in thinking else text
+    if closed and "<think>" not in thinking:
+        return answer.lstrip()
+    while opening := next(filter(text.lstrip().startswith, _TAGS), None):
+        text = text.partition(_TAGS[opening])[2].lstrip()
+    return text
 
 
 class Speech:

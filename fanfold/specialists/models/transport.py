@@ -30,36 +30,40 @@ CONNECT_SECONDS = 5
 _PASSED_ON = {b"accept", b"content-type", b"user-agent", b"anthropic-version", b"anthropic-beta"}
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
 _JSON = [(b"content-type", b"application/json")]
-_EVENTS = [(b"content-type", b"text/event-stream")]
 
 
-class Transport(httpx2.AsyncBaseTransport):
-    """Raises a Failure for any error, and hands the SDK only what the exchange has mended."""
+class Transport(httpx2.AsyncClient):
+    """The SDKs' HTTP client. It sends on aiohttp, which is far cheaper with many connections.
+
+    It raises a Failure for any error, and hands the SDK only what the exchange has mended.
+    """
 
     def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        # The empty transport saves building a connection pool that `send` would never use.
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
+        self.headers.clear()
         self.reached = False
         """Whether anything has answered at the URL. If so, a later silence is an outage."""
         self._endpoint = endpoint
         self._identity = Identity(endpoint.scope, env) if endpoint.scope else None
         self._session: aiohttp.ClientSession | None = None
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         exchange = current_exchange.get()
         with _errors(exchange):
             response = await self._post(request)
             self.reached = True
-            if id := next(filter(None, map(response.headers.get, _REQUEST_IDS)), None):
-                exchange.entry["request_id"] = id
+            exchange.identify(*map(response.headers.get, _REQUEST_IDS))
             if response.status == 200 and response.content_type == "text/event-stream":
-                return httpx2.Response(200, headers=_EVENTS, stream=_Events(response, exchange))
+                return httpx2.Response(200, request=request, stream=_Events(response, exchange))
             async with response:
                 payload = _read(await response.read(), response, exchange)
             if exchange.request.on_text:
                 # Some servers answer a request for a stream with one whole reply.
-                event = _event(exchange.mend(exchange.as_event(payload)))
-                return httpx2.Response(200, headers=_EVENTS, stream=httpx2.ByteStream(event))
-            body = encode(exchange.mend(payload))
-            return httpx2.Response(200, headers=_JSON, stream=httpx2.ByteStream(body))
+                body = _event(exchange.mend(exchange.as_event(payload)))
+            else:
+                body = encode(exchange.mend(payload))
+            return httpx2.Response(200, request=request, headers=_JSON, content=body)
 
     async def aclose(self) -> None:
         if self._session:

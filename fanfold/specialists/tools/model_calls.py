@@ -42,7 +42,7 @@ class FrameworkTool(FunctionTool):
         super().__init__(
             name=tool.name,
             description=tool.description,
-            input_model=tool.parameters,
+            input_model=dict(tool.parameters),  # The Responses client writes to it.
             func=self.invoke,  # Without one, the framework hands the call back unanswered.
         )
         self._tool = tool
@@ -89,7 +89,7 @@ class FrameworkTool(FunctionTool):
             told = f"Invalid arguments: {error}" if isinstance(error, BadArguments) else str(error)
             failure: Failure = _Mistake(self.name)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-            entry["error"] = str(error)
+            entry.update(error=repr(error), exc_info=error)
             told = next(words for kind, words in _WRONG_PATH.items() if isinstance(error, kind))
             failure = _Mistake(self.name)
         except Failure as error:
