@@ -3,7 +3,9 @@ import asyncio
 import openai
 import pytest
 
+from fanfold import App
 from fanfold.testing import Call, Error, ScriptedModel
+from tests.support import ask, plan, write_app
 
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
 
@@ -40,3 +42,11 @@ async def test_a_mistake_in_the_script_fails_the_test_that_holds_it():
         async with client(model) as sdk:
             with pytest.raises(openai.BadRequestError):
                 await sdk.chat.completions.create(**ASKED)
+
+
+async def test_it_answers_for_the_models_of_other_providers_too(tmp_path):
+    files = {"agents.config.yaml": "model: m\nmodels: {m: {provider: anthropic}}"}
+    with ScriptedModel(lambda _: "Scripted.") as model:
+        async with App(write_app(tmp_path, files), env=model.env) as app:
+            status = await app.run(plan(ask("a", "Go.")))
+    assert status["output"]["results"]["a"]["text"] == "Scripted."

@@ -1,3 +1,4 @@
+import json
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from textwrap import dedent
@@ -10,6 +11,7 @@ from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
 from fanfold.testing import ScriptedModel
 from fanfold.usage import Usage
+from tests.specialists.wire import Provider
 
 
 @dataclass
@@ -67,3 +69,24 @@ async def rig(tmp_path):
             return Rig(runner, model)
 
         yield start
+
+
+@pytest.fixture
+async def served(rig):
+    """An app and its provider, which speaks `api` and gives these replies in turn."""
+    async with Provider() as provider:
+
+        def start(api, *replies, entry=None, **options):
+            provider.replies += replies
+            entry = api.entry | {"base_url": provider.url + api.base, **(entry or {})}
+            config = json.dumps({"model": "m", "models": {"m": entry}})
+            options.setdefault("env", lambda _: {"OWN_KEY": "the-entrys-own-key"})
+            return rig(files={"agents.config.yaml": config}, **options), provider
+
+        yield start
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("fanfold.specialists.models.outages.FIRST_PAUSE", 0.002)
+    monkeypatch.setattr("fanfold.specialists.models.outages.LONGEST_PAUSE", 0.05)

@@ -9,7 +9,7 @@ from fanfold import limits
 from fanfold.testing import Call, Error, Reply
 
 LOOKUP = '''
-    from fanfold.specialists.authoring import WorkflowRetryableError, tool
+    from fanfold.specialists.authoring import ToolError, WorkflowRetryableError, tool
 
     calls = []
 
@@ -23,6 +23,14 @@ LOOKUP = '''
             raise SystemExit(3)
         if key == "broken":
             raise TimeoutError("secret detail")
+        if key == "flaky" and calls.count(key) == 1:
+            raise ConnectionError("secret detail")
+        if key.startswith("absent"):
+            open("/secret/place/" + key)
+        if key == "vague":
+            raise ToolError("Give a customer's number.")
+        if key == "half":
+            return {"text": "half \\ud83d"}
         return {"key": key, "tags": tags, "calls": len(calls)}
 '''
 VERDICT = {
@@ -123,8 +131,43 @@ async def test_a_model_may_correct_its_arguments(rig, mistake):
     assert "Invalid arguments" in app.model.requests[1].tool_results[0]
 
 
-async def test_a_tool_that_keeps_failing_is_not_paid_for_forty_times(rig):
-    app = rig(lambda _: Call("lookup", key="broken"), tools=LOOKUP)
+def lookups(*keys):
+    return in_turn(*(Call("lookup", key=key) for key in keys), "done")
+
+
+@pytest.mark.parametrize(
+    ("keys", "mistakes"),
+    [
+        (["absent1", "absent2", "absent3", "absent4", "a"], 4),
+        (["a", "vague"], 1),
+        (["flaky", "a", "flaky"], 0),
+    ],
+)
+async def test_an_answer_stands_after_mistaken_calls_or_a_call_that_worked_later(
+    rig, keys, mistakes
+):
+    app = rig(lookups(*keys), tools=LOOKUP)
+    assert (await app.ask())["text"] == "done"
+    assert app.usage.tool_mistakes == mistakes
+
+
+@pytest.mark.parametrize("keys", [["absent"], ["vague", "absent"], ["flaky", "a"]])
+async def test_an_answer_fails_if_no_call_worked_or_the_tool_failed_on_one(rig, keys):
+    assert (await rig(lookups(*keys), tools=LOOKUP).failure()).code == "subagent_tool_failed"
+
+
+async def test_a_mistake_is_told_in_words_that_were_written_for_the_model(rig):
+    app = rig(lookups("vague", "absent", "half"), tools=LOOKUP)
+    await app.ask()
+    vague, absent, half = map(json.loads, app.model.requests[-1].tool_results)
+    assert vague["error"] == "Give a customer's number."
+    assert absent["error"] == "There is no such file or folder."
+    assert half == {"text": "half \ufffd"}
+
+
+@pytest.mark.parametrize("key", ["broken", "vague"])
+async def test_a_call_that_keeps_failing_is_not_paid_for_forty_times(rig, key):
+    app = rig(lambda _: Call("lookup", key=key), tools=LOOKUP)
     assert (await app.failure()).code == "subagent_tool_failed"
     assert app.model.count == limits.TOOL_FAILURES
 
@@ -185,7 +228,29 @@ async def test_a_mismatch_is_repaired_with_the_tools_results_and_without_the_too
     assert [message["role"] for message in repair.body["messages"]].count("tool") == 1
 
 
-@pytest.mark.parametrize("reply", ["Sure!", '{"ok": NaN}', '{"ok": 1}'])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Here it is [see below]:\n```json\n{"ok": true}\n```\nAs [1] says, that is all.',
+        'It is {"ok": true}.',
+        '<think>Perhaps {"ok": false}?</think>\n{"ok": true}',
+        'The shape is {"ok": "boolean"}, so: {"ok": true}',
+    ],
+)
+async def test_json_is_found_among_words_without_a_repair(rig, reply):
+    app = rig(lambda _: reply)
+    assert (await app.ask(schema=VERDICT))["data"] == {"ok": True}
+    assert app.model.count == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("Sure!", '{"ok": NaN}', '{"ok": 1}'),
+        'Either {"ok": true} or {"ok": false}.',
+        '{"draft": {"ok": true}, "final": ',
+    ],
+)
 async def test_repairs_are_bounded(rig, reply):
     app = rig(lambda _: reply)
     assert (await app.failure(app.ask(schema=VERDICT))).code == "subagent_output_invalid"

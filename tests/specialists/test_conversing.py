@@ -4,7 +4,7 @@ import pytest
 
 from fanfold.errors import StoreError
 from fanfold.specialists.catalog import ChatTool, Handler
-from fanfold.testing import Call, Error
+from fanfold.testing import Call, Error, Reply
 
 TOOLS = """
     from fanfold.specialists.authoring import tool, workflow_tool
@@ -75,6 +75,14 @@ async def test_a_delegate_gets_only_its_own_capabilities_and_its_task(rig):
     later = app.model.requests[3]
     assert not {"delegate_analyst", "start_workflow"} & set(later.tools)
     assert "Plan well." not in later.instructions
+
+
+async def test_a_turns_usage_includes_its_delegates(rig):
+    script = delegating(lambda _: Reply("fine", usage=(100_000, 1)))
+    app = rig(script, keys=ANALYST, tools=TOOLS, files=TEAM)
+    await app.converse(slug="main", on_event=lambda _: None)
+    read = [entry["input_tokens"] for entry in app.logged("model_request")]
+    assert (len(read), read[1], app.usage.input_tokens) == (3, 100_000, sum(read))
 
 
 async def test_a_failed_delegate_is_a_generic_sentence_and_a_log_line(rig):

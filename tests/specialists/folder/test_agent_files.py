@@ -6,8 +6,9 @@ from unittest.mock import patch
 import pytest
 
 from fanfold import Invalid
-from fanfold.specialists.catalog import Auth, Endpoints, Model, WebRequest
+from fanfold.specialists.catalog import Auth, Configuration, Endpoints, Model, WebRequest
 from fanfold.specialists.folder.loading import load
+from fanfold.specialists.models.providers import DEFAULT_MODEL
 
 BARE = "---\nname: n\ndescription: d\n---\nHelp.\n"
 KEY = "sk-0123456789abcdef"
@@ -125,7 +126,7 @@ def test_an_unreadable_specialist_is_one_problem_not_also_an_unknown_grant(folde
 
 def test_the_model_comes_from_the_most_specific_place(folder):
     env = {"AZURE_OPENAI_DEPLOYMENT": "azure", "FOUNDRY_MODEL": "foundry"}
-    assert folder.main(**env).model.name == "gpt-4o-mini"
+    assert folder.main(**env).model.name == DEFAULT_MODEL
     for name, value, model in [
         ("FOUNDRY_PROJECT_ENDPOINT", "x", "foundry"),
         ("AZURE_OPENAI_ENDPOINT", "x", "azure"),
@@ -136,9 +137,11 @@ def test_the_model_comes_from_the_most_specific_place(folder):
         env[name] = value
         assert folder.main(**env).model.name == model
     folder.write("agents.config.yaml", "model: app\nmodels:\n  own: {max_concurrency: 3}")
-    assert folder.main(**env).model == Model("app")
+    assert folder.main(**env).model == Model("app", "app")
     assert "agents.config.yaml:3: models.own" in folder.notices()
-    assert folder.agent("main", "model: own").main(**env).model == Model("own", max_concurrency=3)
+    assert folder.agent("main", "model: own").main(**env).model == Model(
+        "own", "own", max_concurrency=3
+    )
 
 
 def test_an_agent_inherits_overrides_or_clears_the_configuration(folder):
@@ -149,7 +152,10 @@ def test_an_agent_inherits_overrides_or_clears_the_configuration(folder):
     folder.agent("cleared", "agent_configuration: {max_output_tokens: null}")
     folder.agent("none", "agent_configuration: null")
     folder.agent("old", "agent_configuration: {agent_framework: {compaction: {}}}")
-    found = {slug: (a.timeout, a.max_output_tokens) for slug, a in folder.load().agents.items()}
+    found = {
+        slug: (a.timeout, a.configuration.max_output_tokens)
+        for slug, a in folder.load().agents.items()
+    }
     assert found == {
         "main": (60, 9),
         "own": (5, 3),
@@ -319,3 +325,35 @@ def test_loading_imports_no_model_library(folder):
         "print({'openai', 'agent_framework', 'jsonschema'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, folder.root]).strip() == b"set()"
+
+
+def test_an_agents_settings_are_laid_over_the_apps_one_by_one(folder):
+    folder.write("agents.config.yaml", "agent_configuration: {temperature: 0, top_p: 0.5, seed: 1}")
+    folder.agent("main", "agent_configuration: {top_p: null, seed: 2, options: {stop: null}}")
+    assert folder.main().configuration == Configuration(
+        temperature=0, seed=2, options={"stop": None}
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "place", "words"),
+    [
+        ("models: {m: {provider: claude}}", "models.m.provider", "'anthropic'"),
+        ("models: {m: {base_url: 'localhost:80'}}", "models.m.base_url", "https://"),
+        ("models: {m: {api_key_env: sk-pasted}}", "models.m.api_key_env", "not the key"),
+        ("models: {m: {provider: gemini, api: chat}}", "models.m", "gemini has only one"),
+        ("agent_configuration: {temperature: 3}", "agent_configuration.temperature", "2"),
+        ("agent_configuration: {options: {tools: []}}", "agent_configuration.options", "'tools'"),
+    ],
+)
+def test_a_mistake_about_a_model_is_named_with_its_place(folder, keys, place, words):
+    [(path, message)] = folder.write("agents.config.yaml", keys).problems().items()
+    assert path == f"agents.config.yaml:1: {place}"
+    assert words in message
+    assert "sk-pasted" not in message
+
+
+def test_the_key_that_an_entry_names_cannot_be_put_in_instructions(folder):
+    folder.write("agents.config.yaml", "models: {m: {api_key_env: OWN_KEY}}")
+    [message] = folder.agent("main", body="Use $OWN_KEY.").problems(OWN_KEY="k" * 20).values()
+    assert "OWN_KEY is a key" in message

@@ -1,15 +1,25 @@
 import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
 import time
 from math import inf
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from azure.core.credentials import AccessToken
+from openai.types.shared import chat_model
 
-from fanfold import limits
+from fanfold import App, limits
 from fanfold.errors import Invalid
-from fanfold.testing import Error
+from fanfold.specialists.catalog import Model
+from fanfold.specialists.models.providers import DEFAULT_MODEL, endpoint
+from fanfold.testing import Error, ScriptedModel
+from tests.support import ask, plan, specialist, write_app
 
 KEY = "key-that-must-stay-hidden"
 
@@ -73,6 +83,7 @@ def scopes(monkeypatch):
     ],
 )
 async def test_each_provider_gets_its_route_and_credential(rig, scopes, env, path, header, scope):
+    """The scripted model has no Responses API, so Azure falls back on Chat Completions."""
     app = rig(keys="model: mini", env=lambda m: {k: v.format(root(m)) for k, v in env.items()})
     await asyncio.gather(app.ask(), app.ask())
     request = app.model.requests[0]
@@ -80,14 +91,114 @@ async def test_each_provider_gets_its_route_and_credential(rig, scopes, env, pat
     assert scopes == ([scope] if scope else [])
 
 
-async def test_reasoning_effort_and_the_output_limit_are_sent(rig):
-    app = rig(
-        keys="agent_configuration: {max_output_tokens: 50}",
-        env=lambda model: model.env | {"AZURE_FUNCTIONS_AGENTS_REASONING_EFFORT": "low"},
-    )
+async def test_the_variable_for_reasoning_effort_applies_to_the_default_provider_alone(rig):
+    files = {
+        "other.agent.md": "---\nname: Other\nmodel: own\n---\nYou differ.",
+        "agents.config.yaml": "models: {own: {provider: openai}}",
+    }
+    effort = {"AZURE_FUNCTIONS_AGENTS_REASONING_EFFORT": "low"}
+    app = rig(files=files, env=lambda model: model.env | effort)
     await app.ask()
-    body = app.model.requests[0].body
-    assert (body["reasoning_effort"], body["max_completion_tokens"]) == ("low", 50)
+    await app.ask(slug="other")
+    assert [each.body.get("reasoning_effort") for each in app.model.requests] == ["low", None]
+
+
+def test_the_default_model_is_not_listed_for_shutdown():
+    listed, _, deprecated = Path(chat_model.__file__).read_text().partition("Deprecated values:")
+    assert "shutdown" in deprecated, "the SDK now lists its shutdowns in another way"
+    assert f'"{DEFAULT_MODEL}"' in listed
+    assert f'"{DEFAULT_MODEL}"' not in deprecated
+
+
+@pytest.mark.parametrize(
+    ("env", "first"),
+    [
+        ({"OPENAI_API_KEY": KEY}, ("responses", "https://api.openai.com/v1")),
+        ({"OPENAI_BASE_URL": "http://gpu.invalid/v1"}, ("chat", "http://gpu.invalid/v1")),
+        (
+            {"AZURE_OPENAI_ENDPOINT": "https://r.invalid/", "AZURE_OPENAI_API_KEY": KEY},
+            ("responses", "https://r.invalid/openai/v1"),
+        ),
+    ],
+)
+def test_openai_and_azure_begin_with_responses_and_other_servers_with_chat(env, first):
+    assert next(iter(endpoint(Model("m", "m"), env).apis.items())) == first
+
+
+@pytest.mark.parametrize(
+    ("url", "signs_in"), [("https://r.openai.azure.com", True), ("https://r.invalid", False)]
+)
+def test_an_entry_cannot_send_an_azure_token_outside_azure(url, signs_in):
+    found = endpoint(Model("m", "m", "azure_openai", base_url=url), {"AZURE_OPENAI_API_KEY": KEY})
+    assert (bool(found.scope), found.headers) == (signs_in, {})
+
+
+@pytest.mark.parametrize(
+    ("variables", "proxy"),
+    [
+        ({"HTTPS_PROXY": "proxy.invalid:8"}, "http://proxy.invalid:8"),
+        ({"ALL_PROXY": "http://proxy.invalid:8"}, "http://proxy.invalid:8"),
+        ({"ALL_PROXY": "http://proxy.invalid:8", "NO_PROXY": ".example.invalid"}, None),
+    ],
+)
+def test_the_usual_proxy_variables_are_honoured(monkeypatch, variables, proxy):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert endpoint(Model("m", "m", base_url="https://gpu.example.invalid"), {}).proxy == proxy
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ("{provider: anthropic}", "models.m: this model has no key; set ANTHROPIC_API_KEY"),
+        ("{provider: gemini}", "set GEMINI_API_KEY"),
+        ("{provider: foundry}", "FOUNDRY_PROJECT_ENDPOINT, or a base_url"),
+        ("{base_url: 'http://127.0.0.1:9', api_key_env: OWN_KEY}", "set OWN_KEY"),
+        ("{base_url: $GPU_URL}", "agents.config.yaml:2: models.m.base_url: set GPU_URL"),
+    ],
+)
+async def test_what_an_entry_lacks_is_named(rig, entry, named):
+    files = {"agents.config.yaml": f"model: m\nmodels: {{m: {entry}}}"}
+    with pytest.raises(Invalid, match=named):
+        rig(files=files, env=lambda _: {}).runner.require(["analyst"])
+
+
+async def test_one_run_maps_on_one_server_and_reduces_on_another(tmp_path):
+    with (
+        ScriptedModel(lambda r: r.prompt.upper()) as small,
+        ScriptedModel(lambda r: r.prompt) as big,
+    ):
+        # Both servers call their model "m", and only one of them takes a request at a time.
+        local = {"model": "m", "base_url": small.url, "max_concurrency": 1}
+        files = {
+            "agents.config.yaml": json.dumps({"model": "m", "models": {"local": local}}),
+            "analyst.agent.md": specialist("analyst", "model: local\n"),
+        }
+        each = ask("each", "${item}", for_each=list("abc"))
+        async with App(write_app(tmp_path, files), env=big.env | {"OPENAI_ORG_ID": "o"}) as app:
+            status = await app.run(
+                plan(each, ask("all", "${items}", "writer", reduce="${each.result}"))
+            )
+    assert re.findall("[ABC]", status["output"]["results"]["all"]["text"]) == list("ABC")
+    assert (small.count, small.peak, big.count) == (3, 1, 1)
+    assert big.requests[0].headers["authorization"] == f"Bearer {big.env['OPENAI_API_KEY']}"
+    for request in small.requests:
+        assert not {"authorization", "openai-organization"} & set(map(str.lower, request.headers))
+
+
+async def test_an_app_imports_only_the_sdk_that_it_uses(rig):
+    program = """
+import sys
+from fanfold.specialists.folder.loading import load
+from fanfold.specialists.runner import Runner
+Runner(load(sys.argv[1], {"OPENAI_BASE_URL": sys.argv[2]})).require(["analyst"])
+print(*sorted({"openai", "anthropic", "google.genai"} & sys.modules.keys()))
+"""
+    app = rig()
+    command = [sys.executable, "-c", program, app.runner.catalog.root, app.model.url]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.split() == ["openai"]
 
 
 @pytest.mark.parametrize(
@@ -118,35 +229,6 @@ async def test_a_providers_words_reach_only_the_logs_and_the_key_not_even_those(
     assert "Incorrect API key provided: [redacted]" in entry["error"]
 
 
-@pytest.mark.parametrize(
-    "error",
-    [
-        Error(400, code="context_length_exceeded"),
-        Error(400, code="string_above_max_length"),
-        Error(400, "This model's maximum context length is 4096 tokens."),
-        Error(400, "The prompt (length 9000) is longer than the maximum model length of 4096."),
-        Error(400, code="exceed_context_size_error"),
-        Error(500, "input is too large to process"),
-        Error(413),
-        Error(429, "Request too large for gpt-4o on tokens per min", code="rate_limit_exceeded"),
-    ],
-)
-async def test_too_long_is_recognised_in_each_servers_words(rig, error):
-    app = rig(lambda _: error)
-    assert (await app.failure()).code == "subagent_input_too_long"
-    assert app.model.count == 1
-
-
-@pytest.mark.parametrize(
-    "code", ["insufficient_quota", "credit_balance_exhausted", "project_spend_limit_exceeded"]
-)
-async def test_spent_quota_suspends_at_once(rig, code):
-    app = rig(lambda _: Error(429, code=code))
-    failure = await app.failure()
-    assert (failure.code, failure.severity) == ("provider_quota_exhausted", "suspend")
-    assert app.model.count == 1
-
-
 async def test_slots_that_overflow_a_shared_window_together_take_turns(rig, monkeypatch):
     monkeypatch.setattr(limits, "OUTAGE_TRIES", 1)
 
@@ -160,22 +242,15 @@ async def test_slots_that_overflow_a_shared_window_together_take_turns(rig, monk
     assert [envelope["text"] for envelope in envelopes] == ["done"] * 4
 
 
-async def test_an_outage_is_retried_and_then_left_to_the_plan(rig, monkeypatch):
-    monkeypatch.setattr(limits, "OUTAGE_TRIES", 2)
-    app = rig(lambda _: Error(500))
-    assert (await app.failure()).severity == "transient"
-    assert app.model.count == 2
-
-
 async def test_a_403_fails_only_its_own_node(rig):
     assert (await rig(lambda _: Error(403)).failure()).severity == "terminal"
 
 
-@pytest.mark.parametrize(("answered", "severity"), [(False, "fatal"), (True, "transient")])
+@pytest.mark.parametrize(("answered", "severity"), [(False, "fatal"), (True, "suspend")])
 async def test_silence_is_a_wrong_url_unless_the_provider_has_answered_before(
-    rig, monkeypatch, answered, severity
+    rig, monkeypatch, quick_retries, answered, severity
 ):
-    monkeypatch.setattr(limits, "OUTAGE_TRIES", 2)
+    monkeypatch.setattr(limits, "OUTAGE_SECONDS", 0.05)
 
     async def handle(_):
         return web.Response(status=400)
@@ -185,61 +260,6 @@ async def test_silence_is_a_wrong_url_unless_the_provider_has_answered_before(
         if answered:
             await app.failure()
     assert (await app.failure()).severity == severity
-
-
-@pytest.fixture
-async def answering(rig):
-    """An app whose provider gives these raw responses in turn; None drops the connection."""
-    responses = []
-
-    async def handle(request):
-        if (response := responses.pop(0)) is None:
-            request.transport.abort()
-        return web.Response() if response is None else response
-
-    async with RawTestServer(handle) as server:
-
-        def start(*given):
-            responses.extend(given)
-            return rig(env=lambda _: {"OPENAI_BASE_URL": str(server.make_url("/v1"))})
-
-        yield start
-
-
-def stream(*chunks):
-    text = "".join(f": ping\r\n\r\ndata:{chunk}\r\n\r\n" for chunk in chunks)
-    return web.Response(text=text, content_type="text/event-stream")
-
-
-async def test_a_dropped_connection_is_retried_and_a_bare_reply_still_counts_tokens(answering):
-    app = answering(None, web.json_response({"choices": [{"message": {"content": "done"}}]}))
-    assert (await app.ask())["text"] == "done"
-    assert app.usage.total_tokens > 0
-
-
-async def test_a_reply_that_is_no_completion_fails(answering):
-    app = answering(web.Response(text="<html>"), web.json_response({"choices": []}))
-    assert "Check the provider's URL" in str(await app.failure())
-    assert (await app.failure()).code == "subagent_output_empty"
-
-
-async def test_a_stream_that_breaks_off_is_no_answer_and_is_not_said_twice(answering):
-    app, events = answering(stream('{"choices": [{"delta": {"content": "half"}}]}')), []
-    assert (await app.failure(app.converse(on_event=events.append))).severity == "transient"
-    assert events == [{"type": "delta", "content": "half"}]
-
-
-async def test_a_tool_call_is_put_together_from_its_chunks(answering):
-    call = '{"choices": [{"delta": {"tool_calls": [{"index": 0, %s}]}}]}'
-    app = answering(
-        stream(
-            call % '"id": "c", "function": {"name": "lookup", "arguments": "{"}',
-            call % '"function": {"arguments": "}"}',
-            '{"choices": [{"delta": null, "finish_reason": "tool_calls"}]}',
-        )
-    )
-    await app.failure(app.converse(on_event=lambda _: None))
-    assert app.logged("tool_not_granted")[0]["tool"] == "lookup"
 
 
 @pytest.mark.parametrize(("window", "cut"), [(512, True), (4096, False)])

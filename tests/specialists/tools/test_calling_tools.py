@@ -31,7 +31,7 @@ TOOLS = """
     cycle = []
     cycle.append(cycle)
     nan = float("nan")
-    ODD = [nan, {1, 2}, b"bytes", object(), cycle, "\\ud800", Day(day="2020-01-01", score=nan)]
+    ODD = [nan, {1, 2}, b"bytes", object(), cycle, Day(day="2020-01-01", score=nan)]
 
     @workflow_tool
     async def typed(args: Day):
@@ -84,7 +84,7 @@ async def test_an_error_gives_a_code_and_its_words_go_only_to_the_logs(rig, how,
     assert "secret detail" in str(app.logs)
 
 
-@pytest.mark.parametrize("n", range(7))
+@pytest.mark.parametrize("n", range(6))
 async def test_a_result_that_is_not_json_breaks_the_contract(rig, n):
     app = rig(tools=TOOLS)
     failure = await app.failure(app.call("odd", {"n": n}))
@@ -114,3 +114,10 @@ except Failure:
 """
     command = [sys.executable, "-c", program, rig(tools=TOOLS).runner.catalog.root]
     assert subprocess.check_output(command, text=True, timeout=60).strip() == "set()"
+
+
+async def test_half_of_a_surrogate_pair_does_not_cost_a_tools_result(rig):
+    tools = (
+        "from fanfold import workflow_tool\n@workflow_tool\ndef half(args): return ['a \\ud83d']"
+    )
+    assert await rig(tools=tools).call("half") == ["a \ufffd"]

@@ -39,7 +39,7 @@ def crash() -> None:
 
 @server.tool()
 def refuse() -> None:
-    raise ToolError("secret detail")
+    raise ToolError("Give a page.")
 
 @server.tool()
 def ungranted() -> None: ...
@@ -105,7 +105,8 @@ async def test_a_servers_error_or_crash_fails_the_attempt_and_the_next_reconnect
     app = rig(lambda r: r.tool_results[0] if r.tool_results else Call(r.prompt), files=STDIO)
     before = await app.ask("wiki_pid")
     assert (await app.failure(app.ask("refuse"))).code == "subagent_tool_failed"
-    assert "secret detail" in str(app.logged("tool_call"))
+    assert "Give a page." in app.model.requests[-1].tool_results[0]
+    assert app.usage.tool_mistakes == 1
     failure = await app.failure(app.ask("crash"))
     assert (failure.code, failure.severity) == ("mcp_server_unavailable", "transient")
     assert await app.ask("wiki_pid") != before

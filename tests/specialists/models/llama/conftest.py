@@ -12,7 +12,12 @@ WINDOW = 512
 
 
 @pytest.fixture
-async def llama(tmp_path):
+def llama_options():
+    return []
+
+
+@pytest.fixture
+async def llama(tmp_path, llama_options):
     """The URL of llama.cpp with its default slots, which share one small window."""
     weights, program = os.environ.get("FANFOLD_TEST_GGUF"), shutil.which("llama-server")
     if not (weights and program):
@@ -22,7 +27,7 @@ async def llama(tmp_path):
     url, log = f"http://127.0.0.1:{port}/v1", tmp_path / "llama.log"
     options = f"--host 127.0.0.1 --port {port} --threads 1 --ctx-size {WINDOW} --temp 0 --jinja"
     with log.open("wb") as output:
-        command = [program, "--model", weights, *options.split()]
+        command = [program, "--model", weights, *options.split(), *llama_options]
         server = subprocess.Popen(command, stdout=output, stderr=output)
 
     def ready():

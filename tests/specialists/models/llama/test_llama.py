@@ -1,9 +1,9 @@
 """A model that nobody scripted. It is tiny, so only the easiest answers are judged."""
 
-import httpx2
+import json
+from pathlib import Path
+
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
 from fanfold import App
 from fanfold.usage import Usage
@@ -54,27 +54,37 @@ async def test_a_reduce_that_overflows_an_unknown_window_is_split(app):
     assert any("exceed_context_size_error" in error for error in errors)
 
 
-async def test_a_model_that_refuses_chat_completions_converses_through_responses(llama, tmp_path):
-    async def responses_only(request):
-        if request.path != "/v1/responses":
-            return web.Response(status=404, text="This model is only supported in v1/responses.")
-        async with httpx2.AsyncClient(trust_env=False, timeout=None) as http:
-            reply = await http.post(f"{llama}/responses", json=await request.json())
-        kind = {"content-type": reply.headers["content-type"]}
-        return web.Response(status=reply.status_code, body=reply.content, headers=kind)
+WEATHER = '''
+def get_weather(city: str) -> str:
+    """Get the weather in a city."""
+    return f"It is {dict(Paris=17, Rome=29)[city]} degrees in {city}."
+'''
+WITH_TOOLS = ["--chat-template-file", str(Path(__file__).with_name("tools.jinja"))]
 
-    history = [
-        ("user", "What is the capital of Italy?"),
-        ("assistant", "Rome."),
-        ("user", "What is the capital of France?"),
-    ]
-    async with RawTestServer(responses_only) as proxy:
-        env, events = {"OPENAI_BASE_URL": str(proxy.make_url("/v1"))}, []
-        async with App(write_app(tmp_path / "app"), env=env) as app:
-            status = await app.run(plan(ask("one", history[0][1])))
-            reply = await app.runner.converse(
-                "analyst", history, usage=Usage(), requester="chat", on_event=events.append
-            )
-    assert "Rome" in status["output"]["results"]["one"]["text"]
-    assert "Paris" in reply.text
-    assert "".join(event["content"] for event in events) == reply.text
+
+@pytest.mark.parametrize("llama_options", [[*WITH_TOOLS, "--ctx-size", "2048"]], ids=["tools"])
+@pytest.mark.parametrize(
+    "entry", [{"api": "chat"}, {"api": "responses"}, {"provider": "anthropic"}], ids=str
+)
+async def test_a_map_calls_a_tool_and_a_chat_streams_through_each_api(llama, tmp_path, entry):
+    config = {
+        "model": "small",
+        "models": {"small": {"base_url": llama, **entry}},
+        "agent_configuration": {"temperature": 0, "max_output_tokens": 80},
+    }
+    files = {
+        "agents.config.yaml": json.dumps(config),
+        "analyst.agent.md": "---\nname: Analyst\n---\nYou look things up.",
+        "tools/weather.py": WEATHER,
+    }
+    question, events = "What is the weather in ${item}?", []
+    async with App(write_app(tmp_path / "app", files), env={}) as app:
+        status = await app.run(plan(ask("each", question, for_each=["Paris", "Rome"])))
+        assert status["runtime_status"] == "Completed", status["error"]
+        history = [("user", "What is the weather in Rome?")]
+        reply = await app.runner.converse(
+            "analyst", history, usage=Usage(), requester="chat", on_event=events.append
+        )
+    paris, rome = (entry["result"]["text"] for entry in status["output"]["results"]["each"])
+    assert ("17" in paris, "29" in rome, "29" in reply.text) == (True, True, True)
+    assert "".join(event.get("content", "") for event in events).endswith(reply.text)
