@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from fanfold import App, limits
+from fanfold.testing import Call
 from tests.scripts import published
 from tests.support import MAIN, ROOT, ask, plan, specialist, write_app
 
@@ -90,6 +91,15 @@ def test_the_example_triggers_load(tmp_path, name):
     for keys in triggers:
         write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="", keys=keys)})
         assert App(tmp_path).catalog.agents["main"].trigger.type in keys
+
+
+async def test_the_models_pages_files_make_an_app_whose_tool_explains_a_mistake(tmp_path, model):
+    calls = [Call("get_plan", customer="Ann"), Call("get_plan", customer="C-1")]
+    model.script = lambda r: " ".join(r.tool_results) if r.tool_results else calls
+    (write_app(tmp_path) / "writer.agent.md").unlink()
+    async with App(write(tmp_path, named_files("docs/models.md")), env=model.env) as app:
+        status = await app.run(plan(ask("a", "Go.", "writer")))
+    assert "An id looks like C-1" in status["output"]["results"]["a"]["text"]
 
 
 def test_the_example_test_passes(tmp_path):

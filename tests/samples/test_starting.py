@@ -22,7 +22,7 @@ def test_the_demo_runs_without_a_model_and_again_with_one_keeping_edits(fanfold,
     assert "14 of 16 pull requests need action" in report.read_text(encoding="utf-8")
 
     demo = fanfold.folder / "fanfold-demo"
-    (demo / "agents.config.yaml").write_text("models: {gpt-4o-mini: {max_input_tokens: 4000}}")
+    (demo / "agents.config.yaml").write_text("model: m\nmodels: {m: {max_input_tokens: 4000}}")
     request = demo / "request.json"
     request.write_text(request.read_text().replace("Storefront team", "Edited"))
     model.script, fanfold.env = stand_in, fanfold.env | model.env

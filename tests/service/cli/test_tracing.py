@@ -4,6 +4,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from fanfold.specialists.models.providers import DEFAULT_MODEL
 from fanfold.testing import Error
 from tests.support import ask, plan
 
@@ -36,7 +37,7 @@ async def test_a_collector_gets_a_runs_spans_nested_and_without_content(fanfold,
         return [*path(parent), span.name] if parent else [span.name]
 
     calls = [span for span in spans.values() if span.name.startswith("chat")]
-    assert [path(span) for span in calls] == [["run", "node", "chat gpt-4o-mini"]] * 2
+    assert [path(span) for span in calls] == [["run", "node", f"chat {DEFAULT_MODEL}"]] * 2
     failures = [span.status.message for span in spans.values() if span.name == "node"]
     assert failures == ["", "workflow_subagent_execution_failed"]
     assert b"private" not in b"".join(bodies)

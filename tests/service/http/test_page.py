@@ -97,7 +97,7 @@ async def test_the_operator_of_an_app_without_chat_inspects_a_failure_and_resume
 
 
 async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(page, serve, model):
-    config = "models: {gpt-4o-mini: {requests_per_minute: 90}}"
+    config = "model: m\nmodels: {m: {requests_per_minute: 90}}"
     site = await serve({"agents.config.yaml": config}, max_parallelism=1)
     properties = {"size": {"enum": ["S", "L"]}, "copies": {"type": "integer"}}
     schema = {"type": "object", "properties": properties, "required": ["size"]}
