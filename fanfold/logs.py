@@ -56,7 +56,7 @@ def _plain(value: object) -> object:
     if len(text) > LONGEST_VALUE:
         half = LONGEST_VALUE // 2
         text = f"{text[:half]}\n[{len(text) - LONGEST_VALUE:,} characters left out]\n{text[-half:]}"
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _keep(level: str, event: MutableMapping[str, Any]) -> Entry:

@@ -10,7 +10,7 @@ from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionC
 from openai import AsyncOpenAI, Omit, not_given, omit
 
 from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, Request, present
-from fanfold.values import as_text
+from fanfold.values import as_text, decode_leniently
 
 _REASONING_FIELDS = (
     *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"),
@@ -64,8 +64,8 @@ class ChatCompletions(Exchange):
         self._reasoning: dict[str, Any] = {}
         self._calls: dict[str, Payload] = {}
         """By each call's id, its fields that are not OpenAI's."""
-        self._ids: dict[int | None, str] = {}
-        """The id of the latest call at each index of a stream."""
+        self._latest: dict[int | None, tuple[str, str]] = {}
+        """The id and the arguments so far of the latest call at each index of a stream."""
         self._parts: list[Payload] = []
 
     @staticmethod
@@ -130,20 +130,27 @@ class ChatCompletions(Exchange):
     def _call(self, call: Payload) -> Payload:
         """Gemini streams all its calls at index 0, and some servers give a call no id."""
         function, index = call.get("function") or {}, call.get("index")
+        name, more = function.get("name") or "", as_text(function.get("arguments") or "")
+        latest, arguments = self._latest.get(index, ("", ""))
         id = call.get("id")
-        if self.request.on_text:
-            id = id or (None if function.get("name") else self._ids.get(index))
-        elif id in self._calls:
-            id = None
-        self._ids[index] = id = id or f"call_{uuid4().hex}"
+        if not self.request.on_text:
+            id = None if id in self._calls else id
+        elif not id and not (name and _is_json(arguments)):
+            id = latest
+        id = id or f"call_{uuid4().hex}"
+        self._latest[index] = id, (arguments if id == latest else "") + more
         extra = self._calls.setdefault(id, {})
         extra |= present(**{key: call[key] for key in call if key not in _CALL_FIELDS})
-        return {
-            "id": id,
-            "index": list(self._calls).index(id),
-            "type": "function",
-            "function": function | {"arguments": as_text(function.get("arguments") or "")},
-        }
+        index, function = list(self._calls).index(id), {"name": name, "arguments": more}
+        return {"id": id, "index": index, "type": "function", "function": function}
+
+
+def _is_json(text: str) -> bool:
+    try:
+        decode_leniently(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _extended(earlier: Any, more: Any) -> Any:
@@ -193,9 +200,8 @@ class Responses(Exchange):
         settings = self.request.configuration
         body = dict(settings.options)
         if settings.reasoning_effort:
-            body["reasoning"] = {"effort": settings.reasoning_effort} | (
-                body.get("reasoning") or {}
-            )
+            written = body.get("reasoning") or {}
+            body["reasoning"] = {"effort": settings.reasoning_effort, **written}
         if not self.uses("include"):
             body["include"] = omit
         return present(

@@ -41,12 +41,16 @@ class Transport(httpx2.AsyncClient):
     def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
         # The empty transport saves building a connection pool that `send` would never use.
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
-        self.headers.clear()
         self.reached = False
         """Whether anything has answered at the URL. If so, a later silence is an outage."""
         self._endpoint = endpoint
         self._identity = Identity(endpoint.scope, env) if endpoint.scope else None
         self._session: aiohttp.ClientSession | None = None
+
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        """This client has no headers, cookies or timeout of its own to merge in."""
+        parts.pop("timeout", None)
+        return httpx2.Request(method, url, **parts)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         exchange = current_exchange.get()

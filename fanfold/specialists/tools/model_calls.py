@@ -121,7 +121,7 @@ class FrameworkTool(FunctionTool):
             failure, mistake = earlier.failure, False
         turn.failed_calls[call] = ToolFailure(failure, mistake, rounds)
         if not mistake:
-            rounds = _rounds_of_failure(turn, self.name)
+            rounds = rounds | _rounds_of_failure(turn, self.name)
         if len(rounds) >= limits.TOOL_FAILURES or failure.severity == "suspend":
             raise MiddlewareFailure from failure
 

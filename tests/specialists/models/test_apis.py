@@ -268,6 +268,15 @@ async def test_thinking_beside_calls_without_ids_goes_back_as_it_came(served, co
     assert {each["tool_call_id"]: each["content"] for each in results} == {ids[0]: "2", ids[1]: "4"}
 
 
+async def test_streamed_calls_without_ids_are_told_apart_by_their_arguments(served):
+    pieces = ['{"number"', ": 1}", '{"number": 2}']
+    calls = [{"index": 0, "function": {"name": "double", "arguments": each}} for each in pieces]
+    called = Chat.stream([{"tool_calls": [call]} for call in calls], "tool_calls")
+    app, provider = served(Chat, called, Chat.says("Done.", True), tools=DOUBLE)
+    await answer(app, True)
+    assert [each["content"] for each in provider.bodies[1]["messages"][3:]] == ["2", "4"]
+
+
 async def test_a_bare_reply_still_counts_tokens(served):
     app, _ = served(Chat, {"choices": [{"message": {"content": "done"}}]})
     assert (await app.ask())["text"] == "done"
