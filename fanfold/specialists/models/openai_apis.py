@@ -5,7 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 import httpx2
-from agent_framework import ChatResponse, Content, Message
+from agent_framework import ChatResponse, Content, Message, UsageDetails
 from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionClient
 from openai import AsyncOpenAI, Omit, not_given, omit
 
@@ -23,7 +23,7 @@ _CALL_FIELDS = ("id", "index", "type", "function")
 class _Sdk(AsyncOpenAI):
     """The SDK, less what it would build anew for each request, which is a quarter of its time."""
 
-    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
+    def __init__(self, url: str, http: httpx2.AsyncClient, **more: Any) -> None:
         base = httpx2.URL(url)
         super().__init__(
             api_key=NO_KEY,
@@ -31,6 +31,7 @@ class _Sdk(AsyncOpenAI):
             default_query=dict(base.params),
             http_client=http,
             max_retries=0,
+            **more,
         )
         self._urls: dict[str, httpx2.URL] = {}
 
@@ -67,10 +68,13 @@ class ChatCompletions(Exchange):
         self._latest: dict[int | None, tuple[str, str]] = {}
         """The id and the arguments so far of the latest call at each index of a stream."""
         self._parts: list[Payload] = []
+        self._usage: Payload = {}
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        return _ChatClient(model, async_client=_Sdk(url, http), message_preparer=_send_back)
+        # A mended reply is always valid, and validating is faster than the SDK's lenient reading.
+        sdk = _Sdk(url, http, _strict_response_validation=True)
+        return _ChatClient(model, async_client=sdk, message_preparer=_send_back)
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
@@ -109,13 +113,21 @@ class ChatCompletions(Exchange):
         message = {"content": self._text(said.get("content")), "refusal": said.get("refusal")}
         if calls := said.get("tool_calls"):
             message["tool_calls"] = [self._call(call) for call in calls]
-        return {
-            "created": 0,
-            "choices": [{"index": 0, key: message}],
-            "usage": payload.get("usage"),
-        }
+        self._usage = payload.get("usage") or self._usage
+        choice = {"index": 0, "finish_reason": "stop", key: {"role": "assistant", **message}}
+        kind = "chat.completion.chunk" if self.request.on_text else "chat.completion"
+        return {"id": "", "model": "", "created": 0, "object": kind, "choices": [choice]}
 
     def keep(self, response: ChatResponse[Any]) -> None:
+        usage = self._usage
+        read, wrote = (usage.get(f"{n}_tokens_details") or {} for n in ("prompt", "completion"))
+        response.usage_details = UsageDetails(
+            input_token_count=usage.get("prompt_tokens"),
+            output_token_count=usage.get("completion_tokens"),
+            total_token_count=usage.get("total_tokens"),
+            cache_read_input_token_count=read.get("cached_tokens"),
+            reasoning_output_token_count=wrote.get("reasoning_tokens"),
+        )
         if self._calls:
             thinks = any(part["type"] != "text" for part in self._parts)
             fields = self._reasoning | ({"content": self._parts} if thinks else {})
