@@ -36,6 +36,7 @@ class Clock:
 
     async def __aexit__(self, *exception: Any) -> None:
         self._timer.cancel()
+        del self._timer  # Its context holds the turn, and such a cycle waits for the collector.
         await self._timeout.__aexit__(*exception)
 
     def expired(self) -> bool:
