@@ -60,7 +60,7 @@ class Code(StrEnum):
         "suspend",
         "held back",
         "A specialist met the same provider error, or timed out, many times in a row.",
-        "Mend the cause that `fanfold logs` shows, then resume.",
+        "Mend the cause that fanfold logs shows, then resume.",
     )
     QUOTA_EXHAUSTED = (
         "provider_quota_exhausted",
@@ -95,14 +95,14 @@ class Code(StrEnum):
         "suspend",
         "without a setting",
         "The process that ran the node lacks something else that the agent needs.",
-        "Supply what `fanfold check` lists there, then resume.",
+        "Run fanfold check there, supply what it lists, then resume.",
     )
     IDENTITY_FAILED = (
         "azure_identity_failed",
         "suspend",
         "not signed in",
         "No Azure token could be had.",
-        "Run `az login`, or assign a managed identity.",
+        "Run az login, or assign a managed identity.",
     )
     INPUT_TOO_LONG = (
         "subagent_input_too_long",
@@ -198,6 +198,20 @@ class Code(StrEnum):
         "raised",
         "A workflow tool raised.",
         "Mend the tool, then resume.",
+    )
+    PROCESS_KILLED = (
+        "workflow_process_killed",
+        "terminal",
+        "killed the process",
+        "The process died three times in this node's tool, the last time with no other running.",
+        "Look for a native crash, an exit or a lack of memory in the tool. Mend it, then resume.",
+    )
+    KEEPS_CRASHING = (
+        "workflow_keeps_crashing",
+        "suspend",
+        "held back",
+        "Several of the run's nodes have killed the process.",
+        "Mend the tool that fanfold logs names, then resume.",
     )
     TOOL_RESULT_NOT_JSON = (
         "workflow_task_handler_contract",
@@ -317,7 +331,7 @@ class Code(StrEnum):
         "workflow_token_limit_exceeded",
         "suspend",
         "out of tokens",
-        "`max_tokens` is spent.",
+        "What is left of `max_tokens` does not cover the next request.",
         "Resume with a higher --max-tokens.",
     )
     INTERRUPTED = (
@@ -385,14 +399,14 @@ class Code(StrEnum):
         "terminal",
         "without a run",
         "The agent ended a trigger's turn without starting a run.",
-        "Tell it to start one, then use `fanfold resend`.",
+        "Tell it to start one, then use fanfold resend.",
     )
     TRIGGER_INTERRUPTED = (
         "trigger_interrupted",
         "terminal",
         "interrupted",
         "The server stopped again and again in one message's turn.",
-        "Find what stops it, then use `fanfold resend`.",
+        "Find what stops it, then use fanfold resend.",
     )
     TRIGGER_FAILED = (
         "trigger_failed",
@@ -420,7 +434,7 @@ class Code(StrEnum):
         "terminal",
         "not allowed",
         "The workflow lets no model answer.",
-        "Use `fanfold respond`, or set `mcp: {respond: true}`.",
+        "Use fanfold respond, or set mcp: {respond: true}.",
     )
     INTERNAL_ERROR = (
         "internal_error",

@@ -1,7 +1,8 @@
-"""Two things that asyncio leaves to its users: a bounded cancel, and a paced start."""
+"""What asyncio leaves to its users: a bounded cancel, a paced start and a readers-writer lock."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from typing import Any
 
 
@@ -26,3 +27,29 @@ class Pace:
     async def wait(self) -> None:
         async with self._room:
             await asyncio.sleep(0)
+
+
+class SharedLock:
+    """Many may hold it, or one alone. Those who come after that one wait behind it."""
+
+    def __init__(self) -> None:
+        self._door = asyncio.Lock()
+        self._holders = 0
+        self._free = asyncio.Event()
+        self._free.set()
+
+    @asynccontextmanager
+    async def hold(self, *, alone: bool) -> AsyncIterator[None]:
+        async with self._door:
+            if alone:
+                await self._free.wait()
+                yield
+                return
+        self._holders += 1
+        self._free.clear()
+        try:
+            yield
+        finally:
+            self._holders -= 1
+            if not self._holders:
+                self._free.set()

@@ -46,6 +46,18 @@ THROTTLED_SECONDS = 90
 RETRY_AFTER_SECONDS = 300
 THROTTLED_TRIES = 100
 """Tries of one request that keeps meeting 429 while other requests get through."""
+DEFER_SECONDS = 60
+"""How long a Durable activity waits for a rate limit before it hands its node back."""
+OPEN_REQUESTS = 512
+"""Requests to one model that a process has in flight, unless `max_concurrency` says otherwise."""
+OPEN_TOOL_CALLS = 512
+"""Workflow tools that a process runs at once."""
+BUSY_RUNS = 64
+"""A queue's consumer takes no more messages while this many of their runs are at work."""
+CRASHES = 3
+"""Times that a process may die in one node's tool. For the last of them, the tool runs alone."""
+CRASHING_NODES = 3
+"""Nodes that may fail that way before their run is suspended."""
 MCP_CONNECT_SECONDS = 60
 SKILL_FILE_BYTES = 1 * MB
 ANSWER_BYTES = 1 * MB

@@ -7,8 +7,10 @@ Inside a run the sink is the store. Everything else, and every warning, also goe
 import logging
 import time
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
+from functools import cache
 from typing import Any
 
 import structlog
@@ -18,6 +20,8 @@ Sink = Callable[[Entry], None]
 
 LONGEST_VALUE = 8_000
 """A large input shared by a thousand items must not be copied into the log a thousand times."""
+LONGEST_EXCERPT = 2_000
+"""For a tool call's arguments and result, of which one node may log many."""
 
 _scope: ContextVar[tuple[Sink | None, Entry]] = ContextVar("scope", default=(None, {}))
 _secrets: set[str] = set()
@@ -49,13 +53,18 @@ def redact(text: str) -> str:
     return text
 
 
+def excerpt(text: str, longest: int = LONGEST_EXCERPT) -> str:
+    """The start and the end of a text. It is redacted first, or the cut could split a key."""
+    text, half = redact(text), longest // 2
+    if len(text) <= longest:
+        return text
+    return f"{text[:half]}\n[{len(text) - longest:,} characters left out]\n{text[-half:]}"
+
+
 def _plain(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
-    text = redact(str(value))
-    if len(text) > LONGEST_VALUE:
-        half = LONGEST_VALUE // 2
-        text = f"{text[:half]}\n[{len(text) - LONGEST_VALUE:,} characters left out]\n{text[-half:]}"
+    text = excerpt(str(value), LONGEST_VALUE)
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -88,17 +97,29 @@ log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
 ).bind()
 
 
-class _Capture(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if _scope.get()[0] and record.name != _standard.name:
-            _keep(record.levelname.lower(), {"event": self.format(record), "logger": record.name})
-
-
-_capture = _Capture()
-
-
+@cache
 def capture() -> None:
-    """Give what users' tools log, by `logging` or `structlog`, the ids of the node they run in."""
-    logging.getLogger().addHandler(_capture)
+    """Copy what a node's code logs with `logging` into the node's log.
+
+    A handler on the root logger would make the host's `basicConfig` do nothing. The record factory
+    sees the same records, and changes nothing about where they go.
+    """
+    make, formatter = logging.getLogRecordFactory(), logging.Formatter()
+
+    def make_and_keep(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make(*args, **kwargs)
+        if _scope.get()[0] and record.name not in (None, _standard.name):
+            # The host's handlers report a message that does not fit its arguments.
+            with suppress(TypeError, ValueError, KeyError):
+                event = {"event": formatter.format(copy(record)), "logger": record.name}
+                _keep(record.levelname.lower(), event)
+        return record
+
+    logging.setLogRecordFactory(make_and_keep)
+
+
+def own_process() -> None:
+    """In a process that has no other host, tools' logs go to their nodes and not to the screen."""
+    logging.getLogger().addHandler(logging.NullHandler())
     if not structlog.is_configured():
         structlog.configure(_PROCESSORS, _AT_INFO)

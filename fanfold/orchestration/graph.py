@@ -2,14 +2,23 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from fanfold.orchestration.records import Graph, Vertex
 from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task
 from fanfold.policy.references import dependencies, mapped, referenced, templated_fields
 
 
-def graph_of(plan: Plan) -> Graph:
+def graph_of(plan: Plan, models: Mapping[str, str]) -> Graph:
+    """`models` names the model of each specialist."""
     tasks = {task.id: task for task in plan.tasks}
-    return tuple(_vertex(task, tasks) for task in plan.tasks)
+    asks = {task.id: models.get(task.agent) for task in plan.tasks if isinstance(task, AgentTask)}
+    used = dict.fromkeys(asks.values())
+    pools = {model: pool for pool, model in enumerate(used, 1)} if len(used) > 1 else {}
+    return tuple(
+        replace(_vertex(task, tasks), pool=pools.get(asks.get(task.id, ""), 0))
+        for task in plan.tasks
+    )
 
 
 def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:

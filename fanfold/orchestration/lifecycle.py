@@ -1,6 +1,7 @@
 """How a run's record moves between statuses. Each move is one atomic change in the store."""
 
 import time
+from copy import copy
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.progress import TaskProgress, read_progress, summarize
 from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.usage import Usage
 from fanfold.values import encode
 
 INTERRUPTED = Fault.of(Failure(Code.INTERRUPTED, "the run was interrupted; resume it"))
@@ -61,6 +63,17 @@ async def spent(store: Store, run: Run) -> int:
     return summarize(await read_progress(store, run)).usage.total_tokens
 
 
+async def charge(store: Store, run_id: str, usage: Usage) -> None:
+    """Add a coordinator's turn to the run's bill. It does not count against the budget."""
+
+    def change(run: Run) -> Run:
+        total = copy(usage)
+        total.add(run.coordinator_usage or Usage())
+        return run.but(coordinator_usage=total)
+
+    await store.runs.update(run_id, change)
+
+
 async def resume(
     store: Store, run: Run, today: Graph, allowance: Allowance, driver: str | None
 ) -> Run:
@@ -71,7 +84,8 @@ async def resume(
     if run.status == "Completed" and all(task.succeeded for task in tasks):
         raise Conflict(f"{run.id} is complete, and has nothing to resume")
     # The stored dependencies stay, because the run's digests were made from them.
-    graph = [replace(t.vertex, delays=v.delays) for t, v in zip(tasks, today, strict=True)]
+    pairs = zip(tasks, today, strict=True)
+    graph = [replace(task.vertex, delays=now.delays, pool=now.pool) for task, now in pairs]
     await store.documents.put(run.id, "graph", encode(graph))
 
     def change(latest: Run) -> Run:
@@ -113,5 +127,6 @@ def resumed(run: Run, tasks: list[TaskProgress]) -> Run:
         fault=None,
         reason=None,
         summary=None,
+        crashing_nodes=0,
         notification="unwanted" if run.notification == "unwanted" else "owed",
     )

@@ -44,6 +44,8 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     """Seconds before each further attempt."""
     continue_on_error: bool = False
     min_success: float = 0
+    pool: int = 0
+    """Whose slots its nodes take. In a plan that uses several models, each has a pool."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -99,6 +101,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     epoch: int
     state: State
     attempt: int = 1
+    crashes: int = 0
+    """How often the process has died while this node's tool was running."""
     started: float
     ended: float | None = None
     usage: Usage = field(default_factory=Usage)
@@ -163,6 +167,17 @@ class Allowance(Struct, frozen=True):
     tokens: int
 
 
+class Ledger(Struct, frozen=True):
+    """How one epoch's budget is shared between workers."""
+
+    epoch: int
+    spent_before: int
+    shares: dict[str, int] = {}
+    """By worker: what it has spent in this epoch, and may still spend."""
+    busy: frozenset[str] = frozenset()
+    """The workers that may yet give part of their share back."""
+
+
 class Delivery(Struct, frozen=True):
     """How far the notification of one stop has come."""
 
@@ -194,6 +209,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The epoch that the latest resume began."""
     doubted: frozenset[str] = field(default=frozenset(), name="reopened")
     """The tasks whose results that resume may change."""
+    crashing_nodes: int = 0
+    """How many nodes have failed for killing the process, since the latest resume."""
     driver: str | None = None
     """The process that runs it, on an engine where one process does."""
     fault: Fault | None = None
@@ -201,12 +218,15 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Why it was canceled or terminated."""
     summary: Totals | None = None
     """Kept when the run stops, so that a list of runs reads no nodes."""
+    coordinator_usage: Usage | None = None
+    """What the turns that started the run and reported on it have used."""
     answers: dict[str, Answer] = {}
     notification: Literal["unwanted", "owed", "given"] = field(default="unwanted", name="notice")
     """Whether someone is to be told when the run stops."""
     in_chat: bool = False
     """Whether that includes its session's coordinator, beside the operator's webhook."""
     delivery: Delivery | None = None
+    ledger: Ledger | None = None
     deleting: bool = False
     """Pruning has begun, so parts of the run may be gone."""
 

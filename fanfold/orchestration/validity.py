@@ -26,6 +26,7 @@ from copy import copy
 from itertools import count
 from typing import NamedTuple
 
+from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally, node_id
@@ -138,8 +139,6 @@ class Kept(NamedTuple):
     node: Node
     confirm: bool
     """It was in doubt. Storing it again, under today's epoch, shows it as settled."""
-    tokens: int
-    """Tokens that the node used, and that no earlier outcome has reported to the scheduler."""
 
 
 class Due(NamedTuple):
@@ -154,12 +153,17 @@ def begin(
     run: Run, stored: Node | None, task: str, index: int | None, digest: str, now: float
 ) -> Node:
     """A node as it starts. Tokens that earlier attempts used stay on its account."""
+    crashes = stored.crashes if stored and stored.digest == digest else 0
+    if stored and stored.state == "failed":
+        # A resume gives a node that killed the process one more chance.
+        crashes = min(crashes, limits.CRASHES - 1)
     return Node(
         task=task,
         index=index,
         digest=digest,
         epoch=run.epoch,
         state="running",
+        crashes=crashes,
         started=now,
         usage=copy(stored.usage) if stored else Usage(),
     )
@@ -175,11 +179,8 @@ def look_up(run: Run, stored: Node | None, node: Node) -> Kept | Due:
     if earlier.state == "failed" and earlier.attempt < node.attempt:
         return Due(node, earlier)
     if _is_doubted(run, earlier):
-        return Kept(earlier.but(epoch=run.epoch), confirm=True, tokens=0)
-    # A new epoch starts from the tokens that are stored. Within one, this job has been delivered
-    # twice, and the first delivery's report was lost.
-    unreported = earlier.usage.total_tokens if earlier.epoch == run.epoch else 0
-    return Kept(earlier, confirm=False, tokens=unreported)
+        return Kept(earlier.but(epoch=run.epoch), confirm=True)
+    return Kept(earlier, confirm=False)
 
 
 def failed(run: Run, stored: Node | None, node: Node, failure: Failure, blame: str) -> Node:

@@ -1,7 +1,7 @@
 """References such as `${review.result.text}`. Only a plan's own text is scanned, never data."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,11 +136,7 @@ class Template:
             spend(len(text))
             return text
 
-        def visit(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: visit(child) for key, child in value.items()}
-            if isinstance(value, list):
-                return [visit(child) for child in value]
+        def filled(value: Any) -> Any:
             match self._parts.get(value):
                 case None:
                     return value
@@ -151,4 +147,12 @@ class Template:
                 case parts:
                     return "".join(map(text_of, parts))
 
-        return visit(self._source)
+        return _with_leaves(self._source, filled)
+
+
+def _with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_leaves(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_with_leaves(child, change) for child in value]
+    return change(value)

@@ -5,17 +5,20 @@ import math
 import secrets
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from msgspec.structs import asdict
+
 from fanfold import limits, logs
+from fanfold.concurrency import cancel
 from fanfold.errors import Conflict, Invalid, Problem, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.dispatch import Activities
+from fanfold.orchestration.activities.dispatch import Activities, Advance
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.progress import open_questions
 from fanfold.orchestration.records import Allowance, Graph, Run
@@ -24,12 +27,14 @@ from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.reference_checks import UNSEEN
 from fanfold.policy.validation import validate, with_tool_policy
 from fanfold.service import backend, webhook
+from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
 from fanfold.service.status import Status
 from fanfold.service.turns import Turns
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
+from fanfold.usage import Usage
 from fanfold.values import admit, canonical, decode, digest, encode
 
 if TYPE_CHECKING:
@@ -66,6 +71,11 @@ class App(Runs):
         logs.capture()
         self.workflows = Workflows(self.catalog)
         self.workflows.discover(self)
+        self.refused_edit: Invalid | None = None
+        """Why the folder, as it is now, cannot be loaded."""
+        self._load = partial(load, self.root, env, bare=workflows is not None)
+        self._edits: Edits | None = None
+        self._retiring: set[asyncio.Task[None]] = set()
         for workflow in workflows or ():
             self.add_workflow(workflow, enable_mcp_tool_trigger=enable_workflow_mcp_tool_trigger)
 
@@ -87,13 +97,40 @@ class App(Runs):
         how = WorkflowMetadata(enable_mcp_tool_trigger, enable_http_endpoints, enable_mcp_respond)
         self.workflows.add(workflow, name, input_schema, how, timeout)
 
+    def follow_edits(self) -> None:
+        """From now on, `take_up_edits` loads the folder again whenever it has changed."""
+        self._edits = self._edits or Edits(self.root)
+
+    def take_up_edits(self) -> None:
+        """Calls in flight finish on the old code. A broken edit leaves the last good folder."""
+        if not (self._edits and self._edits.found()):
+            return
+        working = self.workflows
+        try:
+            catalog = self._load()
+            self.workflows = Workflows(catalog)
+            self.workflows.discover(self)
+            self.workflows.keep_programs_own(working)
+        except Invalid as invalid:
+            self.workflows, self.refused_edit = working, invalid
+            logs.log.error("edit_refused", error=str(invalid))
+            return
+        self.catalog, self.env, self.refused_edit = catalog, catalog.env, None
+        if runner := vars(self).pop("runner", None):
+            self._retiring.add(task := asyncio.create_task(runner.retire()))
+            task.add_done_callback(self._retiring.remove)
+        logs.log.info("edit_loaded", agents=len(catalog.agents))
+
+    def advance(self, workflow: str) -> Advance | None:
+        return self.workflows.advance(workflow)
+
     @cached_property
     def runner(self) -> Runner:
         return Runner(self.catalog)
 
     @cached_property
     def activities(self) -> Activities:
-        return Activities(self.store, self.runner, self.workflows.advance)
+        return Activities(self.store, self)
 
     @cached_property
     def turns(self) -> Turns:
@@ -105,6 +142,7 @@ class App(Runs):
             await turns.finish()
         await super().close()
         vars(self).pop("activities", None)
+        await cancel(list(self._retiring))
         if runner := vars(self).pop("runner", None):
             await runner.close()
 
@@ -203,7 +241,8 @@ class App(Runs):
             await self.resume(run.id)
 
     def _graph(self, plan: Plan, run: Run) -> Graph:
-        return graph_of(with_tool_policy(plan, self.policy(run.agent)))
+        models = {slug: agent.model.alias for slug, agent in self.catalog.agents.items()}
+        return graph_of(with_tool_policy(plan, self.policy(run.agent)), models)
 
     async def _check_session(self, run: Run) -> None:
         most = limits.ACTIVE_RUNS
@@ -213,6 +252,12 @@ class App(Runs):
             )
             if len(active) >= most:
                 raise Conflict(f"this session has {most} active runs; wait for one, or cancel one")
+
+    async def charge(self, usage: Usage, runs: Sequence[str]) -> None:
+        """Account for a coordinator's turn. The first of the runs that it served gets the bill."""
+        logs.log.info("turn_ended", workflow_id=next(iter(runs), None), **asdict(usage))
+        if runs and usage.total_tokens:
+            await lifecycle.charge(self.store, runs[0], usage)
 
     async def drive(self, run: Run) -> None:
         """See that an active run is moving. If its driver has died, this process takes over."""
@@ -245,6 +290,7 @@ class App(Runs):
 
     async def resume(self, run_id: str, *, max_tokens: int | None = None) -> None:
         """Run again what is unfinished or failed, with what depends on it, under today's limits."""
+        self.take_up_edits()
         run = await self.find(run_id)
         plan = Plan.model_validate(await self.plan(run_id))
         self.engine.admit(plan, self.activities)

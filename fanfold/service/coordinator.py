@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec import to_builtins
 from typing_extensions import TypedDict
 
 from fanfold import limits
@@ -11,7 +12,7 @@ from fanfold.errors import Failure, Invalid, NotFound, Problem, suggest
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
-from fanfold.service import notifications, preview
+from fanfold.service import notifications, preview, status
 from fanfold.service.app import App
 from fanfold.service.workflow_tools import WorkflowTools
 from fanfold.specialists.catalog import Agent, ChatTool
@@ -28,6 +29,7 @@ class ChatAnswer(TypedDict):
     response: str
     model: str
     tool_calls: list[Event]
+    usage: status.Usage
 
 
 class History(TypedDict):
@@ -77,15 +79,20 @@ class Coordinator:
             if agent.policy:
                 told = f"{guidance(agent.policy)}\n\n{_IN_CHAT}"
                 offered = [*tools.starting(), *tools.reading(), *tools.operating()]
+            usage = Usage()
             try:
-                reply = await self._converse(slug, session, messages, told, offered, on_event)
+                reply = await self._converse(
+                    slug, session, messages, told, offered, usage, on_event
+                )
             except BaseException:
                 # A turn that started nothing leaves no trace, and can simply be sent again.
                 if tools.started:
                     await self._record(slug, session, asked, _NO_REPLY, tools.started, attached)
                 raise
+            finally:
+                await self._app.charge(usage, tools.started)
             await self._record(slug, session, asked, reply.text, tools.started, attached)
-        return _answer(session, reply)
+        return _answer(session, reply, usage)
 
     async def history(self, slug: str, session: str) -> History:
         self._agent(slug)
@@ -131,14 +138,19 @@ class Coordinator:
                 return None
             messages = [*past, asked]
             tools = self._tools(slug, session, messages).reading()
+            usage = Usage()
             try:
-                reply = await self._converse(slug, session, messages, _UNATTENDED, tools, on_event)
+                reply = await self._converse(
+                    slug, session, messages, _UNATTENDED, tools, usage, on_event
+                )
             except (Failure, Invalid):
                 if not last_try:
                     raise
                 reply = TurnResult(f"Workflow {run.id}: {notifications.summary(run)}", "", [])
+            finally:
+                await self._app.charge(usage, [run.id])
             await self._record(slug, session, asked, reply.text)
-        return _answer(session, reply)
+        return _answer(session, reply, usage)
 
     def _agent(self, slug: str) -> Agent:
         agents = self._app.catalog.agents
@@ -165,13 +177,13 @@ class Coordinator:
         messages: list[Message],
         told: str,
         tools: Sequence[ChatTool],
+        usage: Usage,
         on_event: Listener | None,
     ) -> TurnResult:
         runner = self._app.runner
         fixed = len(told) + len(encode([tool.parameters for tool in tools]))
         # A quarter is left for what the turn's tools return.
         room = runner.input_budget(slug) * 3 // 4 - fixed
-        usage = Usage()
         with correlated(agent=slug, session=session):
             while True:
                 window = _window(messages, room)
@@ -239,10 +251,11 @@ def _window(messages: list[Message], room: int) -> list[tuple[str, str]]:
     return kept[::-1]
 
 
-def _answer(session: str, reply: TurnResult) -> ChatAnswer:
+def _answer(session: str, reply: TurnResult, usage: Usage) -> ChatAnswer:
     return {
         "session_id": session,
         "response": reply.text,
         "model": reply.model,
         "tool_calls": reply.tool_calls,
+        "usage": to_builtins(usage),
     }

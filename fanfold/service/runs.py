@@ -69,7 +69,7 @@ class Runs:
         self._open_store = store
         self._open_engine = engine
 
-    @property
+    @cached_property
     def home(self) -> Path:
         """Where this machine keeps the app's keys, locks and SQLite file."""
         return backend.home(self.root, self.env)

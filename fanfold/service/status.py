@@ -39,6 +39,9 @@ class Usage(TypedDict):
     output_tokens: int
     total_tokens: int
     cost: float | None
+    cached_tokens: int
+    reasoning_tokens: int
+    tool_mistakes: int
 
 
 class Error(TypedDict):
@@ -101,6 +104,8 @@ class Summary(TypedDict):
     waiting: bool
     """It waits for a person."""
     usage: Usage
+    coordinator_usage: Usage | None
+    """That of the turns that started the run and reported on it, which `usage` leaves out."""
     error: Error | None
 
 
@@ -152,6 +157,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
         "partial": run.status == "Completed" and totals.counts.failed > 0,
         "waiting": waiting,
         "usage": to_builtins(totals.usage),
+        "coordinator_usage": to_builtins(run.coordinator_usage),
         "error": error_of(run.fault),
     }
 

@@ -1,10 +1,11 @@
 """Named workflows of both kinds: saved plans, and agent-framework workflows."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fanfold.errors import Invalid, Problem, suggest
@@ -60,6 +61,7 @@ class Workflows(Mapping[str, NamedWorkflow]):
         self._catalog = catalog
         self._named: dict[str, NamedWorkflow] = {}
         self._package: str | None = None
+        self._from_folder: set[str] = set()
         for saved in catalog.saved_plans.values():
             metadata = WorkflowMetadata(saved.mcp, mcp_respond_enabled=saved.respond)
             self._add(
@@ -126,10 +128,18 @@ class Workflows(Mapping[str, NamedWorkflow]):
             raise Invalid(Problem("name_reserved", name, "is an MCP tool already; rename it"))
         self._named[name] = workflow
 
+    def keep_programs_own(self, earlier: "Workflows") -> None:
+        """Carry over the workflows that a program added, which no file will add again."""
+        for name in earlier.keys() - earlier._from_folder:
+            self._add(earlier[name])
+
     def discover(self, app: object) -> None:
         """Call `register(app)` in each of the folder's Python files that add a workflow."""
-        if not (files := self._catalog.workflow_files):
-            return
+        if files := self._catalog.workflow_files:
+            self._register(app, files)
+        self._from_folder = set(self)
+
+    def _register(self, app: object, files: Sequence[Path]) -> None:
         importer, report = Importer(files[0].parent), Report(self._catalog.root)
         self._package = importer.package
         for file in files:

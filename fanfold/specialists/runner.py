@@ -16,7 +16,7 @@ from fanfold.specialists.models import providers
 from fanfold.specialists.tools import skills
 from fanfold.specialists.tools.builtin import builtin
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke, plain
-from fanfold.specialists.turn import Clock, Event, Turn, current_turn
+from fanfold.specialists.turn import Clock, Event, Supervisor, Turn, current_turn
 from fanfold.usage import Usage
 from fanfold.values import encode
 
@@ -54,6 +54,8 @@ class Runner:
         self._specialists: dict[str, Specialist] = {}
         self._streaks: dict[str, tuple[str, int]] = {}
         """How each specialist last failed, and how many times in a row."""
+        self._turns = 0
+        self._turn_ended = asyncio.Event()
 
     def require(self, slugs: Iterable[str]) -> None:
         """Get these agents ready, or raise Invalid with all that they lack here."""
@@ -75,10 +77,13 @@ class Runner:
         requester: str,
         schema: Schema | None = None,
         timeout: float | None = None,
+        supervisor: Supervisor | None = None,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case."""
         try:
-            envelope = await self._ask(slug, task, usage, requester, schema, timeout, None)
+            envelope = await self._ask(
+                slug, task, usage, requester, schema=schema, timeout=timeout, supervisor=supervisor
+            )
         except Failure as failure:
             self._count(slug, failure)
             raise
@@ -100,7 +105,7 @@ class Runner:
         specialist, agent = self._specialist(slug), self.catalog.agents[slug]
         extra = [*(self._delegate(*each) for each in agent.delegates.items()), *tools]
         turn = Turn(usage, requester, Clock(agent.timeout), on_event)
-        text = await _take(turn, specialist.converse(messages, guidance, extra), agent)
+        text = await self._take(turn, specialist.converse(messages, guidance, extra), agent)
         return TurnResult(text, agent.model.name, turn.tool_calls)
 
     async def call(
@@ -143,6 +148,15 @@ class Runner:
         taken += SERVER_BYTES * len(agent.servers)
         return max(int(window * SAFE_BYTES_PER_TOKEN) - taken, SMALLEST_BUDGET)
 
+    async def retire(self) -> None:
+        """Close, once the turns in flight have ended."""
+        try:
+            while self._turns:
+                self._turn_ended.clear()
+                await self._turn_ended.wait()
+        finally:
+            await self.close()
+
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._connections.values()))
         await asyncio.gather(*(each.close() for each in self._models.values()))
@@ -164,9 +178,11 @@ class Runner:
         task: str,
         usage: Usage,
         requester: str,
-        schema: Schema | None,
-        timeout: float | None,
-        caller: Clock | None,
+        *,
+        schema: Schema | None = None,
+        timeout: float | None = None,
+        supervisor: Supervisor | None = None,
+        caller: Clock | None = None,
     ) -> dict[str, Any]:
         try:
             specialist, agent = self._specialist(slug), self.catalog.agents[slug]
@@ -178,10 +194,29 @@ class Runner:
         if timeout and timeout > agent.timeout:
             timeout = None
         work = specialist.answer(task, agent.response_schema if schema is None else schema)
-        turn = Turn(usage, requester, Clock(timeout or agent.timeout, caller), in_run=not caller)
+        clock = Clock(timeout or agent.timeout, caller)
+        turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
         # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
         turn.may_resend = turn.in_run and not timeout
-        return await _take(turn, work, agent, timeout)
+        return await self._take(turn, work, agent, timeout)
+
+    async def _take(
+        self, turn: Turn, work: Awaitable[T], agent: Agent, plan_timeout: float | None = None
+    ) -> T:
+        token = current_turn.set(turn)
+        self._turns += 1
+        try:
+            async with turn.clock:
+                return await work
+        except TimeoutError:
+            code = Code.TASK_TIMEOUT if plan_timeout else Code.AGENT_TIMEOUT
+            failure = _timed_out(code, agent.slug, plan_timeout or agent.timeout)
+            log.warning("agent_timeout", error=str(failure))
+            raise failure from None
+        finally:
+            current_turn.reset(token)
+            self._turns -= 1
+            self._turn_ended.set()
 
     def _delegate(self, slug: str, hint: str) -> ChatTool:
         async def delegate(task: str) -> Any:
@@ -189,7 +224,7 @@ class Runner:
             with correlated(delegate=slug):
                 try:
                     envelope = await self._ask(
-                        slug, task, turn.usage, turn.requester, None, None, turn.clock
+                        slug, task, turn.usage, turn.requester, caller=turn.clock
                     )
                 except Failure as failure:
                     log.warning("delegate_failed", code=failure.code, error=str(failure))
@@ -233,22 +268,6 @@ class Runner:
         if server.name not in self._connections:
             self._connections[server.name] = Connection(server, self.catalog)
         return self._connections[server.name]
-
-
-async def _take(
-    turn: Turn, work: Awaitable[T], agent: Agent, plan_timeout: float | None = None
-) -> T:
-    token = current_turn.set(turn)
-    try:
-        async with turn.clock:
-            return await work
-    except TimeoutError:
-        code = Code.TASK_TIMEOUT if plan_timeout else Code.AGENT_TIMEOUT
-        failure = _timed_out(code, agent.slug, plan_timeout or agent.timeout)
-        log.warning("agent_timeout", error=str(failure))
-        raise failure from None
-    finally:
-        current_turn.reset(token)
 
 
 def _timed_out(code: Code, name: str, seconds: float) -> Failure:

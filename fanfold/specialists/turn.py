@@ -1,13 +1,18 @@
 """One agent's work on one message: its clock, its account, and what its tools did."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
-from fanfold.errors import Failure
+from fanfold.errors import Failure, FanfoldError
 from fanfold.usage import Usage
 
 Event = dict[str, Any]
@@ -65,6 +70,24 @@ class Clock:
             self._timeout.reschedule(0)
 
 
+class Supervisor(Protocol):
+    """The node that a turn works for. It has a say in each request and each tool call."""
+
+    @property
+    def defer_at(self) -> float | None:
+        """The loop's time after which the node would rather start again than wait any longer."""
+
+    async def reserve(self, size: int, cap: int | None) -> int:
+        """Set tokens aside for a request of `size` bytes, or raise Failure."""
+
+    def settle(self, reserved: int, spent: int) -> None: ...
+    def running_app_code(self) -> AbstractAsyncContextManager[None]: ...
+
+
+class StillThrottled(FanfoldError):
+    """The turn has bought nothing yet, and gave up its wait for a rate limit."""
+
+
 @dataclass(slots=True)
 class ToolFailure:
     failure: Failure
@@ -80,6 +103,7 @@ class Turn:
     """Who is asking, such as a run or a chat session. Requesters take turns at a model."""
     clock: Clock
     on_event: Callable[[Event], None] | None = None
+    supervisor: Supervisor | None = None
     in_run: bool = False
     """A run waits for an outage to end. In a chat, a person would rather hear of it."""
     may_resend: bool = False
@@ -96,6 +120,25 @@ class Turn:
 
     def say(self, words: str) -> None:
         self.emit({"type": "delta", "content": words})
+
+    @asynccontextmanager
+    async def throttled(self) -> AsyncIterator[None]:
+        """Wrap a wait for a rate limit in this. It may raise StillThrottled."""
+        deadline = self.supervisor.defer_at if self.supervisor and not self.rounds else None
+        try:
+            with self.clock.stopped():
+                async with asyncio.timeout_at(deadline):
+                    yield
+        except TimeoutError:
+            raise StillThrottled from None
+
+    @asynccontextmanager
+    async def calling_tool(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            if self.supervisor:
+                with self.clock.stopped():
+                    await stack.enter_async_context(self.supervisor.running_app_code())
+            yield
 
 
 current_turn: ContextVar[Turn] = ContextVar("current_turn")

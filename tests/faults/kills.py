@@ -42,8 +42,43 @@ PLANS = (
         *(ask(f"t{n}", f"${{t{n - 2}.result.text}} ${{t{n // 2}.result}}") for n in range(2, 40)),
         call("out", "publish", {"text": "${t38.result.text} ${t39.result.text}"}),
     ),
+    # One item fails until the first resume, which asks again and must send only that item.
+    plan(
+        ask("draft", "draft ${item.n}", for_each="${input}"),
+        call(
+            "vet",
+            "vet",
+            {"n": "${index}", "text": "${item.result.text}"},
+            for_each="${draft.result}",
+            execution=CONTINUE,
+        ),
+        {"id": "gate", "type": "approval", "prompt": "Send?", "depends_on": ["vet"]},
+        call(
+            "send",
+            "publish",
+            {"to": "${index}", "text": "${item.result}"},
+            for_each="${vet.result}",
+            depends_on=["gate"],
+        ),
+        ask("done", "It is sent.", depends_on=["send"]),
+    ),
 )
 INPUT = [{"n": n, "odd": n % 2 == 1} for n in range(60)]
+FILES = {
+    "agents.config.yaml": "agent_configuration: {max_output_tokens: 50}",
+    "tools/vet.py": """
+        import pathlib
+        from fanfold import workflow_tool
+
+        @workflow_tool
+        def vet(args):
+            "Pass the text on."
+            assert args["n"] != 13 or (pathlib.Path(__file__).parent.parent / "mended").exists()
+            return args["text"]
+    """,
+}
+BUDGET = 6_000
+"""Most plans run out of it, and are resumed with more."""
 
 # Forked from a server that has done the imports, so that a life is spent on the run.
 processes = multiprocessing.get_context("forkserver")
@@ -61,12 +96,32 @@ async def script(request):
     return Error(400) if request.prompt == "one 13" else answer(request.prompt)
 
 
+async def operate(app, run):
+    """Do what a person would: approve, raise the budget, mend and resume."""
+    while True:
+        await app.settle(run, asked=True)
+        status = await app.status(run)
+        assert status["usage"]["total_tokens"] <= status["max_tokens"], "the budget was passed"
+        codes = {each["code"] for each in status["missing"]}
+        for question in status["pending"]:
+            await app.respond(run, question["request_id"], {"approved": True})
+        if status["runtime_status"] == "Running":
+            continue
+        if status["runtime_status"] == "Suspended":
+            await app.resume(run, max_tokens=status["max_tokens"] * 2)
+        elif codes & {"workflow_task_execution_unknown", "workflow_process_killed"}:
+            (app.root / "mended").touch()
+            await app.resume(run)
+        else:
+            return status
+
+
 def live(root, env, tasks, ready):
     async def run():
         async with App(root, env=env) as app:
             app.runner.require(["analyst"])
             ready.send(True)
-            status = await app.run(tasks, INPUT, key="k")
+            status = await operate(app, await app.start(tasks, INPUT, key="k"))
             (root / "status.json").write_text(json.dumps(status))
 
     asyncio.run(run())
@@ -100,9 +155,12 @@ def stored_answers(root):
 def ending(root):
     status = json.loads((root / "status.json").read_text())
     status["output"]["results"].pop("pause", None)
-    deliveries = set((root / "published.jsonl").read_text().splitlines())
-    assert len(deliveries) == 1, "a delivery was repeated with another key or content"
     return [status[key] for key in ("runtime_status", "counts", "missing", "output")]
+
+
+def deliveries(root):
+    """How many times each message was sent under each key."""
+    return Counter((root / "published.jsonl").read_text().splitlines())
 
 
 def kill(times, seed=0):
@@ -110,7 +168,12 @@ def kill(times, seed=0):
     with ScriptedModel(script) as model, tempfile.TemporaryDirectory() as scratch:
 
         def run(tasks, lifetime):
-            root = write_app(Path(tempfile.mkdtemp(dir=scratch)), max_parallelism=IN_FLIGHT)
+            root = write_app(
+                Path(tempfile.mkdtemp(dir=scratch)),
+                FILES,
+                max_parallelism=IN_FLIGHT,
+                max_tokens=BUDGET,
+            )
             before, kept, kills = model.count, set(), 0
             while True:
                 seen = model.count
@@ -121,7 +184,16 @@ def kill(times, seed=0):
                 figures["results bought twice"] += len(asked & kept)
                 figures["results lost"] += len(kept - now)
                 if done:
-                    return ending(root), model.count - before, kills
+                    sent = deliveries(root)
+                    messages = {str(json.loads(line) | {"key": ""}) for line in sent}
+                    figures["messages sent under two keys"] += len(sent) - len(messages)
+                    repeats = sent.total() - len(sent)
+                    figures["sends repeated under their key"] += repeats
+                    assert repeats <= kills * IN_FLIGHT, "a finished send was repeated"
+                    asked = [each.prompt for each in model.requests[before:]]
+                    # A resume asks for a failed item again, as it should.
+                    calls = len(asked) - asked.count("one 13")
+                    return [*ending(root), messages], calls, kills
                 kept, kills = now, kills + 1
                 figures["kills"] += 1
 

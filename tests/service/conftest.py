@@ -9,7 +9,7 @@ from fanfold import App, limits
 from fanfold.orchestration.stores.sql import sqlite_store
 from fanfold.service import notifications
 from fanfold.service.background import loops
-from fanfold.service.triggers import consumer
+from fanfold.service.triggers import consumer, listeners
 from tests.support import write_app
 
 
@@ -19,7 +19,7 @@ def short_delays(monkeypatch):
     monkeypatch.setattr(consumer, "FIRST_DELAY", 0.01)
     monkeypatch.setattr(notifications, "FIRST_DELAY", 0.01)
     monkeypatch.setattr(sqlite_store, "POLL", 0.02)
-    monkeypatch.setattr(loops, "TIMER_POLL", 0.02)
+    monkeypatch.setattr(listeners, "TIMER_POLL", 0.02)
     monkeypatch.setattr(loops, "GRACE", 0.2)
 
 

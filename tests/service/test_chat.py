@@ -41,12 +41,14 @@ async def test_a_turn_starts_a_run_and_reports_its_tool_calls(open_app, model):
     app, model.script, events = await open_app(), planner(ONE), []
     answer = await Coordinator(app).chat("main", "s", "go", on_event=events.append)
 
-    assert answer.keys() == {"session_id", "response", "model", "tool_calls"}
+    assert answer.keys() == {"session_id", "response", "model", "tool_calls", "usage"}
     assert [each["tool_name"] for each in answer["tool_calls"]] == ["start_workflow"]
     assert [event["type"] for event in events][:3] == ["tool_start", "tool_end", "delta"]
     assert len([name for name in model.requests[0].tools if "workflow" in name]) == 6
     status = await app.wait(json.loads(answer["response"])["workflow_id"])
     assert status["output"]["results"] == {"a": {"agent": "analyst", "text": "re: hello"}}
+    assert status["coordinator_usage"] == answer["usage"]
+    assert answer["usage"]["total_tokens"] > status["usage"]["total_tokens"] > 0
 
 
 async def test_an_agent_without_workflows_has_no_workflow_tools_and_reads_its_attachment(

@@ -55,6 +55,5 @@ async def test_fanfolds_own_tools_follow_the_providers_rules(tools):
         assert broken_rules(name, *tools[name]) == [], name
 
 
-@pytest.mark.xfail(strict=True, reason="a chat tool's schema does not go through `portable` yet")
 async def test_an_apps_tool_that_takes_a_tuple_follows_them_too(tools):
     assert broken_rules("measure", *tools["measure"]) == []

@@ -13,9 +13,11 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.supervision import Supervision
 from fanfold.orchestration.records import SETTLED, Node, task_of
 from fanfold.orchestration.scheduler.outcomes import (
     Completed,
+    Deferred,
     Failed,
     Outcome,
     Skipped,
@@ -25,6 +27,7 @@ from fanfold.orchestration.scheduler.outcomes import (
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import AgentTask, ToolTask
 from fanfold.specialists.authoring import WorkflowTaskContext, task_context
+from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
 
 
@@ -40,8 +43,10 @@ class Attempt:
         """It is called if the node fails, so that what is missing can be named."""
         self.outcome: Outcome | None = None
         """What to report, if the work leaves the node running."""
+        self.supervision = Supervision(context, (earlier or node).but(epoch=node.epoch))
 
     def start(self, **shown: Any) -> None:
+        self.supervision.node = self.node
         self.context.store.nodes.note(self.context.run.id, self.node)
         log.info("node_started", **shown)
 
@@ -50,6 +55,7 @@ class Attempt:
             return kept
         self.context.granted_agent(slug)
         self.start(task=text)
+        await self.supervision.check_crashes()
         with self.told_to_tools():
             envelope = await self.context.runner.ask(
                 slug,
@@ -58,6 +64,7 @@ class Attempt:
                 requester=self.context.run.id,
                 schema=task.response_schema,
                 timeout=_seconds(task.execution.timeout),
+                supervisor=self.supervision,
             )
         return self.completed(envelope)
 
@@ -69,9 +76,11 @@ class Attempt:
             raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
         self.start(tool=task.tool, args=text)
         timeout = _seconds(tool.grant.timeout or task.execution.timeout)
-        with self.told_to_tools():
-            # The tool gets a copy, because other nodes share these values and it may change them.
-            result = await self.context.runner.call(tool, decode(encode(args)), timeout=timeout)
+        # The tool gets a copy, because other nodes share these values and it may change them.
+        args = decode(encode(args))
+        async with self.context.tool_slots, self.supervision.running_app_code():
+            with self.told_to_tools():
+                result = await self.context.runner.call(tool, args, timeout=timeout)
         return self.completed(result)
 
     async def _give(self, text: str) -> Node | None:
@@ -126,7 +135,7 @@ async def attempt(
     if isinstance(found, validity.Kept):
         if found.confirm:
             await context.store.nodes.put(run.id, found.node)
-        return outcome_of(found.node, found.tokens, from_store=True)
+        return outcome_of(found.node)
 
     # A map's items are kept when the map is expanded.
     is_item = node.index is not None and node.task in context.tasks
@@ -139,14 +148,17 @@ async def attempt(
         log.info("node_interrupted")
         context.store.nodes.note(run.id, current.node.but(state="pending"))
         raise
+    except StillThrottled:
+        log.info("node_deferred")
+        context.store.nodes.note(run.id, current.node.but(state="pending"))
+        return Deferred()
     except StoreError:
         raise
     except Exception as error:
         named = current.node.but(item=current.name_item())
         node = validity.failed(run, stored, named, _as_failure(error), blame or node.id)
-    tokens = node.usage.total_tokens - before
-    await record(context, node, tokens)
-    return current.outcome or outcome_of(node, tokens)
+    await record(context, node, node.usage.total_tokens - before)
+    return current.outcome or outcome_of(node)
 
 
 async def record(context: RunContext, node: Node, tokens: int = 0) -> None:
@@ -162,18 +174,18 @@ async def record(context: RunContext, node: Node, tokens: int = 0) -> None:
     await context.store.nodes.put(context.run.id, node)
 
 
-def outcome_of(node: Node, tokens: int = 0, *, from_store: bool = False) -> Outcome:
+def outcome_of(node: Node) -> Outcome:
     if node.fault:
-        return Failed(node.fault, node.attempt, tokens=tokens, from_store=from_store)
+        return Failed(node.fault, node.attempt)
     match node.state:
         case "completed":
-            return Completed(tokens=tokens, from_store=from_store)
+            return Completed()
         case "skipped":
-            return Skipped(tokens=tokens, from_store=from_store)
+            return Skipped()
         case "waiting":
-            return Waiting(max(0, (node.due or 0) - time.time()), tokens=tokens)
+            return Waiting(max(0, (node.due or 0) - time.time()))
     # Work leaves its node unfinished without a fault only if its batch was too long.
-    return Split(tokens=tokens)
+    return Split()
 
 
 def _as_failure(error: Exception) -> Failure:

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.codes import Code
+from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, result_of
+from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.records import Graph, Node, Run
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy.owner import OwnerPolicy
@@ -48,11 +50,30 @@ class Recent(Generic[T]):
 class RunContext:
     """It serves one epoch. A result that an epoch has settled never changes, so it is cached."""
 
-    def __init__(self, store: Store, runner: Runner, run: Run, plan: Plan, graph: Graph) -> None:
+    def __init__(
+        self,
+        store: Store,
+        runner: Callable[[], Runner],
+        run: Run,
+        plan: Plan,
+        graph: Graph,
+        *,
+        tokens: TokenAccount,
+        app_code: SharedLock,
+        tool_slots: asyncio.Semaphore,
+        patience: float | None,
+    ) -> None:
         self.store = store
-        self.runner = runner
+        self._runner = runner
+        self._windows: dict[str, tuple[str, int]] = {}
         self.run = run
         self.graph = graph
+        self.tokens = tokens
+        self.app_code = app_code
+        """It is held while any of the app's code runs in this process."""
+        self.tool_slots = tool_slots
+        self.patience = patience
+        """Seconds after which a node that only waits for a rate limit is deferred."""
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
         self.vertices = {vertex.id: vertex for vertex in graph}
         self.log = partial(store.logs.append, run.id)
@@ -61,6 +82,15 @@ class RunContext:
         self.cached = Recent[Any](32).get
         # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
+
+    @property
+    def runner(self) -> Runner:
+        return self._runner()
+
+    def window(self, slug: str) -> tuple[str, int]:
+        """A specialist's model and input budget. An edit must not change them between levels."""
+        agent = self.granted_agent(slug)
+        return self._windows.setdefault(slug, (agent.model.name, self.runner.input_budget(slug)))
 
     # Grants. They are today's, not those that accepted the plan: a withdrawn one ends at once.
 

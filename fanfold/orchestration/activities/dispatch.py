@@ -1,11 +1,14 @@
 """Does a job: resolves a task or an item and performs it, or hands on a map's or reduce's step."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, assert_never
+from typing import Any, Protocol, assert_never
 
 from opentelemetry import trace
 
+from fanfold import limits
 from fanfold.codes import Code
+from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
@@ -13,6 +16,7 @@ from fanfold.orchestration.activities import maps, reduces, superseded, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
 from fanfold.orchestration.activities.collections import Sources, entry_of
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run, node_id
 from fanfold.orchestration.scheduler.commands import (
@@ -46,22 +50,44 @@ Advance = Callable[[Attempt], Awaitable[Node]]
 """It runs one agent-framework workflow until that ends or asks."""
 
 
+class Folder(Protocol):
+    """The app's code. It may be edited and loaded again while runs go on."""
+
+    @property
+    def runner(self) -> Runner: ...
+    def advance(self, workflow: str) -> Advance | None: ...
+    def take_up_edits(self) -> None: ...
+
+
 class Activities:
-    def __init__(
-        self, store: Store, runner: Runner, framework: Callable[[str], Advance | None]
-    ) -> None:
+    def __init__(self, store: Store, folder: Folder) -> None:
         self._store = store
-        self._runner = runner
-        self._framework = framework
+        self._folder = folder
+        self._app_code = SharedLock()
+        self._tool_slots = asyncio.Semaphore(limits.OPEN_TOOL_CALLS)
 
     def require(self, plan: Plan) -> None:
         """Raise Invalid with all that the plan's specialists lack in this process."""
-        self._runner.require(plan.specialists & self._runner.catalog.agents.keys())
+        runner = self._folder.runner
+        runner.require(plan.specialists & runner.catalog.agents.keys())
 
-    async def context(self, run: Run) -> RunContext:
+    async def context(
+        self, run: Run, tokens: TokenAccount, patience: float | None = None
+    ) -> RunContext:
+        self._folder.take_up_edits()
         plan = Plan.model_validate(await read_document(self._store.documents, run.id, "plan"))
         graph = await read_graph(self._store, run.id)
-        return RunContext(self._store, self._runner, run, plan, graph)
+        return RunContext(
+            self._store,
+            lambda: self._folder.runner,
+            run,
+            plan,
+            graph,
+            tokens=tokens,
+            app_code=self._app_code,
+            tool_slots=self._tool_slots,
+            patience=patience,
+        )
 
     async def execute(self, context: RunContext, job: Activity) -> Outcome:
         """A node's failure is an outcome. Only a store that fails makes this raise."""
@@ -114,7 +140,7 @@ class Activities:
             case ApprovalTask():
                 return await waits.approve(current, task)
             case FrameworkTask():
-                if not (advance := self._framework(task.workflow)):
+                if not (advance := self._folder.advance(task.workflow)):
                     message = f"no workflow named {task.workflow!r} is registered"
                     raise Failure(Code.NOT_GRANTED, message)
                 return await advance(current)

@@ -55,16 +55,15 @@ async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
 
 
 async def _pack(context: RunContext, task: AgentTask, job: Pack) -> Packed:
-    agents = [context.granted_agent(reducer(task, level).agent) for level in (1, job.level)]
-    budgets = [context.runner.input_budget(agent.slug) for agent in agents]
-    windows = (f"{agent.model.name} {size}" for agent, size in zip(agents, budgets, strict=True))
-    digest = validity.batch_digest(job.digest, windows)
+    windows = [context.window(reducer(task, level).agent) for level in (1, job.level)]
+    digest = validity.batch_digest(job.digest, (f"{model} {size}" for model, size in windows))
+    budget = windows[-1][1]
     # Stored calls are found by where their batch starts, so under one digest the room must never
     # change. It allows only for the note on the reduce's own map, as format version 1 did.
     note = await _note_on_missing(context, task, own_map_only=True)
     frame = await _prompt(context, task, job.level, []) + note
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
-    room = max(budgets[-1] - len(frame.encode()), budgets[-1] // 4)
+    room = max(budget - len(frame.encode()), budget // 4)
 
     batches: list[Span] = []
     lines: list[str] = []

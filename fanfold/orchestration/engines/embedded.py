@@ -15,6 +15,7 @@ from fanfold.concurrency import Pace, cancel
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle, validity
+from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.engines import driver_locks
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.scheduler.commands import Activity, End, Sleep
@@ -130,9 +131,11 @@ class _Driver:
 
     async def run(self) -> Verdict | None:
         """None if the run was stopped or taken from outside."""
-        self._context = await self._activities.context(self._run)
-        spent = await lifecycle.spent(self._store, self._run)
-        self._scheduler = Scheduler(self._context.graph, self._run.allowance, spent=spent)
+        limit, spent = self._run.allowance.tokens, await lifecycle.spent(self._store, self._run)
+        self._context = await self._activities.context(
+            self._run, TokenAccount(limit, limit - spent)
+        )
+        self._scheduler = Scheduler(self._context.graph, self._run.allowance)
         try:
             self._spawn(self._watch())
             self._feed(Started())

@@ -41,7 +41,8 @@ async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
         # Marking the node as running would withdraw the questions that are still open.
         if not questions:
             attempt.start(workflow=workflow.name)
-        await _run(attempt, workflow, checkpoints, responses, registered.timeout)
+        async with attempt.supervision.running_app_code():
+            await _run(attempt, workflow, checkpoints, responses, registered.timeout)
         if workflow.status is WorkflowRunState.IDLE:
             return _completed(attempt, checkpoints.outputs)
         responses, questions = await _questions(attempt, checkpoints)

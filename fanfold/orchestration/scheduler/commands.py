@@ -10,6 +10,7 @@ from msgspec import Struct
 from fanfold.orchestration.records import Fault
 from fanfold.orchestration.scheduler.outcomes import (
     Completed,
+    Deferred,
     Expanded,
     Failed,
     Packed,
@@ -36,7 +37,7 @@ class Job(Command, frozen=True):
 class Perform(Job, frozen=True, tag="Perform"):
     """Attempt a task, or one item of a map."""
 
-    outcomes: ClassVar[Any] = Completed | Skipped | Waiting | Failed
+    outcomes: ClassVar[Any] = Completed | Skipped | Waiting | Deferred | Failed
     index: int | None = None
     attempt: int = 1
 
@@ -69,7 +70,7 @@ class Pack(Job, frozen=True, tag="Batch"):
 class Reduce(Job, frozen=True, tag="Reduce"):
     """Attempt one call of a reduce, over `start:stop` of the batch that begins at `first`."""
 
-    outcomes: ClassVar[Any] = Completed | Split | Failed
+    outcomes: ClassVar[Any] = Completed | Split | Deferred | Failed
     level: int
     first: int
     start: int

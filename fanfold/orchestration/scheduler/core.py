@@ -12,8 +12,6 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from fanfold.codes import Code
-from fanfold.errors import Failure
 from fanfold.orchestration import validity
 from fanfold.orchestration.records import Allowance, Fault, Graph, Vertex
 from fanfold.orchestration.scheduler.commands import (
@@ -28,23 +26,22 @@ from fanfold.orchestration.scheduler.commands import (
 from fanfold.orchestration.scheduler.events import Answered, Event, Finished, Halted, Started, Woke
 from fanfold.orchestration.scheduler.machine import Machine, SingleMachine
 from fanfold.orchestration.scheduler.map_machine import MapMachine, Stage
-from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict, Waiting
+from fanfold.orchestration.scheduler.outcomes import Deferred, Failed, Outcome, Verdict, Waiting
 from fanfold.orchestration.scheduler.reduce_machine import ReduceMachine
 
 
 class Scheduler:
-    def __init__(self, graph: Graph, allowance: Allowance, *, spent: int = 0) -> None:
+    def __init__(self, graph: Graph, allowance: Allowance) -> None:
         self.allowance = allowance
         self.nodes = sum(vertex.shape != "map" for vertex in graph)
-        self._spent = spent
-        self._free = allowance.slots
+        self._free = {vertex.pool: allowance.slots for vertex in graph}
         self._in_flight = 0
         self._fault: Fault | None = None
         self._commands: list[Command] = []
 
         self._queues: dict[str, deque[Job]] = defaultdict(deque)
-        self._line: list[tuple[int, int, str]] = []
-        """A heap of the tasks that have a job waiting for a slot."""
+        self._lines: dict[int, list[tuple[int, int, str]]] = {pool: [] for pool in self._free}
+        """For each pool, a heap of the tasks that have a job waiting for a slot."""
         self._arrivals = count()
         self._asleep: set[Job] = set()
         self._waiting: dict[str, Job] = {}
@@ -69,7 +66,7 @@ class Scheduler:
     def handle(self, event: Event) -> list[Command]:
         match event:
             case Finished(job, outcome):
-                self._free += self._slots(job)
+                self._take_slots(job, -1)
                 self._in_flight -= 1
                 self._finished(job, outcome)
             case Started():
@@ -97,7 +94,7 @@ class Scheduler:
 
     def _verdict(self) -> Verdict:
         assert self._fault or all(each.done for each in self._machines.values()), "a task was lost"
-        return Verdict.of(self._fault, self._spent)
+        return Verdict.of(self._fault)
 
     # What machines ask of the scheduler.
 
@@ -106,7 +103,7 @@ class Scheduler:
         # Closing only records work that is done, so even a halted run does it.
         if self._fault and not isinstance(job, Close):
             return
-        if not self._slots(job):
+        if not self._needs_slot(job):
             self._launch(job)
             return
         queue = self._queues[job.task]
@@ -141,56 +138,56 @@ class Scheduler:
         machine.digest = validity.task_digest(vertex.id, inputs)
         machine.begin()
 
-    def _slots(self, job: Job) -> int:
+    def _needs_slot(self, job: Job) -> bool:
         calls = self._machines[job.task].vertex.type not in ("wait", "approval")
-        return int(calls and isinstance(job, Perform | Reduce))
+        return calls and isinstance(job, Perform | Reduce)
 
-    def _spends(self, job: Job) -> bool:
-        return self._machines[job.task].vertex.type == "sub_agent"
+    def _take_slots(self, job: Job, sign: int) -> None:
+        if self._needs_slot(job):
+            self._free[self._machines[job.task].vertex.pool] -= sign
 
     def _line_up(self, task: str) -> None:
         # Tasks take turns, so a big map starves no other branch. Earlier stages go first: an item
         # that starts late with all its stages ahead would run alone at the end.
-        heappush(self._line, (self._machines[task].depth, next(self._arrivals), task))
+        machine = self._machines[task]
+        heappush(self._lines[machine.vertex.pool], (machine.depth, next(self._arrivals), task))
 
     def _dispatch(self) -> None:
-        while self._line and self._free and not self._fault:
-            task = self._line[0][2]
-            queue = self._queues[task]
-            if not (job := self._admit(queue[0])):
-                return
-            heappop(self._line)
-            queue.popleft()
-            if queue:
-                self._line_up(task)
-            self._launch(job)
+        for pool, line in self._lines.items():
+            while line and self._free[pool] and not self._fault:
+                task = line[0][2]
+                queue = self._queues[task]
+                if not (job := self._admit(queue[0])):
+                    break
+                heappop(line)
+                queue.popleft()
+                if queue:
+                    self._line_up(task)
+                self._launch(job)
 
     def _admit(self, job: Job) -> Job | None:
-        """The job as it is to be launched, or None if it may not start now."""
-        if self._spent < self.allowance.tokens or not self._spends(job):
-            return job
-        message = (
-            f"the run has used its {self.allowance.tokens:,} tokens (workflows.max_tokens); "
-            "resume it with a higher --max-tokens"
-        )
-        self.halt(Fault.of(Failure(Code.OUT_OF_TOKENS, message)))
-        return None
+        """The job as it is to be launched, or None if one free slot is not enough for it."""
+        return job
 
     def _launch(self, job: Job) -> None:
-        self._free -= self._slots(job)
+        self._take_slots(job, 1)
         self._in_flight += 1
         # This attempt will see every answer given so far.
         self._answered.discard(job.task)
         self._commands.append(job)
 
     def _finished(self, job: Job, outcome: Outcome) -> None:
-        self._spent += outcome.tokens
         machine = self._machines[job.task]
         delays = machine.vertex.delays
         match outcome:
             case Waiting(seconds):
                 self._waiting[job.task] = job
                 self._sleep(job, 0 if job.task in self._answered else seconds)
+            case Deferred() if not self._fault:
+                # It keeps its slot, or the next item would start only to wait as well.
+                self._launch(job)
+            case Deferred():
+                pass
             case Failed(Fault(severity="suspend") as fault):
                 self.halt(fault)
             case Failed(Fault(severity="transient"), attempt) if isinstance(

@@ -14,13 +14,14 @@ Span = tuple[int, int]
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokens: int = 0
+    """Only histories of format version 1 have it."""
 
 
 class Settled(Outcome, frozen=True, kw_only=True, tag_field="state"):
     """An attempt at a node has ended."""
 
     from_store: bool = field(default=False, name="known")
-    """It had ended before, and nothing ran."""
+    """Only histories of format version 1 have it: the node had ended before, and nothing ran."""
 
 
 class Completed(Settled, frozen=True, tag="completed"):
@@ -40,6 +41,10 @@ class Waiting(Outcome, frozen=True, tag_field="state", tag="waiting"):
     """The node waits for a time or a person, and is to be looked at again after `seconds`."""
 
     seconds: float = 0
+
+
+class Deferred(Outcome, frozen=True, tag_field="state", tag="deferred"):
+    """The node only waited for a rate limit, and is to be started again. It lost no attempt."""
 
 
 class Split(Outcome, frozen=True, tag_field="state", tag="split"):
@@ -69,5 +74,5 @@ class Verdict(Outcome, frozen=True):
     fault: Fault | None = None
 
     @classmethod
-    def of(cls, fault: Fault | None, tokens: int = 0) -> Self:
-        return cls("failed" if fault else "completed", fault, tokens=tokens)
+    def of(cls, fault: Fault | None) -> Self:
+        return cls("failed" if fault else "completed", fault)

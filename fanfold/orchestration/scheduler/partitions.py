@@ -1,7 +1,7 @@
 """Large maps in partitions, for engines that replay a scheduler's whole history at each step.
 
 A partition carries a range of items through chained maps. It has a scheduler and a history of its
-own, works on slots and tokens that the run's scheduler lends it, and reports only counts.
+own, works on slots that the run's scheduler lends it, and reports only counts.
 """
 
 from math import ceil, isqrt
@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from fanfold.codes import Code
 from fanfold.orchestration.records import Allowance, Fault, Graph, Vertex
 from fanfold.orchestration.scheduler.commands import Command, Job
 from fanfold.orchestration.scheduler.core import Scheduler
 from fanfold.orchestration.scheduler.machine import Host, Machine
 from fanfold.orchestration.scheduler.map_machine import MapMachine, Score, Stage
-from fanfold.orchestration.scheduler.outcomes import Outcome, Settled, Verdict
+from fanfold.orchestration.scheduler.outcomes import Outcome, Verdict
 
 PARTITION_ABOVE = 256
 PARTITION_SIZE = 64
@@ -38,7 +37,7 @@ class Partition(Job, frozen=True, tag="Partition"):
     slots: int = 1
     tokens: int = 0
     again: bool = False
-    """It ran before, until it had spent its share of tokens."""
+    """Only histories of format version 1 use these two."""
 
 
 class Drain(Command, frozen=True):
@@ -48,9 +47,6 @@ class Drain(Command, frozen=True):
 class PartitioningScheduler(Scheduler):
     """A run's scheduler, which hands its large maps to partitions."""
 
-    _lent = 0
-    """Tokens that the partitions in flight may spend."""
-
     def _machine(self, vertex: Vertex) -> Machine:
         return _PartitionedMap(vertex, self) if vertex.shape == "map" else super()._machine(vertex)
 
@@ -59,44 +55,32 @@ class PartitioningScheduler(Scheduler):
             self._commands.append(Drain())
         super().halt(fault)
 
-    def _slots(self, job: Job) -> int:
-        return job.slots if isinstance(job, Partition) else super()._slots(job)
+    def _pools(self, job: Partition) -> set[int]:
+        return {self._machines[task].vertex.pool for task in job.digests}
 
-    def _spends(self, job: Job) -> bool:
+    def _needs_slot(self, job: Job) -> bool:
+        return isinstance(job, Partition) or super()._needs_slot(job)
+
+    def _take_slots(self, job: Job, sign: int) -> None:
         if not isinstance(job, Partition):
-            return super()._spends(job)
-        return any(self._machines[task].vertex.type == "sub_agent" for task in job.digests)
+            super()._take_slots(job, sign)
+            return
+        for pool in self._pools(job):
+            self._free[pool] -= sign * job.slots
 
     def _admit(self, job: Job) -> Job | None:
-        tokens = self.allowance.tokens - self._spent - self._lent
-        if tokens <= 0 and self._lent and self._spends(job):
-            return None  # A partition in flight may yet give some back.
-        if not super()._admit(job):
-            return None
-        return self._lend(job, tokens) if isinstance(job, Partition) else job
-
-    def _lend(self, job: Partition, tokens: int) -> Partition | None:
+        if not isinstance(job, Partition):
+            return job
+        free = min(self._free[pool] for pool in self._pools(job))
         wanted = min(job.stop - job.start, ceil(self.allowance.slots / PARTITIONS_AT_ONCE))
-        if self._free < wanted // 2:
-            return None  # A partition never gets more slots than it starts with, so it waits.
-        slots = min(self._free, wanted)
-        share = max(1, tokens * slots // self._free) if self._spends(job) else 0
-        self._lent += share
-        return replace(job, slots=slots, tokens=share)
+        # A partition never gets more slots than it starts with, so it waits for a fair share.
+        return replace(job, slots=min(free, wanted)) if free >= max(1, wanted // 2) else None
 
     def _finished(self, job: Job, outcome: Outcome) -> None:
-        if not (isinstance(job, Partition) and isinstance(outcome, PartitionVerdict)):
-            super()._finished(job, outcome)
-            return
-        self._spent += outcome.tokens
-        self._lent -= job.tokens
-        if not outcome.fault:
-            self._machines[job.task].absorb(job, outcome)
-        elif outcome.fault.code == Code.OUT_OF_TOKENS:
-            # Only its share is spent. It goes on if the run has more.
-            self.issue(replace(job, again=True), first=True)
-        else:
+        if isinstance(outcome, PartitionVerdict) and outcome.fault:
             self.halt(outcome.fault)
+        else:
+            super()._finished(job, outcome)
 
 
 class _PartitionedMap(MapMachine):
@@ -148,16 +132,11 @@ class PartitionScheduler(Scheduler):
         for machine in self._machines.values():
             machine.begin()
 
-    def _finished(self, job: Job, outcome: Outcome) -> None:
-        # The partition's earlier run has already reported what its stored nodes cost.
-        reported = self._job.again and isinstance(outcome, Settled) and outcome.from_store
-        super()._finished(job, replace(outcome, tokens=0) if reported else outcome)
-
     def _verdict(self) -> Verdict:
         stages = (each for each in self._machines.values() if isinstance(each, Stage))
         scores = {stage.vertex.id: stage.score for stage in stages}
         verdict = super()._verdict()
-        return PartitionVerdict(verdict.state, verdict.fault, scores, tokens=verdict.tokens)
+        return PartitionVerdict(verdict.state, verdict.fault, scores)
 
 
 class _Slice(Stage):

@@ -5,19 +5,13 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextman
 
 from filelock import FileLock, Timeout
 
-from fanfold.errors import Conflict, Invalid
-from fanfold.logs import log
-from fanfold.orchestration.stores.protocols import Queue
+from fanfold.errors import Conflict
 from fanfold.service import webhook
 from fanfold.service.app import App
 from fanfold.service.background import upkeep
 from fanfold.service.tasks import Tasks, repeat
-from fanfold.service.triggers.consumer import Consumer
-from fanfold.service.triggers.queues import open_queue, queue_name
-from fanfold.service.triggers.timers import Timer
-from fanfold.specialists.catalog import Agent
+from fanfold.service.triggers.listeners import Listeners
 
-TIMER_POLL = 0.1
 PRUNE_EVERY = 3_600.0
 GRACE = 3.0
 """Seconds for the turns under way at a stop. The next server takes up those that are cut short."""
@@ -31,23 +25,22 @@ async def background(app: App) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         stack.enter_context(_only_server(app))
         await store.queues.release_all()
-        queues = [
-            (agent, await stack.enter_async_context(aclosing(queue)))
-            for agent, queue in _servable(app)
-        ]
         turns, loops = Tasks(), Tasks()
+        listeners = await stack.enter_async_context(aclosing(Listeners(app, turns)))
         stack.push_async_callback(turns.stop, GRACE)
+        stack.push_async_callback(listeners.stop)
         stack.push_async_callback(loops.stop)
 
+        await listeners.update()
+        app.follow_edits()
         loops.spawn("recovery", upkeep.keep_recovering(app))
-        jobs = {"notifications": (upkeep.Notifier(app, turns).begin_due, store.poll)}
+        loops.spawn("edits", upkeep.keep_loading_edits(app))
+        jobs = {
+            "notifications": (upkeep.Notifier(app, turns).begin_due, store.poll),
+            "triggers": (listeners.update, upkeep.EDITS_POLL),
+        }
         if retention:
             jobs["retention"] = (lambda: upkeep.prune(app, retention), min(retention, PRUNE_EVERY))
-        for agent, queue in queues:
-            loops.spawn(queue.name, Consumer(app, agent, queue, turns).run())
-            if agent.trigger and agent.trigger.type == "timer_trigger":
-                timer = Timer(store.timers, queue.name, agent.trigger.args)
-                jobs[queue.name] = (timer.look, TIMER_POLL)
         for job, (step, every) in jobs.items():
             loops.spawn(job, repeat(job, step, every))
         yield
@@ -66,22 +59,3 @@ def _only_server(app: App) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _servable(app: App) -> Iterator[tuple[Agent, Queue]]:
-    """A trigger that cannot be served is logged. Its messages wait, untouched."""
-    for agent in app.catalog.agents.values():
-        if not agent.trigger or (kind := agent.trigger.type) == "http_trigger":
-            continue
-        trigger = {"agent": agent.slug, "trigger": kind}
-        if not queue_name(agent):
-            log.warning("trigger_not_served", **trigger, error="it fires only on Azure Functions")
-            continue
-        try:
-            app.runner.require([agent.slug])
-            queue = open_queue(app, agent)
-        except Invalid as invalid:
-            log.warning("trigger_not_served", **trigger, error=str(invalid))
-            continue
-        log.info("trigger_served", **trigger, queue=queue.name, where=queue.where)
-        yield agent, queue

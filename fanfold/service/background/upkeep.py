@@ -1,4 +1,4 @@
-"""What every host does for its stored runs: recovery, notifications and retention."""
+"""What hosts keep doing by themselves: recovery, notifications, retention and loading edits."""
 
 import asyncio
 import sys
@@ -14,11 +14,20 @@ from fanfold.service.tasks import Tasks, repeat, report
 
 RETENTION = "FANFOLD_RETENTION"
 POLLS_PER_RECOVERY = 15
+EDITS_POLL = 1.0
 NOTIFICATIONS_AT_ONCE = 32
 
 
 async def keep_recovering(app: App) -> None:
     await repeat("recovery", app.recover, POLLS_PER_RECOVERY * app.store.poll)
+
+
+async def keep_loading_edits(app: App) -> None:
+    async def look() -> None:
+        app.take_up_edits()
+
+    app.follow_edits()
+    await repeat("edits", look, EDITS_POLL)
 
 
 async def notify(app: App, run_id: str) -> None:

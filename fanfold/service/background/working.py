@@ -1,11 +1,13 @@
 """`fanfold worker`: does the work of runs on the Durable engine."""
 
+import asyncio
+
 from fanfold.errors import Invalid, Problem
 from fanfold.logs import log
 from fanfold.orchestration.engines.durable.settings import Settings
 from fanfold.service import backend
 from fanfold.service.app import App
-from fanfold.service.background.upkeep import keep_recovering
+from fanfold.service.background.upkeep import keep_loading_edits, keep_recovering
 
 
 async def work(app: App, max_activities: int) -> None:
@@ -26,4 +28,4 @@ async def work(app: App, max_activities: int) -> None:
     functions = DurableActivities(app.store, app.activities).functions
     async with working(connection, functions, max_activities):
         log.info("worker_started", hub=connection.settings.hub, max_activities=max_activities)
-        await keep_recovering(app)
+        await asyncio.gather(keep_recovering(app), keep_loading_edits(app))

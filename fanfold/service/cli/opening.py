@@ -42,9 +42,11 @@ def open_runs(terminal: Terminal) -> Runs:
 
 @asynccontextmanager
 async def open_app(terminal: Terminal) -> AsyncIterator["App"]:
+    from fanfold import logs
     from fanfold.service.app import App
     from fanfold.service.cli.span_export import exporting
 
+    logs.own_process()
     app = App(terminal.folder)
     for notice in app.catalog.notices:
         if notice.code == "workflow_tool_skipped":

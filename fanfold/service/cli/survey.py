@@ -68,7 +68,7 @@ def _agent(app: App, agent: Agent) -> Survey:
 def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
     checked, _ = app.checked(plan, input, agent)
-    graph = {vertex.id: vertex for vertex in graph_of(checked)}
+    graph = {vertex.id: vertex for vertex in graph_of(checked, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [
         {

@@ -42,7 +42,9 @@ def local_time(timestamp: str) -> str:
 
 def spending(usage: Usage) -> str:
     cost = f", cost {usage['cost']:,.4f}" if usage["cost"] is not None else ""
-    return f"{usage['total_tokens']:,} tokens{cost}"
+    parts = {"cached": usage["cached_tokens"], "thinking": usage["reasoning_tokens"]}
+    of_which = ", ".join(f"{tokens:,} {kind}" for kind, tokens in parts.items() if tokens)
+    return f"{usage['total_tokens']:,} tokens{of_which and f' ({of_which})'}{cost}"
 
 
 def role(shape: str, target: str) -> str:
@@ -71,10 +73,12 @@ def tasks(run: Progress) -> Lines:
 def headline(status: Summary) -> list[Part]:
     counts = status["counts"]
     done = f"{counts['completed'] + counts['skipped']:,} of {counts['total']:,} nodes done"
+    coordinator = status["coordinator_usage"]
     return [
         f"Run {status['workflow_id']}: ",
         state_of_run(status),
         f", {done}, {spending(status['usage'])}",
+        f"; its coordinator used {spending(coordinator)}" if coordinator else "",
     ]
 
 
@@ -119,7 +123,8 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
         spent = error and error["code"] == Code.OUT_OF_TOKENS
-        budget = ("--max-tokens", str(status["usage"]["total_tokens"] * 2)) if spent else ()
+        more = 2 * max(status["max_tokens"], status["usage"]["total_tokens"])
+        budget = ("--max-tokens", str(more)) if spent else ()
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 
 

@@ -26,10 +26,12 @@ def create_function_app(
     if sys.version_info < (3, 13) or not find_spec("durabletask"):
         message = "needs Python 3.13 or later, and Fanfold's azure extra"
         raise Invalid(Problem("extra_missing", "create_function_app", message))
+    from fanfold import logs
     from fanfold.service.app import App
     from fanfold.service.functions import host
     from fanfold.service.functions.function_app import FunctionApp
 
+    logs.own_process()
     hub = host.Hub()
     app = App(
         app_root,

@@ -170,4 +170,5 @@ def _offers(app: App) -> dict[str, Any]:
         "agent_count": len(agents),
         "workflows": workflows,
         "workflow_count": len(workflows),
+        "edit_problems": list(map(asdict, app.refused_edit.problems if app.refused_edit else ())),
     }

@@ -93,9 +93,9 @@ async def _narrate(
     while event := await events.get():
         yield event
     try:
-        await turns.collect(turn)
+        answer = await turns.collect(turn)
     except Exception as error:
         _, told = explain(error)
         yield {"type": "error", "content": told.pop("error"), **told}
     else:
-        yield {"type": "done"}
+        yield {"type": "done", "usage": answer and answer["usage"]}

@@ -1,8 +1,9 @@
 """The MCP tools on streamable HTTP, behind the app's key."""
 
-from fastapi import FastAPI, HTTPException, Request
+import asyncio
+
+from fastapi import HTTPException, Request
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from fanfold import limits
@@ -13,18 +14,23 @@ from fanfold.service.mcp.sdk_server import Context, create_server
 from fanfold.service.mcp.tools import Tools
 from fanfold.specialists.catalog import Auth
 
-PATH = "/runtime/webhooks/mcp"
 
-
-class _Endpoint:
+class Endpoint:
     """Host and origin have been screened by the gate, so the SDK is not asked to."""
 
     def __init__(self, app: App, tools: Tools, access: Access) -> None:
         self._app = app
         self._access = access
-        self.sessions = StreamableHTTPSessionManager(
+        self._running = asyncio.Event()
+        self._sessions = StreamableHTTPSessionManager(
             create_server(tools, self._allows), max_request_body_size=limits.BODY_BYTES
         )
+
+    async def run(self) -> None:
+        """Serve until canceled. The SDK's sessions must begin and end in one task."""
+        async with self._sessions.run():
+            self._running.set()
+            await asyncio.Future()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -32,14 +38,9 @@ class _Endpoint:
         if request.method not in ("POST", "DELETE"):
             # Nothing is sent unasked, and a stream left open would hold up the server's stop.
             raise HTTPException(405, "send MCP messages by POST", {"allow": "POST, DELETE"})
-        await self.sessions.handle_request(scope, receive, send)
+        await self._running.wait()
+        await self._sessions.handle_request(scope, receive, send)
 
     def _allows(self, context: Context, tool: str) -> bool:
         assert isinstance(context.request, Request)
         return may_use_tool(self._app, self._access, context.request, tool)
-
-
-def mount(api: FastAPI, app: App, tools: Tools, access: Access) -> None:
-    endpoint = _Endpoint(app, tools, access)
-    api.router.routes.insert(0, Route(PATH, endpoint, include_in_schema=False))
-    api.router.lifespan_context = lambda _: endpoint.sessions.run()

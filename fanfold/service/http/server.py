@@ -3,10 +3,13 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from types import FrameType
 
 import uvicorn
+from fastapi import FastAPI
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fanfold import limits
 from fanfold.errors import Conflict
@@ -15,6 +18,9 @@ from fanfold.service.background.loops import background
 from fanfold.service.http.access import Keys
 from fanfold.service.http.api import base_of, create_api
 from fanfold.service.mcp.tools import Tools
+from fanfold.service.tasks import Tasks
+
+MCP_PATH = "/runtime/webhooks/mcp"
 
 
 class Server(uvicorn.Server):
@@ -27,16 +33,14 @@ class Server(uvicorn.Server):
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self.url = self.origin + base_of(app.catalog)
-        api = create_api(app, keys)
-        self.mcp_url: str | None = None
-        if (tools := Tools(app)).definitions:
-            from fanfold.service.http import mcp_route  # The SDK is slow to import.
-
-            mcp_route.mount(api, app, tools, keys)
-            self.mcp_url = self.origin + mcp_route.PATH
+        self._app, self._tools, self._tasks = app, Tools(app), Tasks()
+        self._mcp: ASGIApp | None = None
+        self._routes = app.catalog, self._build()
         super().__init__(
             uvicorn.Config(
-                api,
+                self._route,
+                interface="asgi3",
+                lifespan="off",
                 access_log=False,  # A query may hold a key.
                 log_config=None,
                 server_header=False,
@@ -44,6 +48,32 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=limits.STOP_SECONDS + 1,
             )
         )
+
+    @property
+    def mcp_url(self) -> str | None:
+        return self.origin + MCP_PATH if self._tools.definitions else None
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Someone who edits a file and then clicks must not get there before the next poll.
+        if scope["method"] != "GET":
+            self._app.take_up_edits()
+        if self._routes[0] is not self._app.catalog:
+            self._routes = self._app.catalog, self._build()
+        await self._routes[1](scope, receive, send)
+
+    def _build(self) -> FastAPI:
+        api = create_api(self._app, self.keys)
+        if self._tools.definitions and not self._mcp:
+            from fanfold.service.http.mcp_route import Endpoint  # The SDK is slow to import.
+
+            self._mcp = endpoint = Endpoint(self._app, self._tools, self.keys)
+            self._tasks.spawn("mcp", endpoint.run())
+        if self._mcp:
+            api.router.routes.insert(0, Route(MCP_PATH, self._mcp, include_in_schema=False))
+        return api
+
+    async def aclose(self) -> None:
+        await self._tasks.stop()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """uvicorn's would raise the signal again, before the store has been closed."""
@@ -70,7 +100,7 @@ async def serving(
     with _listen(host, port) as listener:
         server = Server(app, Keys.load(app.home, app.env, host), listener)
         with server.capture_signals():
-            async with background(app):
+            async with aclosing(server), background(app):
                 stopped = asyncio.create_task(server.serve([listener]))
                 try:
                     yield server, stopped

@@ -8,7 +8,7 @@ from mcp.server.stdio import stdio_server
 
 from fanfold.logs import log
 from fanfold.service.app import App
-from fanfold.service.background.upkeep import keep_recovering
+from fanfold.service.background.upkeep import keep_loading_edits, keep_recovering
 from fanfold.service.mcp.sdk_server import create_server
 from fanfold.service.mcp.tools import Tools
 from fanfold.service.tasks import Tasks
@@ -35,6 +35,7 @@ async def _connect(app: App, tools: Tools) -> None:
     async with stdio_server() as (incoming, outgoing):
         with redirect_stdout(sys.stderr):
             loops.spawn("recovery", keep_recovering(app))
+            loops.spawn("edits", keep_loading_edits(app))
             try:
                 await server.run(incoming, outgoing, server.create_initialization_options())
             finally:

@@ -18,11 +18,13 @@ from fanfold.policy.schemas import mismatches
 from fanfold.service.app import App
 from fanfold.service.coordinator import Coordinator
 from fanfold.service.mcp import definitions
-from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS
+from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS, Tool
 from fanfold.service.mcp.forms import answer_of
 from fanfold.service.mcp.results import ToolResult, describe, is_too_large, refusal
 from fanfold.service.status import final_result, standing
 from fanfold.service.visibility import MCP_SESSION, Viewer
+from fanfold.service.workflows import NamedWorkflow
+from fanfold.specialists.catalog import Catalog
 from fanfold.values import decode
 
 BEAT = 1.0
@@ -56,15 +58,24 @@ class Tools:
     def __init__(self, app: App) -> None:
         self._app = app
         self.wait = _wait(app.env)
-        self._workflows = {
-            name: each for name, each in app.workflows.items() if each.metadata.mcp_tool_enabled
-        }
-        listed = [
-            *map(definitions.workflow_tool, self._workflows.values()),
-            *((STATUS, RESPOND, CANCEL) if self._workflows else ()),
-            *(definitions.agent_tool(a) for a in app.catalog.agents.values() if a.endpoints.mcp),
-        ]
-        self.definitions = {tool.name: tool for tool in listed}
+        self._listed: tuple[Catalog | None, dict[str, Tool]] = None, {}
+
+    @property
+    def _workflows(self) -> dict[str, NamedWorkflow]:
+        named = self._app.workflows.items()
+        return {name: each for name, each in named if each.metadata.mcp_tool_enabled}
+
+    @property
+    def definitions(self) -> dict[str, Tool]:
+        """They are listed anew once an edit has been loaded."""
+        if (catalog := self._app.catalog) is not self._listed[0]:
+            listed = [
+                *map(definitions.workflow_tool, self._workflows.values()),
+                *((STATUS, RESPOND, CANCEL) if self._workflows else ()),
+                *(definitions.agent_tool(a) for a in catalog.agents.values() if a.endpoints.mcp),
+            ]
+            self._listed = catalog, {tool.name: tool for tool in listed}
+        return self._listed[1]
 
     def begin(self, tool: str, **transport: Any) -> Call:
         return Call(tool, time.monotonic() + self.wait, **transport)

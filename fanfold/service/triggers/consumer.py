@@ -31,8 +31,6 @@ from fanfold.specialists.models.refusals import Forbidden, Misconfigured, Retrya
 from fanfold.values import decode
 
 AT_ONCE = 16
-BUSY_RUNS = 64
-"""While this many of a queue's runs are at work, its other messages stay in the queue."""
 BUSY_POLL = 2.0
 FIRST_DELAY = 0.5
 """Seconds before a second try. Each later delay is twice the one before."""
@@ -83,7 +81,7 @@ class Consumer:
 
     async def _fill(self) -> None:
         while True:
-            while (room := min(AT_ONCE, BUSY_RUNS - len(self._busy)) - len(self._held)) <= 0:
+            while (room := min(AT_ONCE, limits.BUSY_RUNS - len(self._busy)) - len(self._held)) <= 0:
                 await asyncio.wait(self._held | self._busy, return_when=asyncio.FIRST_COMPLETED)
             if not (messages := await self._queue.receive(room)):
                 return

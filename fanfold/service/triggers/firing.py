@@ -116,12 +116,13 @@ def _shown(agent: Agent, data: Any, input: Any) -> str:
 
 async def _turn(app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools) -> str | None:
     """The agent's reply. None if it failed when its run was already stored."""
+    usage = Usage()
     with correlated(agent=agent.slug):
         try:
             reply = await app.runner.converse(
                 agent.slug,
                 [("user", prompt)],
-                usage=Usage(),
+                usage=usage,
                 requester=f"trigger/{agent.slug}",
                 guidance=f"{guidance(agent.policy)}\n\n{rule}" if agent.policy else "",
                 tools=tools.starting() if agent.policy else (),
@@ -131,6 +132,8 @@ async def _turn(app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowT
                 raise
             log.warning("trigger_reply_failed", workflow_id=tools.started[0], code=failure.code)
             return None
+        finally:
+            await app.charge(usage, tools.started)
         said = {"reply": reply.text} if agent.log_replies else {}
         log.info("trigger_fired", workflow_id=",".join(tools.started) or None, **said)
         return reply.text

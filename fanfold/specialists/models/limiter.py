@@ -1,7 +1,7 @@
 """One model's share of a provider, learned from its refusals.
 
-There is no limit until the first 429. The limit then drops to what was still in flight, which is
-what the provider is known to take, and climbs again: slowly at first, faster while all goes well.
+The limit starts high. At the first 429 it drops to what was still in flight, which is what the
+provider is known to take, and climbs again: slowly at first, faster while all goes well.
 A 429 also starts a pause for everyone. During it a request may only take the place of one that
 succeeded, so a provider that caps concurrency stays busy; if such a request is refused too, the
 provider caps a rate, and nothing more is sent until the pause ends.
@@ -62,7 +62,7 @@ class Limiter:
     @property
     def limit(self) -> float:
         learned = self._floor + (self._successes / (2 * self._floor + 8)) ** 2
-        return min(learned, self._model.max_concurrency or math.inf)
+        return min(learned, self._model.max_concurrency or limits.OPEN_REQUESTS)
 
     def try_acquire(self, ticket: Ticket) -> bool:
         now = monotonic()

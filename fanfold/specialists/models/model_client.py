@@ -37,6 +37,8 @@ _APIS = {
     "gemini": ("gemini_api", "GenerateContent"),
 }
 """Each is imported when a model uses it, because an SDK is slow to import and may be absent."""
+FRAMING = 256
+"""Tokens that a provider may add around the texts of a request."""
 _PROBE = Request([Message("user", [PROBE_PROMPT])], Configuration(max_output_tokens=16))
 
 
@@ -126,7 +128,8 @@ class ModelClient:
             if number >= limits.THROTTLED_TRIES:
                 raise throttled()
             # The limiter has already begun a pause, for everyone.
-            await asyncio.sleep(error.retry_after)
+            async with turn.throttled():
+                await asyncio.sleep(error.retry_after)
         elif isinstance(error, Unreachable) and not self._transport.reached:
             try:
                 await self._outages.back_off(tries, error, None)
@@ -150,14 +153,30 @@ class ModelClient:
         return True
 
     async def _try(self, exchange: Exchange, client: Client, turn: Turn, ready: float) -> _Reply:
-        """Send the request once, when the limiter allows it, and log how that went."""
+        """Send the request once, if the run's budget allows it."""
+        if not (supervisor := turn.supervisor):
+            return await self._exchange(exchange, client, turn, ready)
+        # Thinking that goes back to the server counts as input, though its text is not ours to see.
+        size = replies.input_size(exchange.request) + FRAMING + turn.usage.reasoning_tokens
+        cap, before = exchange.request.configuration.max_output_tokens, turn.usage.total_tokens
+        with turn.clock.stopped():
+            reserved = await supervisor.reserve(size, cap)
+        try:
+            return await self._exchange(exchange, client, turn, ready)
+        finally:
+            supervisor.settle(reserved, turn.usage.total_tokens - before)
+
+    async def _exchange(
+        self, exchange: Exchange, client: Client, turn: Turn, ready: float
+    ) -> _Reply:
+        """Send the request when the limiter allows it, and log how that went."""
         request, entry, limiter = exchange.request, exchange.entry, self._limiter
         ticket = Ticket(0)
         if self._model.tokens_per_minute:
             cap = request.configuration.max_output_tokens
             ticket.tokens = replies.input_tokens(request) + (cap or 0)
         if not limiter.try_acquire(ticket):
-            with turn.clock.stopped():
+            async with turn.throttled():
                 await limiter.acquire(ticket, turn.requester)
         try:
             with self._span(entry) if tracing.is_on() else nullcontext():

@@ -113,7 +113,7 @@ def usage_of(response: ChatResponse[Any], request: Request, model: Model) -> Usa
     if (read := counts.get("input_token_count")) is None:
         read = input_tokens(request)
     if (shown := counts.get("output_token_count")) is None:
-        shown = _tokens(_texts(response.messages))
+        shown = _tokens(_size(_texts(response.messages)))
     # Gemini and xAI bill for thinking, but count it only in the total.
     unseen = 0
     if "input_token_count" in counts:
@@ -134,8 +134,13 @@ def usage_of(response: ChatResponse[Any], request: Request, model: Model) -> Usa
 
 def input_tokens(request: Request) -> int:
     """An estimate of what the provider will count."""
+    return _tokens(input_size(request))
+
+
+def input_size(request: Request) -> int:
+    """The bytes that the model reads."""
     tools = [tool.to_json_schema_spec() for tool in request.tools]
-    return _tokens([request.instructions, *tools, *_texts(request.messages)])
+    return _size([request.instructions, *tools, *_texts(request.messages)])
 
 
 def _texts(messages: Iterable[Message]) -> list[Any]:
@@ -143,6 +148,9 @@ def _texts(messages: Iterable[Message]) -> list[Any]:
     return [content.text or content.arguments or content.result for content in contents]
 
 
-def _tokens(values: Iterable[Any]) -> int:
-    size = sum(len(as_text(value).encode(errors="replace")) for value in values if value)
+def _size(values: Iterable[Any]) -> int:
+    return sum(len(as_text(value).encode(errors="replace")) for value in values if value)
+
+
+def _tokens(size: int) -> int:
     return -(-size // BYTES_PER_TOKEN)

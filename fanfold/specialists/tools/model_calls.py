@@ -12,8 +12,9 @@ from pydantic_core import to_json, to_jsonable_python
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, StoreError
-from fanfold.logs import log, redact
+from fanfold.logs import excerpt, log, redact
 from fanfold.policy.plan import Schema
+from fanfold.policy.portable import portable
 from fanfold.specialists.authoring import ToolError
 from fanfold.specialists.catalog import ChatTool
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke
@@ -42,7 +43,7 @@ class FrameworkTool(FunctionTool):
         super().__init__(
             name=tool.name,
             description=tool.description,
-            input_model=dict(tool.parameters),  # The Responses client writes to it.
+            input_model=portable(tool.parameters),
             func=self.invoke,  # Without one, the framework hands the call back unanswered.
         )
         self._tool = tool
@@ -59,16 +60,16 @@ class FrameworkTool(FunctionTool):
                     arguments[name] = decode_leniently(text)
         call = {"tool_call_id": tool_call_id, "tool_name": self.name}
         turn.emit({"type": "tool_start", **call, "arguments": arguments})
-        result, failure = await self._run(arguments)
+        result, failure = await self._run(turn, arguments)
         turn.emit({"type": "tool_end", **call, "result": result})
         outcome = {"turn_id": turn.rounds, "result": result, "success": failure is None}
         turn.tool_calls.append({"type": "tool_start", **call, "arguments": arguments, **outcome})
         self._remember(turn, arguments, failure)
         return result
 
-    async def _run(self, arguments: dict[str, Any]) -> tuple[str, Failure | None]:
+    async def _run(self, turn: Turn, arguments: dict[str, Any]) -> tuple[str, Failure | None]:
         """What the model is told, and the failure if it was one."""
-        started, entry = monotonic(), dict[str, Any]()
+        started, entry = monotonic(), dict[str, Any](args=excerpt(as_text(arguments)))
         try:
             if self._tool.needs_approval:
                 message = f"{self.name!r} has approval_mode always_require, and nobody to ask."
@@ -76,8 +77,11 @@ class FrameworkTool(FunctionTool):
             # This is how the framework passes on arguments that it could not parse.
             if arguments.keys() == {"raw"} and "raw" not in self._properties:
                 raise BadArguments("they must be one JSON object")
-            value = await invoke(self._tool.handler, arguments, self._threads)
-            return _as_result(value), None
+            async with turn.calling_tool():
+                value = await invoke(self._tool.handler, arguments, self._threads)
+            result = _as_result(value)
+            entry["result"] = excerpt(result)
+            return result, None
         except CancelledError:
             entry["interrupted"] = True
             raise

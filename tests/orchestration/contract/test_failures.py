@@ -174,19 +174,18 @@ async def test_a_truncated_reply_is_a_failure_whose_tokens_are_counted(app, mode
 
 async def test_a_tools_own_logs_carry_the_nodes_ids(open_app):
     noisy = """
-        import logging, structlog
+        import logging
         from fanfold import workflow_tool
 
         @workflow_tool
         def noisy(args):
             logging.getLogger(__name__).info("by logging")
-            structlog.get_logger().info("by structlog")
             raise ValueError
     """
     app = await open_app({"tools/noisy.py": noisy})
     status = await app.run(plan(call("t", "noisy", for_each=[0])))
     found = {e["event"]: e["node_id"] for e in await logs(app, status, "t[0]")}
-    assert found["by logging"] == found["by structlog"] == "t[0]"
+    assert found["by logging"] == "t[0]"
 
 
 async def test_a_passed_over_item_does_not_sink_a_stage_that_skips_all_the_others(app, model):

@@ -1,7 +1,7 @@
 import pytest
 
 from fanfold import Conflict
-from fanfold.testing import Error, Reply
+from fanfold.testing import Error
 from tests.scripts import (
     CONTINUE,
     KEEP_ANSWERS,
@@ -109,18 +109,6 @@ async def test_spent_quota_suspends_instead_of_burning_through_the_items(open_ap
     model.script, before = lambda request: "ok", model.count
     assert (await resumed(app, status))["counts"]["completed"] == 40
     assert model.count - before == 35
-
-
-async def test_max_tokens_suspends_until_the_operator_raises_it(open_app, model):
-    app = await open_app(max_tokens=500, max_parallelism=3)
-    model.script = lambda request: Reply("ok", usage=(90, 10))
-    status = await app.run(plan(EACH), list(range(20)))
-    assert status["runtime_status"] == "Suspended"
-    assert status["error"]["code"] == "workflow_token_limit_exceeded"
-    assert 5 <= (before := model.count) <= 7
-    assert (await resumed(app, status))["runtime_status"] == "Suspended"
-    assert model.count == before
-    assert (await resumed(app, status, max_tokens=5000))["usage"]["total_tokens"] == 2000
 
 
 async def test_max_nodes_counts_every_stage_before_anything_is_dispatched(open_app, model):

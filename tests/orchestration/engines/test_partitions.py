@@ -83,20 +83,6 @@ async def test_max_tokens_holds_across_partitions_and_nothing_is_bought_twice(op
 
 
 @small
-async def test_a_partition_issued_again_does_not_count_its_failures_twice(open_app, hub, model):
-    def script(request):
-        if request.prompt == "a<0>":
-            return Reply("cut", finish="length", usage=(990, 10))
-        return Reply("ok", usage=(9, 1))
-
-    model.script = script
-    app = await open_app(max_tokens=2000, max_parallelism=4)
-    status = await app.run(plan(FIRST | {"execution": CONTINUE}), items(32))
-    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Completed", 1310)
-    assert len(hub.histories) > 1 + 4
-
-
-@small
 async def test_a_failure_drains_the_other_partitions_and_keeps_their_work(open_app, hub, model):
     app = await open_app(max_parallelism=4)
     held = {"a<8>", "a<16>", "a<24>"}

@@ -186,3 +186,13 @@ async def test_two_worker_processes_outlive_a_kill_and_a_restart(hub, model, azu
     assert markers(results(status)["all"]["text"]) == [f"<{i}>" for i in range(40)]
     assert all(prompts(model).count(f"<{i}>") == 1 for i in range(12))
     assert 41 + 4 <= model.count <= 41 + 8
+
+
+async def test_a_long_wait_for_a_rate_limit_is_handed_back(open_app, hub, model, monkeypatch):
+    monkeypatch.setattr("fanfold.limits.DEFER_SECONDS", 0.2)
+    app = await open_app(max_parallelism=2)
+    model.script = lambda r: Error(429, headers={"retry-after": "1"}) if r.number <= 2 else r.prompt
+    status = await app.run(plan(EACH), list(range(6)))
+    assert (status["counts"]["completed"], model.count) == (6, 8)
+    deferred = await app.store.logs.read(status["workflow_id"], events=["node_deferred"])
+    assert {entry["node_id"] for entry in deferred} == {"each[0]", "each[1]"}

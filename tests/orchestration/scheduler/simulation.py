@@ -21,7 +21,7 @@ from fanfold.orchestration.scheduler.commands import (
 )
 from fanfold.orchestration.scheduler.core import Scheduler
 from fanfold.orchestration.scheduler.events import Finished, Started, Woke
-from fanfold.orchestration.scheduler.outcomes import Expanded, Packed, Recalled, Split
+from fanfold.orchestration.scheduler.outcomes import Deferred, Expanded, Packed, Recalled, Split
 from fanfold.orchestration.scheduler.partitions import (
     Drain,
     Partition,
@@ -58,7 +58,6 @@ class World:
     nodes: dict = field(default_factory=dict)
     superseded: dict = field(default_factory=dict)
     calls: Counter = field(default_factory=Counter)
-    tokens: int = 0
 
     def __post_init__(self):
         self.vertices = {vertex.id: vertex for vertex in self.graph}
@@ -129,16 +128,15 @@ class World:
         if isinstance(found, validity.Kept):
             if found.confirm:
                 self._put(found.node)
-            return outcome_of(found.node, found.tokens, from_store=True)
+            return outcome_of(found.node)
         if stored and stored.digest != node.digest and stored.given:
             self.superseded[node.id] = stored
-        before = self.tokens
         try:
             node = work(found.node)
         except Failure as failure:
             node = validity.failed(self.run, stored, found.node, failure, node.id)
         self._put(node)
-        return outcome_of(node, self.tokens - before)
+        return outcome_of(node)
 
     def _call(self, node):
         task, part = key = _key(node)
@@ -155,8 +153,6 @@ class World:
         if (node.width or 0) > self.window:
             return node.but(state="pending", width=node.width // 2)
         self.calls[key] += 1
-        self.tokens += 1
-        node.usage.total_tokens += 1
         if node.attempt <= self.failures.get(key, 0):
             raise Failure(self.code, "", "transient")
         return node.but(state="completed", result=digest(*inputs).encode())
@@ -167,11 +163,11 @@ def _key(node):
     return task, (int(level), node.index, node.index + node.width) if level else node.index
 
 
-def drive(world, random, *, slots, tokens=10**9, partitioned=False, crash_after=None):
+def drive(world, random, *, slots, partitioned=False, crash_after=None):
     """Take the run over. Returns the scheduler's verdict, or None if it crashed first."""
     world.run = validity.taken_over(world.run)
     kind = PartitioningScheduler if partitioned else Scheduler
-    root = kind(world.graph, Allowance(10**6, slots, tokens), spent=world.tokens)
+    root = kind(world.graph, Allowance(10**6, slots, tokens=0))
     open_work, parents, verdicts = [], {}, []
 
     def feed(scheduler, event):
@@ -195,11 +191,16 @@ def drive(world, random, *, slots, tokens=10**9, partitioned=False, crash_after=
     feed(root, Started())
     steps = 0
     while not verdicts:
-        assert sum(isinstance(work, Perform | Reduce) for _, work in open_work) <= slots
+        calls = (work for _, work in open_work if isinstance(work, Perform | Reduce))
+        pools = Counter(world.vertices[call.task].pool for call in calls)
+        assert max(pools.values(), default=0) <= slots
         scheduler, work = open_work.pop(random.randrange(len(open_work)))
-        event = (
-            work if isinstance(work, Started | Woke | Finished) else Finished(work, world.do(work))
-        )
+        if isinstance(work, Started | Woke | Finished):
+            event = work
+        elif isinstance(work, Perform | Reduce) and random.random() < 0.1:
+            event = Finished(work, Deferred())
+        else:
+            event = Finished(work, world.do(work))
         if (steps := steps + 1) == crash_after:
             return None
         if scheduler is root or scheduler in parents:

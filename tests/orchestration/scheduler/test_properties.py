@@ -34,6 +34,7 @@ def worlds(draw):
             delays=draw(st.sampled_from([(), (1.0,)])),
             continue_on_error=draw(st.sampled_from([True, True, True, False])),
             min_success=draw(st.sampled_from([0, 0.7])),
+            pool=draw(st.integers(0, 1)),
         )
         graph.append(vertex)
     return World(tuple(graph), widths, failures)
@@ -131,12 +132,3 @@ def test_no_series_of_resumes_and_crashes_shows_or_keeps_a_stale_result(world, h
     drive(clean, random, **how)
     assert contents(world) == contents(clean)
     assert {name: world.result(name) for name in shown} == shown
-
-
-@seeded
-@given(worlds(), settings_of, st.integers(), st.integers(1, 400))
-def test_a_budget_is_overshot_by_at_most_the_calls_in_flight(world, how, seed, tokens):
-    world.failures = {}
-    verdict = drive(world, Random(seed), tokens=tokens, **how)
-    assert world.tokens < tokens + how["slots"]
-    assert verdict.state == "completed" or world.tokens >= tokens

@@ -227,7 +227,7 @@ async def test_a_setting_that_cannot_be_used_stops_the_start(open_app, env):
 async def test_a_backlog_stays_in_its_queue_while_enough_runs_are_at_work(
     open_app, model, monkeypatch
 ):
-    monkeypatch.setattr(consumer, "BUSY_RUNS", 3)
+    monkeypatch.setattr("fanfold.limits.BUSY_RUNS", 3)
     monkeypatch.setattr(consumer, "BUSY_POLL", 0.05)
     app, held = await open_app(keys=QUEUE), {"work"}
     gate = {"id": "gate", "type": "approval", "prompt": "${work.result.text}"}

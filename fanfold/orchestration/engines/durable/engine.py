@@ -16,7 +16,13 @@ from fanfold.errors import Invalid, Problem, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.engines.durable.connection import PATIENCE, unreachable
-from fanfold.orchestration.engines.durable.messages import NEWS, News, OrchestratorInput, Ticket
+from fanfold.orchestration.engines.durable.messages import (
+    NEWS,
+    VERSION,
+    News,
+    OrchestratorInput,
+    Ticket,
+)
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Run
@@ -59,7 +65,7 @@ class DurableEngine:
         self._known: OrderedDict[Ticket, _Known] = OrderedDict()
 
     def admit(self, plan: "Plan", activities: "Activities") -> None:
-        size, most = len(encode(graph_of(plan))), limits.DURABLE_GRAPH_BYTES
+        size, most = len(encode(graph_of(plan, {}))), limits.DURABLE_GRAPH_BYTES
         if size > most:
             message = f"with their dependencies, take {size:,} bytes; a task hub carries "
             way_out = f"{most:,}; use for_each in place of many like tasks"
@@ -112,7 +118,7 @@ class DurableEngine:
         try:
             await self._client().schedule_new_orchestration(
                 fanfold_run.__name__,
-                input=to_builtins(OrchestratorInput(ticket)),
+                input=to_builtins(OrchestratorInput(ticket, version=VERSION)),
                 instance_id=ticket.instance,
             )
         except RpcError:

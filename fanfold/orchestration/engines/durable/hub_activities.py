@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec import Struct, convert, to_builtins
 
+from fanfold import limits
 from fanfold.concurrency import cancel
 from fanfold.errors import FanfoldError, NotFound, StoreError
 from fanfold.logs import log
@@ -26,6 +27,7 @@ from fanfold.orchestration.engines.durable.messages import (
     SchedulerInput,
     Ticket,
 )
+from fanfold.orchestration.engines.shared_tokens import SharedAccount
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
@@ -60,7 +62,7 @@ class DurableActivities:
         if not (run := await self._store.runs.get(ticket.run)):
             raise NotFound(f"the run {ticket.run} is not in this worker's store")
         graph = await read_graph(self._store, run.id)
-        return SchedulerInput(graph, run.allowance, await lifecycle.spent(self._store, run))
+        return SchedulerInput(graph, run.allowance)
 
     async def _finish(self, ending: Ending) -> Verdict:
         if run := await self._running(ending.ticket):
@@ -101,7 +103,9 @@ class DurableActivities:
     async def _load(self, ticket: Ticket) -> RunContext:
         if not (run := await self._running(ticket)):
             raise FanfoldError(STOPPED.message)
-        return await self._activities.context(run)
+        # A long wait counts against a function's timeout, and keeps a worker from other runs.
+        account = SharedAccount(self._store, run)
+        return await self._activities.context(run, account, patience=limits.DEFER_SECONDS)
 
     async def _watch(self, ticket: Ticket, run: Run) -> None:
         with suppress(NotFound):

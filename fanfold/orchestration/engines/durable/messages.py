@@ -22,6 +22,7 @@ EXECUTE = "fanfold_execute"
 FINISH = "fanfold_finish"
 NEWS = "fanfold_news"
 
+VERSION = 2
 STOPPED = Fault.of(Failure(Code.INTERRUPTED, "the run was stopped"))
 
 
@@ -51,6 +52,8 @@ class OrchestratorInput(Struct, frozen=True, omit_defaults=True):
     ticket: Ticket
     partition: Partition | None = None
     graph: Graph = ()
+    version: int = 1
+    """The format of its history."""
 
 
 class SchedulerInput(Struct, frozen=True):
@@ -58,7 +61,8 @@ class SchedulerInput(Struct, frozen=True):
 
     graph: Graph
     allowance: Allowance
-    spent: int
+    spent: int = 0
+    """Only histories of format version 1 have it."""
 
 
 class Assignment(Struct, frozen=True):

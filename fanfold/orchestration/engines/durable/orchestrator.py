@@ -6,6 +6,7 @@ from typing import Any
 
 from durabletask.task import OrchestrationContext, RetryPolicy, Task, TaskFailedError, when_any
 from msgspec import Struct, convert, to_builtins
+from msgspec.structs import replace
 
 from fanfold.errors import FanfoldError
 from fanfold.orchestration import lifecycle
@@ -21,8 +22,8 @@ from fanfold.orchestration.engines.durable.messages import (
     OrchestratorInput,
     Payload,
     SchedulerInput,
-    Ticket,
 )
+from fanfold.orchestration.engines.durable.version_1 import Version1Partition, Version1Run
 from fanfold.orchestration.records import Graph
 from fanfold.orchestration.scheduler.commands import Activity, Command, End, Job, Sleep
 from fanfold.orchestration.scheduler.core import Scheduler
@@ -53,8 +54,9 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
     given = convert(payload, OrchestratorInput)
     ticket = given.ticket
     if given.partition:
-        part = PartitionScheduler(given.graph, given.partition)
-        return _payload((yield from _Driver(ctx, ticket, given.graph, part).run()))
+        kind = Version1Partition if given.version == 1 else PartitionScheduler
+        part = kind(given.graph, given.partition)
+        return _payload((yield from _Driver(ctx, given, given.graph, part).run()))
 
     try:
         begun = yield ctx.call_activity(BEGIN, input=_payload(ticket), retry_policy=RETRIES)
@@ -62,8 +64,12 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
         verdict = _broken(error)
     else:
         start = convert(begun, SchedulerInput)
-        whole = PartitioningScheduler(start.graph, start.allowance, spent=start.spent)
-        verdict = yield from _Driver(ctx, ticket, start.graph, whole).run()
+        whole = (
+            Version1Run(start.graph, start.allowance, start.spent)
+            if given.version == 1
+            else PartitioningScheduler(start.graph, start.allowance)
+        )
+        verdict = yield from _Driver(ctx, given, start.graph, whole).run()
     ending = _payload(Ending(ticket, verdict))
     yield ctx.call_activity(FINISH, input=ending, retry_policy=PERSISTENCE)
     return _payload(verdict)
@@ -71,10 +77,15 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
 
 class _Driver:
     def __init__(
-        self, ctx: OrchestrationContext, ticket: Ticket, graph: Graph, scheduler: Scheduler
+        self,
+        ctx: OrchestrationContext,
+        given: OrchestratorInput,
+        graph: Graph,
+        scheduler: Scheduler,
     ) -> None:
         self._ctx = ctx
-        self._ticket = ticket
+        self._given = given
+        self._ticket = given.ticket
         self._graph = graph
         self._scheduler = scheduler
         self._awaited: dict[Task[Any], Job | Sleep] = {}
@@ -129,12 +140,11 @@ class _Driver:
                 self._awaited[task] = command
 
     def _delegate(self, job: Partition) -> Task[Any]:
-        # The range cannot be the name, since one that has spent its tokens is issued again.
         instance = f"{self._ticket.instance}.{len(self._partitions) + 1}"
         carried = tuple(vertex for vertex in self._graph if vertex.id in job.digests)
         self._partitions[instance] = self._ctx.call_sub_orchestrator(
             fanfold_run,
-            input=_payload(OrchestratorInput(self._ticket, job, carried)),
+            input=_payload(replace(self._given, partition=job, graph=carried)),
             instance_id=instance,
         )
         return self._partitions[instance]

@@ -3,19 +3,35 @@
 Columns are for what queries select by; each `record` is the whole struct as JSON.
 """
 
-_COUNT = """
-    INSERT INTO tallies VALUES (
-        {row}.run, {row}.task, {row}.digest, {row}.epoch, {row}.state, {sign}1, {sign}{row}.size,
-        {sign}{row}.input_tokens, {sign}{row}.output_tokens, {sign}{row}.total_tokens,
-        {sign}{row}.cost
-    ) ON CONFLICT DO UPDATE SET
-        nodes = nodes + excluded.nodes,
-        size = size + excluded.size,
-        input_tokens = input_tokens + excluded.input_tokens,
-        output_tokens = output_tokens + excluded.output_tokens,
-        total_tokens = total_tokens + excluded.total_tokens,
-        cost = coalesce(cost + excluded.cost, cost, excluded.cost);
-"""
+_FIRST_SUMS = ("size", "input_tokens", "output_tokens", "total_tokens")
+_DETAILS = ("cached_tokens", "reasoning_tokens", "tool_mistakes")
+
+
+def _counting(sums: tuple[str, ...]) -> tuple[str, str]:
+    """The triggers that keep `tallies`, so a status costs the same for ten items as a million."""
+
+    def count(row: str, sign: str) -> str:
+        return f"""
+            INSERT INTO tallies (run, task, digest, epoch, state, nodes, cost, {", ".join(sums)})
+            VALUES (
+                {row}.run, {row}.task, {row}.digest, {row}.epoch, {row}.state, {sign}1,
+                {sign}{row}.cost, {", ".join(f"{sign}{row}.{name}" for name in sums)}
+            ) ON CONFLICT DO UPDATE SET
+                nodes = nodes + excluded.nodes,
+                cost = coalesce(cost + excluded.cost, cost, excluded.cost),
+                {", ".join(f"{name} = {name} + excluded.{name}" for name in sums)};
+        """
+
+    return (
+        f"""CREATE TRIGGER count_new AFTER INSERT ON nodes WHEN new.position >= 0 BEGIN
+            {count("new", "+")}
+        END""",
+        f"""CREATE TRIGGER count_changed AFTER UPDATE ON nodes WHEN new.position >= 0 BEGIN
+            {count("old", "-")}
+            {count("new", "+")}
+        END""",
+    )
+
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -40,19 +56,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (run, task, position)
         )""",
         "CREATE INDEX task_nodes ON nodes (run) WHERE position = -1",
-        # Triggers keep these, so that a status costs the same for ten items as for a million.
         """CREATE TABLE tallies (
             run TEXT, task TEXT, digest TEXT, epoch INTEGER, state TEXT, nodes INTEGER,
             size INTEGER, input_tokens INTEGER, output_tokens INTEGER, total_tokens INTEGER,
             cost REAL, PRIMARY KEY (run, task, digest, epoch, state)
         ) WITHOUT ROWID""",
-        f"""CREATE TRIGGER count_new AFTER INSERT ON nodes WHEN new.position >= 0 BEGIN
-            {_COUNT.format(row="new", sign="+")}
-        END""",
-        f"""CREATE TRIGGER count_changed AFTER UPDATE ON nodes WHEN new.position >= 0 BEGIN
-            {_COUNT.format(row="old", sign="-")}
-            {_COUNT.format(row="new", sign="+")}
-        END""",
+        *_counting(_FIRST_SUMS),
         """CREATE TABLE logs (
             seq INTEGER PRIMARY KEY, run TEXT NOT NULL, task TEXT, node TEXT, event TEXT,
             record BLOB NOT NULL
@@ -86,5 +95,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         JOIN attached ON attached.name = json_extract(CAST(record AS TEXT), '$.attachment')
         JOIN documents ON documents.rowid = attached.id""",
         "DELETE FROM documents WHERE run GLOB 'chat-*'",
+        *(
+            f"ALTER TABLE {table} ADD COLUMN {name} INTEGER DEFAULT 0"
+            for table in ("nodes", "tallies")
+            for name in _DETAILS
+        ),
+        "DROP TRIGGER count_new",
+        "DROP TRIGGER count_changed",
+        *_counting(_FIRST_SUMS + _DETAILS),
     ),
 )

@@ -30,11 +30,12 @@ _PUT_RUN = "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _PUT_DOCUMENT = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)"
 # The last line is `validity.replaces`, which must be decided inside the write.
 _PUT_NODE = """
-    INSERT INTO nodes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13
+    INSERT INTO nodes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16
     WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
     ON CONFLICT DO UPDATE SET
         digest = ?4, epoch = ?5, state = ?6, size = ?7, input_tokens = ?8, output_tokens = ?9,
-        total_tokens = ?10, cost = ?11, record = ?12, result = ?13
+        total_tokens = ?10, cost = ?11, record = ?12, result = ?13,
+        cached_tokens = ?14, reasoning_tokens = ?15, tool_mistakes = ?16
     WHERE epoch < ?5 OR (epoch = ?5 AND state != 'completed')
 """
 
@@ -209,6 +210,7 @@ def _node_row(node: Node) -> tuple[Any, ...]:
         *(node.task, -1 if node.index is None else node.index, node.digest, node.epoch, node.state),
         *(node.size, usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost),
         *(encode(node.but(result=b"")), node.result),
+        *(usage.cached_tokens, usage.reasoning_tokens, usage.tool_mistakes),
     )
 
 

@@ -54,9 +54,12 @@ export function facts(...pairs) {
 
 export function usageFacts(usage) {
   if (!usage?.total_tokens) return [];
-  const title = `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
+  const title =
+    `${count(usage.input_tokens)} in (${count(usage.cached_tokens)} cached), ` +
+    `${count(usage.output_tokens)} out (${count(usage.reasoning_tokens)} thinking)`;
   return [
     ["Tokens", h("span", { title }, tokens(usage.total_tokens))],
     usage.cost != null && ["Cost", cost(usage.cost)],
+    usage.tool_mistakes > 0 && ["Mistaken tool calls", count(usage.tool_mistakes)],
   ];
 }

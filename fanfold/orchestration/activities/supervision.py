@@ -1,0 +1,60 @@
+"""Keeps an attempt within the run's budget, and finds the node whose tool kills the process.
+
+A dying process can write nothing. So a node's `crashes` is raised in the store before the app's
+code runs, and lowered afterwards: only a death leaves it raised. Every tool that was running shares
+the blame at first. For its last chance a suspect runs alone, so that no bystander fails.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fanfold import limits
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.records import Node
+
+
+class Supervision:
+    """The `Supervisor` of one attempt."""
+
+    def __init__(self, context: RunContext, node: Node) -> None:
+        self._context = context
+        self.node = node
+        """The node as readers see it while the attempt goes on."""
+        patience = context.patience
+        self.defer_at = patience and asyncio.get_running_loop().time() + patience
+        self._calls = 0
+
+    async def reserve(self, size: int, cap: int | None) -> int:
+        return await self._context.tokens.reserve(size, cap)
+
+    def settle(self, reserved: int, spent: int) -> None:
+        self._context.tokens.settle(reserved, spent)
+
+    async def check_crashes(self) -> None:
+        """Raise if the node has had its last chance."""
+        if self.node.crashes >= limits.CRASHES:
+            await self._context.store.runs.update(
+                self._context.run.id, lambda run: run.but(crashing_nodes=run.crashing_nodes + 1)
+            )
+            message = f"the process died {limits.CRASHES} times while this node's code was running"
+            raise Failure(Code.PROCESS_KILLED, message)
+
+    @asynccontextmanager
+    async def running_app_code(self) -> AsyncIterator[None]:
+        context, node = self._context, self.node
+        await self.check_crashes()
+        if context.run.crashing_nodes >= limits.CRASHING_NODES:
+            message = f"{context.run.crashing_nodes} nodes have killed the process"
+            raise Failure(Code.KEEPS_CRASHING, message)
+        async with context.app_code.hold(alone=node.crashes == limits.CRASHES - 1):
+            self._calls += 1
+            try:
+                await context.store.nodes.put(context.run.id, node.but(crashes=node.crashes + 1))
+                yield
+            finally:
+                self._calls -= 1
+                if not self._calls:
+                    context.store.nodes.note(context.run.id, node)

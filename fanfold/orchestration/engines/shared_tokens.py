@@ -1,0 +1,81 @@
+"""A run's token budget, shared between workers through a ledger in the run's record.
+
+A worker takes a large share at a time, so that a run far from its budget writes almost nothing.
+"""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from contextvars import Context
+
+from msgspec.structs import replace
+
+from fanfold.orchestration import lifecycle
+from fanfold.orchestration.activities.tokens import TokenAccount
+from fanfold.orchestration.records import Ledger, Run
+from fanfold.orchestration.stores.protocols import Store
+
+SHARES = 4
+"""A worker takes one part in this many of what is free."""
+IDLE = 1.0
+"""Seconds without a request, after which a worker gives back what it has not spent."""
+PATIENCE = 120.0
+"""Seconds to wait for an unchanged ledger. A worker that has died gives nothing back."""
+
+
+class SharedAccount(TokenAccount):
+    def __init__(self, store: Store, run: Run) -> None:
+        super().__init__(run.allowance.tokens, share=0)
+        self._store = store
+        self._run = run
+        self._name = secrets.token_hex(4)
+        self._ledger: Ledger | None = None
+        self._changed = time.monotonic()
+        self._giving_back: asyncio.Task[None] | None = None
+        self._idle_at = 0.0
+
+    async def ask_for(self, amount: int) -> bool:
+        # The first worker to write sets the starting figure, and nobody spends before that.
+        first = self._ledger or Ledger(
+            self._run.epoch, await lifecycle.spent(self._store, self._run)
+        )
+
+        def change(run: Run) -> Run | None:
+            if not run.is_active_in(first.epoch):
+                return None
+            ledger = run.ledger if run.ledger and run.ledger.epoch == first.epoch else first
+            changed = self._with_share(ledger, amount)
+            return None if changed == run.ledger else run.but(ledger=changed)
+
+        run = await self._store.runs.update(self._run.id, change)
+        ledger = run.ledger if run.ledger and run.is_active_in(first.epoch) else Ledger(0, 0)
+        if ledger != self._ledger:
+            self._ledger, self._changed = ledger, time.monotonic()
+        self.share = ledger.shares.get(self._name, 0)
+        return bool(ledger.busy - {self._name}) and time.monotonic() < self._changed + PATIENCE
+
+    def _with_share(self, ledger: Ledger, amount: int) -> Ledger:
+        others = sum(share for name, share in ledger.shares.items() if name != self._name)
+        most = max(0, self.limit - ledger.spent_before - others)
+        free = most - self.used
+        taken = max(amount, free // SHARES) if 0 < amount <= free else 0
+        busy = ledger.busy | {self._name} if taken or self.in_flight else ledger.busy - {self._name}
+        # A guess that is in flight may be more than there is, and must not become a share.
+        share = min(self.used + taken, most)
+        return replace(ledger, shares=ledger.shares | {self._name: share}, busy=busy)
+
+    def settle(self, reserved: int, spent: int) -> None:
+        super().settle(reserved, spent)
+        self._idle_at = time.monotonic() + IDLE
+        if not self._giving_back:
+            self._giving_back = asyncio.create_task(self._give_back(), context=Context())
+
+    async def _give_back(self) -> None:
+        while (left := self._idle_at - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        self._giving_back = None
+        # The run may be gone by now, or the store closed. Others then wait out their patience.
+        with suppress(Exception):
+            async with self.line:
+                await self.ask_for(0)

@@ -1,0 +1,57 @@
+"""Notices when the files that an app is loaded from change.
+
+Other files are left out, because tools write theirs beside them, and a reload resets tools' state.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_AT_TOP = (
+    *(".agent.md", ".py", ".env"),
+    *("agents.config.yaml", "agents.config.yml", "mcp.json", "host.json", "local.settings.json"),
+)
+_BY_FOLDER = {
+    "agents": (".agent.md",),
+    "tools": (".py",),
+    "workflows": (".py", ".yaml", ".yml", ".json"),
+    "skills": ("skill.md",),
+}
+DEPTH = 4
+
+
+class Edits:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._seen = self._look()
+
+    def found(self) -> bool:
+        """Whether a file has changed, come or gone since the last call."""
+        before, self._seen = self._seen, self._look()
+        return before != self._seen
+
+    def _look(self) -> set[tuple[str, int, int]]:
+        found = set(_files(str(self._root), _AT_TOP, depth=0))
+        for entry in _entries(str(self._root)):
+            if endings := _BY_FOLDER.get(entry.name.lower()):
+                found.update(_files(entry.path, endings, DEPTH))
+            elif entry.is_dir() and os.access(Path(entry.path, "__init__.py"), os.R_OK):
+                found.update(_files(entry.path, (".py",), DEPTH))  # Tools may import the package.
+        return found
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
+def _files(folder: str, endings: tuple[str, ...], depth: int) -> Iterator[tuple[str, int, int]]:
+    for entry in _entries(folder):
+        with suppress(OSError):  # An editor may be replacing the file.
+            if entry.name.lower().endswith(endings) and entry.is_file():
+                yield entry.path, entry.stat().st_mtime_ns, entry.stat().st_size
+            elif depth and entry.is_dir() and not entry.name.startswith((".", "__pycache__")):
+                yield from _files(entry.path, endings, depth - 1)

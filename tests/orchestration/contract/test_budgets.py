@@ -1,0 +1,122 @@
+"""Tokens and slots."""
+
+import asyncio
+from random import Random
+
+import pytest
+
+from fanfold.testing import Call, Reply
+from tests.scripts import holding, prompts, reached, resumed
+from tests.support import ask, call, plan, specialist, until
+
+EACH = ask("each", "${item}", for_each="${input}")
+CAPPED = {
+    "analyst.agent.md": specialist("analyst", "agent_configuration: {max_output_tokens: 900}\n")
+}
+LOOK = {
+    "tools/look.py": """
+        from fanfold import tool
+
+        @tool
+        def look() -> str:
+            "Look."
+            return "x"
+    """
+}
+
+
+def spent(status):
+    return status["usage"]["total_tokens"]
+
+
+async def test_max_tokens_suspends_until_the_operator_raises_it(open_app, model):
+    app = await open_app(max_tokens=550)
+    model.script = lambda request: Reply("ok", usage=(90, 10))
+    status = await app.run(plan(EACH), list(range(20)))
+    assert status["runtime_status"] == "Suspended"
+    assert status["error"]["code"] == "workflow_token_limit_exceeded"
+    assert (spent(status), model.count) == (600, 6)
+    assert (await resumed(app, status))["runtime_status"] == "Suspended"
+    assert model.count == 6
+    assert spent(await resumed(app, status, max_tokens=5000)) == 2000
+
+
+async def test_each_round_of_a_tool_loop_is_checked(open_app, model):
+    app = await open_app(LOOK, max_tokens=10_000)
+    model.script = lambda request: Reply(calls=[Call("look")], usage=(1000, 0))
+    status = await app.run(plan(EACH), list(range(32)))
+    assert (status["runtime_status"], spent(status)) == ("Suspended", 10_000)
+
+
+async def test_a_spent_budget_stops_nothing_that_needs_no_model(open_app, model):
+    app = await open_app(max_tokens=10)
+    gate = {"id": "gate", "type": "approval", "prompt": "${one.result.text}"}
+    run = await app.start(
+        plan(ask("one", "hello"), gate, call("out", "publish", depends_on=["gate"]))
+    )
+    (question,) = await until(lambda: app.pending(run))
+    await app.close()
+    app = await open_app(max_tokens=10)
+    await app.respond(run, question.request_id, {"approved": True})
+    status = await app.wait(run)
+    assert (status["runtime_status"], spent(status) > 10) == ("Completed", True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_with_a_cap_no_restart_or_resume_passes_the_budget(open_app, model, engine, seed):
+    random = Random(seed)
+
+    async def script(request):
+        await asyncio.sleep(random.random() / 100)
+        calls = [Call("look")] if len(request.tool_results) < int(request.prompt) % 3 else []
+        return Reply("ok", calls=calls, usage=(100, random.randint(1, 900)))
+
+    model.script, budget = script, random.randint(2_000, 9_000)
+    app = await open_app(CAPPED | LOOK, max_tokens=budget)
+    run = await app.start(plan(EACH), list(range(20)))
+    while True:
+        if engine.startswith("embedded"):
+            await asyncio.sleep(random.random() / 20)
+            await app.close()
+            app = await open_app(CAPPED | LOOK, max_tokens=budget)
+        status = await app.wait(run)
+        assert spent(status) <= budget
+        if status["runtime_status"] != "Suspended":
+            break
+        assert spent(status) > budget - 2_000
+        await app.resume(run, max_tokens=(budget := budget + random.randint(4_000, 12_000)))
+    assert status["counts"]["completed"] == 20
+
+
+async def test_nodes_that_wait_for_one_model_leave_the_slots_of_another(open_app, model):
+    app = await open_app(
+        {"writer.agent.md": specialist("writer", "model: other\n")}, max_parallelism=2
+    )
+    model.script = holding(held := {"slow"})
+    slow, fast = ask("slow", "slow", for_each="${input}"), EACH | {"agent": "writer"}
+    run = await app.start(plan(slow, fast), list(range(6)))
+    await until(lambda: reached(app, run, completed=6))
+    assert prompts(model).count("slow") == 2
+    held.clear()
+    assert (await app.wait(run))["counts"]["completed"] == 12
+
+
+async def test_the_process_bounds_the_requests_of_all_its_runs(open_app, model, monkeypatch):
+    async def script(request):
+        await asyncio.sleep(0.05)
+        return "ok"
+
+    monkeypatch.setattr("fanfold.limits.OPEN_REQUESTS", 3)
+    app, model.script = await open_app(), script
+    await asyncio.gather(*(app.run(plan(EACH), list(range(4))) for _ in range(3)))
+    assert (model.peak, model.count) == (3, 12)
+
+
+async def test_a_status_sums_every_kind_of_usage(open_app, model):
+    def script(request):
+        calls = [Call("missing"), Call("look")]
+        return "ok" if request.tool_results else Reply(calls=calls)
+
+    app, model.script = await open_app(LOOK), script
+    status = await app.run(plan(EACH), list(range(3)))
+    assert (status["counts"]["completed"], status["usage"]["tool_mistakes"]) == (3, 3)
