@@ -81,7 +81,7 @@ class Supervisor(Protocol):
         """Set tokens aside for a request of `size` bytes, or raise Failure."""
 
     def settle(self, reserved: int, spent: int) -> None: ...
-    def running_app_code(self) -> AbstractAsyncContextManager[None]: ...
+    def calling_tool(self) -> AbstractAsyncContextManager[None]: ...
 
 
 class StillThrottled(FanfoldError):
@@ -137,7 +137,7 @@ class Turn:
         async with AsyncExitStack() as stack:
             if self.supervisor:
                 with self.clock.stopped():
-                    await stack.enter_async_context(self.supervisor.running_app_code())
+                    await stack.enter_async_context(self.supervisor.calling_tool())
             yield
 
 

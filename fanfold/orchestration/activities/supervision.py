@@ -44,17 +44,23 @@ class Supervision:
 
     @asynccontextmanager
     async def running_app_code(self) -> AsyncIterator[None]:
+        """The node bears the blame for a death from here until it is next stored."""
         context, node = self._context, self.node
         await self.check_crashes()
         if context.run.crashing_nodes >= limits.CRASHING_NODES:
             message = f"{context.run.crashing_nodes} nodes have killed the process"
             raise Failure(Code.KEEPS_CRASHING, message)
         async with context.app_code.hold(alone=node.crashes == limits.CRASHES - 1):
-            self._calls += 1
-            try:
-                await context.store.nodes.put(context.run.id, node.but(crashes=node.crashes + 1))
+            await context.store.nodes.put(context.run.id, node.but(crashes=node.crashes + 1))
+            yield
+
+    @asynccontextmanager
+    async def calling_tool(self) -> AsyncIterator[None]:
+        self._calls += 1
+        try:
+            async with self.running_app_code():
                 yield
-            finally:
-                self._calls -= 1
-                if not self._calls:
-                    context.store.nodes.note(context.run.id, node)
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                self._context.store.nodes.note(self._context.run.id, self.node)
