@@ -16,11 +16,13 @@ from fanfold.orchestration.scheduler.outcomes import Outcome, Packed, Span, Spli
 from fanfold.orchestration.stores.protocols import lost
 from fanfold.policy.plan import AgentTask, Combine
 from fanfold.policy.references import mapped
+from fanfold.specialists.models.providers import DEFAULT_MODEL
 from fanfold.specialists.models.refusals import NoRoom
 from fanfold.values import as_text, encode
 
 MISSING_NAMED = 40
 MISSING_NUMBERED = 400
+VERSION_1_DEFAULT_MODEL = "gpt-4o-mini"
 
 
 def level_of(task: str, level: int) -> str:
@@ -56,7 +58,7 @@ async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
 
 async def _pack(context: RunContext, task: AgentTask, job: Pack) -> Packed:
     windows = [context.window(reducer(task, level).agent) for level in (1, job.level)]
-    digest = validity.batch_digest(job.digest, (f"{model} {size}" for model, size in windows))
+    digest = await _digest(context, job, windows)
     budget = windows[-1][1]
     # Stored calls are found by where their batch starts, so under one digest the room must never
     # change. It allows only for the note on the reduce's own map, as format version 1 did.
@@ -85,6 +87,16 @@ async def _pack(context: RunContext, task: AgentTask, job: Pack) -> Packed:
         used += size
     await flush()
     return Packed(tuple(batches), digest)
+
+
+async def _digest(context: RunContext, job: Pack, windows: list[tuple[str, int]]) -> str:
+    """A level that was packed for an earlier default model keeps its digest, and its calls."""
+    today, former = (
+        validity.batch_digest(job.digest, (f"{names.get(m, m)} {size}" for m, size in windows))
+        for names in ({}, {DEFAULT_MODEL: VERSION_1_DEFAULT_MODEL})
+    )
+    packed = _document(job.task, job.level, former, 0)
+    return former if await context.store.documents.get(context.run.id, packed) else today
 
 
 async def _values(context: RunContext, task: AgentTask, job: Pack) -> AsyncIterator[Any]:

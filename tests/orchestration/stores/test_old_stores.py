@@ -7,12 +7,12 @@ import pytest
 from fanfold import App
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
 from fanfold.service.coordinator import Coordinator
-from fanfold.testing import Call
+from fanfold.testing import Call, Error
 from tests.hub import DurableApp
 from tests.orchestration.stores.fixtures import work
 from tests.orchestration.stores.fixtures.work import FIXTURES, contents
 from tests.scripts import prompts, published, results
-from tests.support import call, plan, write_app
+from tests.support import ask, call, plan, write_app
 
 QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
 
@@ -73,6 +73,20 @@ async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
         answer = await Coordinator(app).chat("main", "session", "Again.")
         status = await app.wait(json.loads(answer["response"])["workflow_id"])
         assert results(status) == {"a": work.ATTACHED}
+
+
+async def test_a_reduce_begun_on_the_first_releases_default_model_keeps_its_digest(tmp_path, model):
+    async def attempt(**env):
+        async with App(write_app(tmp_path), env=model.env | env) as app:
+            run = await app.start(plan(ask("all", "${items}", reduce="${input}")), [1], key="k")
+            await app.wait(run)
+            await app.resume(run)
+            await app.wait(run)
+            return (await app.store.nodes.get(run, "all.1", 0)).digest
+
+    model.script = lambda request: Error(400)
+    assert await attempt(FANFOLD_MODEL="gpt-4o-mini") == await attempt()
+    assert await attempt() != await attempt(FANFOLD_MODEL="another")
 
 
 @pytest.mark.parametrize("earlier", [None, "1.db"])
