@@ -154,9 +154,9 @@ def begin(
 ) -> Node:
     """A node as it starts. Tokens that earlier attempts used stay on its account."""
     crashes = stored.crashes if stored and stored.digest == digest else 0
-    if stored and stored.state == "failed":
-        # A resume gives a node that killed the process one more chance.
-        crashes = min(crashes, limits.CRASHES - 1)
+    if stored and stored.epoch < run.resumed:
+        # Its tool has probably been mended, so it need not run alone unless it kills again.
+        crashes = min(crashes, limits.CRASHES - 2)
     return Node(
         task=task,
         index=index,

@@ -116,7 +116,8 @@ class App(Runs):
             logs.log.error("edit_refused", error=str(invalid))
             return
         self.catalog, self.env, self.refused_edit = catalog, catalog.env, None
-        if runner := vars(self).pop("runner", None):
+        if runner := vars(self).get("runner"):
+            self.runner = Runner(catalog, runner)
             self._retiring.add(task := asyncio.create_task(runner.retire()))
             task.add_done_callback(self._retiring.remove)
         logs.log.info("edit_loaded", agents=len(catalog.agents))

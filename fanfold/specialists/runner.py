@@ -46,10 +46,11 @@ class TurnResult:
 class Runner:
     """Bound to the event loop that first uses it. Close it on that loop."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, before: "Runner | None" = None) -> None:
+        """After an edit, the models keep what the runner `before` has learned of their limits."""
         self.catalog = catalog
         self._threads = Threads()
-        self._models: dict[str, ModelClient] = {}
+        self._models: list[ModelClient] = before._models if before else []
         self._connections: dict[str, Connection] = {}
         self._specialists: dict[str, Specialist] = {}
         self._streaks: dict[str, tuple[str, int]] = {}
@@ -149,17 +150,20 @@ class Runner:
         return max(int(window * SAFE_BYTES_PER_TOKEN) - taken, SMALLEST_BUDGET)
 
     async def retire(self) -> None:
-        """Close, once the turns in flight have ended."""
+        """Once the turns in flight have ended, close all that the next runner does not share."""
         try:
             while self._turns:
                 self._turn_ended.clear()
                 await self._turn_ended.wait()
         finally:
-            await self.close()
+            await self._disconnect()
 
     async def close(self) -> None:
+        await self._disconnect()
+        await asyncio.gather(*(each.close() for each in self._models))
+
+    async def _disconnect(self) -> None:
         await asyncio.gather(*(each.close() for each in self._connections.values()))
-        await asyncio.gather(*(each.close() for each in self._models.values()))
 
     def _count(self, slug: str, failure: Failure) -> None:
         """Suspend the run once a specialist fails so steadily that its items are not the cause."""
@@ -250,14 +254,15 @@ class Runner:
         from fanfold.specialists.models.model_client import ModelClient
         from fanfold.specialists.specialist import Specialist
 
-        if model.alias not in self._models:
-            self._models[model.alias] = ModelClient(model, endpoint, env)
+        client = next((each for each in self._models if each.serves(model, endpoint)), None)
+        if not client:
+            self._models.append(client := ModelClient(model, endpoint, env))
         self._specialists[slug] = Specialist(
             agent,
             _instructions(agent),
             _tools(agent),
             [self._connection(server) for server in agent.servers],
-            self._models[model.alias],
+            client,
             self._threads,
         )
         return self._specialists[slug]

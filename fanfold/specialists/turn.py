@@ -77,10 +77,10 @@ class Supervisor(Protocol):
     def defer_at(self) -> float | None:
         """The loop's time after which the node would rather start again than wait any longer."""
 
-    async def reserve(self, size: int, cap: int | None) -> int:
+    async def reserve(self, size: int, cap: int | None) -> None:
         """Set tokens aside for a request of `size` bytes, or raise Failure."""
 
-    def settle(self, reserved: int, spent: int) -> None: ...
+    def settle(self, spent: int) -> None: ...
     def calling_tool(self) -> AbstractAsyncContextManager[None]: ...
 
 

@@ -63,7 +63,7 @@ def test_the_killer_fails_and_the_bystanders_finish(fanfold, task):
     assert (deaths, status["missing"], status["counts"]["completed"]) == (3, KILLED, 3)
     assert "1 killed the process" in fanfold("logs", status["workflow_id"], "--summary").out
     deaths, status = supervise(fanfold, "resume", status["workflow_id"])
-    assert (deaths, status["missing"]) == (1, KILLED)
+    assert (deaths, status["missing"]) == (2, KILLED)
 
 
 def test_a_tool_that_kills_on_every_item_suspends_its_run(fanfold):

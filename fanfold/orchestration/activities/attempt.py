@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from fanfold import limits
@@ -56,7 +56,7 @@ class Attempt:
         self.context.granted_agent(slug)
         self.start(task=text)
         await self.supervision.check_crashes()
-        with self.told_to_tools():
+        with self.told_to_tools(), closing(self.supervision):
             envelope = await self.context.runner.ask(
                 slug,
                 text,

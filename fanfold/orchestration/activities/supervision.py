@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.logs import log
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
 
@@ -25,13 +26,20 @@ class Supervision:
         """The node as readers see it while the attempt goes on."""
         patience = context.patience
         self.defer_at = patience and asyncio.get_running_loop().time() + patience
+        self._claim = context.tokens.claim(node.task)
         self._calls = 0
 
-    async def reserve(self, size: int, cap: int | None) -> int:
-        return await self._context.tokens.reserve(size, cap)
+    async def reserve(self, size: int, cap: int | None) -> None:
+        if self._claim.spent:
+            # A crash during this request must not lose the count of the earlier ones.
+            self._context.store.nodes.note(self._context.run.id, self.node)
+        await self._claim.reserve(size, cap)
 
-    def settle(self, reserved: int, spent: int) -> None:
-        self._context.tokens.settle(reserved, spent)
+    def settle(self, spent: int) -> None:
+        self._claim.settle(spent)
+
+    def close(self) -> None:
+        self._claim.close()
 
     async def check_crashes(self) -> None:
         """Raise if the node has had its last chance."""
@@ -50,7 +58,9 @@ class Supervision:
         if context.run.crashing_nodes >= limits.CRASHING_NODES:
             message = f"{context.run.crashing_nodes} nodes have killed the process"
             raise Failure(Code.KEEPS_CRASHING, message)
-        async with context.app_code.hold(alone=node.crashes == limits.CRASHES - 1):
+        if alone := node.crashes == limits.CRASHES - 1:
+            log.warning("node_runs_alone", crashes=node.crashes)
+        async with context.app_code.hold(alone=alone):
             await context.store.nodes.put(context.run.id, node.but(crashes=node.crashes + 1))
             yield
 

@@ -11,6 +11,8 @@ from contextvars import Context
 
 from msgspec.structs import replace
 
+from fanfold.codes import Code
+from fanfold.errors import Failure
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.records import Ledger, Run
@@ -60,13 +62,19 @@ class SharedAccount(TokenAccount):
         most = max(0, self.limit - ledger.spent_before - others)
         free = most - self.used
         taken = max(amount, free // SHARES) if 0 < amount <= free else 0
-        busy = ledger.busy | {self._name} if taken or self.in_flight else ledger.busy - {self._name}
-        # A guess that is in flight may be more than there is, and must not become a share.
+        busy = ledger.busy | {self._name} if taken or self.holders else ledger.busy - {self._name}
+        # A reply without a cap may have taken more than there was.
         share = min(self.used + taken, most)
         return replace(ledger, shares=ledger.shares | {self._name: share}, busy=busy)
 
-    def settle(self, reserved: int, spent: int) -> None:
-        super().settle(reserved, spent)
+    def shortfall(self, needed: int) -> Failure:
+        if self._ledger and self._ledger.busy - {self._name}:
+            message = "a worker that seems to have died holds the rest of the run's tokens"
+            return Failure(Code.OUT_OF_TOKENS, f"{message}; a resume frees them")
+        return super().shortfall(needed)
+
+    def release(self, amount: int) -> None:
+        super().release(amount)
         self._idle_at = time.monotonic() + IDLE
         if not self._giving_back:
             self._giving_back = asyncio.create_task(self._give_back(), context=Context())
@@ -77,5 +85,5 @@ class SharedAccount(TokenAccount):
         self._giving_back = None
         # The run may be gone by now, or the store closed. Others then wait out their patience.
         with suppress(Exception):
-            async with self.line:
+            async with self.counting:
                 await self.ask_for(0)

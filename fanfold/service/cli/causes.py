@@ -24,8 +24,11 @@ class _Detail(NamedTuple):
 
     @property
     def wording(self) -> str:
-        """What tells a provider's errors apart: their words, without the ids and the counts."""
-        return _NUMBERED.sub("", self.text[:1_000])[:200] if self.status else ""
+        """What tells errors apart: a provider's words without numbers, or an exception's class."""
+        if self.status:
+            return _NUMBERED.sub("", self.text[:1_000])[:200]
+        kind, bracket, _ = self.text.partition("(")
+        return kind if bracket and kind.isidentifier() else ""
 
 
 class Causes:

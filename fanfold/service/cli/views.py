@@ -1,5 +1,6 @@
 """A run as lines for a person to read."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
@@ -123,7 +124,9 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
         spent = error and error["code"] == Code.OUT_OF_TOKENS
-        more = 2 * max(status["max_tokens"], status["usage"]["total_tokens"])
+        # The message may name a request that is larger than the whole budget.
+        named = re.findall(r"\d+", str(error and error["message"]).replace(",", ""))
+        more = 2 * max(status["max_tokens"], status["usage"]["total_tokens"], *map(int, named))
         budget = ("--max-tokens", str(more)) if spent else ()
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 

@@ -22,9 +22,13 @@ from fanfold.specialists import authoring
 
 _PREFIX = "app_tools_"
 
+imported_from: set[Path] = set()
+"""The folders of the apps' modules that have been imported, or have failed to be."""
+
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
+        imported_from.add(Path(self.path).parent)
         # The bytecode cache is skipped: it misses a same-size edit made within one second.
         return self.source_to_code(self.get_data(self.path), self.path)
 

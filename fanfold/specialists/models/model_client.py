@@ -69,6 +69,9 @@ class ModelClient:
             kind: type[Exchange] = getattr(import_module(f"{__package__}.{module}"), name)
             self._apis.append((kind, kind.client(model.name, url, self._transport)))
 
+    def serves(self, model: Model, endpoint: Endpoint) -> bool:
+        return (model, endpoint) == (self._model, self._endpoint)
+
     async def complete(self, request: Request, turn: Turn) -> Message:
         """The model's whole answer or its tool calls, or a Failure. `turn.usage` pays for it."""
         reply = await self._send(request, turn)
@@ -160,11 +163,11 @@ class ModelClient:
         size = replies.input_size(exchange.request) + FRAMING + turn.usage.reasoning_tokens
         cap, before = exchange.request.configuration.max_output_tokens, turn.usage.total_tokens
         with turn.clock.stopped():
-            reserved = await supervisor.reserve(size, cap)
+            await supervisor.reserve(size, cap)
         try:
             return await self._exchange(exchange, client, turn, ready)
         finally:
-            supervisor.settle(reserved, turn.usage.total_tokens - before)
+            supervisor.settle(turn.usage.total_tokens - before)
 
     async def _exchange(
         self, exchange: Exchange, client: Client, turn: Turn, ready: float

@@ -48,6 +48,43 @@ async def test_each_round_of_a_tool_loop_is_checked(open_app, model):
     assert (status["runtime_status"], spent(status)) == ("Suspended", 10_000)
 
 
+@pytest.mark.parametrize("files", [LOOK, LOOK | CAPPED], ids=["no cap", "cap"])
+async def test_turns_that_have_begun_finish_before_others_start(open_app, model, files):
+    def script(request):
+        calls = [Call("look")] if len(request.tool_results) < 4 else []
+        return Reply("ok", calls=calls, usage=(200, 800))
+
+    app, model.script = await open_app(files, max_tokens=100_000), script
+    status = await app.run(plan(EACH), list(range(32)))
+    assert (status["runtime_status"], spent(status) <= 100_000) == ("Suspended", True)
+    assert status["counts"]["completed"] >= 18
+
+
+async def test_a_small_step_does_not_set_the_guess_for_the_map_after_it(open_app, model):
+    app = await open_app(max_tokens=100_000)
+    model.script = lambda request: Reply("ok", usage=(0, 10 if request.prompt == "a" else 12_000))
+    status = await app.run(plan(ask("a", "a"), EACH | {"depends_on": ["a"]}), list(range(32)))
+    assert (status["runtime_status"], spent(status)) == ("Suspended", 108_010)
+
+
+async def test_usage_is_stored_before_a_repair_is_asked_for(app, model):
+    held = {"the repair"}
+
+    async def script(request):
+        if len(request.body["messages"]) > 2:
+            await until(lambda: not held)
+        return Reply("no" if held else "1", usage=(90, 10))
+
+    async def stored():
+        return spent(await app.status(run)) == 100
+
+    model.script = script
+    run = await app.start(plan(ask("a", "a", response_schema={"type": "integer"})))
+    await until(stored)
+    held.clear()
+    assert spent(await app.wait(run)) == 200
+
+
 async def test_a_spent_budget_stops_nothing_that_needs_no_model(open_app, model):
     app = await open_app(max_tokens=10)
     gate = {"id": "gate", "type": "approval", "prompt": "${one.result.text}"}

@@ -116,7 +116,11 @@ async def test_a_stop_interrupts_every_partition(open_app, hub, model, stop):
     await getattr(app, stop)(run)
     await until(lambda: hub.idle)
     assert model.count == 4
-    assert len([entry async for entry in app.logs(run, events=["node_interrupted"])]) == 4
+
+    async def logged():
+        return len([entry async for entry in app.logs(run, events=["node_interrupted"])]) == 4
+
+    await until(logged)  # A log entry is written a moment later.
 
 
 @small

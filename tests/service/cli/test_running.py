@@ -130,8 +130,10 @@ def test_a_refusal_that_was_ridden_out_is_counted_but_not_named_as_the_cause(fan
     assert "slow down" not in summary
 
 
-def test_a_spent_budget_suspends_and_the_offered_command_finishes_the_run(fanfold):
-    write_app(fanfold.folder, max_tokens=10, max_parallelism=1)
+@pytest.mark.parametrize("cap", ["null", 16_000])
+def test_a_spent_budget_suspends_and_the_offered_command_finishes_the_run(fanfold, cap):
+    config = {"agents.config.yaml": f"agent_configuration: {{max_output_tokens: {cap}}}"}
+    write_app(fanfold.folder, config, max_tokens=10, max_parallelism=1)
     ended = fanfold("run", fanfold.save("p.json", MAP), "--input", fanfold.save("i.json", [0, 1]))
     assert (ended.code, ended.json["runtime_status"]) == (1, "Suspended")
 

@@ -1,8 +1,11 @@
 """A server takes up edits to its folder."""
 
+import pytest
+
 from fanfold.service.triggers import queues
+from tests.scripts import holding, reached
 from tests.service.helpers import DELIVER, QUEUE, planner, published
-from tests.support import MAIN, call, plan, until, write_app
+from tests.support import MAIN, ask, call, plan, specialist, until, write_app
 
 TOOL = 'import fanfold\n@fanfold.workflow_tool\ndef mine(args):\n    "Mine."\n    return %s\n'
 
@@ -44,3 +47,28 @@ async def test_edited_routes_keys_triggers_and_mcp_tools_are_served(serve, model
     await until(lambda: site.app.catalog.agents["main"].trigger)
     await queues.send(site.app, "jobs", b"7")
     assert (await until(lambda: published(site.app)))[0]["got"] == 7
+
+
+@pytest.mark.parametrize("name", ["agents/b.claude.md", "lib/rules.py"])
+async def test_every_file_that_the_app_was_loaded_from_is_followed(serve, name):
+    text = "LIMIT = 1\n" if name.endswith(".py") else specialist("extra")
+    site = await serve(
+        {"lib/rules.py": "", name: text, "tools/mine.py": "import lib.rules\n" + TOOL % "1"}
+    )
+    catalog = site.app.catalog
+    (site.app.root / name).write_text(text + "\n")
+    await until(lambda: site.app.catalog is not catalog)
+
+
+async def test_a_models_limit_holds_across_an_edit(serve, model):
+    site = await serve({"agents.config.yaml": "model: m\nmodels: {m: {max_concurrency: 2}}"})
+    model.script = holding(held := {"a"})
+    runs = []
+    for words in ("", "Be brief."):
+        (site.app.root / "analyst.agent.md").write_text(specialist("analyst") + words)
+        site.app.take_up_edits()
+        runs.append(await site.app.start(plan(ask("a", "a", for_each=[1, 2, 3]))))
+        await until(lambda: reached(site.app, runs[-1], running=3))
+    held.clear()
+    assert [(await site.app.wait(run))["counts"]["completed"] for run in runs] == [3, 3]
+    assert model.peak == 2
