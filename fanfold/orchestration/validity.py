@@ -153,8 +153,9 @@ def begin(
     run: Run, stored: Node | None, task: str, index: int | None, digest: str, now: float
 ) -> Node:
     """A node as it starts. Tokens that earlier attempts used stay on its account."""
-    crashes = stored.crashes if stored and stored.digest == digest else 0
-    if stored and stored.epoch < run.resumed:
+    earlier = made_from(stored, digest)
+    crashes = earlier.crashes if earlier else 0
+    if earlier and earlier.epoch < run.resumed:
         # Its tool has probably been mended, so it need not run alone unless it kills again.
         crashes = min(crashes, limits.CRASHES - 2)
     return Node(

@@ -90,7 +90,9 @@ class RunContext:
     def window(self, slug: str) -> tuple[str, int]:
         """A specialist's model and input budget. An edit must not change them between levels."""
         agent = self.granted_agent(slug)
-        return self._windows.setdefault(slug, (agent.model.name, self.runner.input_budget(slug)))
+        if slug not in self._windows:
+            self._windows[slug] = agent.model.name, self.runner.input_budget(slug)
+        return self._windows[slug]
 
     # Grants. They are today's, not those that accepted the plan: a withdrawn one ends at once.
 

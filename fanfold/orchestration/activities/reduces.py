@@ -95,6 +95,8 @@ async def _digest(context: RunContext, job: Pack, windows: list[tuple[str, int]]
         validity.batch_digest(job.digest, (f"{names.get(m, m)} {size}" for m, size in windows))
         for names in ({}, {DEFAULT_MODEL: VERSION_1_DEFAULT_MODEL})
     )
+    if former == today:
+        return today
     packed = _document(job.task, job.level, former, 0)
     return former if await context.store.documents.get(context.run.id, packed) else today
 

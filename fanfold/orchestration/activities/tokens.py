@@ -49,6 +49,10 @@ class TokenAccount:
         self._begun_waiting = 0
         self._released = asyncio.Event()
 
+    @property
+    def _free(self) -> int:
+        return self.share - self.used
+
     def claim(self, task: str) -> "Claim":
         return Claim(self, self._spenders[task])
 
@@ -68,14 +72,14 @@ class TokenAccount:
 
     async def _try(self, wanted: int, needed: int) -> int:
         async with self.counting:
-            others_may_give = wanted > self.share - self.used and await self.ask_for(wanted)
-            if wanted > self.share - self.used:
+            others_may_give = wanted > self._free and await self.ask_for(wanted)
+            if wanted > self._free:
                 if self.holders or others_may_give:
                     return 0
                 await self.ask_for(needed or 1)
-                if (needed or 1) > self.share - self.used:
+                if (needed or 1) > self._free:
                     raise self.shortfall(needed)
-            taken = min(wanted, self.share - self.used)
+            taken = min(wanted, self._free)
             self.used += taken
             self.holders += 1
             return taken

@@ -123,11 +123,12 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
-        spent = error and error["code"] == Code.OUT_OF_TOKENS
-        # The message may name a request that is larger than the whole budget.
-        named = re.findall(r"\d+", str(error and error["message"]).replace(",", ""))
-        more = 2 * max(status["max_tokens"], status["usage"]["total_tokens"], *map(int, named))
-        budget = ("--max-tokens", str(more)) if spent else ()
+        budget = []
+        if error and error["code"] == Code.OUT_OF_TOKENS:
+            # The message may name a request that is larger than the whole budget.
+            named = map(int, re.findall(r"\d+", (error["message"] or "").replace(",", "")))
+            most = max(status["max_tokens"], status["usage"]["total_tokens"], *named)
+            budget = ["--max-tokens", str(2 * most)]
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 
 
