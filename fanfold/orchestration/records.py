@@ -46,6 +46,8 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     min_success: float = 0
     pool: int = 0
     """Whose slots its nodes take. In a plan that uses several models, each has a pool."""
+    grouped: bool = False
+    """It is a reduce with `group_by`: a map whose items are groups, each with a tree of calls."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

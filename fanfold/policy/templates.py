@@ -20,6 +20,13 @@ _TOKEN = re.compile(r"\$\$\{|\$\{(?!\{)(?:([^{}\n]{0,500})\})?")
 _ROOT = re.compile(r"[A-Za-z0-9_-]+")
 
 
+class Entry(dict[str, Any]):
+    """An item in its map's result. References reach its `source`, but that is never written out."""
+
+    __slots__ = ("source",)
+    source: Any
+
+
 @dataclass(frozen=True, slots=True)
 class Reference:
     root: str
@@ -31,11 +38,18 @@ class Reference:
         head = self.root if self.root in BUILT_IN else f"{self.root}.result"
         return "${" + ".".join((head, *self.path)) + "}"
 
+    @property
+    def needs_sources(self) -> bool:
+        """Whether it may lead into the source of an entry, which is read only on demand."""
+        return "source" in self.path[:2]
+
     def _walk(self, value: Any) -> tuple[Any, str | None]:
         """As far as the path leads, and the step that could not be taken."""
         for step in self.path:
             if isinstance(value, dict) and step in value:
                 value = value[step]
+            elif isinstance(value, Entry) and step == "source":
+                value = value.source
             elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
                 value = value[int(step)]
             else:
@@ -65,7 +79,8 @@ ITEMS = Reference("items", ())
 
 def kind_of(value: Any) -> str:
     kinds = {dict: "an object", list: "an array", str: "a string", bool: "a boolean"}
-    return "null" if value is None else kinds.get(type(value), "a number")
+    named = (name for kind, name in kinds.items() if isinstance(value, kind))
+    return "null" if value is None else next(named, "a number")
 
 
 def _reference(inside: str | None) -> Reference:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator
-from functools import partial
 from typing import Any, NotRequired, cast
 
 from msgspec import to_builtins
@@ -11,10 +10,10 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities.collections import MapResult, Sources, value_of
-from fanfold.orchestration.progress import TaskProgress, read_graph
+from fanfold.orchestration.activities.collections import MapResult, value_of
+from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Node, Run, State, node_id, task_of
-from fanfold.orchestration.stores.protocols import read_document, scan
+from fanfold.orchestration.stores.protocols import scan
 from fanfold.service.runs import Runs
 from fanfold.service.status import Error, Usage, error_of
 
@@ -84,7 +83,7 @@ async def states(runs: Runs, run: Run, name: str, start: int, limit: int) -> Sta
     span = range(task.width or 0)[start : start + limit]
     letters = ["p"] * len(span)
     if task.node:
-        async for item in MapResult(runs.store, run, task.node).items(span):
+        async for item in (await _map(runs, run, task)).items(span):
             letters[(item.index or 0) - span.start] = validity.state_of(run, item)[0]
     return {"total": task.width or 0, "start": span.start, "states": "".join(letters)}
 
@@ -150,19 +149,14 @@ async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
     attempts = [] if has_parts else await _attempts(runs, run, name)
     detail = cast(NodeDetail, {**status, "task": written, "attempts": attempts})
     if is_item:
-        detail["source"] = await _source(runs, run, group, index or 0)
+        detail["source"] = await (await _map(runs, run, task)).sources.read(index or 0)
     if stored and stored.state == "completed" and not (is_task and task.width is not None):
         detail["result"] = value_of(stored)
     return detail
 
 
-async def _source(runs: Runs, run: Run, task: str, index: int) -> Any:
-    follows = {vertex.id: vertex.source for vertex in await read_graph(runs.store, run.id)}
-    while source := follows[task]:
-        task = source
-    head = await runs.store.nodes.get(run.id, task)
-    load = partial(read_document, runs.store.documents, run.id)
-    return await Sources(head).read(index, load) if head and index < (head.width or 0) else None
+async def _map(runs: Runs, run: Run, task: TaskProgress) -> MapResult:
+    return await (await runs.results_of(run)).of_map(task.vertex.id)
 
 
 async def _attempts(runs: Runs, run: Run, name: str) -> list[dict[str, Any]]:

@@ -13,9 +13,9 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.collections import MapResult, result_of
+from fanfold.orchestration.activities.collections import Results
 from fanfold.orchestration.engines.protocol import Engine
-from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress
+from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, read_document
 from fanfold.policy.approvals import refuses
@@ -170,6 +170,9 @@ class Runs:
             raise NotFound(f"the run has no task {name[:100]!r}; {suggest(name, tasks)}")
         return tasks[name]
 
+    async def results_of(self, run: Run) -> Results:
+        return Results(self.store, run, await read_graph(self.store, run.id))
+
     async def result(self, run_id: str, task: str, start: int = 0, stop: int | None = None) -> Any:
         """One task's result. Of a map, it is the entries from `start` to `stop`."""
         return (await self.result_page(run_id, task, start, stop))["result"]
@@ -179,10 +182,11 @@ class Runs:
         task = await self.task(run, name)
         if not (task.node and task.has_result):
             raise NotFound(f"{name!r} is {task.state}, and has no result yet")
+        results = await self.results_of(run)
         if (total := task.width) is None:
-            return {"result": await result_of(self.store, run, name), "total": None, "next": None}
+            return {"result": await results.whole(name), "total": None, "next": None}
         stop = total if stop is None else stop
-        entries = await MapResult(self.store, run, task.node).page(start, stop)
+        entries = await (await results.of_map(name)).page(start, stop)
         return {"result": entries, "total": total, "next": stop if stop < total else None}
 
     async def logs(

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from fanfold.codes import remedy_for
 from fanfold.orchestration import records
-from fanfold.orchestration.activities.collections import result_of
+from fanfold.orchestration.activities.collections import Results
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
 from fanfold.orchestration.records import Fault, Node, Run, RunState, State
 from fanfold.orchestration.stores.protocols import Store
@@ -214,7 +214,8 @@ async def read_status(
         for task, status in zip(tasks, progress["tasks"], strict=True)
         if task.has_result and (status["final"] or not final)
     ]
-    results = await _results(store, run, shown, inline, link)
+    stored = Results(store, run, tuple(task.vertex for task in tasks))
+    results = await _results(stored, shown, inline, link)
     return {
         **progress,
         "custom_status": _custom_status(progress),
@@ -224,7 +225,7 @@ async def read_status(
 
 
 async def _results(
-    store: Store, run: Run, tasks: list[TaskStatus], room: float, link: Link | None
+    stored: Results, tasks: list[TaskStatus], room: float, link: Link | None
 ) -> dict[str, Any]:
     """The final tasks get the room first."""
     results: dict[str, Any] = dict.fromkeys(task["id"] for task in tasks)
@@ -232,7 +233,7 @@ async def _results(
         name, size = task["id"], task["bytes"]
         if size <= room:
             room -= size
-            results[name] = await result_of(store, run, name)
+            results[name] = await stored.whole(name)
         else:
             results[name] = {"omitted": True, "bytes": size} | (
                 {"href": link(name)} if link else {}

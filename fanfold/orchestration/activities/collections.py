@@ -1,40 +1,32 @@
 """Arrays of any length, behind one interface whichever task made them.
 
-A map's items come from a collection, a map's result is one, and a reduce reads one.
+A map's items come from a collection, a map's result is one, and a reduce or a query reads one.
 """
 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from fanfold.orchestration import validity
-from fanfold.orchestration.records import SETTLED, Node, Run
-from fanfold.orchestration.stores.protocols import Store, scan
+from fanfold.orchestration.records import SETTLED, Graph, Node, Run
+from fanfold.orchestration.stores.protocols import Store, lost, read_document, scan
+from fanfold.policy.templates import Entry
 from fanfold.values import decode, encode
 
 SOURCES_PAGE = 100
 """Items in one stored page. It is part of the stored format."""
 WRITES_AT_ONCE = 32
 
+Load = Callable[[str], Awaitable[Any]]
+"""It gives a document's decoded value."""
+
 
 def value_of(node: Node) -> Any:
     if node.state == "failed" and node.fault:
         return {"failed": True, "error_code": node.fault.code}
     return decode(node.result) if node.result else None
-
-
-def entry_of(node: Node) -> dict[str, Any]:
-    """An item as it stands in its map's result."""
-    return {"index": node.index, "status": node.state, "result": value_of(node)}
-
-
-async def result_of(store: Store, run: Run, task: str) -> Any:
-    """A task's whole result."""
-    node = await store.nodes.get(run.id, task)
-    if node and node.width is not None:
-        return await MapResult(store, run, node).page(0, node.width)
-    return node and value_of(node)
 
 
 class Collection(ABC):
@@ -44,8 +36,8 @@ class Collection(ABC):
     async def page(self, start: int, stop: int) -> list[Any]: ...
 
     @abstractmethod
-    def values(self) -> AsyncIterator[Any]:
-        """The values that are there to use, in order."""
+    def values(self, *, sources: bool = False) -> AsyncIterator[Any]:
+        """The values that are there to use, in order. `sources` asks for each entry's source."""
 
 
 class Array(Collection):
@@ -58,34 +50,75 @@ class Array(Collection):
     async def page(self, start: int, stop: int) -> list[Any]:
         return self._values[start:stop]
 
-    async def values(self) -> AsyncIterator[Any]:
+    async def values(self, *, sources: bool = False) -> AsyncIterator[Any]:
         for value in self._values:
             yield value
+
+
+class Sources:
+    """The items that a chain of maps begins with, stored in pages so that one can be read alone."""
+
+    def __init__(self, head: Node, load: Load) -> None:
+        """`head` is any node of the chain's first map."""
+        self._folder = f"items/{head.task}/{head.digest}"
+        self._load = load
+        self._last: tuple[str, list[Any]] = "", []
+
+    async def write(self, items: Collection, put: Callable[[str, bytes], Awaitable[None]]) -> None:
+        async def write_page(start: int) -> None:
+            await put(self._page(start), encode(await items.page(start, start + SOURCES_PAGE)))
+
+        starts = range(0, items.count, SOURCES_PAGE)
+        for group in range(0, len(starts), WRITES_AT_ONCE):
+            await asyncio.gather(*map(write_page, starts[group : group + WRITES_AT_ONCE]))
+
+    async def read(self, index: int) -> Any:
+        if (name := self._page(index)) != self._last[0]:
+            self._last = name, await self._load(name)
+        return self._last[1][index % SOURCES_PAGE]
+
+    def _page(self, index: int) -> str:
+        return f"{self._folder}/{index // SOURCES_PAGE}"
 
 
 class MapResult(Collection):
     """An entry for each of a map's items. Its `values` are the completed ones."""
 
-    def __init__(self, store: Store, run: Run, node: Node) -> None:
+    def __init__(self, store: Store, run: Run, node: Node, sources: Sources, grouped: bool) -> None:
         self.count = node.width or 0
         self.task = node.task
+        self.sources = sources
+        self.grouped = grouped
+        """Whether its items are the groups of a reduce. The source of each is `{group}`."""
         self._store = store
         self._run = run
         self._node = node
 
     async def page(self, start: int, stop: int) -> list[Any]:
-        """In a map that has not ended, some entries are `pending`."""
-        span = range(self.count)[start:stop]
-        found = {
-            item.index: entry_of(item)
-            async for item in self.items(span, results=True)
-            if item.state in SETTLED
-        }
-        return [found.get(i) or {"index": i, "status": "pending", "result": None} for i in span]
+        return [entry async for entry in self.entries(range(self.count)[start:stop])]
 
-    async def values(self) -> AsyncIterator[Any]:
+    async def entries(self, span: range, *, sources: bool = False) -> AsyncIterator[Entry]:
+        """One for each index. In a map that has not ended, some are `pending`."""
+        items = (item async for item in self.items(span, results=True) if item.state in SETTLED)
+        item = await anext(items, None)
+        for index in span:
+            found = item if item and item.index == index else None
+            yield await self.entry(index, found, sources=sources)
+            if found:
+                item = await anext(items, None)
+
+    async def values(self, *, sources: bool = False) -> AsyncIterator[Entry]:
         async for item in self.items(range(self.count), state="completed", results=True):
-            yield entry_of(item)
+            yield await self.entry(item.index or 0, item, sources=sources)
+
+    async def entry(self, index: int, item: Node | None, *, sources: bool = False) -> Entry:
+        entry = Entry(index=index, status=item.state if item else "pending")
+        if sources or self.grouped:
+            entry.source = await self.sources.read(index)
+        if self.grouped:
+            entry["group"] = entry.source["group"]
+        entry["result"] = item and value_of(item)
+        return entry
 
     def missing(self) -> AsyncIterator[Node]:
         return self.items(range(self.count), state="failed")
@@ -97,24 +130,31 @@ class MapResult(Collection):
                 yield item
 
 
-class Sources:
-    """The items that a chain of maps begins with, stored in pages so that one can be read alone."""
+class Results:
+    """The results of one run's tasks."""
 
-    def __init__(self, head: Node) -> None:
-        """`head` is any node of the chain's first map."""
-        self._folder = f"items/{head.task}/{head.digest}"
+    def __init__(self, store: Store, run: Run, graph: Graph, load: Load | None = None) -> None:
+        self._store = store
+        self._run = run
+        self._vertices = {vertex.id: vertex for vertex in graph}
+        self._load = load or partial(read_document, store.documents, run.id)
 
-    async def write(self, items: Collection, put: Callable[[str, bytes], Awaitable[None]]) -> None:
-        async def write_page(start: int) -> None:
-            await put(self._page(start), encode(await items.page(start, start + SOURCES_PAGE)))
+    async def whole(self, task: str, *, sources: bool = False) -> Any:
+        node = await self._store.nodes.get(self._run.id, task)
+        if not node or node.width is None:
+            return node and value_of(node)
+        entries = (await self.of_map(task)).entries(range(node.width), sources=sources)
+        return [entry async for entry in entries]
 
-        starts = range(0, items.count, SOURCES_PAGE)
-        for group in range(0, len(starts), WRITES_AT_ONCE):
-            await asyncio.gather(*map(write_page, starts[group : group + WRITES_AT_ONCE]))
+    async def of_map(self, task: str) -> MapResult:
+        head = task
+        while before := self._vertices[head].source:
+            head = before
+        node = await self._node(task)
+        sources = Sources(node if head == task else await self._node(head), self._load)
+        return MapResult(self._store, self._run, node, sources, self._vertices[task].grouped)
 
-    async def read(self, index: int, load: Callable[[str], Awaitable[Any]]) -> Any:
-        """`load` gives a document's decoded value."""
-        return (await load(self._page(index)))[index % SOURCES_PAGE]
-
-    def _page(self, index: int) -> str:
-        return f"{self._folder}/{index // SOURCES_PAGE}"
+    async def _node(self, task: str) -> Node:
+        if not (node := await self._store.nodes.get(self._run.id, task)):
+            raise lost(self._run.id, f"the result of {task}")
+        return node

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from fanfold import limits
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities.collections import Array, Collection, MapResult, result_of
+from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.records import Graph, Node, Run
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
@@ -80,6 +81,8 @@ class RunContext:
         self._read = partial(read_document, store.documents, run.id)
         self._templates: dict[tuple[str, str], Template] = {}
         self.cached = Recent[Any](32).get
+        self._results = Results(store, run, graph, self.document)
+        self._maps = Recent[MapResult](limits.CHAIN)
         # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
 
@@ -139,14 +142,14 @@ class RunContext:
 
     # References.
 
-    async def value(self, root: str) -> Any:
+    async def value(self, root: str, sources: bool = False) -> Any:
         """The input, or a task's result. Other nodes share it, so it must not be changed."""
         if root == "input":
             return await self._input.get(root, partial(self._read, root))
-        return await self.cached(("result", root), partial(self._result, root))
+        return await self.cached(("result", root, sources), partial(self._result, root, sources))
 
-    async def _result(self, task: str) -> Any:
-        result = await result_of(self.store, self.run, task)
+    async def _result(self, task: str, sources: bool) -> Any:
+        result = await self._results.whole(task, sources=sources)
         # A later epoch may be rewriting the result, and a tool must not act on half of that.
         if (await self.latest()).epoch != self.run.epoch:
             raise StoreError(f"the run {self.run.id} has been resumed elsewhere")
@@ -160,7 +163,7 @@ class RunContext:
         for reference in template.references:
             root = reference.root
             values[reference] = reference.follow(
-                given[root] if root in given else await self.value(root)
+                given[root] if root in given else await self.value(root, reference.needs_sources)
             )
         return template.fill(values)
 
@@ -178,7 +181,7 @@ class RunContext:
     async def collection(self, task: str, field: str, source: Any) -> Collection:
         """Resolve a field that must be an array. A map's result stays in the store."""
         if name := mapped(source, self.tasks):
-            return await self._map_result(name)
+            return await self.map_result(name)
         array = await self.fill(task, field, source)
         if not isinstance(array, list):
             message = f"{field} needs an array, and {source} is {kind_of(array)}"
@@ -191,12 +194,10 @@ class RunContext:
         # A map that follows another has that one's failures among its own.
         behind -= {self.vertices[name].source for name in behind}
         maps = (each.id for each in self.graph if each.id in behind and each.shape == "map")
-        return [await self._map_result(name) for name in maps]
+        return [await self.map_result(name) for name in maps]
 
-    async def _map_result(self, task: str) -> MapResult:
-        if not (node := await self.node(task)):
-            raise lost(self.run.id, f"the result of {task}")
-        return MapResult(self.store, self.run, node)
+    async def map_result(self, task: str) -> MapResult:
+        return await self._maps.get(task, partial(self._results.of_map, task))
 
 
 def _not_granted(reason: str) -> Failure:

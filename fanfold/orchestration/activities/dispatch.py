@@ -14,7 +14,7 @@ from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import maps, reduces, superseded, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
-from fanfold.orchestration.activities.collections import Sources, entry_of
+from fanfold.orchestration.activities.collections import Sources
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.progress import read_graph
@@ -152,7 +152,7 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
     """The item, or _SKIPPED. An item that failed or was skipped in the map before is so here."""
     context, node = attempt.context, attempt.node
     if not (source := context.vertices[node.task].source):
-        item = await Sources(node).read(index, context.document)
+        item = await Sources(node, context.document).read(index)
         attempt.node = node.but(origin=await superseded.origin(context, node))
         attempt.name_item = lambda: _preview(item)
         return item
@@ -163,7 +163,9 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
     attempt.name_item = lambda: before.item or before.result[:PREVIEW].decode(errors="ignore")
     if before.fault:
         raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")
-    return _SKIPPED if before.state == "skipped" else entry_of(before)
+    if before.state == "skipped":
+        return _SKIPPED
+    return await (await context.map_result(source)).entry(index, before, sources=True)
 
 
 def _preview(item: Any) -> str:

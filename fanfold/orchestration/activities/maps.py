@@ -34,7 +34,7 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
     if items.count <= job.room:
         if stored:
             await superseded.match_items(context, task, job.digest, items)
-        await Sources(node).write(items, context.put_document)
+        await Sources(node, context.document).write(items, context.put_document)
         await record(context, node.but(width=items.count))
     return Expanded(items.count)
 
