@@ -276,6 +276,34 @@ class Code(StrEnum):
         "`for_each` or `reduce` got something other than an array.",
         "Correct the plan, and start a new run.",
     )
+    NOT_COMPARABLE = (
+        "workflow_condition_not_comparable",
+        "terminal",
+        "not comparable",
+        "A `when` with an order met a value that is no plain number or ISO date.",
+        "Mend the value or use a query, and start a new run.",
+    )
+    SPLIT_FAILED = (
+        "workflow_split_failed",
+        "terminal",
+        "not split",
+        "A split got something other than text, or would overwrite a field.",
+        "Correct the plan, and start a new run.",
+    )
+    QUERY_FAILED = (
+        "workflow_query_failed",
+        "terminal",
+        "failed in SQL",
+        "A query's SQL does not fit its tables, or one of their values.",
+        "Correct the SQL, and start a new run.",
+    )
+    QUERY_TOO_LARGE = (
+        "workflow_query_too_large",
+        "terminal",
+        "too large",
+        "A query passed its limit of memory, time or result.",
+        "Have the query select or join less, and start a new run.",
+    )
     REDUCE_TOO_LARGE = (
         "workflow_reduce_too_large",
         "terminal",
@@ -445,8 +473,18 @@ class Code(StrEnum):
     )
 
 
-PLAN_AT_FAULT = (Code.REFERENCE_UNRESOLVED, Code.NOT_AN_ARRAY)
+PLAN_AT_FAULT = (
+    Code.REFERENCE_UNRESOLVED,
+    Code.NOT_AN_ARRAY,
+    Code.NOT_COMPARABLE,
+    Code.SPLIT_FAILED,
+    Code.QUERY_FAILED,
+    Code.QUERY_TOO_LARGE,
+)
 """A run keeps its plan, so resuming it cannot mend these."""
+
+UNQUOTABLE = (Code.CONTENT_FILTERED, Code.REFUSED)
+"""An item that failed so is never quoted to a model, whose own call would then fail too."""
 
 CODES: dict[str, Code] = {code: code for code in Code}
 

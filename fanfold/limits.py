@@ -17,6 +17,16 @@ PLAN_PATTERNS = 32
 """Distinct regular expressions in those schemas. Each can take 0.1 s to compile."""
 PLAN_PROBLEMS = 50
 """Problems reported for one plan. Each suggestion takes time to find, and nobody reads more."""
+PLAN_QUERIES = 32
+SQL_CHARACTERS = 64 * 1024
+TABLE_BYTES = INPUT_BYTES
+"""The result of a split or a query."""
+QUERY_MEMORY_BYTES = 1024 * MB
+QUERY_SECONDS = 60
+QUERY_CHECK_SECONDS = 15
+"""For reading a query's SQL when its plan is checked."""
+OPEN_QUERIES = 2
+"""Queries and splits that a process runs at once."""
 DEPTH = 64
 """Nesting of any JSON or YAML value."""
 CHAIN = 50

@@ -86,6 +86,10 @@ def call(id, tool, args=None, **more):
     return {"id": id, "type": "tool", "tool": tool, "args": args or {}, **more}
 
 
+def query(id, sql, **tables):
+    return {"id": id, "type": "query", "from": tables, "sql": sql}
+
+
 async def until(condition, timeout=30):
     """The first true value of `condition`, which may be async."""
     deadline = time.monotonic() + timeout

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from fanfold.orchestration.records import Graph, Vertex
-from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task
+from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task, is_map
 from fanfold.policy.references import dependencies, mapped, referenced, templated_fields
 
 
@@ -37,11 +37,12 @@ def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:
     return Vertex(
         task.id,
         task.type,
-        shape="tree" if reduces else "single" if task.for_each is None else "map",
+        shape="map" if is_map(task) else "tree" if reduces else "single",
         target=task.agent if isinstance(task, AgentTask) else task.tool,
         needs=tuple(sorted(needs)),
         source=source,
         delays=execution.retry.delays if execution.retry else (),
         continue_on_error=execution.continue_on_error,
         min_success=execution.min_success or 0,
+        grouped=is_map(task) and task.for_each is None,
     )

@@ -92,7 +92,7 @@ def _progress(run: Run, vertex: Vertex, node: Node | None, tallies: list[Tally])
         node = None
     state = validity.state_of(run, node) if node else "pending"
     task = TaskProgress(vertex, node, state, Counts(1), usage, node.size if node else 0, levels)
-    if not node or node.width is None:
+    if not node or node.width is None or state == "skipped":
         task.counts.add(state, 1)
         return task
     task.counts.total, task.size = node.width, node.width * ENTRY_BYTES

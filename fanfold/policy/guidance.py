@@ -17,18 +17,32 @@ returns at once and the run goes on without you. If it reports problems, fix the
 again.
 
 - A task starts as soon as the tasks that it refers to are done; depends_on adds order.
-- ${ID.result} is a task's result, and ${ID.result.text} a specialist's answer. ${input} is the \
-run's input. Follow fields and positions with dots: ${input.rows.0.name}. $${ writes a literal ${.
-- A specialist sees only its task, so make each task self-contained.
-- Never copy items into the plan or write a task per item. Write one task with \
-"for_each": "${input.rows}", and use ${item}, ${item.field} and ${index} in it. Its result is an \
-array of {index, status, result}; a for_each over that array uses ${item.result.text}.
-- To merge an array of any length, give a specialist "reduce": "${ID.result}" and put ${items} \
-in its task.
-- response_schema makes a specialist's answer data, at ${ID.result.data}.
+- ${input} is the run's input, and ${ID.result} a task's result. Follow fields and positions with \
+dots: ${input.rows.0.name}, or ${item["a.b"]}. $${ writes a literal ${.
+- A specialist sees only its task. Its answer is ${ID.result.text}, and under a response_schema \
+also ${ID.result.data}. Give labels an enum.
+- Never copy items into the plan. Map with "for_each": "${input}" and ${item.field}. The result \
+has an entry for each item: a later task reads ${item.result.data.x}, and the row that it began \
+as at ${item.source.id}. So never have a model repeat an id.
+- Merge an array of any length with "reduce": "${ID.result}" and ${items} in the task. ${items} \
+has only the answers, unless "each" says more: "${item.source.id}: ${item.result.text}". With \
+"group_by": "${item.source.team}" there is one merge for each ${group}; a later reduce over those \
+reads ${item.group} and ${item.result.text}.
+- Cut long texts first: {"type": "split", "from": "${input}", "field": "text", "tokens": 4000} \
+takes a text or an array of objects, and gives each object again for each piece, with part, parts \
+and line.
+- "when": {"ref": "${item.result.data.score}", "operator": "at_least", "value": 7} skips a task, \
+or an item of a map.
 - One failure fails the run. Where a partial result is useful, set \
-"execution": {"continue_on_error": true}; what is missing is then named to the reducer.
+"execution": {"continue_on_error": true}; later specialists are told what is missing.
 - An approval task asks a person; make whatever needs their consent depend on it."""
+_QUERIES = """
+- Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
+free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
+count(*) AS n FROM r GROUP BY 1 ORDER BY 2 DESC"}. It is one DuckDB SELECT, with no references in \
+it. A map's table has the columns index, source and result; another array's has its objects' \
+fields, or else value. Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
+you compare or add it as a number or date. The result is an array of plain rows: ${item.x}."""
 
 
 def guidance(policy: OwnerPolicy) -> str:
@@ -41,7 +55,7 @@ def guidance(policy: OwnerPolicy) -> str:
     tools = [f"- {name}: {grant.description}" for name, grant in policy.tools.items()]
     return "\n\n".join(
         [
-            _RULES,
+            _RULES + _QUERIES * policy.queries,
             "Specialists for sub_agent tasks:\n" + ("\n".join(agents) or "none"),
             "Tools for tool tasks:\n" + ("\n".join(tools) or "none"),
             f"A run has at most {budget.max_nodes} nodes, items included, runs "
@@ -52,7 +66,9 @@ def guidance(policy: OwnerPolicy) -> str:
 
 def plan_schema(policy: OwnerPolicy) -> Schema:
     """The parameters of `start_workflow`: the grammar, narrowed to what is granted."""
-    kinds = [_kind("wait"), _kind("approval")]
+    kinds = [_kind(name) for name in ("split", "wait", "approval")]
+    if policy.queries:
+        kinds.insert(0, _kind("query"))
     for name, grant in policy.tools.items():
         tool = _kind("tool")
         tool["properties"]["tool"] = {"type": "string", "enum": [name]}

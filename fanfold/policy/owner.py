@@ -41,6 +41,7 @@ class OwnerPolicy:
     agents: Mapping[str, AgentGrant]
     tools: Mapping[str, ToolGrant]
     budget: Budget
+    queries: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "agents", MappingProxyType(dict(self.agents)))

@@ -17,6 +17,8 @@ from fanfold.values import admit, decode
 KINDS: dict[str, type[Task]] = {
     "sub_agent": grammar.AgentTask,
     "tool": grammar.ToolTask,
+    "split": grammar.SplitTask,
+    "query": grammar.QueryTask,
     "wait": grammar.WaitTask,
     "approval": grammar.ApprovalTask,
 }
@@ -32,10 +34,14 @@ _CODES: dict[object, str] = {
     "execution": "workflow_execution_policy_invalid",
     "when": "workflow_condition_invalid",
 }
+_TELLING = {"agent": "sub_agent", "sql": "query"}
+"""Fields that show which type a task was meant to have."""
 _DURATIONS = ("timeout", "duration", "initial", "max")
 # These stand in for absent or broken required fields, so that the rest is still checked.
 UNKNOWN = "(unknown)"
-_STAND_INS = {"id": "_", "agent": UNKNOWN, "tool": UNKNOWN, "task": UNKNOWN, "prompt": UNKNOWN}
+_STAND_INS = {"id": "_"} | dict.fromkeys(
+    ("agent", "tool", "task", "prompt", "from", "sql"), UNKNOWN
+)
 
 
 @dataclass(slots=True)
@@ -83,10 +89,11 @@ def _read_task(entry: Any, path: str, draft: Draft) -> None:
         draft.report([Problem("workflow_task_id_duplicate", f"{path}.id", message)])
 
     written = str(fields.get("type", "tool"))
-    if written not in KINDS or ("type" not in fields and "agent" in fields):
-        likely = "sub_agent" if "agent" in fields else None
+    telling = next((key for key in _TELLING if key in fields), None)
+    if written not in KINDS or ("type" not in fields and telling):
+        likely = telling and _TELLING[telling]
         message = f'write "type": "{likely}"' if likely else suggest(written, KINDS)
-        fault = "is not valid here" if "type" in fields else "is required beside agent"
+        fault = "is not valid here" if "type" in fields else f"is required beside {telling}"
         problem = Problem("workflow_task_invalid", f"{path}.type", f"{fault}; {message}")
         draft.report([problem])
         if not likely:
@@ -105,10 +112,14 @@ def _read_task(entry: Any, path: str, draft: Draft) -> None:
             sound.setdefault(
                 "for_each", []
             )  # Without a stand-in, every ${item} would be reported too.
-        stand_ins = {key: _STAND_INS[key] for key in _STAND_INS.keys() & kind.model_fields.keys()}
+        stand_ins = {key: _STAND_INS[key] for key in _STAND_INS.keys() & _names(kind)}
         # Each remaining field has just passed validation, so it is not validated again.
         parts = {key: _PARTS[key](**sound[key]) for key in sound.keys() & _PARTS.keys()}
         draft.tasks[path] = kind.model_construct(None, **(stand_ins | sound | parts))
+
+
+def _names(holder: type[grammar.Frozen]) -> set[str]:
+    return {each.alias or name for name, each in holder.model_fields.items()}
 
 
 def _letters(key: object) -> str:
@@ -124,7 +135,7 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             holder = _PARTS[steps[-2]] if len(steps) > 1 else kind
-            message = f"is not a field here; {suggest(str(steps[-1]), holder.model_fields)}"
+            message = f"is not a field here; {suggest(str(steps[-1]), _names(holder))}"
         elif error["type"] == "missing":
             message = "is required; add it"
         elif error["type"] == "model_type":
@@ -136,7 +147,9 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
         elif steps == ("id",):
             message = "must be 1 to 64 ASCII letters, digits, _ and -"
         elif steps == ("when", "value"):
-            message = "must be a string, a number, a boolean or null"
+            message = "must be a string, a number, a boolean or null; for `in`, an array of them"
+        elif steps == ("from",) and kind is grammar.QueryTask:
+            message = 'must name each table, as in {"r": "${review.result}"}'
         code = next((_CODES[part] for part in _CODES if part in steps), "workflow_task_invalid")
         if steps not in seen:
             seen.add(steps)

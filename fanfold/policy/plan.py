@@ -4,13 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
+from fanfold import limits
 from fanfold.policy.durations import Duration, seconds
 
 Schema = dict[str, Any]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, serialize_by_alias=True
+    )
 
 
 class Backoff(Frozen):
@@ -50,15 +53,15 @@ class Execution(Frozen):
     )
 
 
+Scalar = bool | int | float | str | None
+
+
 class Condition(Frozen):
     ref: str
-    operator: Literal["equals", "not_equals"]
-    value: bool | int | float | str | None
-
-    def holds(self, actual: object) -> bool:
-        # Python says True == 1; JSON does not.
-        same = actual == self.value and isinstance(actual, bool) == isinstance(self.value, bool)
-        return same == (self.operator == "equals")
+    operator: Literal[
+        "equals", "not_equals", "in", "greater_than", "less_than", "at_least", "at_most"
+    ]
+    value: Scalar | list[Scalar]
 
 
 class _Task(Frozen):
@@ -86,6 +89,8 @@ class AgentTask(_Call):
     agent: str
     task: str = Field(min_length=1)
     reduce: str | None = Field(default=None, description="One reference to an array of any length.")
+    each: str | None = Field(default=None, min_length=1)
+    group_by: str | None = Field(default=None, min_length=1)
     combine: Combine | None = None
     response_schema: Schema | None = None
 
@@ -96,6 +101,25 @@ class ToolTask(_Call):
     type: Literal["tool"] = "tool"
     tool: str
     args: dict[str, Any] | str = Field(default_factory=dict)
+
+
+class SplitTask(_Task):
+    """Cut texts into pieces."""
+
+    type: Literal["split"]
+    when: Condition | None = None
+    from_: str = Field(alias="from")
+    field: str = "text"
+    tokens: int = Field(default=4000, ge=1, le=10_000_000)
+
+
+class QueryTask(_Task):
+    """Run one SELECT. The result is an array of rows."""
+
+    type: Literal["query"]
+    when: Condition | None = None
+    from_: dict[str, Any] = Field(alias="from", description="Each table's name, and a reference.")
+    sql: str = Field(min_length=1, max_length=limits.SQL_CHARACTERS)
 
 
 class WaitTask(_Task):
@@ -130,7 +154,13 @@ class FrameworkTask(_Task):
 
 
 CallTask = AgentTask | ToolTask
-Task = AgentTask | ToolTask | WaitTask | ApprovalTask | FrameworkTask
+Task = AgentTask | ToolTask | SplitTask | QueryTask | WaitTask | ApprovalTask | FrameworkTask
+
+
+def is_map(task: Task | None) -> bool:
+    """Whether its result has an entry for each item. A reduce's groups are such items."""
+    grouped = isinstance(task, AgentTask) and bool(task.group_by)
+    return grouped or (isinstance(task, CallTask) and task.for_each is not None)
 
 
 class Plan(Frozen):

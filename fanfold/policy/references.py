@@ -6,25 +6,30 @@ from typing import Any
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
-    CallTask,
     FrameworkTask,
+    QueryTask,
+    SplitTask,
     Task,
     ToolTask,
     WaitTask,
+    is_map,
 )
 from fanfold.policy.templates import BUILT_IN, Template, whole
 
 
 def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
-    if isinstance(task, AgentTask | ToolTask | WaitTask) and task.when:
+    if not isinstance(task, ApprovalTask | FrameworkTask) and task.when:
         yield "when.ref", task.when.ref
     match task:
         case AgentTask():
             yield from {"for_each": task.for_each, "reduce": task.reduce, "task": task.task}.items()
+            yield from {"each": task.each, "group_by": task.group_by}.items()
             if task.combine:
                 yield "combine.task", task.combine.task
         case ToolTask():
             yield from {"for_each": task.for_each, "args": task.args}.items()
+        case SplitTask() | QueryTask():
+            yield "from", task.from_
         case ApprovalTask():
             yield "prompt", task.prompt
         case WaitTask() | FrameworkTask():
@@ -57,4 +62,4 @@ def mapped(value: Any, tasks: Mapping[str, Task]) -> str | None:
     """The id of the map whose whole result `value` refers to, if it does."""
     reference = whole(value)
     source = tasks.get(reference.root) if reference and not reference.path else None
-    return source.id if isinstance(source, CallTask) and source.for_each is not None else None
+    return source.id if source and is_map(source) else None

@@ -1,23 +1,29 @@
 """References such as `${review.result.text}`. Only a plan's own text is scanned, never data."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure, suggest
-from fanfold.values import as_text, encode
+from fanfold.values import as_text, decode, encode
 
 Steps = tuple[str | int, ...]
 
-BUILT_IN = frozenset({"input", "item", "index", "items"})
+GROUP = "#group"
+"""The root of `${group}`. No id looks like it, since a task may be named `group` too."""
+BUILT_IN = frozenset({"input", "item", "index", "items", GROUP})
+OF_AN_ITEM = ("item", "index")
 ABSENT: Any = object()
 
+_QUOTED = r"""\["(?:[^"\\\n]|\\.){0,500}"\]|\['[^'\n]{0,500}'\]"""
 # `$${` is the escape, and `${{` belongs to other template languages that tasks often quote.
-_TOKEN = re.compile(r"\$\$\{|\$\{(?!\{)(?:([^{}\n]{0,500})\})?")
+_TOKEN = re.compile(r"\$\$\{|\$\{(?!\{)(?:((?:" + _QUOTED + r"|[^{}\n]){0,500}+)\})?")
 _ROOT = re.compile(r"[A-Za-z0-9_-]+")
+_STEP = re.compile(rf"\.?({_QUOTED})|\.((?:(?!{_QUOTED})[^.])+)")
+_BARE = re.compile(r"""[^.{}\n"']*[^.{}\s"']""")
 
 
 class Entry(dict[str, Any]):
@@ -35,17 +41,18 @@ class Reference:
     """The steps after `input`, `item` or `TASK.result`."""
 
     def __str__(self) -> str:
-        head = self.root if self.root in BUILT_IN else f"{self.root}.result"
-        return "${" + ".".join((head, *self.path)) + "}"
+        head = self.root.lstrip("#") if self.root in BUILT_IN else f"{self.root}.result"
+        steps = (f".{s}" if _BARE.fullmatch(s) else f"[{encode(s).decode()}]" for s in self.path)
+        return "${" + head + "".join(steps) + "}"
 
     @property
     def needs_sources(self) -> bool:
         """Whether it may lead into the source of an entry, which is read only on demand."""
         return "source" in self.path[:2]
 
-    def _walk(self, value: Any) -> tuple[Any, str | None]:
-        """As far as the path leads, and the step that could not be taken."""
-        for step in self.path:
+    def _walk(self, value: Any) -> tuple[Any, int]:
+        """As far as the path leads, and how many of its steps that took."""
+        for taken, step in enumerate(self.path):
             if isinstance(value, dict) and step in value:
                 value = value[step]
             elif isinstance(value, Entry) and step == "source":
@@ -53,12 +60,12 @@ class Reference:
             elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
                 value = value[int(step)]
             else:
-                return value, step
-        return value, None
+                return value, taken
+        return value, len(self.path)
 
     def find(self, value: Any) -> Any:
-        found, stuck = self._walk(value)
-        return found if stuck is None else ABSENT
+        found, taken = self._walk(value)
+        return found if taken == len(self.path) else ABSENT
 
     def follow(self, value: Any) -> Any:
         if (found := self.find(value)) is ABSENT:
@@ -67,11 +74,20 @@ class Reference:
 
     def explain(self, value: Any) -> str:
         """Why the path is absent from `value`."""
-        found, stuck = self._walk(value)
+        found, taken = self._walk(value)
         if isinstance(found, dict):
-            return f"{self} has no {stuck!r}; {suggest(str(stuck), (key[:60] for key in found))}"
+            return self.not_among(taken, found)
         length = f" of {len(found)}" if isinstance(found, list) else ""
-        return f"{self} has no {stuck!r}; the value there is {kind_of(found)}{length}"
+        return f"{self} has no {self.path[taken]!r}; the value there is {kind_of(found)}{length}"
+
+    def not_among(self, taken: int, names: Collection[str]) -> str:
+        """Say that the step after the first `taken` is none of these fields."""
+        step = self.path[taken]
+        way_out = suggest(step, (name[:60] for name in names))
+        if dotted := next((name for name in names if name.startswith(f"{step}.")), None):
+            dotted = rest if (rest := ".".join(self.path[taken:])) in names else dotted
+            way_out = f"write {Reference(self.root, (*self.path[:taken], dotted[:200]))}"
+        return f"{self} has no {step!r}; {way_out}"
 
 
 ITEMS = Reference("items", ())
@@ -83,17 +99,33 @@ def kind_of(value: Any) -> str:
     return "null" if value is None else next(named, "a number")
 
 
+def _steps(text: str) -> tuple[str, ...] | None:
+    found = list(_STEP.finditer(text))
+    if sum(len(step[0]) for step in found) < len(text):
+        return None
+    try:
+        return tuple(
+            step[2] or (decode(step[1])[0] if step[1][1] == '"' else step[1][2:-2])
+            for step in found
+        )
+    except ValueError:
+        return None
+
+
 def _reference(inside: str | None) -> Reference:
-    root, *path = (inside or "").strip().split(".")
-    if _ROOT.fullmatch(root) and all(path):
-        if root in BUILT_IN:
-            return Reference(root, tuple(path))
-        if path[:1] == ["result"]:
-            return Reference(root, tuple(path[1:]))
+    head = _ROOT.match(text := (inside or "").strip())
+    if head and (path := _steps(text[head.end() :])) is not None:
+        if head[0] in BUILT_IN:
+            return Reference(head[0], path)
+        if path[:1] == ("result",):
+            return Reference(head[0], path[1:])
+        if head[0] == "group":
+            return Reference(GROUP, path)
     found = "an unclosed '${'" if inside is None else repr("${" + inside[:60] + "}")
     raise ValueError(
         f"{found} is not a reference; write ${{TASK.result.field}}, ${{input.field}} or "
-        "${item.field} (array positions as .0), or $${ for a literal ${"
+        '${item.field} (array positions as .0, a name with a dot as ["a.b"]), or $${ for a '
+        "literal ${"
     )
 
 
@@ -134,6 +166,10 @@ class Template:
         self.references = dict.fromkeys(
             part for parts in self._parts.values() for part in parts if isinstance(part, Reference)
         )
+
+    @property
+    def reads_item(self) -> bool:
+        return any(reference.root in OF_AN_ITEM for reference in self.references)
 
     def fill(self, values: Mapping[Reference, Any]) -> Any:
         """A string that is one whole reference takes the value's type; others stay strings."""

@@ -10,12 +10,25 @@ from typing import Any
 from fanfold import limits
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy import schemas
+from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.parsing import UNKNOWN, Draft, read
-from fanfold.policy.plan import AgentTask, ApprovalTask, CallTask, Plan, Task, ToolTask, WaitTask
-from fanfold.policy.reference_checks import UNSEEN, reference_problems
+from fanfold.policy.plan import (
+    AgentTask,
+    ApprovalTask,
+    CallTask,
+    Plan,
+    QueryTask,
+    Task,
+    ToolTask,
+    WaitTask,
+    is_map,
+)
+from fanfold.policy.plan_shapes import UNSEEN, Describe, PlanShapes
+from fanfold.policy.reference_checks import reference_problems
 from fanfold.policy.references import dependencies, mapped
+from fanfold.policy.table_checks import table_problems
 from fanfold.policy.templates import BUILT_IN, templates
 
 LONGEST_ATTEMPT = 600
@@ -23,15 +36,25 @@ LONGEST_SCHEDULE = 3_600
 
 
 def validate(
-    raw: object, policy: OwnerPolicy, input: Any = UNSEEN, now: datetime | None = None
+    raw: object,
+    policy: OwnerPolicy,
+    input: Any = UNSEEN,
+    now: datetime | None = None,
+    describe: Describe | None = None,
 ) -> Plan:
-    """Given the run's `input` and the time, also check what depends on them."""
+    """Given the run's `input`, the time and a reader of SQL, also check what depends on them."""
     draft = read(raw)
     written = [getattr(task, "response_schema", None) for task in draft.tasks.values()]
     if reason := schemas.excess(written):
         raise Invalid(*draft.problems, Problem("workflow_schema_invalid", "tasks", reason))
     tasks = {path: _with_tool_policy(task, policy) for path, task in draft.tasks.items()}
     by_id = {task.id: task for task in tasks.values()}
+    # Each query takes a process to read, so none is read for a plan that may not have them.
+    queries = sum(isinstance(task, QueryTask) for task in tasks.values())
+    if queries > limits.PLAN_QUERIES:
+        message = f"has {queries:,} queries, over {limits.PLAN_QUERIES}; join some with WITH"
+        raise Invalid(*draft.problems, Problem("workflow_plan_invalid", "tasks", message))
+    shapes = PlanShapes(by_id, policy, input, describe if policy.queries else None)
     for path, task in tasks.items():
         found = chain(
             _order(task, draft),
@@ -40,7 +63,9 @@ def validate(
             _shape(task),
             _execution(task),
             _wait(task, policy, now),
-            reference_problems(task, by_id, draft.ids, policy, input),
+            condition_problems(task, shapes),
+            reference_problems(task, draft.ids, shapes),
+            table_problems(task, policy, shapes),
         )
         draft.report(Problem(each.code, f"{path}.{each.path}", each.message) for each in found)
     draft.report(_cycle(draft))
@@ -158,10 +183,11 @@ def _arguments(task: ToolTask, parameters: dict[str, Any] | None) -> Iterator[Pr
 def _shape(task: Task) -> Iterator[Problem]:
     if isinstance(task, AgentTask):
         if task.reduce and task.for_each is not None:
-            message = "cannot stand beside for_each; map in one task and reduce in the next"
+            message = "cannot stand beside for_each; for one reduce for each group, use group_by"
             yield Problem("workflow_task_invalid", "reduce", message)
-        if task.combine and not task.reduce:
-            yield Problem("workflow_task_invalid", "combine", "needs reduce; add it or remove this")
+        for name in ("combine", "each", "group_by"):
+            if getattr(task, name) and not task.reduce:
+                yield Problem("workflow_task_invalid", name, "needs reduce; add it or remove this")
     schema = task.response_schema if isinstance(task, AgentTask | ApprovalTask) else None
     if schema is not None and (
         reason := schemas.schema_problem(schema) or schemas.slow_part(schema)
@@ -176,10 +202,8 @@ def _execution(task: Task) -> Iterator[Problem]:
     timeout = seconds(execution.timeout) if execution.timeout else 0
     if timeout > LONGEST_ATTEMPT:
         yield Problem(code, "execution.timeout", "is at most PT10M; shorten it")
-    if execution.min_success is not None and not (
-        execution.continue_on_error and task.for_each is not None
-    ):
-        message = "needs for_each and continue_on_error; add them or remove this"
+    if execution.min_success is not None and not (execution.continue_on_error and is_map(task)):
+        message = "needs continue_on_error, and for_each or group_by; add them or remove this"
         yield Problem(code, "execution.min_success", message)
     retry = execution.retry
     if retry and timeout * retry.max_attempts + sum(retry.delays) > LONGEST_SCHEDULE:

@@ -16,6 +16,7 @@ from msgspec.structs import asdict
 
 from fanfold import limits, logs
 from fanfold.concurrency import cancel
+from fanfold.data.queries.query import describe
 from fanfold.errors import Conflict, Invalid, Problem, suggest
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
@@ -24,7 +25,7 @@ from fanfold.orchestration.progress import open_questions
 from fanfold.orchestration.records import Allowance, Graph, Run
 from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
-from fanfold.policy.reference_checks import UNSEEN
+from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.validation import validate, with_tool_policy
 from fanfold.service import backend, webhook
 from fanfold.service.edits import Edits
@@ -171,7 +172,7 @@ class App(Runs):
                 return named.plan, PYTHON
             agent, plan = named.owner, named.plan.written()
         policy = self.policy(agent)
-        return validate(plan, policy, input, datetime.now(UTC)), policy
+        return validate(plan, policy, input, datetime.now(UTC), describe), policy
 
     @staticmethod
     def run_id(key: str, agent: str, session: str | None = None) -> str:
@@ -199,7 +200,8 @@ class App(Runs):
         """
         body = admit(input, "input", limits.INPUT_BYTES)
         input = decode(body)
-        checked, policy = self.checked(plan, input, agent)
+        # Checking a query waits for a process, and checking a large input takes a while too.
+        checked, policy = await asyncio.to_thread(self.checked, plan, input, agent)
         named = self.workflows[plan] if isinstance(plan, str) else None
         fingerprint = ""
         if key:

@@ -12,13 +12,17 @@ FIELDS = {
     "tags": {"type": "array", "items": {"properties": {"name": {"type": "string"}}}},
 }
 SCHEMA = {"type": "object", "properties": FIELDS}
-SORT = ask("sort", "x", for_each=[1], response_schema=SCHEMA)
+SORT = ask("sort", "x", for_each="${input}", response_schema=SCHEMA)
 ONE = ask("one", "x", response_schema=SCHEMA)
 APPROVAL = {"id": "ok", "type": "approval", "prompt": "Go?"}
 
 
-def only(ref, value, over="${sort.result}"):
-    return call("t", "echo", for_each=over, when={"ref": ref, "operator": "equals", "value": value})
+def only(ref, value, over="${sort.result}", operator="equals"):
+    return call("t", "echo", for_each=over, when={"ref": ref, "operator": operator, "value": value})
+
+
+def merge(task="${items}", **more):
+    return ask("t", task, reduce="${sort.result}", **more)
 
 
 @pytest.mark.parametrize(
@@ -35,10 +39,29 @@ def only(ref, value, over="${sort.result}"):
         (ask("t", "x", when="${one.result.data.urgent}"), "ref, operator, value"),
         (ask("t", "x", execution={"timeout": 30}), "PT30S"),
         ({"id": "t", "agent": "analyst", "task": "x"}, "is required"),
+        (only("${item.source.level}", 1), 'write "1"'),
+        (only("${item.result.data.team}", ["login", "sales"], operator="in"), "never 'sales'"),
+        (only("${item.result.data.team}", "login", operator="in"), "must be an array"),
+        (only("${item.result.data.urgent}", 1, operator="at_least"), "has no order"),
+        (only("${item.level}", "high", "${input}", "at_least"), "must be a number"),
+        (only("${item.vip}", 1, "${input}", "at_least"), "in item 0"),
+        (merge(each="${item.vip}"), "write ${item.source.vip}"),
+        (merge(group_by="${item.data.team}"), "write ${item.result.data.team}"),
+        (merge(group_by="team"), "must refer to the item"),
+        (merge("${group} ${items}"), "group_by"),
+        (merge("${item} ${items}"), "only in each and group_by"),
+        (merge(for_each="${input}"), "use group_by"),
+        (ask("t", "x", each="${item}"), "needs reduce"),
+        (ask("t", "${item.user.name}", for_each="${input}"), 'write ${item["user.name"]}'),
+        ({"id": "t", "type": "split", "from": "${input}", "field": "vp"}, "did you mean 'vip'"),
+        ({"id": "t", "type": "split", "from": "notes.txt"}, "one whole reference"),
+        ({"id": "t", "type": "query", "from": "${input}", "sql": "FROM r"}, '{"r": '),
+        ({"id": "t", "type": "query", "from": {"r": "a.csv"}, "sql": "FROM r"}, "names no file"),
+        ({"id": "t", "from": {}, "sql": "SELECT 1"}, '"type": "query"'),
     ],
 )
 def test_a_slip_is_one_problem_with_its_way_out(task, way_out):
-    [problem] = problems(SORT, ONE, task, input=[{"vip": "TRUE", "level": "1"}])
+    [problem] = problems(SORT, ONE, task, input=[{"vip": "TRUE", "level": "1", "user.name": "a"}])
     assert way_out in problem.message
 
 

@@ -76,7 +76,7 @@ def problems(*tasks, input=INPUT):
             ask("t", "${item.text}", for_each="${each.result}"),
             "reference_unresolved",
             "task",
-            "{index, status, result}",
+            "write ${item.result.text}",
         ),
         (ask("t", "x", for_each="${input.name}"), "iteration_not_array", "for_each", "a string"),
         (ask("t", "x", reduce="${each.result}"), "task_invalid", "task", "${items}"),
@@ -207,7 +207,8 @@ def test_a_policy_cannot_be_changed():
 WORDS = (
     "id type agent task tool args for_each reduce combine when ref operator value execution retry "
     "timeout backoff max_attempts depends_on duration until prompt response_schema $ref sub_agent "
-    "wait approval analyst save equals t PT1S ${ ${t.result} ${item.a} ${input.rows} ${items}"
+    "wait approval analyst save equals t PT1S ${ ${t.result} ${item.a} ${input.rows} ${items} "
+    "query split from sql field tokens each group_by in at_least ${group} ${item.source.url}"
 )
 words = st.sampled_from(WORDS.split())
 values = st.recursive(
@@ -216,7 +217,8 @@ values = st.recursive(
     max_leaves=5,
 )
 sound = st.sampled_from(
-    [EACH, call("t", "save"), {"id": "t", "type": "wait"}, {"id": "t", "type": "approval"}]
+    [EACH, call("t", "save"), ask("t", "${items}", reduce="${each.result}")]
+    + [{"id": "t", "type": type} for type in ("wait", "approval", "query", "split")]
 )
 
 

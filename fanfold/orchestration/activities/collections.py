@@ -18,9 +18,15 @@ from fanfold.values import decode, encode
 SOURCES_PAGE = 100
 """Items in one stored page. It is part of the stored format."""
 WRITES_AT_ONCE = 32
+PREVIEW = 200
 
 Load = Callable[[str], Awaitable[Any]]
 """It gives a document's decoded value."""
+
+
+def preview(item: Any) -> str:
+    """Keys keep their order, because a table's first column is usually what names the row."""
+    return (item if isinstance(item, str) else encode(item).decode())[:PREVIEW]
 
 
 def value_of(node: Node) -> Any:
@@ -87,6 +93,7 @@ class MapResult(Collection):
     def __init__(self, store: Store, run: Run, node: Node, sources: Sources, grouped: bool) -> None:
         self.count = node.width or 0
         self.task = node.task
+        self.digest = node.digest
         self.sources = sources
         self.grouped = grouped
         """Whether its items are the groups of a reduce. The source of each is `{group}`."""

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from fanfold import limits
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
@@ -16,10 +15,11 @@ from fanfold.orchestration.activities.collections import Array, Collection, MapR
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.records import Graph, Node, Run
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
+from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
-from fanfold.policy.references import mapped, upstream
-from fanfold.policy.templates import Template, kind_of
+from fanfold.policy.references import mapped
+from fanfold.policy.templates import Reference, Template, kind_of
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
 from fanfold.values import as_text
@@ -62,6 +62,7 @@ class RunContext:
         tokens: TokenAccount,
         app_code: SharedLock,
         tool_slots: asyncio.Semaphore,
+        query_slots: asyncio.Semaphore,
         patience: float | None,
     ) -> None:
         self.store = store
@@ -73,6 +74,7 @@ class RunContext:
         self.app_code = app_code
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
+        self.query_slots = query_slots
         self.patience = patience
         """Seconds after which a node that only waits for a rate limit is deferred."""
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
@@ -82,7 +84,8 @@ class RunContext:
         self._templates: dict[tuple[str, str], Template] = {}
         self.cached = Recent[Any](32).get
         self._results = Results(store, run, graph, self.document)
-        self._maps = Recent[MapResult](limits.CHAIN)
+        # What a whole task shares is kept apart from its pages of items, which would evict it.
+        self.shared = Recent[Any](64).get
         # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
 
@@ -117,6 +120,10 @@ class RunContext:
         if not tool or name not in self.policy.tools:
             raise _not_granted(f"{self.run.agent!r} is no longer granted the tool {name!r}")
         return tool
+
+    def require_queries(self) -> None:
+        if not self.policy.queries:
+            raise _not_granted(f"{self.run.agent!r} may no longer use queries")
 
     # What is stored.
 
@@ -156,16 +163,15 @@ class RunContext:
         return result
 
     async def fill(self, task: str, field: str, source: Any, /, **given: Any) -> Any:
-        """Resolve one field of a task. `given` holds `item` and `index`, or `items`."""
+        """Resolve one field of a task. `given` holds the built-in values other than the input."""
         if not (template := self._templates.get((task, field))):
             template = self._templates[task, field] = Template(source)
-        values = {}
-        for reference in template.references:
-            root = reference.root
-            values[reference] = reference.follow(
-                given[root] if root in given else await self.value(root, reference.needs_sources)
-            )
-        return template.fill(values)
+        return template.fill({each: await self.follow(each, given) for each in template.references})
+
+    async def follow(self, reference: Reference, given: Mapping[str, Any]) -> Any:
+        if reference.root in given:
+            return reference.follow(given[reference.root])
+        return reference.follow(await self.value(reference.root, reference.needs_sources))
 
     async def resolve(self, task: CallTask, **given: Any) -> Any:
         """A specialist's prompt, or a tool's arguments."""
@@ -174,8 +180,8 @@ class RunContext:
         return await self.fill(task.id, "args", task.args, **given)
 
     async def holds(self, task: str, condition: Condition | None, /, **given: Any) -> bool:
-        return not condition or condition.holds(
-            await self.fill(task, "when", condition.ref, **given)
+        return not condition or conditions.holds(
+            condition, await self.fill(task, "when", condition.ref, **given)
         )
 
     async def collection(self, task: str, field: str, source: Any) -> Collection:
@@ -188,16 +194,9 @@ class RunContext:
             raise Failure(Code.NOT_AN_ARRAY, message)
         return Array(array)
 
-    async def maps_behind(self, source: Any) -> list[MapResult]:
-        """The maps whose results went into a field. What they are missing, it is missing too."""
-        behind = upstream(source, self.tasks)
-        # A map that follows another has that one's failures among its own.
-        behind -= {self.vertices[name].source for name in behind}
-        maps = (each.id for each in self.graph if each.id in behind and each.shape == "map")
-        return [await self.map_result(name) for name in maps]
-
     async def map_result(self, task: str) -> MapResult:
-        return await self._maps.get(task, partial(self._results.of_map, task))
+        result: MapResult = await self.shared(task, partial(self._results.of_map, task))
+        return result
 
 
 def _not_granted(reason: str) -> Failure:

@@ -12,9 +12,9 @@ from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import maps, reduces, superseded, waits
+from fanfold.orchestration.activities import gaps, maps, reduces, superseded, tables, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
-from fanfold.orchestration.activities.collections import Sources
+from fanfold.orchestration.activities.collections import Sources, preview
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.progress import read_graph
@@ -27,6 +27,7 @@ from fanfold.orchestration.scheduler.commands import (
     Perform,
     Recall,
     Reduce,
+    TreeJob,
 )
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
@@ -36,14 +37,14 @@ from fanfold.policy.plan import (
     CallTask,
     FrameworkTask,
     Plan,
+    QueryTask,
+    SplitTask,
     ToolTask,
     WaitTask,
 )
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
-from fanfold.values import encode
 
-PREVIEW = 200
 _SKIPPED: Any = object()
 
 Advance = Callable[[Attempt], Awaitable[Node]]
@@ -65,6 +66,7 @@ class Activities:
         self._folder = folder
         self._app_code = SharedLock()
         self._tool_slots = asyncio.Semaphore(limits.OPEN_TOOL_CALLS)
+        self._query_slots = asyncio.Semaphore(limits.OPEN_QUERIES)
 
     def require(self, plan: Plan) -> None:
         """Raise Invalid with all that the plan's specialists lack in this process."""
@@ -86,6 +88,7 @@ class Activities:
             tokens=tokens,
             app_code=self._app_code,
             tool_slots=self._tool_slots,
+            query_slots=self._query_slots,
             patience=patience,
         )
 
@@ -132,7 +135,13 @@ class Activities:
 
         match task:
             case AgentTask():
-                return await current.ask(task, task.agent, await context.resolve(task, **given))
+                prompt = await context.resolve(task, **given)
+                note = await gaps.note(context, task) if index is None else ""
+                return await current.ask(task, task.agent, prompt + note)
+            case SplitTask():
+                return await tables.split(current, task)
+            case QueryTask():
+                return await tables.query(current, task)
             case ToolTask():
                 return await current.call(task, await context.resolve(task, **given))
             case WaitTask():
@@ -154,34 +163,29 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
     if not (source := context.vertices[node.task].source):
         item = await Sources(node, context.document).read(index)
         attempt.node = node.but(origin=await superseded.origin(context, node))
-        attempt.name_item = lambda: _preview(item)
+        attempt.name_item = lambda: preview(item)
         return item
     before = await context.node(source, index)
     if not before or before.state not in SETTLED:
         raise lost(context.run.id, f"{source}[{index}]")
     attempt.node = node.but(origin=before.origin)
-    attempt.name_item = lambda: before.item or before.result[:PREVIEW].decode(errors="ignore")
+    entry = await (await context.map_result(source)).entry(index, before, sources=True)
+    attempt.name_item = lambda: preview(entry.source)
     if before.fault:
         raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")
-    if before.state == "skipped":
-        return _SKIPPED
-    return await (await context.map_result(source)).entry(index, before, sources=True)
-
-
-def _preview(item: Any) -> str:
-    """Keys keep their order, because a table's first column is usually what names the row."""
-    return (item if isinstance(item, str) else encode(item).decode())[:PREVIEW]
+    return _SKIPPED if before.state == "skipped" else entry
 
 
 async def _close(context: RunContext, job: Close) -> Outcome:
-    stored, node = await context.begin(job.task, None, job.digest)
+    stored, node = await context.begin(job.task, job.group, job.digest)
     if opened := validity.made_from(stored, job.digest):
-        node = node.but(started=opened.started, width=opened.width)
+        node = opened.but(epoch=node.epoch)
     if job.level:
-        last = await reduces.part(context, job.task, job.level, 0)
+        last = await reduces.part(context, job.task, job.level, job.start)
         node = node.but(result=last.result, size=last.size)
-    node = node.but(state="failed" if job.fault else "completed", fault=job.fault)
-    await record(context, node)
+    if node.state != "skipped":
+        node = node.but(state="failed" if job.fault else "completed", fault=job.fault)
+    await record(context, node if job.fault else node.but(item=None))
     return outcome_of(node)
 
 
@@ -193,5 +197,7 @@ def _log_fields(context: RunContext, job: Activity) -> dict[str, Any]:
     elif isinstance(job, Reduce) and isinstance(task, AgentTask):
         node = node_id(reduces.level_of(job.task, job.level), job.start)
         agent = reduces.reducer(task, job.level).agent
+    elif isinstance(job, TreeJob):
+        node = node_id(job.task, job.group)
     number = job.attempt if isinstance(job, Perform | Reduce) else 1
     return {"workflow_id": context.run.id, "node_id": node, "agent": agent, "attempt": number}

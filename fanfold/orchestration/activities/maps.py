@@ -2,31 +2,39 @@
 
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import superseded
+from fanfold.orchestration.activities import reduce_items, superseded
 from fanfold.orchestration.activities.attempt import record
-from fanfold.orchestration.activities.collections import Sources
+from fanfold.orchestration.activities.collections import Collection, Sources
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Fault
 from fanfold.orchestration.scheduler.commands import Expand, Recall
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span
 from fanfold.orchestration.stores.protocols import scan
-from fanfold.policy.plan import CallTask
+from fanfold.policy.plan import AgentTask, CallTask
+from fanfold.policy.templates import Template
 
 
 async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Failed:
     stored, node = await context.begin(job.task, None, job.digest)
     earlier = validity.made_from(stored, job.digest)
     if earlier and earlier.width is not None:
-        await record(context, node.but(width=earlier.width, started=earlier.started))
+        state = "skipped" if earlier.state == "skipped" else node.state
+        await record(context, node.but(state=state, width=earlier.width, started=earlier.started))
         return Expanded(earlier.width, begun=True)
+    vertex = context.vertices[job.task]
     if stored and not earlier:
         await superseded.keep_items(context, stored)
-    if context.vertices[job.task].source:
+        if vertex.grouped:
+            await superseded.keep_calls(context, job.task)
+    if vertex.source:
         # Its items are another map's results, and each is read as it arrives.
         await record(context, node.but(width=job.width))
         return Expanded(job.width)
     try:
-        items = await context.collection(job.task, "for_each", task.for_each)
+        if not await _is_wanted(context, task):
+            await record(context, node.but(state="skipped", width=0))
+            return Expanded(0)
+        items = await _items(context, task, job)
     except Failure as failure:
         fault = Fault.of(failure, job.task)
         await record(context, node.but(state="failed", fault=fault))
@@ -37,6 +45,19 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
         await Sources(node, context.document).write(items, context.put_document)
         await record(context, node.but(width=items.count))
     return Expanded(items.count)
+
+
+async def _is_wanted(context: RunContext, task: CallTask) -> bool:
+    """A condition that is not about the item holds for the whole map, whose array may not exist."""
+    if not task.when or Template(task.when.ref).reads_item:
+        return True
+    return await context.holds(task.id, task.when)
+
+
+async def _items(context: RunContext, task: CallTask, job: Expand) -> Collection:
+    if isinstance(task, AgentTask) and task.group_by:
+        return await reduce_items.form_groups(context, task, job.digest, job.room)
+    return await context.collection(job.task, "for_each", task.for_each)
 
 
 async def recall(context: RunContext, job: Recall) -> Recalled:

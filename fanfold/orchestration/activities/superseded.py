@@ -13,7 +13,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Collection
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node, node_id, task_of
-from fanfold.orchestration.stores.protocols import PAGE, scan
+from fanfold.orchestration.stores.protocols import EVERY, PAGE, scan
 from fanfold.policy.plan import CallTask
 from fanfold.values import as_text, encode
 
@@ -22,6 +22,8 @@ _givens = Decoder(dict[int, str]).decode
 
 
 def _document(node: Node) -> str:
+    if node.task != task_of(node.task):
+        return f"superseded/{node.task}/{node.given}"  # A batch moves when a group before it grows.
     return f"superseded/{node_id(node.task, validity.origin_of(node))}"
 
 
@@ -37,7 +39,8 @@ async def keep(context: RunContext, node: Node) -> str:
     """Keep a node if it got as far as its call, and return what it was given."""
     given = node.given or await _given_in_version_1(context, node)
     if given:
-        await context.put_document(_document(node), encode(node.but(given=given)))
+        node = node.but(given=given)
+        await context.put_document(_document(node), encode(node))
     return given
 
 
@@ -60,6 +63,14 @@ async def keep_items(context: RunContext, expansion: Node) -> None:
     await context.put_document(f"givens/{expansion.task}", encode(givens))
 
 
+async def keep_calls(context: RunContext, task: str) -> None:
+    """Keep the calls of all of a reduce's groups, for the same reason."""
+    for level in {tally.task for tally in await context.store.nodes.tallies(context.run.id)}:
+        if level != task == task_of(level):
+            async for call in scan(context.store.nodes, context.run.id, level, EVERY, results=True):
+                await keep(context, call)
+
+
 async def _read_givens(context: RunContext, task: str) -> dict[int, str]:
     return _givens(await context.store.documents.get(context.run.id, f"givens/{task}") or b"{}")
 
@@ -69,7 +80,9 @@ async def match_items(context: RunContext, task: CallTask, digest: str, items: C
     earlier, now = await _read_givens(context, task.id), list[str]()
     for index, item in enumerate(await items.page(0, items.count) if earlier else ()):
         try:
-            now.append(validity.given(as_text(await context.resolve(task, item=item, index=index))))
+            if not context.vertices[task.id].grouped:
+                item = await context.resolve(task, item=item, index=index)
+            now.append(validity.given(as_text(item)))
         except Failure:
             now.append("")  # The item will be skipped, or will fail by itself.
     origins = validity.match_origins(earlier, now)

@@ -65,6 +65,7 @@ class Pack(Job, frozen=True, tag="Batch"):
     outcomes: ClassVar[Any] = Packed | Completed | Skipped | Failed
     level: int = 1
     parts: tuple[int, ...] = ()
+    group: int | None = None
 
 
 class Reduce(Job, frozen=True, tag="Reduce"):
@@ -77,15 +78,21 @@ class Reduce(Job, frozen=True, tag="Reduce"):
     stop: int
     final: bool = False
     attempt: int = 1
+    group: int | None = None
 
 
 class Close(Job, frozen=True, tag="Close"):
-    """Record how a map or a reduce ended. A reduce's result is its one call at `level`."""
+    """Record how a map, a reduce or a group ended. A tree's result is its one call at `level`."""
 
-    outcomes: ClassVar[Any] = Completed | Failed
+    outcomes: ClassVar[Any] = Completed | Skipped | Failed
     fault: Fault | None = None
     level: int = 0
+    start: int = 0
+    group: int | None = None
 
+
+TreeJob = Pack | Reduce | Close
+"""With `group`, it serves the tree of that item of a reduce with `group_by`."""
 
 Activity = Perform | Expand | Recall | Pack | Reduce | Close
 """The jobs that `activities` does."""

@@ -19,6 +19,7 @@ from fanfold.orchestration.scheduler.commands import (
     Command,
     End,
     Job,
+    Pack,
     Perform,
     Reduce,
     Sleep,
@@ -139,6 +140,8 @@ class Scheduler:
         machine.begin()
 
     def _needs_slot(self, job: Job) -> bool:
+        if isinstance(job, Pack):
+            return job.group is not None  # Otherwise every group would be read at once.
         calls = self._machines[job.task].vertex.type not in ("wait", "approval")
         return calls and isinstance(job, Perform | Reduce)
 

@@ -8,9 +8,10 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
 from fanfold.orchestration.records import Fault, Vertex
-from fanfold.orchestration.scheduler.commands import Close, Expand, Job, Perform, Recall
+from fanfold.orchestration.scheduler.commands import Close, Expand, Job, Perform, Recall, TreeJob
 from fanfold.orchestration.scheduler.machine import Host, Machine
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Outcome, Recalled, Skipped
+from fanfold.orchestration.scheduler.reduce_machine import Tree
 
 
 class Score(Struct):
@@ -41,6 +42,7 @@ class Stage(Machine):
         self._completed: set[int] | None = None
         """The items that earlier epochs completed. Offers are held until these are known."""
         self._held: list[range] = []
+        self._trees: dict[int, Tree] = {}
 
     def follow(self, source: "Stage") -> None:
         self.source = source
@@ -76,25 +78,36 @@ class Stage(Machine):
         for index in span:
             if index in completed:
                 self._pass_on(index, Score(completed=1))
+            elif self.vertex.grouped:
+                self._trees[index] = Tree(self, index)
+                self._trees[index].begin()
             else:
                 self.host.issue(Perform(self.vertex.id, self.digest, index))
 
     def absorb(self, job: Job, outcome: Outcome) -> None:
         if isinstance(outcome, Recalled):
             self.open({index for span in outcome.completed for index in range(*span)})
-            return
-        assert isinstance(job, Perform) and job.index is not None
+        elif isinstance(job, TreeJob) and job.group is not None:
+            if ending := (tree := self._trees[job.group]).absorb(job, outcome):
+                if not tree.failed:  # A failed tree may still have calls in flight.
+                    del self._trees[job.group]
+                self._ended(job.group, ending)
+        else:
+            assert isinstance(job, Perform) and job.index is not None
+            self._ended(job.index, outcome)
+
+    def _ended(self, index: int, outcome: Outcome) -> None:
         match outcome:
             case Skipped():
-                self._pass_on(job.index, Score(skipped=1))
+                self._pass_on(index, Score(skipped=1))
             # An item reaches us as failed only if the map before has `continue_on_error`.
             case Failed(fault) if self.tolerates(fault) or fault.code == Code.UPSTREAM_FAILED:
-                checksum = validity.failure_checksum(job.index, fault)
-                self._pass_on(job.index, Score(failed=1, checksum=checksum))
+                checksum = validity.failure_checksum(index, fault)
+                self._pass_on(index, Score(failed=1, checksum=checksum))
             case Failed(fault):
                 self.host.halt(fault)
             case _:
-                self._pass_on(job.index, Score(completed=1))
+                self._pass_on(index, Score(completed=1))
 
     def _pass_on(self, index: int, score: Score) -> None:
         self.count(score)
@@ -136,7 +149,7 @@ class MapMachine(Stage):
                 self._expanded(expanded)
             case Expand(), Failed(fault):
                 self.host.halt(fault)
-            case Close(fault=ending), _:
+            case Close(fault=ending, group=None), _:
                 self.end(ending, self.score.checksum)
             case _:
                 super().absorb(job, outcome)

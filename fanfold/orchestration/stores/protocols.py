@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from fanfold.logs import Entry
 
 PAGE = 500
+EVERY = range(2**31 - 1)
+"""The indexes that a node can have."""
 
 
 class RunStore(Protocol):

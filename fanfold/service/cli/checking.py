@@ -25,7 +25,7 @@ async def check(
     fanfold check
     fanfold check plan.yaml --input rows.csv
     """
-    from fanfold.policy.reference_checks import UNSEEN
+    from fanfold.policy.plan_shapes import UNSEEN
     from fanfold.service.app import App
     from fanfold.service.cli import survey
 

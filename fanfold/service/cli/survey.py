@@ -7,10 +7,12 @@ from typing import Any
 
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.graph import graph_of
+from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
 from fanfold.service.app import App
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns, one_line
+from fanfold.service.forecast import Calls, forecast
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import providers
 
@@ -67,15 +69,17 @@ def _agent(app: App, agent: Agent) -> Survey:
 
 def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
-    checked, _ = app.checked(plan, input, agent)
+    checked, policy = app.checked(plan, input, agent)
+    calls = {} if input is UNSEEN else forecast(checked, policy, input)
     graph = {vertex.id: vertex for vertex in graph_of(checked, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [
         {
             "id": each.id,
-            "does": views.role(each.shape, each.target or each.type),
+            "does": views.role("tree" if each.grouped else each.shape, each.target or each.type),
             "after": each.needs,
             "items_of": each.source,
+            "calls": calls.get(each.id),
         }
         for each in map(graph.__getitem__, order.static_order())
     ]
@@ -91,8 +95,15 @@ def lines(found: Survey) -> views.Lines:
         for name, each in found["workflows"].items()
     ]
     steps: list[list[Part]] = [
-        [task["id"], task["does"], Styled(_edges(task), "dim")] for task in found.get("plan", ())
+        [task["id"], task["does"], _calls(task["calls"]), Styled(_edges(task), "dim")]
+        for task in found.get("plan", ())
     ]
+    if counted := [task["calls"] for task in found.get("plan", ()) if task["calls"]]:
+        most = [each["most"] for each in counted]
+        total = Calls(
+            least=sum(c["least"] for c in counted), most=None if None in most else sum(most)
+        )
+        steps.append([Styled("in all", "bold"), "", _calls(total), ""])
     for title, rows in (
         (Styled("Workflows", "bold"), flows),
         (Styled("Notices", "bold"), _problems(found["notices"])),
@@ -119,6 +130,17 @@ def _facts(agent: Survey) -> Iterator[tuple[str, str]]:
         yield "trigger", one_line(" ".join(map(str, agent["trigger"].values())))
     if agent["endpoints"]:
         yield "endpoints", ", ".join(agent["endpoints"])
+
+
+def _calls(calls: Calls | None) -> str:
+    if not calls:
+        return ""
+    least, most = calls["least"], calls["most"]
+    if least == most:
+        return f"{least:,} call{'s' * (least != 1)}"
+    if most is None:
+        return f"{least:,} or more calls" if least else "calls not known beforehand"
+    return f"{least:,} to {most:,} calls"
 
 
 def _edges(task: Survey) -> str:

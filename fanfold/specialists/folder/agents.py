@@ -201,7 +201,7 @@ class Composer:
             for name, hint in hints.items()
         }
         tools = {name: grant for name, grant in self.tools.public.items() if selection.admits(name)}
-        return OwnerPolicy(slug, specialists, tools, keys.budget())
+        return OwnerPolicy(slug, specialists, tools, keys.budget(), keys.queries)
 
     @cached_property
     def _specialists(self) -> set[str]:

@@ -171,6 +171,7 @@ class GrantKeys(Keys):
 
 class WorkflowKeys(Keys, Budget):
     enabled: Annotated[StrictBool, BeforeValidator(_switch)] = False
+    queries: Annotated[StrictBool, BeforeValidator(_switch)] = True
     exclude: tuple[Text, ...] = ()
     subagents: tuple[GrantKeys, ...] = ()
 

@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from fanfold.testing import Error, Reply
 from tests.scripts import CONTINUE, KEEP_ANSWERS, markers, prompts, refusing, results, resumed
 from tests.support import ask, call, plan
@@ -122,19 +124,59 @@ async def test_what_is_missing_reaches_a_reducer_through_tools_and_maps(open_app
     assert "first" not in told and "private" not in told
 
 
-async def test_failures_behind_a_tool_do_not_move_the_batches(open_app, model):
-    """Stored calls would otherwise cover other items than their successors expect."""
-    config = {"agents.config.yaml": "model: m\nmodels: {m: {max_input_tokens: 1000}}"}
-    app = await open_app(config | {"tools/keep.py": KEEP_ANSWERS})
-    model.script = lambda request: Error(400) if request.prompt == "bad" else request.prompt[:20]
-    tasks = plan(
-        ask("each", "${item}", for_each="${input}", execution=CONTINUE),
-        call("keep", "keep", {"entries": "${each.result}"}),
-        ask("all", "${items}", "writer", reduce="${keep.result}"),
+@pytest.mark.parametrize(
+    ("each", "line"),
+    [
+        (None, '{"n": 1}'),
+        ("${item.source.id}: ${item.result.data.n}", '"T-1: 1"'),
+        (
+            "${item}",
+            '{"index": 0, "result": {"agent": "analyst", "data": {"n": 1}}, "status": "completed"}',
+        ),
+    ],
+)
+async def test_an_item_is_its_answer_alone_unless_each_says_more(app, model, each, line):
+    model.script = lambda _: {"n": 1}
+    first = ask("each", "${item.id}", for_each="${input}", response_schema={"type": "object"})
+    await app.run(
+        plan(first, ask("all", "${items}", reduce="${each.result}", each=each)), [{"id": "T-1"}]
     )
-    leaves = []
-    for failures in (0, 3):
-        before = model.count
-        await app.run(tasks, ["bad"] * failures + [f"<{n}>" for n in range(80)])
-        leaves.append(sorted(each for each in prompts(model)[before:] if '"text": "<' in each))
-    assert len(leaves[0]) > 1 and leaves[0] == leaves[1]
+    assert prompts(model)[-1] == f"[\n{line}\n]"
+
+
+async def test_each_writes_null_for_a_field_that_an_item_lacks_unless_all_do(app, model):
+    await app.run(reduce(each="${index} ${item.tag}"), [{"tag": "a"}, {}])
+    assert prompts(model) == ['Merge: [\n"0 a",\n"1 null"\n]']
+    rows = call("rows", "echo", {"value": [{"tag": "a"}]})
+    status = await app.run(
+        plan(rows, ask("all", "${items}", reduce="${rows.result}", each="${item.tga}"))
+    )
+    assert ("did you mean 'tag'" in status["error"]["message"], model.count) == (True, 1)
+
+
+@pytest.mark.parametrize("reply", [Error(400, code="content_filter"), Reply(refusal="No.")])
+async def test_an_item_that_was_filtered_or_refused_is_never_quoted(app, model, reply):
+    replies = {"toxic": reply, "broken": Error(400)}
+    model.script = lambda request: replies.get(request.prompt, "ok")
+    tasks = plan(
+        ask("first", "${item}", for_each="${input}", execution=CONTINUE),
+        ask("second", "${index}", for_each="${first.result}"),
+        ask("a", "A ${items}", reduce="${first.result}"),
+        ask("b", "B ${items}", reduce="${second.result}"),
+    )
+    await app.run(tasks, ["fine", "toxic", "broken"])
+    told = [prompt for prompt in prompts(model) if "2 of 3 items failed" in prompt]
+    assert [("toxic" in each, "broken" in each) for each in told] == [(False, True)] * 2
+
+
+async def test_a_reducer_without_items_is_told_why(app, model):
+    when = {"ref": "${item}", "operator": "equals", "value": "true"}
+    tasks = plan(
+        ask("each", "${item}", for_each="${input}", when=when),
+        ask("all", "${items}", reduce="${each.result}"),
+    )
+    await app.run(tasks, ["TRUE", "TRUE"])
+    await app.run(tasks, [])
+    skipped, empty = prompts(model)
+    assert "There are no items: 2 of the 2 items of each were skipped" in skipped
+    assert "There are no items: each had no items" in empty

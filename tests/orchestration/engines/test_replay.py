@@ -8,7 +8,9 @@ from durabletask.internal.orchestrator_service_pb2 import HistoryEvent
 from durabletask.serialization import JsonDataConverter
 from durabletask.worker import _OrchestrationExecutor, _Registry
 from google.protobuf.json_format import Parse
+from msgspec import convert
 
+from fanfold.orchestration.engines.durable.messages import Assignment
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from tests.orchestration.engines.record import HISTORIES
 
@@ -22,13 +24,19 @@ EFFECTS = [
 ]
 
 
+def read(text):
+    """A job may have gained fields since it was recorded, as long as they have defaults."""
+    value = json.loads(text)
+    return convert(value, Assignment) if isinstance(value, dict) and "job" in value else value
+
+
 def effects(messages, column):
     found = []
     for message in messages:
         for effect in EFFECTS:
             if message.HasField(effect[column]):
                 value = getattr(getattr(message, effect[column]), effect[2])
-                found.append(json.loads(value.value) if hasattr(value, "value") else value)
+                found.append(read(value.value) if hasattr(value, "value") else value)
     return found
 
 

@@ -1,0 +1,1 @@
+"""SQL over JSON values. A model may have written it, so it runs in a process of its own."""

@@ -1,0 +1,195 @@
+"""The process that runs one query, with no files, network or extensions.
+
+Standard input has a line for each chunk of rows, and then the request. The answer goes to standard
+output. If there is none, standard error has a word for the reason, a colon and a message.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import Any, NoReturn
+
+import duckdb
+import psutil
+from msgspec import Struct, json
+
+from fanfold import limits
+from fanfold.values import too_deep
+
+LOOK_SECONDS = 0.01
+ROWS_AT_ONCE = 1_000
+MESSAGE_CHARACTERS = 700
+TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
+"""Others change settings, take pointers or run SQL that we have not read."""
+_SETTINGS: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "memory_limit": f"{limits.QUERY_MEMORY_BYTES}B",
+    # With one thread, rows come in the same order every time.
+    "threads": 1,
+}
+_NUMBERS = ("float", "double", "decimal")
+_NESTED = ("list", "array", "struct")
+
+_encode = json.Encoder(decimal_format="number").encode
+
+
+class Request(Struct):
+    sql: str
+    tables: dict[str, Any]
+    seconds: float
+    chunks: list[str] | None
+    """The table of each line of rows. Without it, the query is only described."""
+
+
+def fail(reason: str, message: object = "") -> NoReturn:
+    os.write(2, f"{reason}: {str(message)[:MESSAGE_CHARACTERS]}".encode(errors="replace"))
+    os._exit(1)
+
+
+def out_of_memory() -> NoReturn:
+    fail("size", f"the query needs over {limits.QUERY_MEMORY_BYTES // limits.MB:,} MB of memory")
+
+
+class Watchdog(threading.Thread):
+    """DuckDB's `memory_limit` is no cap: it does not count a long text that a function makes."""
+
+    deadline = inf
+
+    def run(self) -> None:
+        process = psutil.Process()
+        while process.memory_info().rss <= limits.QUERY_MEMORY_BYTES:
+            if time.monotonic() > self.deadline:
+                fail("time")
+            time.sleep(LOOK_SECONDS)
+        out_of_memory()
+
+
+def main() -> None:
+    watchdog = Watchdog(daemon=True)
+    watchdog.start()
+    database = duckdb.connect(config=_SETTINGS)
+    lines = deque(sys.stdin.buffer)
+    request = json.decode(lines.pop(), type=Request)
+    watchdog.deadline = time.monotonic() + request.seconds
+    try:
+        admit(database, request.sql)
+        load(database, request, lines)
+        database.execute("SET lock_configuration = true")
+        relation = database.sql(request.sql)
+        names = Counter(map(str.lower, relation.columns))
+        if twice := [name for name, count in names.items() if count > 1]:
+            fail("unbound", f"two columns are named {twice[0]!r}; give each its own name with AS")
+        columns = list(zip(relation.columns, relation.types, strict=True))
+        if too_deep(schema := _object(columns)):
+            raise RecursionError
+        if request.chunks is None:
+            sys.stdout.buffer.write(_encode(schema))
+        else:
+            write(columns, database.execute(request.sql))
+    except RecursionError:
+        fail("refused", "the query or its result is nested too deeply")
+    except duckdb.BinderException as error:
+        fail("unbound", _headline(error))
+    except (duckdb.ParserException, duckdb.CatalogException, duckdb.PermissionException) as error:
+        fail("refused", f"{_headline(error)} (its tables: {', '.join(request.tables)})")
+    except (duckdb.OutOfMemoryException, MemoryError):
+        out_of_memory()
+    except duckdb.Error as error:
+        fail("unbound" if request.chunks is None else "data", error)
+
+
+def _headline(error: Exception) -> str:
+    """DuckDB goes on to draw the SQL, and to list every signature of a function."""
+    return " ".join(str(error).partition("\nLINE")[0].partition("\tCandidate functions")[0].split())
+
+
+def admit(database: duckdb.DuckDBPyConnection, sql: str) -> None:
+    [(text,)] = database.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    tree = json.decode(text)
+    if tree["error"] and tree["error_type"] == "parser":
+        fail("refused", f"Parser Error: {tree['error_message']}")
+    if tree["error"] or len(tree["statements"]) != 1:
+        fail("refused", "write exactly one SELECT (a PIVOT needs its values listed with IN)")
+    for node in _objects(tree):
+        if node.get("type") == "TABLE_FUNCTION":
+            name = node["function"].get("function_name", "")
+            if name.lower() not in TABLE_FUNCTIONS:
+                fail("refused", f"a query cannot call {name}; it reads only the tables in `from`")
+
+
+def _objects(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _objects(child)
+
+
+def load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[bytes]) -> None:
+    def put(statement: str, table: str, rows: bytes) -> None:
+        types = request.tables[table]
+        select = "unnest({}, max_depth := 2)" if isinstance(types, dict) else "unnest({}) AS value"
+        name = '"' + table.replace('"', '""') + '"'
+        sql = f"{statement.format(name)} SELECT {select.format('from_json(?, ?)')}"
+        database.execute(sql, [rows.decode(), _encode([types]).decode()])
+
+    for table in request.tables:
+        put("CREATE TABLE {} AS", table, b"[]")
+    for table in request.chunks or ():
+        put("INSERT INTO {}", table, lines.popleft())
+
+
+def write(columns: list[tuple[str, Any]], rows: duckdb.DuckDBPyConnection) -> None:
+    readers = [(name, _reader(type)) for name, type in columns]
+    body = bytearray()
+    while chunk := rows.fetchmany(ROWS_AT_ONCE):
+        for row in chunk:
+            cells = zip(readers, row, strict=True)
+            body += b"," + _encode({name: read(cell) for (name, read), cell in cells})
+        if len(body) > limits.TABLE_BYTES:
+            fail("size", f"the query's rows are over {limits.TABLE_BYTES // limits.MB} MB")
+    sys.stdout.buffer.writelines((b"[", memoryview(body)[1:], b"]"))
+
+
+def _reader(type: Any) -> Callable[[Any], Any]:
+    """DuckDB hands over a JSON value as its text, at any depth."""
+    if str(type) == "JSON":
+        return lambda text: text and json.decode(text)
+    if "JSON" not in str(type) or type.id not in _NESTED:
+        return lambda value: value
+    if type.id == "struct":
+        readers = {name: _reader(child) for name, child in type.children}
+        return lambda value: value and {name: read(value[name]) for name, read in readers.items()}
+    read = _reader(type.children[0][1])
+    return lambda values: values and list(map(read, values))
+
+
+def _object(fields: Any) -> dict[str, Any]:
+    return {"properties": {name: _schema(type) for name, type in fields}}
+
+
+def _schema(type: Any) -> dict[str, Any]:
+    if type.id == "struct":
+        return _object(type.children)
+    if type.id in _NESTED:
+        return {"items": _schema(type.children[0][1])}
+    if type.id.endswith(("int", "integer")):
+        return {"type": "integer"}
+    if type.id in _NUMBERS:
+        return {"type": "number"}
+    if type.id == "boolean":
+        return {"type": "boolean"}
+    is_text = type.id.startswith(("varchar", "date", "time")) and str(type) != "JSON"
+    return {"type": "string"} if is_text else {}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""A reduce's items as the lines of `${items}`, and their groups."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.stores.protocols import read_document
+from fanfold.policy.plan import AgentTask
+from fanfold.policy.references import mapped
+from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Entry, Reference, Template
+from fanfold.values import as_text, canonical, encode
+
+HELD_BYTES = 16 * 1024 * 1024
+"""Lines are sorted into groups in memory up to this size, and then stored."""
+
+
+def line_of(value: Any) -> str:
+    """JSON, so that no item can pass for two, or for the end of the list."""
+    return encode(value).decode() if isinstance(value, str) else as_text(value)
+
+
+def answer_of(envelope: dict[str, Any]) -> Any:
+    return envelope["data"] if "data" in envelope else envelope["text"]
+
+
+async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any, str]]:
+    """The group and the line of each item that is there to reduce, in order.
+
+    A field that only some items have is null in the others. One that none has is a Failure.
+    """
+    each, group_by = Template(task.each), Template(task.group_by)
+    references = each.references | group_by.references
+    own = [reference for reference in references if reference.root in OF_AN_ITEM]
+    values = {other: await context.follow(other, {}) for other in references if other not in own}
+    source = mapped(task.reduce, context.tasks)
+    asked = bool(source and isinstance(context.tasks[source], AgentTask))
+    collection = await context.collection(task.id, "reduce", task.reduce)
+
+    found, item, index = set[Reference](), None, -1
+    async for item in collection.values(sources=any(each.needs_sources for each in own)):
+        index = item["index"] if source else index + 1
+        for reference in own:
+            value = reference.find(item if reference.root == "item" else index)
+            values[reference] = None if value is ABSENT else value
+            if value is not ABSENT:
+                found.add(reference)
+        written = each.fill(values) if task.each else item
+        if source and not task.each:
+            written = answer_of(item["result"]) if asked else item["result"]
+        elif asked and isinstance(written, Entry) and "data" in written["result"]:
+            # The text says the same as the data, and would double the item's price.
+            written = written | {
+                "result": {k: v for k, v in written["result"].items() if k != "text"}
+            }
+        yield group_by.fill(values), line_of(written)
+    if index >= 0 and (absent := [reference for reference in own if reference not in found]):
+        raise Failure(Code.REFERENCE_UNRESOLVED, absent[0].explain(item))
+
+
+class Group(NamedTuple):
+    value: Any
+    first: int
+    """How many items the groups before it have. Each level numbers its calls from there."""
+    pages: list[str]
+
+
+def _folder(task: str, digest: str) -> str:
+    return f"groups/{task}/{digest}"
+
+
+async def form_groups(context: RunContext, task: AgentTask, digest: str, room: int) -> Array:
+    """Store each group's lines, unless there are over `room` groups. Returns their sources."""
+    folder, numbers, groups = _folder(task.id, digest), dict[bytes, int](), list[Any]()
+    sizes, pages, held = list[int](), list[int](), dict[int, list[str]]()
+
+    async def put_page(number: int) -> None:
+        pages[number] += 1
+        await context.put_document(f"{folder}/{number}/{pages[number]}", encode(held.pop(number)))
+
+    async def flush() -> None:
+        waiting = list(held) if len(groups) <= room else []
+        for start in range(0, len(waiting), WRITES_AT_ONCE):
+            await asyncio.gather(*map(put_page, waiting[start : start + WRITES_AT_ONCE]))
+        held.clear()
+
+    used = 0
+    async for group, line in items(context, task):
+        if (number := numbers.setdefault(canonical(group), len(groups))) == len(groups):
+            groups.append({"group": group})
+            sizes.append(0)
+            pages.append(0)
+        held.setdefault(number, []).append(line)
+        sizes[number] += 1
+        if (used := used + len(line)) > HELD_BYTES:
+            await flush()
+            used = 0
+    await flush()
+    places = list(zip(accumulate(sizes, initial=0), pages, strict=False))
+    await context.put_document(f"{folder}/places", encode(places))
+    return Array(groups)
+
+
+async def read_group(context: RunContext, task: str, number: int) -> Group:
+    result = await context.map_result(task)
+    folder = _folder(task, result.digest)
+    read = partial(read_document, context.store.documents, context.run.id, f"{folder}/places")
+    first, pages = (await context.shared(folder, read))[number]
+    names = [f"{folder}/{number}/{page}" for page in range(1, pages + 1)]
+    return Group((await result.sources.read(number))["group"], first, names)

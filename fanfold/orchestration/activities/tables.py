@@ -1,0 +1,68 @@
+"""The tasks that make a table with no model: a split and a query."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fanfold import limits
+from fanfold.codes import Code
+from fanfold.data import splitting
+from fanfold.data.queries.query import ROWS_AT_ONCE, Query, describe, rows_of
+from fanfold.errors import Failure
+from fanfold.orchestration.activities.attempt import Attempt
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.records import Node
+from fanfold.policy.plan import QueryTask, SplitTask
+from fanfold.policy.plan_shapes import PlanShapes
+from fanfold.policy.references import mapped
+from fanfold.values import encode
+
+
+async def split(current: Attempt, task: SplitTask) -> Node:
+    context = current.context
+    given = await context.fill(task.id, "from", task.from_)
+    current.start()
+    async with context.query_slots:
+        return _completed(current, await asyncio.to_thread(_pieces, given, task))
+
+
+def _pieces(given: Any, task: SplitTask) -> bytes:
+    rows, room = [], limits.TABLE_BYTES
+    for row in map(encode, splitting.split(rows_of(given), task.field, task.tokens)):
+        rows.append(row)
+        if (room := room - len(row)) < 0:
+            size = f"{limits.TABLE_BYTES // limits.MB} MB"
+            raise Failure(Code.RESULT_TOO_LARGE, f"the pieces, each with its row, are over {size}")
+    return b"[%b]" % b",".join(rows)
+
+
+async def query(current: Attempt, task: QueryTask) -> Node:
+    context = current.context
+    context.require_queries()
+    current.start(task=task.sql)
+    shapes = PlanShapes(context.tasks, context.policy, await context.value("input"), describe)
+    async with context.query_slots:
+        with Query(task.sql, await asyncio.to_thread(shapes.tables, task)) as running:
+            for table in task.from_:
+                async for rows in _rows(context, task, table):
+                    await asyncio.to_thread(running.add, table, rows)
+            return _completed(current, await asyncio.to_thread(running.run))
+
+
+async def _rows(context: RunContext, task: QueryTask, table: str) -> AsyncIterator[list[Any]]:
+    """A map's result is passed on in parts, so that it is never held whole."""
+    if not (source := mapped(task.from_[table], context.tasks)):
+        yield rows_of(await context.fill(task.id, f"from.{table}", task.from_[table]))
+        return
+    rows = []
+    async for entry in (await context.map_result(source)).values(sources=True):
+        del entry["status"]
+        rows.append(entry | {"source": entry.source})
+        if len(rows) == ROWS_AT_ONCE:
+            yield rows
+            rows = []
+    yield rows
+
+
+def _completed(current: Attempt, table: bytes) -> Node:
+    return current.node.but(state="completed", result=table, size=len(table))

@@ -1,0 +1,32 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fanfold.data.splitting import split
+from fanfold.errors import Failure
+
+texts = st.lists(st.sampled_from(["word", " ", ". ", "\n", "\n\n", "\r\n", "日本", "é", "x" * 30]))
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(texts.map("".join), st.integers(1, 20))
+def test_pieces_fit_lose_nothing_and_know_their_line(text, tokens):
+    pieces, before = list(split([text], "text", tokens)), ""
+    for part, piece in enumerate(pieces, 1):
+        assert len(piece["text"].encode()) <= 4 * tokens
+        assert (piece["part"], piece["parts"]) == (part, len(pieces))
+        assert piece["line"] == before.count("\n") + 1
+        before += piece["text"]
+    assert before == text
+
+
+def test_a_piece_ends_at_a_paragraph_where_it_can():
+    paragraph = "One sentence. And then another one.\n\n"
+    pieces = split([paragraph * 9], "text", 25)
+    assert all(piece["text"].strip().endswith("another one.") for piece in pieces)
+
+
+@pytest.mark.parametrize("row", [{"body": "x"}, {"text": 5}, 5, {"text": "x", "line": "Shoes"}])
+def test_a_row_without_text_or_with_a_field_to_lose_is_refused(row):
+    with pytest.raises(Failure, match="item 1"):
+        list(split(["fine", row], "text", 10))
