@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-MODULES = ("peers", "scale", "interfaces", "features", "sessions", "durable")
+MODULES = ("peers", "scale", "interfaces", "features", "tables", "sessions", "durable")
 
 wanted = set(sys.argv[1:])
 chosen = [

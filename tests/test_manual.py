@@ -65,6 +65,16 @@ async def test_the_example_plans_deliver(tmp_path, model, number, deliveries):
         assert (status["runtime_status"], len(published(app))) == ("Completed", deliveries)
 
 
+async def test_the_example_of_groups_counts_and_sums_up(tmp_path, model):
+    finding = {"category": "bug", "score": 8, "finding": "It leaks."}
+    model.script = lambda request: finding if "Review" in request.prompt else request.prompt
+    async with App(write_app(tmp_path), env=model.env) as app:
+        [tasks] = blocks("docs/plans.md", "yaml")
+        status = await app.run(yaml.safe_load(tasks), [{"path": "a.c", "text": "x"}])
+    assert status["output"]["results"]["worst"] == [{"path": "a.c", "n": 1}]
+    assert "a.c: It leaks." in status["output"]["results"]["themes"][0]["result"]["text"]
+
+
 def test_the_python_example_prints_the_answer(tmp_path, model):
     [program] = blocks("docs/plans.md", "python")
     assert python(write_app(tmp_path), model.env, "-c", program) == "re: Say hello\n"
