@@ -30,7 +30,7 @@ has only the answers, unless "each" says more: "${item.source.id}: ${item.result
 reads ${item.group} and ${item.result.text}.
 - Cut long texts first: {"type": "split", "from": "${input}", "field": "text", "tokens": 4000} \
 takes a text or an array of objects, and gives each object again for each piece, with part, parts \
-and line.
+and line (its first).
 - "when": {"ref": "${item.result.data.score}", "operator": "at_least", "value": 7} skips a task, \
 or an item of a map.
 - One failure fails the run. Where a partial result is useful, set \
@@ -40,9 +40,10 @@ _QUERIES = """
 - Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
 free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
 count(*) AS n FROM r GROUP BY 1 ORDER BY 2 DESC"}. It is one DuckDB SELECT, with no references in \
-it. A map's table has the columns index, source and result; another array's has its objects' \
-fields, or else value. Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
-you compare or add it as a number or date. The result is an array of plain rows: ${item.x}."""
+it. A map's table has its completed entries as index, source and result; another array's has its \
+objects' fields, or else value. Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
+you compare or add it as a number or date. The result is an array of plain rows, to map or reduce \
+with ${item.x}."""
 
 
 def guidance(policy: OwnerPolicy) -> str:
