@@ -40,8 +40,9 @@ _QUERIES = """
 - Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
 free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
 count(*) AS n FROM r GROUP BY 1 ORDER BY 2 DESC"}. It is one DuckDB SELECT, with no references in \
-it. A map's table has its completed entries as index, source and result; another array's has its \
-objects' fields, or else value. Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
+it. A map's table has its completed entries as index, source and result; another array's \
+has its objects' fields, or else value. \
+Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
 you compare or add it as a number or date. The result is an array of plain rows, to map or reduce \
 with ${item.x}."""
 

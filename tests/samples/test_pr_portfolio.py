@@ -77,7 +77,18 @@ async def test_each_pull_request_is_filed_by_what_github_says_of_it(app, github)
     assert "legacy-ci" in section(app, "failing")
     assert "storefront#102" in section(app, "conflicts")
     assert "payments#103" in section(app, "ready")
-    assert "Idle for 16 days" in section(app, "priorities")
+    assert ">16 d<" in section(app, "changes_requested") + section(app, "conflicts") + section(
+        app, "failing"
+    )
+
+
+async def test_the_saved_plan_asks_no_coordinator_and_makes_the_same_requests(app, model):
+    await report(app)
+    planned = [each.prompt for each in model.requests if "start_workflow" not in each.tools]
+    before = model.count
+    (run_id,) = await fire(app, "routine", {"body_json": REQUEST}, key=None)
+    assert (await app.wait(run_id))["output"]["results"]["publish"]["reviewed"] == 4
+    assert sorted(each.prompt for each in model.requests[before:]) == sorted(planned)
 
 
 def asked(github, number):

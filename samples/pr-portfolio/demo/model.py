@@ -8,7 +8,7 @@ from typing import Any
 
 from fanfold.testing import Call, Request
 
-STUCK = ("conflicts", "failing", "changes_requested", "needs_review")
+STUCK = re.compile(r"(\S+) \(idle since (\S+)\) (.*)", re.DOTALL)
 
 
 async def script(request: Request) -> Any:
@@ -38,8 +38,7 @@ def _analyse(request: Request) -> Any:
         return "I could not read the pull request."
     status, finding, step, owner = _judge(pull)
     finding = " ".join([finding, *_unknowns(pull)])
-    verdict = {"status": status, "finding": finding, "next_step": step, "owner": owner}
-    return {"ref": pull["ref"], "idle_days": pull["idle_days"], **verdict}
+    return {"status": status, "finding": finding, "next_step": step, "owner": owner}
 
 
 def _unknowns(pull: dict[str, Any]) -> list[str]:
@@ -86,22 +85,18 @@ def _brief(prompt: str) -> dict[str, Any]:
     items, end = json.JSONDecoder().raw_decode(prompt, prompt.index("[\n"))
     stuck = []
     for item in items:
-        data = item.get("result", item)["data"]
-        stuck += data.get("priorities", ())
-        if data.get("status") in STUCK:
-            why = f"Idle for {data['idle_days']} days. {data['finding']}"
-            stuck.append({"ref": data["ref"], "why": why})
-    first = sorted(stuck, key=_idle_days, reverse=True)[:3]
+        if isinstance(item, dict):
+            stuck += item["priorities"]
+        else:
+            ref, since, finding = STUCK.findall(item)[0]
+            stuck.append({"ref": ref, "why": f"Idle since {since}. {finding}"})
+    first = sorted(stuck, key=lambda priority: priority["why"])[:3]
     summary = "Nothing is stuck."
     if first:
         summary = (
-            f"The longest stuck is {first[0]['ref']}, untouched for {_idle_days(first[0])} days. "
+            f"The longest stuck is {first[0]['ref']}. "
             "Clear the ones below first, then merge what is ready."
         )
     if missing := re.search(r"([\d,]+) of [\d,]+ items failed", prompt[end:]):
         summary += f" {missing[1]} could not be reviewed."
     return {"summary": summary, "priorities": first}
-
-
-def _idle_days(priority: dict[str, str]) -> int:
-    return int(priority["why"].split()[2])

@@ -56,8 +56,7 @@ def publish_report(args: Report) -> dict[str, Any]:
     reviewed, missing = [], []
     for pull, entry in zip(args.pull_requests, args.reviews, strict=True):
         if entry["status"] == "completed":
-            # Where both name a field, GitHub's word stands over the model's.
-            reviewed.append(entry["result"]["data"] | pull)
+            reviewed.append(pull | entry["result"]["data"] | {"idle_days": _idle_days(pull)})
         else:
             code = (entry["result"] or {}).get("error_code", "skipped")
             missing.append(pull | {"code": code, "reason": reason_for(code)})
@@ -67,9 +66,14 @@ def publish_report(args: Report) -> dict[str, Any]:
     return {"location": location, "reviewed": len(reviewed), "not_reviewed": len(missing)}
 
 
+def _idle_days(pull: dict[str, Any]) -> int | None:
+    """It is unknown for one that could be reviewed only at a later try than its listing."""
+    return pull["updated"] and (datetime.now(UTC) - datetime.fromisoformat(pull["updated"])).days
+
+
 def _render(report: Report, reviewed: list[dict[str, Any]], missing: list[dict[str, Any]]) -> str:
     by_status: dict[str, list[dict[str, Any]]] = {status: [] for status in GROUPS}
-    for pull in sorted(reviewed, key=lambda pull: -pull["idle_days"]):
+    for pull in sorted(reviewed, key=lambda pull: -(pull["idle_days"] or 0)):
         by_status[pull["status"]].append(pull)
     by_ref = {pull["ref"]: pull for pull in reviewed}
     chosen = [each for each in report.digest["priorities"] if each["ref"] in by_ref]

@@ -1,7 +1,6 @@
 """Reading pull requests: the list for the plan, and one in depth for an analyst."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 from _github import github
@@ -27,7 +26,7 @@ class Lookup(BaseModel):
 
 @workflow_tool
 def find_pull_requests(args: Search) -> list[dict[str, Any]]:
-    """List the request's pull requests, each as {ref, title, author, url}."""
+    """List the request's pull requests, each as {ref, title, author, url, updated}."""
     found = {}
     for repository in args.request.repositories:
         for pull in github().each(f"/repos/{repository}/pulls"):
@@ -39,7 +38,7 @@ def find_pull_requests(args: Search) -> list[dict[str, Any]]:
                 found[ref.lower()] = _outline(ref, github().get(_path(ref)))
             except WorkflowTerminalError:
                 # Its analyst meets the same refusal, and the report names it as not reviewed.
-                found[ref.lower()] = {"ref": ref}
+                found[ref.lower()] = {"ref": ref, "updated": None}
     return list(found.values())
 
 
@@ -50,12 +49,14 @@ def get_pull_request(args: Lookup) -> dict[str, Any]:
     commit = f"/repos/{args.ref.partition('#')[0]}/commits/{pull['head']['sha']}"
     asked = [_login(user) for user in pull.get("requested_reviewers") or ()]
     asked += [team["slug"] for team in pull.get("requested_teams") or ()]
-    return _outline(args.ref, pull) | {
+    # Nothing here changes with time alone, so the review of an unchanged pull request is reused.
+    return {
+        "title": pull["title"],
+        "author": _login(pull["user"]),
         "description": (pull["body"] or "")[:EXCERPT],
         "state": "merged" if pull["merged"] else pull["state"],
         "draft": pull.get("draft", False),
         "mergeable": "unknown" if pull["mergeable"] is None else pull["mergeable"],
-        "idle_days": (datetime.now(UTC) - datetime.fromisoformat(pull["updated_at"])).days,
         "changed_lines": pull["additions"] + pull["deletions"],
         "requested_reviewers": asked,
         "reviews": _standing_reviews(args.ref),
@@ -84,8 +85,13 @@ def _login(user: dict[str, Any] | None) -> str:
 
 
 def _outline(ref: str, pull: dict[str, Any]) -> dict[str, Any]:
-    author = _login(pull["user"])
-    return {"ref": ref, "title": pull["title"], "author": author, "url": pull["html_url"]}
+    return {
+        "ref": ref,
+        "title": pull["title"],
+        "author": _login(pull["user"]),
+        "url": pull["html_url"],
+        "updated": pull["updated_at"],
+    }
 
 
 def _standing_reviews(ref: str) -> list[dict[str, str]]:

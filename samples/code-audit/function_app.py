@@ -1,0 +1,3 @@
+from fanfold import create_function_app
+
+app = create_function_app()

@@ -1,0 +1,51 @@
+tasks:
+  - {id: parts, type: split, from: "${input}", field: text, tokens: 4000}
+
+  # A model reads a line's number well, and counts lines badly.
+  - id: numbered
+    type: query
+    from: {parts: "${parts.result}"}
+    sql: |
+      SELECT path, array_to_string(
+        list_transform(
+          string_split(rtrim(text, chr(10)), chr(10)),
+          lambda code, n: (line + n - 1) || ': ' || code
+        ),
+        chr(10)
+      ) AS code
+      FROM parts WHERE regexp_matches(text, '\S')
+
+  - id: review
+    type: sub_agent
+    agent: reviewer
+    for_each: ${numbered.result}
+    task: "Review this part of ${item.path}:\n${item.code}"
+    execution: {continue_on_error: true}
+
+  - id: findings
+    type: query
+    from: {reviews: "${review.result}"}
+    sql: |
+      SELECT source.path, finding.*
+      FROM reviews, unnest(result.data.findings) AS each_of(finding)
+      ORDER BY severity DESC, path, line
+
+  - id: counts
+    type: query
+    from: {findings: "${findings.result}"}
+    sql: SELECT category, count(*) AS findings FROM findings GROUP BY 1 ORDER BY 2 DESC, 1
+
+  - id: categories
+    type: sub_agent
+    agent: writer
+    reduce: ${findings.result}
+    group_by: ${item.category}
+    each: "${item.path}:${item.line} (severity ${item.severity}) ${item.problem}"
+    task: "Sum up these findings on ${group}:\n${items}"
+
+  - id: report
+    type: sub_agent
+    agent: writer
+    reduce: ${categories.result}
+    each: "${item.group}: ${item.result.text}"
+    task: "Write the audit's report. The counts are ${counts.result}. By category:\n${items}"
