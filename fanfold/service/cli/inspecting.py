@@ -68,6 +68,7 @@ def _set_aside(terminal: Terminal, messages: list[set_aside.Listed]) -> views.Li
             views.local_time(each["insertion_time"]),
             Styled(each["error_code"], "red"),
             one_line(each["body"], 40),
+            one_line(each["error"], 160),
         ]
         for each in messages
     ]

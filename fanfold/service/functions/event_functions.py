@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from azure import functions as sdk
 
-from fanfold.errors import Invalid, Problem
+from fanfold.codes import Code
+from fanfold.errors import Failure, Invalid, Problem
 from fanfold.logs import log
 from fanfold.service.app import App
 from fanfold.service.functions.host import TRIGGER, Function
-from fanfold.service.triggers.firing import fire, message_payload
+from fanfold.service.triggers.firing import fire, message_payload, starts_runs
 from fanfold.specialists.catalog import Agent
 from fanfold.values import canonical, digest
 
@@ -38,7 +39,9 @@ def event_functions(app: App) -> Iterator[Function]:
             if kind == "blob_trigger" and _is_flex(app):
                 args["source"] = _flex_blob_source(agent, args.get("source"))
             handle = partial(_handle, app, agent, args)
-            yield Function(slug, kind, args, handle, bool(agent.policy), kind in _DELIVERED_ONCE)
+            yield Function(
+                slug, kind, args, handle, starts_runs(app, slug), kind in _DELIVERED_ONCE
+            )
 
 
 def _is_flex(app: App) -> bool:
@@ -64,9 +67,19 @@ def _flex_blob_source(agent: Agent, given: object) -> str:
 
 async def _handle(app: App, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
     """An error leaves the event to the host, to deliver again or set aside."""
+    refused = None
     for each in delivered if isinstance(delivered, list) else [delivered]:
         payload, key = _event(each, args)
-        await fire(app, agent.slug, payload, key=key if agent.policy else None)
+        try:
+            await fire(app, agent.slug, payload, key=key if starts_runs(app, agent.slug) else None)
+        except Failure as failure:
+            if failure.code != Code.INPUT_REFUSED:
+                raise
+            # Each delivery would stop here, and the rest of the batch would never start.
+            log.error("trigger_failed", agent=agent.slug, code=failure.code, error=str(failure))
+            refused = failure
+    if refused:
+        raise refused
 
 
 def _event(given: Any, args: dict[str, Any]) -> Event:
@@ -77,8 +90,14 @@ def _event(given: Any, args: dict[str, Any]) -> Event:
         case sdk.ServiceBusMessage():
             # A sender may use a message id again. The broker's number is unique.
             return Event(_message(given), _key("bus", given.message_id, given.sequence_number))
-        case sdk.EventHubEvent() | sdk.KafkaEvent():
-            return Event(_message(given))
+        case sdk.EventHubEvent():
+            # Each partition counts for itself, and an event does not say which one it is in.
+            place = given.sequence_number, given.offset, given.enqueued_time
+            return Event(_message(given), _key("hub", *place, digest(given.get_body())))
+        case sdk.KafkaEvent():
+            # The time is in the key because a topic that is made again counts from zero.
+            record = given.topic, given.partition, given.offset, given.timestamp
+            return Event(_message(given), _key("kafka", *record))
         case sdk.TimerRequest():
             tick = _fields(given)
             # `Last` tells a run at startup from the tick that follows it.
@@ -97,7 +116,10 @@ def _event(given: Any, args: dict[str, Any]) -> Event:
             renamed = {names.get(name, name): value for name, value in cloud.items()}
             return Event(renamed | {"data_version": None}, _key("grid", given.source, given.id))
         case UserList():  # Changed documents or rows.
-            return Event({"body_json": [row and dict(row) for row in given]})
+            rows = [row and dict(row) for row in given]
+            # A document holds its version, but a row may change in the same way twice.
+            key = _key("documents", rows) if isinstance(given, sdk.DocumentList) else None
+            return Event({"body_json": rows}, key)
         case str() | bytes():
             payload = message_payload(given.encode() if isinstance(given, str) else given)
             parsed = payload.get("body_json")

@@ -9,6 +9,7 @@ from fanfold.service.app import App
 from fanfold.service.functions.host import TRIGGER, Function, has_workflows
 from fanfold.service.functions.host_keys import HostKeys, Level, checked, level_of
 from fanfold.service.http import create_api
+from fanfold.service.triggers.firing import starts_runs
 
 
 def http_functions(app: App) -> Iterator[Function]:
@@ -48,4 +49,4 @@ def http_functions(app: App) -> Iterator[Function]:
         if trigger and trigger.type == "http_trigger":
             # To the host, an empty route means the function's name.
             route, methods = trigger.args["route"] or "/", trigger.args["methods"]
-            yield function(slug, route, level_of(trigger.auth), methods, agent.policy)
+            yield function(slug, route, level_of(trigger.auth), methods, starts_runs(app, slug))

@@ -1,4 +1,4 @@
-"""An agent's turn when something other than a person starts it. Every host calls these."""
+"""What an event starts: a saved plan's run, or an agent's turn. Every host calls these."""
 
 import base64
 import secrets
@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 from fanfold.codes import Code
 from fanfold.data.files import parse_data
-from fanfold.errors import Failure, FanfoldError, Invalid, Problem
+from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, Problem
 from fanfold.logs import correlated, log
+from fanfold.orchestration.records import Run
 from fanfold.policy.guidance import guidance
 from fanfold.policy.schemas import mismatches
 from fanfold.service import preview
 from fanfold.service.app import App
 from fanfold.service.workflow_tools import WorkflowTools
 from fanfold.specialists import structured
-from fanfold.specialists.catalog import Agent
+from fanfold.specialists.catalog import Agent, SavedPlan
 from fanfold.usage import Usage
 from fanfold.values import encode
 
@@ -52,18 +53,58 @@ def message_payload(body: bytes, **fields: Any) -> dict[str, Any]:
         return {**payload, **fields}
 
 
+def saved_plan(app: App, slug: str) -> SavedPlan | None:
+    """The plan that the agent's trigger starts in place of a turn."""
+    trigger = app.catalog.agents[slug].trigger
+    return app.catalog.saved_plans[trigger.workflow] if trigger and trigger.workflow else None
+
+
+def starts_runs(app: App, slug: str) -> bool:
+    return bool(app.catalog.agents[slug].policy or saved_plan(app, slug))
+
+
+def owner(app: App, slug: str) -> str:
+    """The agent to which the trigger's runs belong."""
+    saved = saved_plan(app, slug)
+    return saved.owner if saved else slug
+
+
+def require(app: App, slug: str) -> None:
+    """Raise Invalid with what this machine lacks. A saved plan needs only its own specialists."""
+    trigger, saved = app.catalog.agents[slug].trigger, saved_plan(app, slug)
+    if trigger and trigger.lacks:
+        raise Invalid(*trigger.lacks)
+    app.runner.require(saved.plan.specialists if saved else [slug])
+
+
+async def earlier_run(app: App, slug: str, key: str) -> Run | None:
+    """The run that an earlier delivery of this event stored."""
+    return await app.look_up(app.run_id(_run_key(app, slug, key), owner(app, slug)))
+
+
+def _run_key(app: App, slug: str, key: str) -> str:
+    # Two agents may get the same event, such as a timer's tick, and start plans of one owner.
+    return key if owner(app, slug) == slug else f"{slug}/{key}"
+
+
 async def fire(app: App, slug: str, payload: dict[str, Any], *, key: str | None) -> list[str]:
-    """Take a trigger's turn, and return the ids of the runs that it stored.
+    """Act on an event, and return the ids of the runs that it stored.
 
     A `key` names the event: delivered again, it finds its run and calls no model. If this raises,
     no run was stored, and the event must not be acknowledged.
     """
     agent = app.catalog.agents[slug]
-    if key and (run := await app.look_up(app.run_id(key, slug))):
+    if key and (run := await earlier_run(app, slug, key)):
         await app.drive(run)
         return [run.id]
 
-    input = payload.get("body_json", payload.get("body", payload))
+    input = _input(payload)
+    if saved := saved_plan(app, slug):
+        require(app, slug)
+        try:
+            return [await app.start(saved.name, input, key=key and _run_key(app, slug, key))]
+        except Invalid as invalid:
+            raise Failure(Code.INPUT_REFUSED, _cause(invalid, payload)) from None
     if agent.policy and "body_json" in payload and len(payload.get("body", "")) > REPEATED_BODY:
         payload = {name: value for name, value in payload.items() if name != "body"}
     kind = agent.trigger.type if agent.trigger else "trigger"
@@ -81,25 +122,60 @@ async def answer_http(app: App, slug: str, body: bytes, session: str) -> HttpAns
     """The reply to an HTTP trigger. The runs that it starts belong to `session`."""
     agent = app.catalog.agents[slug]
     try:
-        input = _request(agent, body)
+        payload = _request(agent, body)
     except Invalid as invalid:
-        return _json(400, {"error": "Input validation failed", "details": str(invalid)})
-    prompt = f"{_contract(agent)}HTTP request data:\n{_shown(agent, input, input)}"
-    tools = _tools(app, slug, session, input, None)
+        return _refusal(str(invalid))
     try:
-        text = await _turn(app, agent, prompt, _OVER_HTTP, tools)
-        if tools.refusals and not tools.started:
-            raise _no_run(tools)
+        if saved := saved_plan(app, slug):
+            return await _start_for_http(app, slug, saved, payload, session)
+        return await _turn_for_http(app, agent, _input(payload), session)
     except FanfoldError as error:
         code = error.code if isinstance(error, Failure) else Code.TRIGGER_FAILED
         log.error("trigger_failed", agent=slug, code=code, error=str(error))
         told = str(error) if isinstance(error, Failure) else "The cause is in the server's log."
         return _json(500, {"error": told, "error_code": code})
+
+
+async def _start_for_http(
+    app: App, slug: str, saved: SavedPlan, payload: dict[str, Any], session: str
+) -> HttpAnswer:
+    require(app, slug)
+    try:
+        run_id = await app.start(saved.name, _input(payload), session=session)
+    except Invalid as invalid:
+        return _refusal(_cause(invalid, payload))
+    except Conflict as conflict:
+        return _json(409, {"error": str(conflict)})
+    return _json(202, {"workflow_id": run_id})
+
+
+async def _turn_for_http(app: App, agent: Agent, input: Any, session: str) -> HttpAnswer:
+    prompt = f"{_contract(agent)}HTTP request data:\n{_shown(agent, input, input)}"
+    tools = _tools(app, agent.slug, session, input, None)
+    text = await _turn(app, agent, prompt, _OVER_HTTP, tools)
+    if tools.refusals and not tools.started:
+        raise _no_run(tools)
     answer = None if text is None else _reply(agent, text)
     if answer and (answer.status == 200 or not tools.started):
         return answer
     # The run is stored: an error would invite the caller to start it a second time.
     return _json(202, {"workflow_id": tools.started[0], "error": "The agent gave no valid reply."})
+
+
+def _input(payload: dict[str, Any]) -> Any:
+    """A message's body, or else the whole event, which may have a `body` of its own."""
+    if "body_json" in payload:
+        return payload["body_json"]
+    return payload["body"] if "body_encoding" in payload else payload
+
+
+def _cause(invalid: Invalid, payload: dict[str, Any]) -> str:
+    """A body that was meant as JSON is refused as a text, which would puzzle its sender."""
+    return str(payload.get("body_json_error", invalid))
+
+
+def _refusal(details: str) -> HttpAnswer:
+    return _json(400, {"error": "Input validation failed", "details": details})
 
 
 def _tools(app: App, slug: str, session: str | None, input: Any, key: str | None) -> WorkflowTools:
@@ -145,16 +221,16 @@ def _no_run(tools: WorkflowTools) -> Failure:
     return Failure(Code.NO_RUN_STARTED, "The agent ended its turn without starting a run.")
 
 
-def _request(agent: Agent, body: bytes) -> Any:
+def _request(agent: Agent, body: bytes) -> dict[str, Any]:
     if agent.input_schema is not None:
         input = parse_data("body.json", body) if body.strip() else {}
         if problems := mismatches(input, agent.input_schema, "input_invalid", "body"):
             raise Invalid(*problems)
-        return input
+        return {"body_json": input}
     payload = message_payload(body if body.strip() else b"{}")
     if payload["body_encoding"] != "utf-8":
         raise Invalid(Problem("input_invalid", "body", "is not UTF-8; send JSON or text"))
-    return payload.get("body_json", payload["body"])
+    return payload
 
 
 def _contract(agent: Agent) -> str:

@@ -6,6 +6,7 @@ from fanfold.errors import Invalid
 from fanfold.logs import log
 from fanfold.service.app import App
 from fanfold.service.tasks import Tasks, repeat
+from fanfold.service.triggers import firing
 from fanfold.service.triggers.consumer import Consumer
 from fanfold.service.triggers.queues import open_queue, queue_name
 from fanfold.service.triggers.timers import Timer
@@ -42,7 +43,7 @@ class Listeners:
             log.warning("trigger_not_served", **which, error="it fires only on Azure Functions")
             return
         try:
-            self._app.runner.require([agent.slug])
+            firing.require(self._app, agent.slug)
             queue = await self._queues.enter_async_context(aclosing(open_queue(self._app, agent)))
         except Invalid as invalid:
             log.warning("trigger_not_served", **which, error=str(invalid))

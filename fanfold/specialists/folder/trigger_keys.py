@@ -11,7 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from fanfold.errors import suggest
 from fanfold.specialists.catalog import Agent, Auth, Trigger
 from fanfold.specialists.folder.drafts import Draft
+from fanfold.specialists.folder.environment import absent
 from fanfold.specialists.folder.keys import AgentKeys, AuthKeys, Keys, Text
+from fanfold.specialists.folder.plans import plan_files
+from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 
 _ARGS = ("trigger", "args")
@@ -140,14 +143,18 @@ def load_trigger(draft: Draft[AgentKeys]) -> Trigger | None:
         way_out = suggest(meant.removesuffix("_trigger") + "_trigger", known)
         source.error("trigger_unknown", at, f"{kind!r} cannot start an agent; {way_out}")
         return None
-    if draft.keys.workflows.enabled and kind in _WITHOUT_WORKFLOWS:
-        message = f"{kind} cannot start workflows; use one of {', '.join(_TYPES)}"
+    if draft.keys.workflows.enabled and kind in _WITHOUT_WORKFLOWS and not keys.workflow:
+        message = (
+            f"{kind} cannot start workflows through a coordinator; name a saved plan as `workflow`, "
+            f"or use one of {', '.join(_TYPES)}"
+        )
         source.error("trigger_unsupported", at, message)
     model = _TYPES.get(kind, _Hosted)
     if issubclass(model, _Hosted):
         source.notice("needs_azure", at, f"{kind} fires only on Azure Functions")
+    lacks = tuple(absent(source, unset, "trigger"))
     if (*_ARGS, "schedule") in unset:  # The agent lacks a setting; there is nothing to check yet.
-        return Trigger(kind, keys.args)
+        return Trigger(kind, keys.args, workflow=keys.workflow, lacks=lacks)
     if not (args := source.check(model, _ARGS)):
         return None
     auth = Auth()
@@ -156,13 +163,23 @@ def load_trigger(draft: Draft[AgentKeys]) -> Trigger | None:
     if isinstance(args, _Queue) and (*_ARGS, "queue_name") not in unset:
         _check_queue_name(source, args.queue_name)
     given = args.model_dump(mode="json", exclude_none=True, exclude={"http_auth", "auth_level"})
-    return Trigger(kind, given, auth)
+    return Trigger(kind, given, auth, keys.workflow, lacks)
 
 
 def _check_queue_name(source: Source, name: str) -> None:
     if not re.fullmatch(r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*", name):
         message = "Azure Storage takes only 3 to 63 lowercase letters, digits and single hyphens"
         source.notice("queue_name_local", (*_ARGS, "queue_name"), message)
+
+
+def check_workflows(drafts: Iterable[Draft[AgentKeys]], report: Report) -> None:
+    """Go by the files' names, because a plan that did not load has been reported already."""
+    saved = {path.stem for path in plan_files(report)}
+    for draft in drafts:
+        if (name := draft.keys.trigger and draft.keys.trigger.workflow) and name not in saved:
+            way_out = suggest(name, saved) if saved else f"write it as workflows/{name}.yaml"
+            message = f"there is no saved plan {name!r}; {way_out}"
+            draft.source.error("workflow_unknown", ("trigger", "workflow"), message)
 
 
 def check_clashes(agents: Iterable[tuple[Source, Agent]], route_prefix: str) -> None:
