@@ -11,7 +11,7 @@ from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.policy.guidance import plan_schema
 from fanfold.service.app import App
-from fanfold.service.status import Summary
+from fanfold.service.status import Summary, TaskStatus
 from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import ChatTool, Handler
 from fanfold.specialists.tools.builtin import builtin
@@ -40,6 +40,8 @@ class WorkflowTools:
     key: str | None = None
     """With a key, the turn can start only the one run that the key names."""
     notify: bool = False
+    over_http: bool = True
+    """Whether the person is at the agent's chat routes, if it has them."""
     started: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """The reason for each plan that was refused."""
@@ -128,7 +130,18 @@ class WorkflowTools:
         }
         if isinstance(status["custom_status"], str):
             report["custom_status"] = status["custom_status"]
+        if tasks := [task["id"] for task in status["tasks"] if _is_worth_a_file(task)]:
+            report["download"] = {"tasks": tasks[-MISSING_LISTED:], "how": self._download(run_id)}
         return report
+
+    def _download(self, run_id: str) -> str:
+        """How the person gets a task's whole result, where they are."""
+        catalog = self.app.catalog
+        if self.over_http and catalog.agents[self.agent].endpoints.chat_api:
+            base = f"/{catalog.route_prefix}".rstrip("/")
+            route = f"{base}/agents/{self.agent}/runs/{run_id}/export/TASK?format=csv"
+            return f"link to [TASK.csv]({route}); or xlsx, md"
+        return f"fanfold export {run_id} FILE.csv --task TASK, in the app's folder; or xlsx, md"
 
     async def _list(self) -> ToolAnswer:
         runs = (await self.app.page(self._viewer))["runs"]
@@ -176,6 +189,11 @@ def _refusal(invalid: Invalid) -> ToolAnswer:
 
 def _brief(status: Summary) -> ToolAnswer:
     return {key: value for key, value in status.items() if key in _SHOWN}
+
+
+def _is_worth_a_file(task: TaskStatus) -> bool:
+    is_result = task["final"] or task["type"] == "query"
+    return bool(task["items"]) or (is_result and task["state"] == "completed")
 
 
 def _is_omitted(result: Any) -> bool:

@@ -7,6 +7,7 @@ import typer
 from fanfold.service.cli import (
     chatting,
     checking,
+    exporting,
     inspecting,
     operating,
     running,
@@ -58,6 +59,7 @@ for _function in (
     operating.resend,
     inspecting.runs,
     inspecting.status,
+    exporting.export,
     troubleshooting.logs,
     operating.respond,
     operating.cancel,

@@ -8,6 +8,7 @@ from fanfold.service.cli import views
 from fanfold.service.cli.opening import NoStore, open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
+from fanfold.service.exports.envelope import envelope
 from fanfold.service.status import Summary
 from fanfold.service.triggers import set_aside
 
@@ -90,8 +91,11 @@ async def status(
     fanfold status 4f1c9e0b7a2d63c85e10 --plan > plan.json
     """
     async with open_runs(terminal) as stored:
-        if plan or as_json:
-            terminal.json(await (stored.plan if plan else stored.status)(run_id))
+        if plan:
+            terminal.json(await stored.plan(run_id))
+            return
+        if as_json:
+            await terminal.json_pieces(envelope(stored, run_id))
             return
         run = await stored.status(run_id, inline=views.SHOWN_BYTES, final=True)
         abandoned = await stored.is_abandoned(run_id)

@@ -3,19 +3,32 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fanfold.service.cli import views
+from fanfold.orchestration.records import Graph
+from fanfold.service.cli import outputs, views
 from fanfold.service.cli.opening import open_app, read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
 from fanfold.service.cli.terminal import Styled, Terminal
+from fanfold.service.exports.choosing import stored_graph
+from fanfold.service.exports.envelope import envelope
 from fanfold.service.status import Status
 
 if TYPE_CHECKING:
     from fanfold.service.app import App
+
+Outputs = Annotated[
+    list[str] | None,
+    Option(
+        "--output",
+        metavar="[TASK=]FILE",
+        help="Also write a result to this file, as `export` does. It may be repeated.",
+    ),
+]
 
 
 async def run(
@@ -24,6 +37,7 @@ async def run(
         str, Argument(metavar="PLAN", help="A JSON or YAML plan, or a workflow's name.")
     ],
     input: Input = None,
+    output: Outputs = None,
     agent: Owner = None,
     key: Annotated[
         str | None, Option(metavar="KEY", help="The same key continues or returns the same run.")
@@ -37,19 +51,29 @@ async def run(
     3 complete but partial. Ctrl-C suspends the run.
 
     \b
-    fanfold run plan.yaml --input rows.csv
+    fanfold run plan.yaml --input rows.csv --output table.xlsx --output report.md
     fanfold run plan.yaml --input rows.csv --key monday > result.json
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        began = time.time()
-        run_id = await app.start(read_plan(app, plan), read_input(input), agent=agent, key=key)
+        began, tasks, value, files = time.time(), read_plan(app, plan), read_input(input), []
+        if output:
+            read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
+            files = outputs.check_all(output, _graph(app, tasks, agent), read)
+        run_id = await app.start(tasks, value, agent=agent, key=key)
         if (found := await app.find(run_id)).updated < began and not found.active:
             old = (
                 f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
             )
             terminal.note(Styled(old, "yellow"))
-        return await _finish(terminal, app, run_id)
+        return await _finish(terminal, app, run_id, files)
+
+
+def _graph(app: "App", plan: Any, agent: str | None) -> Graph:
+    from fanfold.orchestration.graph import graph_of
+    from fanfold.policy.reference_checks import UNSEEN
+
+    return graph_of(app.checked(plan, UNSEEN, agent)[0], {})
 
 
 async def resume(
@@ -58,6 +82,7 @@ async def resume(
     max_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="A new token budget for the whole run.")
     ] = None,
+    output: Outputs = None,
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> int:
@@ -71,17 +96,20 @@ async def resume(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
+        files = outputs.check_all(output or (), await stored_graph(app, run_id))
         await app.resume(run_id, max_tokens=max_tokens)
-        return await _finish(terminal, app, run_id)
+        return await _finish(terminal, app, run_id, files)
 
 
-async def _finish(terminal: Terminal, app: "App", run_id: str) -> int:
+async def _finish(terminal: Terminal, app: "App", run_id: str, files: list[outputs.Output]) -> int:
     status = await follow(terminal, app, run_id)
+    # The files come first, because a reader of standard output, such as `head`, may go away.
+    written = await outputs.write_all(terminal, app, run_id, files)
     if terminal.as_json or not terminal.out.isatty():
-        terminal.json(await app.status(run_id))
+        await terminal.json_pieces(envelope(app, run_id))
     else:
         terminal.report(status, views.results(terminal, status))
-    return exit_status(status)
+    return exit_status(status) if written else FAILED
 
 
 async def follow(terminal: Terminal, app: "App", run_id: str) -> Status:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -93,8 +93,14 @@ class Terminal:
         typer.echo("".join(map(_painted, parts)), sys.stderr)
 
     def json(self, value: Any, indent: int = 2) -> None:
-        text = safe(indented(encode(value), indent=indent).decode())
-        self.out.buffer.write(f"{text}\n".encode())
+        self._json_text(indented(encode(value), indent=indent) + b"\n")
+
+    async def json_pieces(self, pieces: AsyncIterable[bytes]) -> None:
+        async for piece in pieces:
+            self._json_text(piece)
+
+    def _json_text(self, text: bytes) -> None:
+        self.out.buffer.write(safe(text.decode()).encode())
         self.out.flush()
 
     def report(self, value: Any, lines: Iterable[Sequence[Part]]) -> None:

@@ -145,8 +145,8 @@ def load_trigger(draft: Draft[AgentKeys]) -> Trigger | None:
         return None
     if draft.keys.workflows.enabled and kind in _WITHOUT_WORKFLOWS and not keys.workflow:
         message = (
-            f"{kind} cannot start workflows through a coordinator; name a saved plan as `workflow`, "
-            f"or use one of {', '.join(_TYPES)}"
+            f"{kind} cannot start workflows through a coordinator; name a saved plan as "
+            f"`workflow`, or use one of {', '.join(_TYPES)}"
         )
         source.error("trigger_unsupported", at, message)
     model = _TYPES.get(kind, _Hosted)

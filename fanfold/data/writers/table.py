@@ -1,0 +1,70 @@
+"""Rows on their way to a file. They wait on disk, because the last row may still add a column."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, count
+from typing import IO, Any
+
+from fanfold import limits
+from fanfold.errors import Invalid, Problem
+from fanfold.values import decode, encode
+
+
+class Table:
+    """Each row comes in parts, which stand side by side. Add every row before reading any."""
+
+    def __init__(self, spool: IO[bytes], prefixes: Sequence[str]) -> None:
+        """`prefixes` has one for each part, to rename its columns whose names are taken.
+
+        A part without a prefix has the first claim to its names.
+        """
+        self.count = 0
+        self._spool = spool
+        self._prefixes = prefixes
+        self._keys: list[dict[str, None]] = [{} for _ in prefixes]
+
+    def add(self, rows: Iterable[Sequence[Mapping[str, Any]]]) -> None:
+        for parts in rows:
+            for keys, part in zip(self._keys, parts, strict=True):
+                keys.update(dict.fromkeys(part))
+            self._spool.write(encode(parts) + b"\n")
+            self.count += 1
+        check_width(sum(map(len, self._keys)))
+
+    def expect(self, part: int, *keys: str) -> None:
+        """Give a part these columns if no row has given it any."""
+        self._keys[part] = self._keys[part] or dict.fromkeys(keys)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """No two differ only in letter case, which SQL and Excel ignore."""
+        keys = [(self._prefixes[n], key) for n, part in enumerate(self._keys) for key in part]
+        names, taken = [""] * len(keys), {""}
+
+        def claim(column: int, wishes: Iterable[str]) -> None:
+            names[column] = next((name for name in wishes if name.casefold() not in taken), "")
+            taken.add(names[column].casefold())
+
+        for column in sorted(range(len(keys)), key=lambda column: bool(keys[column][0])):
+            claim(column, [keys[column][1]])
+        for column, (prefix, key) in enumerate(keys):
+            if not names[column]:
+                name = prefix + (key or "unnamed")
+                claim(column, chain([name], (f"{name}_{n}" for n in count(2))))
+        return names
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        """Each row has a value for every column: None, if it was given none."""
+        self._spool.seek(0)
+        for line in self._spool:
+            parts = zip(self._keys, decode(line), strict=True)
+            yield [part.get(key) for keys, part in parts for key in keys]
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.columns, row, strict=True)) for row in self)
+
+
+def check_width(columns: int) -> None:
+    if columns > limits.EXPORT_COLUMNS:
+        message = f"needs over {limits.EXPORT_COLUMNS:,} columns; read the run's status as JSON"
+        raise Invalid(Problem("export_too_wide", "the table", message))

@@ -1,0 +1,120 @@
+"""The files that a command is to write: checked before anything runs, and replaced in one step."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, NamedTuple
+
+from fanfold.data.writers import FORMATS
+from fanfold.errors import FanfoldError, Invalid, Problem, suggest
+from fanfold.orchestration.records import Graph
+from fanfold.service.cli.terminal import Styled, Terminal
+from fanfold.service.exports import writing
+from fanfold.service.exports.choosing import candidates
+from fanfold.service.runs import Runs
+from fanfold.service.status import standing
+
+_TASK_AND_FILE = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
+
+
+class Output(NamedTuple):
+    file: Path
+    format: str
+    task: str
+
+
+def check(file: Path, task: str | None, graph: Graph, naming: str) -> Output:
+    """Raises Invalid. `naming` shows how this command names a `{task}` for a `{file}`."""
+    file, format = file.expanduser(), file.suffix.lower().removeprefix(".")
+    if format not in FORMATS:
+        raise _refusal(file, f"the name must end in one of .{', .'.join(FORMATS)}")
+    folder = file.resolve().parent
+    if not folder.is_dir():
+        raise _refusal(file, f"there is no folder {folder}; create it first")
+    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
+        raise _refusal(file, "is not a file that can be replaced; choose another name")
+    try:
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _refusal(file, f"cannot write in {folder}: {error.strerror}") from None
+
+    names = [each.id for each in graph]
+    if task and task not in names:
+        raise _refusal(file, f"the plan has no task {task!r}; {suggest(task, names)}")
+    first, *others = [task] if task else candidates(graph, format)
+    if others:
+        choices = " or ".join(naming.format(task=each, file=file) for each in [first, *others[:19]])
+        raise _refusal(file, f"several tasks could be meant; write {choices}")
+    return Output(file, format, first)
+
+
+def check_all(given: Sequence[str], graph: Graph, read: Sequence[Path] = ()) -> list[Output]:
+    """The values of `--output`. None may replace another, or a file that the run has `read`."""
+    outputs: list[Output] = []
+    for text in given:
+        [(task, name), *_] = _TASK_AND_FILE.findall(text)
+        output = check(Path(name), task, graph, "--output {task}={file}")
+        file = output.file.resolve()
+        if any(file == other.file.resolve() for other in outputs):
+            raise _refusal(output.file, "is named twice; give each task a file of its own")
+        if file.exists() and any(each.exists() and each.samefile(file) for each in read):
+            raise _refusal(output.file, "would replace a file that this run reads; write elsewhere")
+        outputs.append(output)
+    return outputs
+
+
+def files_of(input: Path, value: Any) -> list[Path]:
+    """Those that `value` was read from. A folder or a glob gives `[{path, text}]`."""
+    if input.exists() and not input.is_dir():
+        return [input]
+    folder = next(each for each in (input, *input.parents) if each.is_dir())
+    return [folder / each["path"] for each in value]
+
+
+def _refusal(file: Path, message: str) -> Invalid:
+    return Invalid(Problem("output_invalid", str(file), message))
+
+
+async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> dict[str, Any]:
+    """Write the file, and say what it holds and lacks."""
+    state, run = standing(await runs.progress(run_id)), await runs.find(run_id)
+    with _replacing(output.file) as draft:
+        written = await writing.write(runs, run, output.task, output.format, draft)
+    facts = [] if (rows := written["rows"]) is None else [f"{rows:,} row{'s' * (rows != 1)}"]
+    facts += (f"{count:,} {why}" for why, count in written["unanswered"].items())
+    terminal.note(
+        f"Wrote {output.file} from {output.task}{': ' if facts else ''}{', '.join(facts)}.",
+        Styled("" if state == "completed" else f" The run is not complete: {state}.", "yellow"),
+    )
+    return {"file": str(output.file), **written, "run": state}
+
+
+async def write_all(terminal: Terminal, runs: Runs, run_id: str, outputs: Iterable[Output]) -> bool:
+    """Whether every one was written. One that cannot be keeps no other from it."""
+    whole = True
+    for output in outputs:
+        try:
+            await write(terminal, runs, run_id, output)
+        except (FanfoldError, OSError) as error:
+            whole, left = False, ", and is as it was" if output.file.exists() else ""
+            terminal.note(Styled("error: ", "red"), f"{output.file} was not written{left}: {error}")
+            again = terminal.command("export", run_id, str(output.file), "--task", output.task)
+            terminal.note("Write it later: ", again)
+    return whole
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[Path]:
+    """A reader sees the old file or the whole new one. A link stays, and so do permissions."""
+    file = file.resolve()
+    with TemporaryDirectory(dir=file.parent, prefix=".fanfold-") as folder:
+        yield (draft := Path(folder, "draft"))
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(file, draft)
+        draft.replace(file)

@@ -1,0 +1,42 @@
+"""The task that a file is meant for. The plan alone decides, so it is known before the run."""
+
+from collections.abc import Iterable
+
+from fanfold.data.writers import FORMATS
+from fanfold.orchestration.progress import read_graph
+from fanfold.orchestration.records import Graph, Vertex
+from fanfold.service.runs import Runs
+
+
+async def stored_graph(runs: Runs, run_id: str) -> Graph:
+    return await read_graph(runs.store, (await runs.find(run_id)).id)
+
+
+def candidates(graph: Graph, format: str) -> list[str]:
+    """The tasks with the best claim to a file of this format. Only one means that it is plain."""
+    final = _last(graph, graph)
+    maps = [task for task in graph if task.shape == "map" and not task.grouped]
+    asking = [task for task in graph if task.type == "sub_agent"]
+    # A text that only prepares a map, such as a rubric, is not the run's report.
+    texts = [task for task in _last(graph, asking) if task not in maps]
+    claims = (
+        texts if FORMATS[format].write_document else [],
+        final if [task.type for task in final] == ["query"] else [],
+        # A map of tool calls after a specialist's map mostly delivers what that one found.
+        _last(graph, (task for task in maps if task.type == "sub_agent")),
+        _last(graph, maps),
+        _last(graph, (task for task in graph if task.type == "query" or task.grouped)),
+        final,
+    )
+    return [task.id for task in next(filter(None, claims))]
+
+
+def _last(graph: Graph, tasks: Iterable[Vertex]) -> list[Vertex]:
+    """Those of `tasks` that none of the others comes after."""
+    tasks, inputs = list(tasks), {task.id: task.inputs for task in graph}
+    earlier: set[str] = set()
+    found = {name for task in tasks for name in task.inputs}
+    while found:
+        earlier |= found
+        found = {name for each in found for name in inputs[each]} - earlier
+    return [task for task in tasks if task.id not in earlier]

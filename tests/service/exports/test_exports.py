@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from fanfold.data.writers import FORMATS
+from fanfold.errors import NotFound
+from fanfold.orchestration.records import Vertex
+from fanfold.service import rows
+from fanfold.service.coordinator import Coordinator
+from fanfold.service.exports.choosing import candidates
+from fanfold.service.exports.envelope import envelope
+from fanfold.service.exports.writing import write
+from fanfold.testing import Call, Error
+from tests.support import ask, call, plan, specialist
+
+GO_ON = {"execution": {"continue_on_error": True}}
+SORTER = {"analyst.agent.md": specialist("analyst", "response_schema: {type: object}\n")}
+
+
+@pytest.fixture
+def export(tmp_path):
+    async def export(app, status, task, format="jsonl"):
+        run = await app.find(status["workflow_id"])
+        await write(app, run, task, format, path := tmp_path / "out")
+        if format == "jsonl":
+            return list(map(json.loads, path.read_bytes().splitlines()))
+        return path.read_bytes()
+
+    return export
+
+
+async def test_every_input_row_keeps_its_place_down_a_chain(open_app, model, export, monkeypatch):
+    monkeypatch.setattr(rows, "PAGE", 2)
+    app = await open_app(SORTER)
+    model.script = lambda r: Error(400) if r.prompt == "bad" else {"text": r.prompt.upper()}
+    when = {"ref": "${item.text}", "operator": "not_equals", "value": "spam"}
+    tasks = plan(
+        ask("sort", "${item.text}", for_each="${input}", when=when, **GO_ON),
+        call(
+            "then",
+            "echo",
+            {"value": "${item.result.data.text}"},
+            for_each="${sort.result}",
+            **GO_ON,
+        ),
+    )
+    status = await app.run(tasks, [{"text": t, "status": "open"} for t in ("bad", "spam", "hi")])
+
+    sorted_, then = await export(app, status, "sort"), await export(app, status, "then")
+    assert list(sorted_[0]) == ["text", "source_status", "data_text", "status", "error"]
+    assert [list(row.values()) for row in sorted_] == [
+        ["bad", "open", None, "failed", status["missing"][0]["code"]],
+        ["spam", "open", None, "skipped", None],
+        ["hi", "open", "HI", "completed", None],
+    ]
+    assert [(row["text"], row["answer"], row["status"]) for row in then] == [
+        ("bad", None, "failed"),
+        ("spam", None, "skipped"),
+        ("hi", "HI", "completed"),
+    ]
+
+
+async def test_a_failed_run_gives_what_it_has_and_the_rest_is_pending(open_app, model, export):
+    app = await open_app(max_parallelism=1)
+    model.script = lambda r: Error(400) if r.prompt == "b" else "fine"
+    tasks = plan(
+        ask("m", "${item}", for_each="${input}"), ask("r", "${items}", reduce="${m.result}")
+    )
+    status = await app.run(tasks, list("abcd"))
+    found = [(row["item"], row["answer"], row["status"]) for row in await export(app, status, "m")]
+    assert found[:2] == [("a", "fine", "completed"), ("b", None, "failed")]
+    assert found[3] == ("d", None, "pending")
+    with pytest.raises(NotFound, match="'r' has no result"):
+        await export(app, status, "r")
+
+
+@pytest.mark.parametrize(
+    ("value", "format", "expected"),
+    [
+        ([{"a": 1}, {"b": "x"}], "csv", b"\xef\xbb\xbfa,b\r\n1,\r\n,x\r\n"),
+        (["x", 2], "jsonl", [{"value": "x"}, {"value": 2}]),
+        ({"a": [1]}, "jsonl", [{"a": [1]}]),
+        ({"a": 1}, "json", b'{\n  "a": 1\n}\n'),
+        ("# *Hi*", "md", b"# *Hi*\n"),
+        ("# *Hi*", "jsonl", [{"answer": "# *Hi*"}]),
+    ],
+)
+async def test_a_task_that_is_not_a_map_exports_too(open_app, export, value, format, expected):
+    app = await open_app()
+    status = await app.run(plan(call("a", "echo", {"value": "${input}"})), value)
+    assert await export(app, status, "a", format) == expected
+
+
+async def test_an_empty_map_is_an_empty_table_in_every_format(open_app, export):
+    app = await open_app()
+    status = await app.run(plan(ask("m", "${item}", for_each="${input}")), [])
+    written = {format: await export(app, status, "m", format) for format in FORMATS}
+    assert written["csv"].endswith(b"answer,status,error\r\n")
+    assert (written["jsonl"], json.loads(written["json"]), written["txt"]) == ([], [], b"")
+    assert (written["parquet"][:4], written["xlsx"][:2]) == (b"PAR1", b"PK")
+
+
+async def test_the_envelope_in_pieces_is_the_status(open_app, monkeypatch):
+    monkeypatch.setattr(rows, "PAGE", 2)
+    app = await open_app()
+    maps = [ask(name, "${item}", for_each=f"${{input.{name}}}") for name in ("some", "none")]
+    tasks = plan(*maps, call("one", "echo", {"value": {"a": [{}], "b": "x\ny"}}))
+    status = await app.run(tasks, {"some": list("abcde"), "none": []})
+    text = b"".join([piece async for piece in envelope(app, status["workflow_id"])]).decode()
+    assert text == json.dumps(status, indent=2) + "\n"
+
+
+def task(id, *needs, type="sub_agent", shape="single", **more):
+    return Vertex(id, type, shape, needs=needs, **more)
+
+
+REVIEW = task("review", shape="map")
+COUNTS = task("counts", "review", type="query")
+DIGEST = task("digest", "review", shape="tree")
+GROUPS = task("groups", "review", shape="map", grouped=True)
+
+
+@pytest.mark.parametrize(
+    ("graph", "table", "document"),
+    [
+        ([REVIEW, COUNTS, DIGEST], "review", "digest"),
+        ([REVIEW, COUNTS], "counts", "counts"),
+        ([REVIEW, GROUPS], "review", "groups"),
+        ([REVIEW, GROUPS, task("all", "groups", shape="tree")], "review", "all"),
+        ([REVIEW, DIGEST, task("send", "digest", type="tool")], "review", "digest"),
+        ([REVIEW, task("post", type="tool", shape="map", source="review")], "review", "review"),
+        ([REVIEW, task("reply", shape="map", source="review")], "reply", "reply"),
+        ([task("rubric"), task("grade", "rubric", shape="map")], "grade", "grade"),
+        ([REVIEW, task("other", shape="map")], "review other", "review other"),
+        ([task("a", type="tool"), task("b", "a", type="tool")], "b", "b"),
+    ],
+)
+def test_a_file_is_for_the_task_that_is_plainly_meant(graph, table, document):
+    assert candidates(graph, "csv") == table.split()
+    assert candidates(graph, "md") == document.split()
+
+
+@pytest.mark.parametrize(
+    ("over_http", "how"),
+    [(True, "(/api/agents/main/runs/{}/export/TASK"), (False, "fanfold export {} FILE.csv")],
+)
+async def test_the_coordinator_is_told_how_its_person_gets_a_file(open_app, model, over_http, how):
+    app = await open_app(keys="builtin_endpoints: true\n")
+    tasks = plan(call("m", "echo", for_each="${input}"), call("end", "echo", depends_on=["m"]))
+    run_id = (await app.run(tasks, [1], session="s"))["workflow_id"]
+    asks = Call("get_workflow_status", workflow_id=run_id)
+    model.script = lambda request: request.tool_results[-1] if request.tool_results else asks
+    answer = await Coordinator(app, over_http=over_http).chat("main", "s", "Where is it?")
+    download = json.loads(answer["response"])["download"]
+    assert download["tasks"] == ["m", "end"] and how.format(run_id) in download["how"]
