@@ -71,7 +71,7 @@ async def run(
 
 def _graph(app: "App", plan: Any, agent: str | None) -> Graph:
     from fanfold.orchestration.graph import graph_of
-    from fanfold.policy.reference_checks import UNSEEN
+    from fanfold.policy.plan_shapes import UNSEEN
 
     return graph_of(app.checked(plan, UNSEEN, agent)[0], {})
 

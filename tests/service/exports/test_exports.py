@@ -153,3 +153,29 @@ async def test_the_coordinator_is_told_how_its_person_gets_a_file(open_app, mode
     answer = await Coordinator(app, over_http=over_http).chat("main", "s", "Where is it?")
     download = json.loads(answer["response"])["download"]
     assert download["tasks"] == ["m", "end"] and how.format(run_id) in download["how"]
+
+
+async def test_groups_are_sections_of_a_document_and_a_querys_rows_a_table(open_app, model, export):
+    app = await open_app()
+    model.script = lambda r: Error(400) if r.prompt.startswith("On b") else "**Fine**"
+    by_kind = {"reduce": "${input}", "group_by": "${item.kind}"}
+    sql = "SELECT kind, count(*) AS n FROM t GROUP BY 1 ORDER BY 1"
+    counts = {"id": "counts", "type": "query", "from": {"t": "${input}"}, "sql": sql}
+    tasks = plan(ask("themes", "On ${group}: ${items}", **by_kind, **GO_ON), counts)
+    status = await app.run(tasks, [{"kind": kind} for kind in ("<a>", "b", "<a>")])
+
+    code = status["missing"][0]["code"]
+    document = f"## \\<a\\>\n\n**Fine**\n\n## b\n\n(failed: {code})\n"
+    assert await export(app, status, "themes", "md") == document.encode()
+    assert await export(app, status, "themes") == [
+        {"group": "<a>", "answer": "**Fine**", "status": "completed", "error": None},
+        {"group": "b", "answer": None, "status": "failed", "error": code},
+    ]
+    assert await export(app, status, "counts") == [{"kind": "<a>", "n": 2}, {"kind": "b", "n": 1}]
+
+
+@pytest.mark.parametrize("more", [{}, {"for_each": "${input.rows}"}])
+async def test_a_skipped_task_has_no_answer(open_app, export, more):
+    app, when = await open_app(), {"ref": "${input.go}", "operator": "equals", "value": True}
+    status = await app.run(plan(ask("a", "Hi", when=when, **more)), {"go": False, "rows": []})
+    assert await export(app, status, "a") == []
