@@ -429,6 +429,13 @@ class Code(StrEnum):
         "The agent ended a trigger's turn without starting a run.",
         "Tell it to start one, then use fanfold resend.",
     )
+    INPUT_REFUSED = (
+        "trigger_input_refused",
+        "terminal",
+        "refused",
+        "The saved plan that a trigger names does not take the event as its input.",
+        "Send a corrected message, or change the plan and use fanfold resend.",
+    )
     TRIGGER_INTERRUPTED = (
         "trigger_interrupted",
         "terminal",

@@ -8,6 +8,8 @@ DURABLE_GRAPH_BYTES = 900_000
 """A plan's tasks and dependencies, without their texts. A task hub's messages hold 1 MB."""
 INPUT_BYTES = 128 * MB
 RESULT_BYTES = 16 * MB
+EXPORT_COLUMNS = 16_384
+"""As many as a sheet has in Excel."""
 RESOLVED_BYTES = 128 * MB
 """A task's text or a tool's arguments, once its references are filled in."""
 SCHEMA_BYTES = 64 * 1024

@@ -99,7 +99,8 @@ def test_the_example_triggers_load(tmp_path, name):
     triggers = [block for block in blocks(name, "yaml") if block.startswith("trigger:")]
     assert triggers
     for keys in triggers:
-        write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="", keys=keys)})
+        saved = {"workflows/digest.json": json.dumps(plan(ask("a", "${input}")))}
+        write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="", keys=keys)} | saved)
         assert App(tmp_path).catalog.agents["main"].trigger.type in keys
 
 

@@ -50,8 +50,9 @@ _NO_REPLY = "The workflow has started, but my reply was interrupted."
 class Coordinator:
     """It holds no state of its own, so each front may make one."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, *, over_http: bool = True) -> None:
         self._app = app
+        self._over_http = over_http
 
     async def chat(
         self,
@@ -168,7 +169,9 @@ class Coordinator:
                 body = await self._app.store.chats.attachment(slug, session, name)
             return decode(body) if body else None
 
-        return WorkflowTools(self._app, slug, session, input, notify=True)
+        return WorkflowTools(
+            self._app, slug, session, input, notify=True, over_http=self._over_http
+        )
 
     async def _converse(
         self,

@@ -60,7 +60,9 @@ def _agent(app: App, agent: Agent) -> Survey:
         "grants": policy
         and {"agents": list(policy.agents), "tools": list(policy.tools), **dict(policy.budget)},
         "trigger": trigger
-        and {"type": trigger.type} | {k: v for k, v in trigger.args.items() if k in _TRIGGER_ARGS},
+        and {"type": trigger.type}
+        | {k: v for k, v in trigger.args.items() if k in _TRIGGER_ARGS}
+        | ({"workflow": trigger.workflow} if trigger.workflow else {}),
         "endpoints": [
             name for name in ("chat_ui", "chat_api", "mcp") if getattr(agent.endpoints, name)
         ],

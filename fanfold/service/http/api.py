@@ -16,6 +16,7 @@ from fanfold.service.http import bodies, description, payloads, run_routes
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting
 from fanfold.service.http.chat_routes import chatting
+from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import SESSION_HEADER, Gate
 from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
@@ -58,6 +59,7 @@ def create_api(app: App, access: Access | None = None, *, streaming: bool = True
         api.include_router(run_routes.reading(app, place, admit, streaming))
         api.include_router(run_routes.operating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
+    api.include_router(exporting(app, places))
     api.include_router(_app_wide(app, base, access, keyed))
     api.include_router(named(app, base, access, keyed))
     api.include_router(description.route(api, base, keyed))

@@ -180,7 +180,8 @@ class Tools:
         """A turn outlives the call that began it, and the same call made again takes it up."""
         session = session or f"mcp-{secrets.token_hex(16)}"
         turns, key = self._app.turns, (call.tool, session, prompt)
-        turn = turns.begin(Coordinator(self._app).chat(call.tool, session, prompt), key)
+        coordinator = Coordinator(self._app, over_http=False)
+        turn = turns.begin(coordinator.chat(call.tool, session, prompt), key)
         while call.left and not turn.done():
             await asyncio.wait([turn], timeout=min(call.left, BEAT))
             await call.progress(f"{call.tool} is working")

@@ -155,6 +155,7 @@ class EndpointKeys(Keys):
 class TriggerKeys(Keys):
     type: Text
     args: dict[str, Any] = Field(default_factory=dict)
+    workflow: Text | None = None
 
 
 class GrantKeys(Keys):
