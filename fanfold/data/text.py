@@ -18,9 +18,13 @@ def read_bytes(path: Path, name: str, limit: int) -> bytes:
         raise Invalid(Problem("file_unreadable", name, error.strerror or str(error))) from None
 
 
-def decode_text(name: str, content: bytes, limit: int) -> str:
+def check_size(name: str, content: bytes, limit: int) -> None:
     if len(content) > limit:
         raise Invalid(Problem("file_too_large", name, f"the limit is {limit // limits.MB} MB"))
+
+
+def decode_text(name: str, content: bytes, limit: int) -> str:
+    check_size(name, content, limit)
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -72,11 +72,10 @@ def test_yaml_anchors_and_merges_work():
         ("a.json:1", "```json\n{}\n```", "Markdown fence"),
         ("a.csv:4", 'a,b\n1,"x\ny"\n1,2,3', "3 values"),
         ("a.csv:2", 'a,b\n1,"open\n2,3', "quotes"),
-        ("a.csv:1", "a,a\n1,2", "appears twice"),
         ("a.csv:2", "a,\n1,2", "no name"),
         ("a.csv:2", "a\nCaf\udce9", "UTF-8"),
         ("a.csv", " \n", "empty"),
-        ("a.xlsx", "PK", ".csv"),
+        ("a.docx", "PK", ".csv"),
     ],
     ids=lambda value: ascii(value[:24]),
 )

@@ -1,0 +1,120 @@
+"""CSV and TSV as an array of row objects. Values stay text, so that 007 and 1.10 survive."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, pairwise
+
+from fanfold import limits
+from fanfold.data.readers.reading import Reading, listed
+from fanfold.data.readers.table import HEAD_ROWS, BadRow, read_table
+from fanfold.data.syntax import Malformed
+
+# Of two separators that fit equally well, the one that is rarer in prose comes first.
+_SEPARATORS = "\t;,|"
+_DECLARED = re.compile(r'"?sep=(?P<separator>[^"\n])"?[\t;,]*\n', re.I)
+_QUOTED = re.compile(r'(?<![^\n\t;,| ])"(?:[^"]|"")*+"')
+_STRAY_QUOTE = re.compile(r'(?<![^\t\n]) *"(?!(?:[^"\t\n]|"")*+"(?:\t|$))', re.M)
+_SAMPLE = limits.MB
+
+
+def _lines(text: str) -> Iterator[str]:
+    # `StringIO` would hold the whole text again, at four bytes a character.
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
+
+
+def _separator(text: str, usual: str) -> str | None:
+    """The one that first cuts two lines in a row alike, which a title's commas seldom do."""
+    unquoted = _QUOTED.sub("x", text[:_SAMPLE])
+    head = list(islice(filter(str.strip, _lines(unquoted)), HEAD_ROWS)) or [""]
+    plain = [each for each in _SEPARATORS if each in head[0]]
+    if usual == "\t":
+        plain = [each for each in plain if each == "\t" or _tight(each, head[0])]
+    # One word, with rows right below it, more likely heads one column than is a title.
+    is_one_name = re.match(r"\s*\w+\n.", unquoted)
+    below_title = [
+        each
+        for each in (usual if is_one_name else _SEPARATORS)
+        if 2 * sum(each in line for line in head) >= len(head) > 2
+    ]
+    for line, following in pairwise(head):
+        fitting = [
+            each
+            for each in _SEPARATORS
+            if line.count(each) == following.count(each) > 0
+            and (each in plain or (each in below_title and _tight(each, line)))
+        ]
+        if fitting:
+            return max(fitting, key=lambda each: (each == "\t", each in plain, _tight(each, line)))
+    return max(plain, key=head[0].count, default=None)
+
+
+def _tight(separator: str, line: str) -> int:
+    """How often no space follows it. With one, it is more likely prose, as in "Doe, Jane"."""
+    return line.count(separator) - line.count(f"{separator} ")
+
+
+def _quotes_are_text(text: str) -> bool:
+    """Databases write TSV with no quoting, where a lone quote must not swallow the next rows."""
+    if not _STRAY_QUOTE.search(text):
+        return False
+    from_header = text[text.rfind("\n", 0, max(text.find("\t"), 0)) + 1 :]
+    tabs = {line.count("\t") for line in _lines(from_header) if line.strip()}
+    return len(tabs) == 1 and tabs != {0}
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a numbered row's later lines are numbered rows too, as after a stray quote."""
+    first, *later = (line.split(separator) for line in separator.join(cells).split("\n"))
+    return (
+        len(cells) > 1
+        and first[0].isdigit()
+        and all(len(line) >= len(cells) and line[0].isdigit() for line in later)
+    )
+
+
+def read_csv(text: str, usual: str = ",") -> Reading:
+    declared = _DECLARED.match(text)
+    body = text[declared.end() :] if declared else text
+    separator = declared["separator"] if declared else _separator(body, usual)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.INPUT_BYTES))
+    parse = partial(
+        csv.reader,
+        delimiter=separator or usual,
+        quoting=csv.QUOTE_NONE
+        if separator == "\t" and _quotes_are_text(body)
+        else csv.QUOTE_MINIMAL,
+        skipinitialspace=separator != " ",
+        strict=True,
+    )
+    swallowing = []
+
+    def rows() -> Iterator[list[str]]:
+        reader, number, line = parse(_lines(body)), 0, 0
+        try:
+            for number, cells in enumerate(reader, 1):
+                if reader.line_num > line + 1 and _swallows_rows(cells, separator or usual):
+                    swallowing.append(number)
+                line = reader.line_num
+                yield cells
+        except csv.Error as error:
+            raise BadRow(number + 1, f"not valid CSV: {error}; check this row's quotes") from None
+
+    try:
+        table = read_table(rows(), may_have_title=separator is not None)
+    except BadRow as error:
+        # A cell may have many lines, so a row's line is found by reading up to it again.
+        reader = parse(_lines(body))
+        deque(islice(reader, error.number - 1), maxlen=0)
+        raise Malformed(reader.line_num + 1 + bool(declared), str(error)) from None
+    if swallowing:
+        table.notes.append(
+            f"quotes take in what look like further rows, in row {listed(swallowing)}"
+        )
+    return table
+
+
+def read_tsv(text: str) -> Reading:
+    return read_csv(text, "\t")

@@ -1,0 +1,140 @@
+"""The text files of a folder or a glob, as `[{path, text}]`."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import rignore
+from wcmatch import glob
+
+from fanfold import limits
+from fanfold.data.readers.reading import Reading, Refused, collect, listed, too_large
+from fanfold.data.readers.sandbox import Sandbox
+from fanfold.data.text import decode_text
+from fanfold.errors import Invalid
+from fanfold.values import well_formed
+
+_GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+_SNIFFED = 8000
+"""As in Git, a file is binary if it has a zero byte among this many."""
+
+
+def read_folder(given: Path) -> Reading:
+    root, pattern = (given, "**") if given.is_dir() else _split(given)
+    folder = _Folder(root.resolve(), pattern)
+    with Sandbox() as sandbox:
+        files = collect(folder.texts(sandbox))
+    notes = [
+        f"left out {len(names):,} {why}: {listed(names)}" for why, names in folder.left_out.items()
+    ] + folder.notes
+    if not files:
+        raise Refused("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
+    return Reading(files, notes)
+
+
+def _split(given: Path) -> tuple[Path, str]:
+    """The folder before the first wildcard, and the pattern from there on."""
+    root = next((parent for parent in given.parents if parent.is_dir()), Path())
+    pattern = given.relative_to(root)
+    if not glob.is_magic(pattern.parts[0], flags=_GLOB):
+        raise Refused(f"there is no {root / pattern.parts[0]}", "file_unreadable")
+    return root, pattern.as_posix()
+
+
+class _Folder:
+    def __init__(self, root: Path, pattern: str) -> None:
+        self._root = root
+        self._matches = glob.compile(pattern, flags=_GLOB).match
+        self._depth = None if "**" in pattern else pattern.count("/") + 1
+        self.left_out: defaultdict[str, list[str]] = defaultdict(list)
+        self.notes: list[str] = []
+
+    def texts(self, sandbox: Sandbox) -> Iterator[dict[str, str]]:
+        for name in self._names(self._root, "", self._not_ignored()):
+            try:
+                if (text := self._text(name, sandbox)) is not None:
+                    yield {"path": name, "text": text}
+            except OSError as error:
+                self.notes.append(f"left out {name}: {error.strerror}")
+            except Invalid as invalid:
+                self.notes.append(f"left out {name}: {invalid.problems[0].message}")
+            except Refused as refusal:
+                if refusal.code == "file_too_large":
+                    raise Refused(f"{name}: {refusal}", refusal.code) from None
+                self.notes.append(f"left out {name}: {refusal}")
+
+    def _not_ignored(self) -> set[str]:
+        in_repository = any((each / ".git").exists() for each in (self._root, *self._root.parents))
+        # Only files in the tree decide, so that the same folder gives everyone the same input.
+        walk = rignore.walk(
+            self._root,
+            ignore_hidden=True,
+            read_ignore_files=False,
+            read_global_git_ignore=False,
+            read_parents_ignores=in_repository,
+            require_git=in_repository,
+            follow_links=False,
+            max_depth=self._depth,
+        )
+        paths: set[str] = set()
+        while len(paths) <= limits.FOLDER_FILES + 1:
+            try:
+                paths.add(str(next(walk)))
+            except StopIteration:
+                return paths
+            except (OSError, ValueError):
+                continue  # `_names` meets the same entry, and says what is wrong with it.
+        message = f"too many files and folders; the limit is {limits.FOLDER_FILES:,}"
+        raise Refused(f"{message}, so name a folder further down", "file_too_large")
+
+    def _names(self, folder: Path, prefix: str, kept: set[str]) -> Iterator[str]:
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            self.notes.append(f"left out {prefix or '.'}: {error.strerror}")
+            return
+        for entry in entries:
+            name = prefix + entry.name
+            is_folder = os.path.isdir(entry)  # noqa: PTH112 (`entry.is_dir` raises for a looped link.)
+            in_reach = name.count("/") + 1 != self._depth if is_folder else self._matches(name)
+            if not in_reach:
+                continue
+            if why := _why_left_out(entry, kept):
+                self.left_out[why].append(well_formed(name) + "/" * is_folder)
+            elif is_folder:
+                yield from self._names(Path(entry), f"{name}/", kept)
+            else:
+                yield name
+
+    def _text(self, name: str, sandbox: Sandbox) -> str | None:
+        is_pdf = name.lower().endswith(".pdf")
+        with (self._root / name).open("rb") as file:
+            content = file.read(_SNIFFED)
+            if b"\0" in content and not is_pdf:
+                self.left_out["binary"].append(name)
+                return None
+            if len(content) == _SNIFFED:
+                content += file.read(limits.INPUT_BYTES)
+        if len(content) > limits.INPUT_BYTES:
+            raise too_large()
+        if not is_pdf:
+            return decode_text(name, content, limits.INPUT_BYTES)
+        reading = sandbox.read(".pdf", content)
+        self.notes += (f"{name} has {note}" for note in reading.notes)
+        return str(reading.value)
+
+
+def _why_left_out(entry: os.DirEntry[str], kept: set[str]) -> str | None:
+    if entry.name.startswith("."):
+        return "hidden"
+    if entry.name.lower() == "local.settings.json":
+        return "with keys"  # This is the `.env` of Azure Functions.
+    # A link may lead out of the folder, or to a file that is hidden or ignored.
+    if entry.is_symlink():
+        return "linked"
+    if well_formed(entry.name) != entry.name:
+        return "with a name that is not UTF-8"
+    if entry.path not in kept:
+        return "ignored"
+    return None if entry.is_file() or entry.is_dir() else "special"

@@ -1,0 +1,49 @@
+"""What every reader gives back, and how it refuses a file."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from fanfold import limits
+from fanfold.values import decode, encode
+
+
+class Reading(Struct):
+    value: Any
+    notes: list[str] = []
+    """What the file or the folder holds and the value does not, or holds in another form."""
+
+
+class Refused(Exception):
+    """A reader does not know its file's name, so its caller makes the `Problem`."""
+
+    def __init__(self, message: str, code: str = "file_malformed") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def too_large() -> Refused:
+    message = f"too large once it is JSON; the limit is {limits.INPUT_BYTES // limits.MB} MB"
+    return Refused(f"{message}, so run it in parts", "file_too_large")
+
+
+def collect(items: Iterable[Any]) -> list[Any]:
+    """The items, held as JSON until all are known to fit: objects take ten times the memory."""
+    body = bytearray(b"[")
+    for item in items:
+        body += encode(item)
+        body += b","
+        if len(body) > limits.INPUT_BYTES:
+            raise too_large()
+    collected: list[Any] = decode(body.removesuffix(b",") + b"]")
+    return collected
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    shown = ", ".join(" ".join(str(name)[:120].split()) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

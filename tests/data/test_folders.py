@@ -1,0 +1,119 @@
+import os
+import sys
+
+import pytest
+
+from fanfold import Invalid, limits, read_data
+from fanfold.data.files import parse_data, read_path
+from tests.data.documents import pdf
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def paths(path):
+    return [file["path"] for file in read_path(path).value]
+
+
+def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
+    files = {
+        "z.py": b"\xef\xbb\xbfz\r\n",
+        "sub/é.csv": "a,b",
+        "sub/keep.log": "kept",
+        "sub/.gitignore": "!keep.log",
+        "a.pdf": pdf("One", ""),
+        "b.pdf": "broken",
+        "c.PDF": pdf("Two"),
+        "empty": "",
+        ".gitignore": "*.log\r\nbuild/\r\n",
+        ".env": "KEY=1",
+        "local.settings.json": "{}",
+        "x.log": "x",
+        "build/out.txt": "x",
+        "logo.png": b"\x89PNG\0",
+        "old.txt": b"caf\xe9",
+    }
+    found = read_path(write(tmp_path, files))
+    assert [tuple(file.items()) for file in found.value] == [
+        (("path", path), ("text", text))
+        for path, text in [
+            ("a.pdf", "One\n\n[Page 2 has no text. It may be a picture or a scan.]"),
+            ("c.PDF", "Two"),
+            ("empty", ""),
+            ("sub/keep.log", "kept"),
+            ("sub/é.csv", "a,b"),
+            ("z.py", "z\n"),
+        ]
+    ]
+    assert [note.split(";")[0] for note in found.notes] == [
+        "left out 3 hidden: .env, .gitignore, sub/.gitignore",
+        "left out 2 ignored: build/, x.log",
+        "left out 1 with keys: local.settings.json",
+        "left out 1 binary: logo.png",
+        "a.pdf has no text on 1 page of 2: 2",
+        "left out b.pdf: this is not a .pdf file, or it is damaged",
+        "left out old.txt: this is not UTF-8 text",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Links, pipes and names of any bytes")
+def test_links_and_odd_files_bring_nothing_in(tmp_path):
+    write(tmp_path, {"secret/key": "x", "in/a": "a", "in/.env": "x", "in/caf\udce9": "x"})
+    folder = tmp_path / "in"
+    for name, target in {"file": "../secret/key", "dir": "../secret", "env": ".env"}.items():
+        (folder / name).symlink_to(target)
+    (folder / "loop").symlink_to("loop")
+    os.mkfifo(folder / "pipe")
+    for path in (folder, folder / "**/*"):
+        assert paths(path) == ["a"]
+        assert "left out 4 linked: dir/, env, file, loop" in read_path(path).notes
+
+
+def test_the_repositorys_rules_apply_but_not_to_the_folder_that_is_named(tmp_path):
+    files = {".gitignore": "*", "repo/.git/HEAD": "", "repo/.gitignore": "data/\n*.log"}
+    write(tmp_path, files | {"repo/data/a.txt": "a", "repo/data/b.log": "b"})
+    assert paths(tmp_path / "repo/data") == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("src/*.py", ["a.py"]),
+        ("src/**/*.py", ["a.py", "deep/b.py"]),
+        ("*/*/*.{py,md}", ["src/deep/b.py", "src/deep/c.md"]),
+        (".github/*", ["ci.yml"]),
+        ("[id]", ["d.txt"]),
+        ("[id]/*.txt", ["d.txt"]),
+    ],
+)
+def test_a_glob_gives_paths_from_its_first_wildcard(tmp_path, monkeypatch, pattern, expected):
+    names = "src/a.py src/.h.py src/deep/b.py src/deep/c.md .github/ci.yml [id]/d.txt"
+    monkeypatch.chdir(write(tmp_path, dict.fromkeys(names.split(), "x")))
+    assert paths(type(tmp_path)(pattern)) == paths(tmp_path / pattern) == expected
+
+
+def test_nothing_to_read_is_refused_with_the_reason(tmp_path):
+    write(tmp_path, {"a.xlsx": b"PK\0"})
+    with pytest.raises(Invalid, match=r"no text file here; left out 1 binary: a\.xlsx"):
+        read_data(tmp_path)
+    with pytest.raises(Invalid, match=r"there is no .*missing \[file_unreadable"):
+        read_data(tmp_path / "missing/*.py")
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [("FOLDER_FILES", 2), ("INPUT_BYTES", 200), ("INPUT_BYTES", 50)]
+)
+def test_a_folder_past_a_limit_is_refused(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(Invalid, match="file_too_large"):
+        read_data(write(tmp_path, dict.fromkeys("abc", "x" * 100)))
+
+
+def test_an_uploads_name_is_never_a_path(tmp_path):
+    write(tmp_path, {"a.txt": "on disk"})
+    for name in (tmp_path, tmp_path / "a.txt", tmp_path / "*.txt"):
+        assert parse_data(str(name), b'"sent"') in ("sent", '"sent"')
