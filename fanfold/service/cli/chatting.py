@@ -8,7 +8,7 @@ from uuid import uuid4
 from typer import Argument, BadParameter, Option
 
 from fanfold.service.cli.opening import open_app, read_input
-from fanfold.service.cli.options import HERE, Folder, Json
+from fanfold.service.cli.options import HERE, INPUTS, Folder, Json
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.visibility import SESSION
 
@@ -19,7 +19,7 @@ async def chat(
         str | None, Argument(metavar="PROMPT", help="Without one, lines are read until Ctrl-D.")
     ] = None,
     attach: Annotated[
-        Path | None, Option(metavar="FILE", help="Becomes ${input}: JSON, JSON Lines, CSV or YAML.")
+        Path | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
     ] = None,
     session: Annotated[str | None, Option(metavar="ID", help="Go on with this chat.")] = None,
     agent: Annotated[
@@ -49,6 +49,6 @@ async def chat(
         app.runner.require([slug])
         conversation = Conversation(terminal, app, slug, session or uuid4().hex[:12])
         if prompt is not None:
-            return await conversation.turn(prompt, read_input(attach))
-        await conversation.listen(read_input(attach))
+            return await conversation.turn(prompt, read_input(terminal, attach))
+        await conversation.listen(read_input(terminal, attach))
         return 0

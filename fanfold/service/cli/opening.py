@@ -12,6 +12,7 @@ from fanfold.service.cli.terminal import Styled, Terminal, safe
 from fanfold.service.runs import Runs
 
 if TYPE_CHECKING:
+    from fanfold.data.readers.reading import Reading
     from fanfold.service.app import App
 
 
@@ -69,22 +70,33 @@ def log_to_stderr(level: int) -> None:
     logging.getLogger("fanfold").setLevel(level)
 
 
-def read_input(file: Path | None) -> Any:
-    from fanfold.data.files import read_data
+def read_input(terminal: Terminal, path: Path | None) -> Any:
+    from fanfold.data.files import read_path
 
-    return read_data(file) if file else None
+    if path is None:
+        return None
+    show_reading(terminal, path, reading := read_path(path))
+    return reading.value
+
+
+def show_reading(terminal: Terminal, path: Path, reading: "Reading") -> None:
+    from fanfold.data.files import describe
+
+    terminal.note(Styled(f"Read {path}: {describe(reading.value)}", "dim"))
+    for note in reading.notes:
+        terminal.note(Styled("note: ", "yellow"), note)
 
 
 def read_plan(app: "App", given: str) -> Any:
     """A workflow's name as it is, or a file's plan."""
-    from fanfold.data.files import read_data
+    from fanfold.data.files import read_file
 
     path = Path(given)
     if given in app.workflows or not (path.suffix or path.exists()):
         return given
     if path.stem in app.catalog.saved_plans and _is_saved_plan(app, path):
         return path.stem
-    if isinstance(plan := read_data(path), str):
+    if isinstance(plan := read_file(path).value, str):
         raise Invalid(Problem("workflow_plan_invalid", given, 'expected {"tasks": [...]}'))
     return plan
 

@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from fanfold.errors import Invalid, Problem
 from fanfold.service.cli import views
-from fanfold.service.cli.opening import NoStore, open_app, open_runs
+from fanfold.service.cli.opening import NoStore, open_app, open_runs, show_reading
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.runs import Runs
@@ -112,7 +112,7 @@ async def send(
     terminal: Terminal,
     queue: Annotated[str, Argument(metavar="QUEUE", help="A trigger's queue_name.")],
     file: Annotated[
-        Path, Argument(metavar="FILE", help="The message. A table or YAML goes as JSON.")
+        Path, Argument(metavar="PATH", help="The message. A table, YAML or a folder goes as JSON.")
     ],
     folder: Folder = HERE,
     as_json: Json = False,
@@ -125,7 +125,9 @@ async def send(
     from fanfold.data.files import read_message
 
     terminal.reserve()
-    body = read_message(file)
+    body, reading = read_message(file)
+    if reading:
+        show_reading(terminal, file, reading)
     async with open_app(terminal) as app:
         message_id = await queues.send(app, queue, body)
     terminal.report({"queue": queue, "id": message_id}, [[f"Sent {message_id} to {queue}"]])

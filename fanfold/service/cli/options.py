@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 HERE = Path()
+INPUTS = "a table, a text, a PDF, JSON or YAML; or a folder, or a glob in quotes."
 
 Folder = Annotated[Path, Option("--app", metavar="DIR", help="The app folder.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
@@ -16,5 +17,5 @@ Owner = Annotated[
 ]
 Input = Annotated[
     Path | None,
-    Option("--input", metavar="FILE", help="What ${input} holds: JSON, JSON Lines, CSV or YAML."),
+    Option("--input", metavar="PATH", help=f"What ${{input}} holds: {INPUTS}"),
 ]

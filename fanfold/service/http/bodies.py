@@ -1,6 +1,7 @@
 """Request bodies. Routes read them by hand, so that nothing is read from a caller without a key."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
@@ -9,11 +10,16 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Message
 
 from fanfold import limits
-from fanfold.data.files import parse_data
+from fanfold.data.files import read_content
+from fanfold.data.readers import sandbox
+from fanfold.data.readers.reading import Reading
 
 Model = TypeVar("Model", bound=BaseModel)
 
 PARSED_IN_PLACE = 64 * 1024
+
+# A pool of their own bounds the memory that uploads take, and leaves the shared one to tools.
+_readers = ThreadPoolExecutor(limits.READERS, "fanfold-reader")
 
 
 def limited(request: Request, most: int) -> Request:
@@ -34,11 +40,18 @@ def limited(request: Request, most: int) -> Request:
     return Request(request.scope, receive)
 
 
-async def parse(name: str, content: bytes) -> Any:
-    """A large file is parsed on a thread, so that other callers are answered meanwhile."""
+async def upload(name: str, content: bytes) -> Reading:
+    """What may take long is read on a thread, so that other callers are answered meanwhile."""
+    if name.lower().endswith(sandbox.SUFFIXES):
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_readers, read_content, name, content)
     if len(content) <= PARSED_IN_PLACE:
-        return parse_data(name, content)
-    return await asyncio.to_thread(parse_data, name, content)
+        return read_content(name, content)
+    return await asyncio.to_thread(read_content, name, content)
+
+
+async def parse(name: str, content: bytes) -> Any:
+    return (await upload(name, content)).value
 
 
 async def read(request: Request, model: type[Model], most: int = limits.MB) -> Model:
