@@ -35,6 +35,18 @@ CHAIN = 50
 """Maps in a row, each over the result of the one before."""
 YAML_BYTES = 8 * MB
 """A YAML file, which takes far longer to read than JSON. Its aliases may expand to twice this."""
+FOLDER_FILES = 200_000
+"""Files and folders under an input's folder, other than hidden and ignored ones."""
+TABLE_COLUMNS = 16_384
+UNPACKED_BYTES = 512 * MB
+"""The parts of an XLSX file, which is a zip archive."""
+SHEET_CELLS = 20_000_000
+"""A sheet's rows times its columns, blank cells included."""
+READER_BYTES = 1024 * MB
+"""The memory of the process that reads a PDF, XLSX or Parquet file."""
+READER_SECONDS = 60
+READERS = 2
+"""Uploads in those formats that a server reads at once."""
 APP_FILE_BYTES = 1 * MB
 """An agent file, a `SKILL.md`, or a file of configuration or settings."""
 

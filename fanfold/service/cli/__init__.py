@@ -70,4 +70,5 @@ for _function in (
 
 
 def main() -> None:
-    cli(prog_name="fanfold")
+    # On Windows, Typer would itself expand the glob that --input is given.
+    cli(prog_name="fanfold", windows_expand_args=False)

@@ -56,7 +56,12 @@ async def run(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        began, tasks, value, files = time.time(), read_plan(app, plan), read_input(input), []
+        began, tasks, value, files = (
+            time.time(),
+            read_plan(app, plan),
+            read_input(terminal, input),
+            [],
+        )
         if output:
             read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read)
