@@ -23,8 +23,6 @@ PLAN_QUERIES = 32
 SQL_CHARACTERS = 64 * 1024
 TABLE_BYTES = INPUT_BYTES
 """The result of a split or a query."""
-QUERY_MEMORY_BYTES = 1024 * MB
-QUERY_SECONDS = 60
 QUERY_CHECK_SECONDS = 15
 """For reading a query's SQL when its plan is checked."""
 OPEN_QUERIES = 2
@@ -42,11 +40,11 @@ UNPACKED_BYTES = 512 * MB
 """The parts of an XLSX file, which is a zip archive."""
 SHEET_CELLS = 20_000_000
 """A sheet's rows times its columns, blank cells included."""
-READER_BYTES = 1024 * MB
-"""The memory of the process that reads a PDF, XLSX or Parquet file."""
-READER_SECONDS = 60
+SANDBOX_BYTES = 1024 * MB
+"""The memory of the process that runs a query, or reads a PDF, XLSX or Parquet file."""
+SANDBOX_SECONDS = 60
 READERS = 2
-"""Uploads in those formats that a server reads at once."""
+"""PDF, XLSX and Parquet uploads that a server reads at once."""
 APP_FILE_BYTES = 1 * MB
 """An agent file, a `SKILL.md`, or a file of configuration or settings."""
 

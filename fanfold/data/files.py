@@ -10,7 +10,7 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.data.json_text import parse_json, parse_json_lines
-from fanfold.data.readers import sandbox
+from fanfold.data.readers import binary
 from fanfold.data.readers.csv import read_csv, read_tsv
 from fanfold.data.readers.reading import Reading, Refused, counted, listed
 from fanfold.data.syntax import Malformed
@@ -30,7 +30,7 @@ _TEXT_FORMATS: dict[str, Callable[[str], Reading]] = {
     ".txt": Reading,
     ".md": Reading,
 }
-SUFFIXES = (*_TEXT_FORMATS, *sandbox.SUFFIXES)
+SUFFIXES = (*_TEXT_FORMATS, *binary.SUFFIXES)
 
 _SHEET = re.compile(r"(?P<file>.*?\.xlsx)#(?P<sheet>.+)", re.I)
 
@@ -79,10 +79,10 @@ def parse_data(name: str, content: bytes) -> Any:
 def read_content(name: str, content: bytes, sheet: str | None = None) -> Reading:
     """A file's bytes. The name gives the format and is never opened, so a caller may choose it."""
     suffix = _suffix(name)
-    if suffix in sandbox.SUFFIXES:
+    if suffix in binary.SUFFIXES:
         check_size(name, content, _limit(suffix))
-        with _refusing(name), sandbox.Sandbox() as child:
-            return child.read(suffix, content, sheet)
+        with _refusing(name), binary.BinaryReader() as reader:
+            return reader.read(suffix, content, sheet)
     text = decode_text(name, content, _limit(suffix))
     if not text.strip():
         raise Invalid(Problem("file_empty", name, "the file is empty"))

@@ -28,7 +28,7 @@ tasks:
     sql: |
       SELECT source.path, finding.*
       FROM reviews, unnest(result.data.findings) AS each_of(finding)
-      ORDER BY severity DESC, path, line
+      ORDER BY finding.severity DESC, source.path, finding.line
 
   - id: counts
     type: query

@@ -45,7 +45,7 @@ def test_an_unreadable_pdf_is_refused_with_the_cause(content, words):
 
 @pytest.mark.parametrize(
     ("limit", "value", "words"),
-    [("READER_BYTES", 100 * limits.MB, "100 MB of memory"), ("READER_SECONDS", 0.2, "0.2 s")],
+    [("SANDBOX_BYTES", 100 * limits.MB, "100 MB of memory"), ("SANDBOX_SECONDS", 0.2, "0.2 s")],
 )
 def test_a_reader_that_passes_a_limit_is_ended(monkeypatch, limit, value, words):
     monkeypatch.setattr(limits, limit, value)

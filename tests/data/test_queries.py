@@ -112,7 +112,7 @@ async def test_an_error_that_quotes_the_data_stays_in_the_log(app):
     ],
 )
 async def test_a_greedy_query_fails_and_the_app_lives(app, monkeypatch, sql, seconds, named):
-    monkeypatch.setattr(limits, "QUERY_SECONDS", seconds)
+    monkeypatch.setattr(limits, "SANDBOX_SECONDS", seconds)
     error = await rows(app, sql, [1])
     assert (error["code"], named in error["message"]) == ("workflow_query_too_large", True)
     monkeypatch.undo()

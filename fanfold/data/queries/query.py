@@ -1,28 +1,21 @@
 """One query, from the side of the process that asks."""
 
-import os
-import subprocess
-import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, Self
 
 from fanfold import limits, shapes
 from fanfold.codes import Code
 from fanfold.data.queries.columns import columns
+from fanfold.data.sandbox import Crashed, Exhausted, Sandbox
 from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.shapes import UNKNOWN, Shape
 from fanfold.values import decode, encode
 
 ROWS_AT_ONCE = 1_000
-SPARE_SECONDS = 10
-"""The child keeps its own time. This is for starting it, and for one that cannot stop itself."""
-_INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH")
-"""Python needs these to start on some systems. The child gets no other setting, and so no key."""
+_DATABASE = f"{__package__}.database"
 
 
 class Unbound(Failure):
@@ -37,26 +30,27 @@ class Query:
         self._sql = sql
         self._tables = dict(tables)
         self._chunks: list[str] = []
-        self._child = _Child()
+        self._sandbox = Sandbox(_DATABASE)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._child.end()
+        self._sandbox.close()
 
     def add(self, table: str, rows: list[Any]) -> None:
         for start in range(0, len(rows), ROWS_AT_ONCE):
             chunk = rows[start : start + ROWS_AT_ONCE]
             self._tables[table] |= shapes.of_values(chunk)
             self._chunks.append(table)
-            self._child.send(encode(chunk))
+            with _as_failure():
+                self._sandbox.send(encode(chunk))
 
     def run(self) -> bytes:
         """Its rows, as JSON. Raises Failure."""
-        request = _request(self._sql, self._tables, limits.QUERY_SECONDS, self._chunks)
+        request = _request(self._sql, self._tables, self._chunks)
         try:
-            return self._child.ask(request, limits.QUERY_SECONDS)
+            return _ask(self._sandbox, request, limits.SANDBOX_SECONDS)
         except Unbound:
             # Nothing says which columns an empty array has, so no name in the SQL can be found.
             if not self._chunks and not all(map(_is_described, self._tables.values())):
@@ -73,7 +67,7 @@ def describe(sql: str, tables: Mapping[str, Shape]) -> Shape:
     """The shape of the query's rows. Raises Failure if it is sure not to work."""
     certain = all(map(_is_described, tables.values()))
     try:
-        schema = _described(_request(sql, tables, limits.QUERY_CHECK_SECONDS, None))
+        schema = _described(_request(sql, tables, None))
     except Unbound:
         if certain:
             raise
@@ -87,74 +81,34 @@ def _is_described(row: Shape) -> bool:
 
 @lru_cache(maxsize=128)  # A saved plan is checked for each event, and again when it runs.
 def _described(request: bytes) -> bytes:
-    child = _Child()
-    try:
-        return child.ask(request, limits.QUERY_CHECK_SECONDS)
-    finally:
-        child.end()
+    with closing(Sandbox(_DATABASE)) as sandbox:
+        return _ask(sandbox, request, limits.QUERY_CHECK_SECONDS)
 
 
-def _request(
-    sql: str, tables: Mapping[str, Shape], seconds: float, chunks: list[str] | None
-) -> bytes:
+def _request(sql: str, tables: Mapping[str, Shape], chunks: list[str] | None) -> bytes:
     types = {name: columns(name, row) for name, row in tables.items()}
-    return encode({"sql": sql, "tables": types, "seconds": seconds, "chunks": chunks})
+    return encode({"sql": sql, "tables": types, "chunks": chunks})
 
 
-class _Child:
-    def __init__(self) -> None:
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.sandbox"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=env | {"PYTHONPATH": _import_path(), "TZ": "UTC"},
-            # Ctrl-C must suspend the run, and not fail its query.
-            start_new_session=True,
-        )
-
-    def send(self, line: bytes) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # `ask` finds out why it has ended.
-            self._process.stdin.writelines((line, b"\n"))
-
-    def ask(self, request: bytes, seconds: float) -> bytes:
-        try:
-            answer, said = self._process.communicate(request, seconds + SPARE_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise _too_slow(seconds) from None
-        if not self._process.returncode:
-            return answer
-        reason, _, message = said.decode(errors="replace").partition(": ")
-        match reason:
-            case "unbound" | "refused":
-                raise (Unbound if reason == "unbound" else Failure)(Code.QUERY_FAILED, message)
-            case "time":
-                raise _too_slow(seconds)
-            case "size":
-                raise Failure(Code.QUERY_TOO_LARGE, message)
-        # Any other error may quote the data.
-        log.error(
-            "query_failed",
-            error=said.decode(errors="replace")[-2000:],
-            exit=self._process.returncode,
-        )
-        kind = message.partition(":")[0] if reason == "data" else "its process died"
-        raise Failure(Code.QUERY_FAILED, f"the query failed ({kind}); its log has the cause")
-
-    def end(self) -> None:
-        self._process.kill()
-        self._process.wait()
+def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
+    with _as_failure():
+        sandbox.send(request)
+        reply = sandbox.reply(seconds)
+    if not reply.startswith(b"!"):
+        return reply
+    reason, message = decode(reply[1:])
+    if reason == "data":
+        log.error("query_failed", error=message)  # It may quote a value.
+        message = f"the query failed ({message.partition(':')[0]}); its log has the cause"
+    code = Code.QUERY_TOO_LARGE if reason == "size" else Code.QUERY_FAILED
+    raise (Unbound if reason == "unbound" else Failure)(code, message)
 
 
-def _import_path() -> str:
-    """Some hosts put the packages on `sys.path` themselves. An app's own folders stay off it."""
-    homes = (find_spec(name) for name in ("fanfold", "duckdb"))
-    return os.pathsep.join(
-        str(Path(each.origin).parents[1]) for each in homes if each and each.origin
-    )
-
-
-def _too_slow(seconds: float) -> Failure:
-    return Failure(Code.QUERY_TOO_LARGE, f"the query took over {seconds:g} seconds")
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exhausted as limit:
+        raise Failure(Code.QUERY_TOO_LARGE, f"the query needs over {limit}") from None
+    except Crashed:
+        raise Failure(Code.QUERY_FAILED, "the query's process crashed") from None

@@ -9,8 +9,8 @@ import rignore
 from wcmatch import glob
 
 from fanfold import limits
+from fanfold.data.readers.binary import BinaryReader
 from fanfold.data.readers.reading import Reading, Refused, collect, listed, too_large
-from fanfold.data.readers.sandbox import Sandbox
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
 from fanfold.values import well_formed
@@ -23,8 +23,8 @@ _SNIFFED = 8000
 def read_folder(given: Path) -> Reading:
     root, pattern = (given, "**") if given.is_dir() else _split(given)
     folder = _Folder(root.resolve(), pattern)
-    with Sandbox() as sandbox:
-        files = collect(folder.texts(sandbox))
+    with BinaryReader() as pdfs:
+        files = collect(folder.texts(pdfs))
     notes = [
         f"left out {len(names):,} {why}: {listed(names)}" for why, names in folder.left_out.items()
     ] + folder.notes
@@ -50,10 +50,10 @@ class _Folder:
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
         self.notes: list[str] = []
 
-    def texts(self, sandbox: Sandbox) -> Iterator[dict[str, str]]:
+    def texts(self, pdfs: BinaryReader) -> Iterator[dict[str, str]]:
         for name in self._names(self._root, "", self._not_ignored()):
             try:
-                if (text := self._text(name, sandbox)) is not None:
+                if (text := self._text(name, pdfs)) is not None:
                     yield {"path": name, "text": text}
             except OSError as error:
                 self.notes.append(f"left out {name}: {error.strerror}")
@@ -107,7 +107,7 @@ class _Folder:
             else:
                 yield name
 
-    def _text(self, name: str, sandbox: Sandbox) -> str | None:
+    def _text(self, name: str, pdfs: BinaryReader) -> str | None:
         is_pdf = name.lower().endswith(".pdf")
         with (self._root / name).open("rb") as file:
             content = file.read(_SNIFFED)
@@ -120,7 +120,7 @@ class _Folder:
             raise too_large()
         if not is_pdf:
             return decode_text(name, content, limits.INPUT_BYTES)
-        reading = sandbox.read(".pdf", content)
+        reading = pdfs.read(".pdf", content)
         self.notes += (f"{name} has {note}" for note in reading.notes)
         return str(reading.value)
 

@@ -56,12 +56,8 @@ async def run(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        began, tasks, value, files = (
-            time.time(),
-            read_plan(app, plan),
-            read_input(terminal, input),
-            [],
-        )
+        began, files = time.time(), []
+        tasks, value = read_plan(app, plan), read_input(terminal, input)
         if output:
             read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read)

@@ -11,7 +11,7 @@ from starlette.types import Message
 
 from fanfold import limits
 from fanfold.data.files import read_content
-from fanfold.data.readers import sandbox
+from fanfold.data.readers import binary
 from fanfold.data.readers.reading import Reading
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -42,7 +42,7 @@ def limited(request: Request, most: int) -> Request:
 
 async def upload(name: str, content: bytes) -> Reading:
     """What may take long is read on a thread, so that other callers are answered meanwhile."""
-    if name.lower().endswith(sandbox.SUFFIXES):
+    if name.lower().endswith(binary.SUFFIXES):
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(_readers, read_content, name, content)
     if len(content) <= PARSED_IN_PLACE:

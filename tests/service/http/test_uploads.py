@@ -33,7 +33,7 @@ async def test_the_chat_says_what_was_left_out(site):
 
 
 async def test_costly_uploads_are_refused_and_the_server_goes_on(site, monkeypatch):
-    monkeypatch.setattr(limits, "READER_BYTES", 100 * limits.MB)
+    monkeypatch.setattr(limits, "SANDBOX_BYTES", 100 * limits.MB)
     bomb = pdf(b"BT /F 9 Tf " + b"(x)Tj " * 5_000_000)
     replies = await asyncio.gather(*(upload(site.user, "a.pdf", bomb) for _ in range(3)))
     assert all(reply.is_client_error and "100 MB of memory" in reply.text for reply in replies)

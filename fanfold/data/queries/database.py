@@ -1,26 +1,19 @@
-"""The process that runs one query, with no files, network or extensions.
+"""The sandbox's side of a query: DuckDB, with no files, network or extensions.
 
-Standard input has a line for each chunk of rows, and then the request. The answer goes to standard
-output. If there is none, standard error has a word for the reason, a colon and a message.
+A request is a line for each chunk of rows, and then a `Request`.
 """
 
-import os
-import sys
-import threading
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from math import inf
-from typing import Any, NoReturn
+from typing import Any
 
 import duckdb
-import psutil
 from msgspec import Struct, json
 
 from fanfold import limits
+from fanfold.data.sandbox import serve
 from fanfold.values import too_deep
 
-LOOK_SECONDS = 0.01
 ROWS_AT_ONCE = 1_000
 MESSAGE_CHARACTERS = 700
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
@@ -31,7 +24,8 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "temp_directory": "",
-    "memory_limit": f"{limits.QUERY_MEMORY_BYTES}B",
+    # This is no cap, since it does not count a long text that a function makes. The sandbox is.
+    "memory_limit": f"{limits.SANDBOX_BYTES}B",
     # With one thread, rows come in the same order every time.
     "threads": 1,
 }
@@ -44,66 +38,49 @@ _encode = json.Encoder(decimal_format="number").encode
 class Request(Struct):
     sql: str
     tables: dict[str, Any]
-    seconds: float
     chunks: list[str] | None
     """The table of each line of rows. Without it, the query is only described."""
 
 
-def fail(reason: str, message: object = "") -> NoReturn:
-    os.write(2, f"{reason}: {str(message)[:MESSAGE_CHARACTERS]}".encode(errors="replace"))
-    os._exit(1)
+class Refusal(Exception):
+    """Its arguments are a word for the reason, and a message."""
 
 
-def out_of_memory() -> NoReturn:
-    fail("size", f"the query needs over {limits.QUERY_MEMORY_BYTES // limits.MB:,} MB of memory")
-
-
-class Watchdog(threading.Thread):
-    """DuckDB's `memory_limit` is no cap: it does not count a long text that a function makes."""
-
-    deadline = inf
-
-    def run(self) -> None:
-        process = psutil.Process()
-        while process.memory_info().rss <= limits.QUERY_MEMORY_BYTES:
-            if time.monotonic() > self.deadline:
-                fail("time")
-            time.sleep(LOOK_SECONDS)
-        out_of_memory()
-
-
-def main() -> None:
-    watchdog = Watchdog(daemon=True)
-    watchdog.start()
-    database = duckdb.connect(config=_SETTINGS)
-    lines = deque(sys.stdin.buffer)
+def answer(lines: deque[bytes]) -> bytes | bytearray:
+    """The rows, or their JSON Schema. Or else `!`, and the arguments of a refusal."""
     request = json.decode(lines.pop(), type=Request)
-    watchdog.deadline = time.monotonic() + request.seconds
     try:
-        admit(database, request.sql)
-        load(database, request, lines)
-        database.execute("SET lock_configuration = true")
-        relation = database.sql(request.sql)
-        names = Counter(map(str.lower, relation.columns))
-        if twice := [name for name, count in names.items() if count > 1]:
-            fail("unbound", f"two columns are named {twice[0]!r}; give each its own name with AS")
-        columns = list(zip(relation.columns, relation.types, strict=True))
-        if too_deep(schema := _object(columns)):
-            raise RecursionError
-        if request.chunks is None:
-            sys.stdout.buffer.write(_encode(schema))
-        else:
-            write(columns, database.execute(request.sql))
+        return _run(request, lines)
+    except Refusal as refusal:
+        reason, message = refusal.args
     except RecursionError:
-        fail("refused", "the query or its result is nested too deeply")
+        reason, message = "refused", "the query or its result is nested too deeply"
     except duckdb.BinderException as error:
-        fail("unbound", _headline(error))
+        reason, message = "unbound", _headline(error)
     except (duckdb.ParserException, duckdb.CatalogException, duckdb.PermissionException) as error:
-        fail("refused", f"{_headline(error)} (its tables: {', '.join(request.tables)})")
-    except (duckdb.OutOfMemoryException, MemoryError):
-        out_of_memory()
+        reason, message = "refused", f"{_headline(error)} (its tables: {', '.join(request.tables)})"
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None
     except duckdb.Error as error:
-        fail("unbound" if request.chunks is None else "data", error)
+        reason, message = "unbound" if request.chunks is None else "data", str(error)
+    return b"!" + _encode([reason, message[:MESSAGE_CHARACTERS]])
+
+
+def _run(request: Request, lines: deque[bytes]) -> bytes | bytearray:
+    database = duckdb.connect(config=_SETTINGS)
+    _admit(database, request.sql)
+    _load(database, request, lines)
+    database.execute("SET lock_configuration = true")
+    relation = database.sql(request.sql)
+    names = Counter(map(str.lower, relation.columns))
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise Refusal("unbound", f"two columns are named {twice[0]!r}; name each with AS")
+    columns = list(zip(relation.columns, relation.types, strict=True))
+    if too_deep(schema := _object(columns)):
+        raise RecursionError
+    if request.chunks is None:
+        return _encode(schema)
+    return _rows(columns, database.execute(request.sql))
 
 
 def _headline(error: Exception) -> str:
@@ -111,18 +88,22 @@ def _headline(error: Exception) -> str:
     return " ".join(str(error).partition("\nLINE")[0].partition("\tCandidate functions")[0].split())
 
 
-def admit(database: duckdb.DuckDBPyConnection, sql: str) -> None:
+def _admit(database: duckdb.DuckDBPyConnection, sql: str) -> None:
     [(text,)] = database.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     tree = json.decode(text)
     if tree["error"] and tree["error_type"] == "parser":
-        fail("refused", f"Parser Error: {tree['error_message']}")
+        raise Refusal("refused", f"Parser Error: {tree['error_message']}")
     if tree["error"] or len(tree["statements"]) != 1:
-        fail("refused", "write exactly one SELECT (a PIVOT needs its values listed with IN)")
+        raise Refusal(
+            "refused", "write exactly one SELECT (a PIVOT needs its values listed with IN)"
+        )
     for node in _objects(tree):
         if node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "")
             if name.lower() not in TABLE_FUNCTIONS:
-                fail("refused", f"a query cannot call {name}; it reads only the tables in `from`")
+                raise Refusal(
+                    "refused", f"a query cannot call {name}; it reads only the tables in `from`"
+                )
 
 
 def _objects(value: Any) -> Iterator[dict[str, Any]]:
@@ -133,7 +114,7 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
             yield from _objects(child)
 
 
-def load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[bytes]) -> None:
+def _load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[bytes]) -> None:
     def put(statement: str, table: str, rows: bytes) -> None:
         types = request.tables[table]
         select = "unnest({}, max_depth := 2)" if isinstance(types, dict) else "unnest({}) AS value"
@@ -147,7 +128,7 @@ def load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[byt
         put("INSERT INTO {}", table, lines.popleft())
 
 
-def write(columns: list[tuple[str, Any]], rows: duckdb.DuckDBPyConnection) -> None:
+def _rows(columns: list[tuple[str, Any]], rows: duckdb.DuckDBPyConnection) -> bytearray:
     readers = [(name, _reader(type)) for name, type in columns]
     body = bytearray()
     while chunk := rows.fetchmany(ROWS_AT_ONCE):
@@ -155,8 +136,9 @@ def write(columns: list[tuple[str, Any]], rows: duckdb.DuckDBPyConnection) -> No
             cells = zip(readers, row, strict=True)
             body += b"," + _encode({name: read(cell) for (name, read), cell in cells})
         if len(body) > limits.TABLE_BYTES:
-            fail("size", f"the query's rows are over {limits.TABLE_BYTES // limits.MB} MB")
-    sys.stdout.buffer.writelines((b"[", memoryview(body)[1:], b"]"))
+            raise Refusal("size", f"the query's rows are over {limits.TABLE_BYTES // limits.MB} MB")
+    body[:1] = b"["
+    return body + b"]"
 
 
 def _reader(type: Any) -> Callable[[Any], Any]:
@@ -192,4 +174,4 @@ def _schema(type: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    main()
+    serve(answer)
