@@ -36,6 +36,8 @@ class Shape:
     """The only values that it may have, if a schema lists them."""
     open: bool = False
     """Whether it may also be, or hold, something that is not described here."""
+    bits: int = 0
+    """Of the largest integer that was seen."""
 
     def __or__(self, other: "Shape") -> "Shape":
         """The shape of a value that is one or the other."""
@@ -50,6 +52,7 @@ class Shape:
             self.items | other.items if self.items and other.items else self.items or other.items,
             self.choices + other.choices if self.choices and other.choices else (),
             self.open or other.open,
+            max(self.bits, other.bits),
         )
 
     @property
@@ -100,13 +103,12 @@ def of_values(values: Iterable[Any]) -> Shape:
     for each in by_kind.get("object", ()):
         for name, value in each.items():
             columns[name].append(value)
-    kinds, arrays = set(by_kind), by_kind.get("array")
-    if max(map(abs, by_kind.get("integer", [0]))) >= 2**63:
-        kinds.add("string")  # No database's integers hold it, but its text is exact.
+    arrays = by_kind.get("array")
     return Shape(
-        frozenset(kinds),
+        frozenset(by_kind),
         {name: of_values(column) for name, column in columns.items()},
         of_values(item for array in arrays for item in array) if arrays else None,
+        bits=max(map(abs, by_kind.get("integer", [0]))).bit_length(),
     )
 
 

@@ -35,6 +35,11 @@ def as_text(value: Any) -> str:
     return msgspec.json.format(canonical(value), indent=0).decode()
 
 
+def key_of(value: Any) -> bytes:
+    """Equal for equal values. As in JSON, 3.0 is 3, and true is not 1."""
+    return canonical(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def digest(*parts: str | bytes) -> str:
     """SHA-256 over length-prefixed parts, so that ("ab", "c") and ("a", "bc") differ."""
     total = hashlib.sha256()

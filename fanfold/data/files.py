@@ -53,6 +53,10 @@ def read_path(path: Path) -> Reading:
 
         with _refusing(str(path)):
             return read_folder(path.expanduser())
+    if path.suffix and _file_and_sheet(path)[0].suffix.lower() not in SUFFIXES:
+        glob = path.with_name(f"*{path.suffix}")
+        message = f"is none of {', '.join(SUFFIXES)}; to read it as text, give a glob: '{glob}'"
+        raise Invalid(Problem("file_type_unknown", str(path), message))
     return read_file(path)
 
 

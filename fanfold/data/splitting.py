@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.values import as_text
 
 BYTES_PER_TOKEN = 4
 """An estimate, because each model counts in its own way."""
@@ -19,12 +20,14 @@ def split(rows: list[Any], field: str, tokens: int) -> Iterator[dict[str, Any]]:
     splitter = TextSplitter.from_callback(lambda text: len(text.encode()), room, trim=False)
     for index, row in enumerate(rows):
         row = {field: row} if isinstance(row, str) else row
-        if not (isinstance(row, dict) and isinstance(row.get(field, row), str | None)):
+        if not (
+            isinstance(row, dict) and isinstance(row.get(field, row), str | int | float | None)
+        ):
             raise Failure(Code.SPLIT_FAILED, f"item {index} has no text in {field!r}")
         if taken := [name for name in _ADDED if name in row]:
             message = f"item {index} has a field {taken[0]!r} already; rename it with a query"
             raise Failure(Code.SPLIT_FAILED, message)
-        text, line = row[field] or "", 1
+        text, line = "" if row[field] is None else as_text(row[field]), 1
         pieces = splitter.chunks(text) if len(text.encode()) > room else [text]
         for part, piece in enumerate(pieces, 1):
             yield row | {field: piece, "part": part, "parts": len(pieces), "line": line}

@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold.errors import Failure, Problem
 from fanfold.policy import conditions
-from fanfold.policy.plan import Condition, Task
+from fanfold.policy.plan import CallTask, Condition, Task
 from fanfold.policy.plan_shapes import PlanShapes, items_of
 from fanfold.policy.reference_checks import kinds_of, reads_input
 from fanfold.policy.references import mapped
@@ -28,7 +28,8 @@ def condition_problems(task: Task, shapes: PlanShapes) -> Iterator[Problem]:
         elif reason := _wrong_value(when):
             yield Problem(_CODE, "when.value", reason)
         elif reads_input(reference, task, shapes):
-            if reason := _against_cells(when, _cells(reference, task, shapes)):
+            may_fail = isinstance(task, CallTask) and task.execution.continue_on_error
+            if reason := _against_cells(when, _cells(reference, task, shapes), may_fail):
                 yield Problem(_CODE, "when.value", reason)
         elif reason := _against_shape(when, shapes.at(reference, task)):
             yield Problem(_CODE, "when.value", reason)
@@ -57,9 +58,9 @@ def _against_shape(when: Condition, shape: Shape) -> str | None:
     return None
 
 
-def _against_cells(when: Condition, cells: list[Any]) -> str | None:
+def _against_cells(when: Condition, cells: list[Any], may_fail: bool) -> str | None:
     if when.operator in conditions.ORDERS:
-        for index, cell in enumerate(cells):
+        for index, cell in enumerate(() if may_fail else cells):
             try:
                 conditions.holds(when, None if cell is ABSENT else cell)
             except Failure as failure:
@@ -75,14 +76,10 @@ def _against_cells(when: Condition, cells: list[Any]) -> str | None:
 
 def _cells(reference: Reference, task: Task, shapes: PlanShapes) -> list[Any]:
     """What `${item…}` leads to in each of the input's rows, if the items began as those."""
-    array = items_of(task)
     if reference.root != "item":
         return []
-    if mapped(array, shapes.tasks):
+    if mapped(items_of(task), shapes.tasks):
         reference = Reference("item", reference.path[1:])
-        for _ in shapes.tasks:
-            if source := mapped(array, shapes.tasks):
-                array = getattr(shapes.tasks[source], "for_each", None)
-    head = whole(array)
+    head = whole(shapes.head_array(task))
     rows = head.find(shapes.input) if head and head.root == "input" else None
     return [reference.find(row) for row in rows] if isinstance(rows, list) else []

@@ -73,9 +73,17 @@ class PlanShapes:
             self._depth -= 1
         return self._results.get(name, UNKNOWN)
 
+    def head_array(self, task: Task) -> Any:
+        """The field that gives the first map of the task's chain its items."""
+        array = items_of(task)
+        for _ in range(limits.CHAIN):
+            if source := self._map(array):
+                array = source.for_each
+        return array
+
     def tables(self, task: QueryTask) -> dict[str, Shape]:
         """The shape of a row of each."""
-        return {name: self._row(value, task) for name, value in task.from_.items()}
+        return {name: self.row(value, task) for name, value in task.from_.items()}
 
     def rows(self, task: QueryTask) -> Shape:
         """The shape of a row of its result. Raises Failure if its SQL cannot work."""
@@ -92,7 +100,7 @@ class PlanShapes:
                 answer = replace(answer, fields={**answer.fields, **_FAILED})
             return array_of(self._entry(task, answer)) if is_map(task) else answer
         if isinstance(task, SplitTask):
-            given = self._row(task.from_, task)
+            given = self.row(task.from_, task)
             fields = given.fields if "object" in given.kinds else {}
             added = {task.field: TEXT, "part": INTEGER, "parts": INTEGER, "line": INTEGER}
             return array_of(replace(object_of({**fields, **added}), open=not given.is_known))
@@ -131,7 +139,8 @@ class PlanShapes:
             return self.at(reference, task) if (reference := whole(group_by)) else TEXT
         return UNKNOWN
 
-    def _row(self, value: Any, task: Task) -> Shape:
+    def row(self, value: Any, task: Task) -> Shape:
+        """Of the table that a split or a query makes of a field."""
         shape = self.of(value, task)
         if source := self._map(value):
             # A table has only the completed entries.

@@ -7,7 +7,7 @@ from typing import Any
 
 from fanfold.errors import Problem, suggest
 from fanfold.policy.parsing import UNKNOWN
-from fanfold.policy.plan import AgentTask, CallTask, Task
+from fanfold.policy.plan import AgentTask, CallTask, QueryTask, Task
 from fanfold.policy.plan_shapes import UNSEEN, PlanShapes, items_of
 from fanfold.policy.references import mapped, templated_fields
 from fanfold.policy.schemas import place
@@ -51,7 +51,10 @@ def reads_input(reference: Reference, task: Task, shapes: PlanShapes) -> bool:
     if reference.root != "item":
         return reference.root == "input"
     with suppress(ValueError):
-        return reference.path[:1] == ("source",) or not mapped(items_of(task), shapes.tasks)
+        if mapped(items_of(task), shapes.tasks) and reference.path[:1] != ("source",):
+            return False
+        head = whole(shapes.head_array(task))
+        return not (head and isinstance(shapes.tasks.get(head.root), AgentTask | QueryTask))
     return True
 
 

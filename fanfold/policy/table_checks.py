@@ -27,13 +27,15 @@ def _split(task: SplitTask, shapes: PlanShapes) -> Iterator[Problem]:
     if not whole(task.from_):
         yield Problem(_INVALID, "from", "must be one whole reference, such as ${input}")
         return
-    given = shapes.of(task.from_, task)
-    row = given.items or given
+    row = shapes.row(task.from_, task)
     if not row.is_known or "string" in row.kinds:
         return
     if not (text := row.fields.get(task.field)):
         way_out = suggest(task.field, row.fields) if row.fields else f"it holds {kinds_of(row)}"
         yield Problem(_INVALID, "field", f"{task.from_} has no {task.field!r} to split; {way_out}")
+    elif taken := sorted(row.fields.keys() & {"part", "parts", "line"}):
+        message = f"its field {taken[0]!r} would be overwritten; rename it with a query first"
+        yield Problem(_INVALID, "from", message)
     elif text.is_known and "string" not in text.kinds:
         yield Problem(_INVALID, "field", f"{task.field!r} is {kinds_of(text)}; name a text")
 

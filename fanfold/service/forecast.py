@@ -7,7 +7,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from fanfold.codes import Code
-from fanfold.data.queries.query import Query, describe, rows_of
+from fanfold.data.queries.query import BadValue, Query, describe, rows_of
 from fanfold.data.splitting import split
 from fanfold.errors import Failure, Invalid, Problem
 from fanfold.policy import conditions
@@ -16,7 +16,7 @@ from fanfold.policy.plan import AgentTask, CallTask, Plan, QueryTask, SplitTask,
 from fanfold.policy.plan_shapes import PlanShapes, items_of
 from fanfold.policy.references import dependencies, mapped
 from fanfold.policy.templates import ABSENT, Entry, Template
-from fanfold.values import canonical, decode
+from fanfold.values import decode, key_of
 
 
 class Calls(TypedDict):
@@ -44,9 +44,10 @@ def forecast(plan: Plan, policy: OwnerPolicy, input: Any) -> dict[str, Calls]:
                 calls[name] = known.count(task)
             elif isinstance(task, SplitTask | QueryTask):
                 with suppress(_Unknown):
-                    known.values[name] = known.table(task) if known.holds(task) else None
+                    known.values[name] = known.table(task) if known.holds(task) else []
         except Failure as failure:
-            raise Invalid(Problem(failure.code, path, str(failure))) from None
+            said = f". {failure.said.splitlines()[0]}" if isinstance(failure, BadValue) else ""
+            raise Invalid(Problem(failure.code, path, f"{failure}{said}")) from None
         if (nodes := nodes + known.widths.get(name, 0)) > (most := policy.budget.max_nodes):
             message = (
                 f"{known.widths.get(name, 0):,} items would make {nodes:,} nodes, over "
@@ -99,8 +100,13 @@ class _Known:
             return sure, maybe
         when, ref = task.when, Template(task.when.ref)
 
+        def is_wanted(value: Any) -> bool:
+            with suppress(Failure):  # The item will fail without a call.
+                return conditions.holds(when, value)
+            return False
+
         def wanted(entries: list[Entry]) -> list[Entry]:
-            return [e for e in entries if conditions.holds(when, self._for(ref, e, source))]
+            return [each for each in entries if is_wanted(self._for(ref, each, source))]
 
         try:
             return wanted(sure), wanted(maybe)
@@ -113,7 +119,7 @@ class _Known:
         sure, maybe = self._array(task)
         if maybe:
             raise _Unknown
-        groups = {canonical(g): g for g in (self._for(group_by, each, source) for each in sure)}
+        groups = {key_of(g): g for g in (self._for(group_by, each, source) for each in sure)}
         self.widths[task.id] = len(groups)
         return _entries([{"group": group} for group in groups.values()]), []
 

@@ -48,7 +48,22 @@ async def test_values_come_back_as_they_went_in(app):
         ),
         ("SELECT value::DATE + 1 AS d FROM r;", "2027-01-31", [{"d": "2027-02-01"}]),
         ("SELECT value FROM r", [2**70, 1], [{"value": str(2**70)}, {"value": "1"}]),
-        ("SELECT team FROM r", [], []),
+        (
+            "SELECT value FROM r",
+            [2**53 + 1, 0.5, "n/a"],
+            [{"value": v} for v in (2**53 + 1, 0.5, "n/a")],
+        ),
+        ("SELECT value FROM r WHERE value = 5", [5, "n/a"], [{"value": 5}]),
+        (
+            "SELECT count(*) AS n FROM r WHERE a.k LIKE 'op%'",
+            [{"a": {"k": "open", "K": 1}}, {"a": "gone"}],
+            [{"n": 1}],
+        ),
+        ("SELECT count(*) AS n FROM r WHERE team.name = 'a'", [], [{"n": 0}]),
+        ("SELECT u.k, r.v FROM (SELECT 1 AS k) u LEFT JOIN r USING (k)", [], [{"k": 1, "v": None}]),
+        ("SELECT sum(n) AS n, max(n.k) AS k FROM r", [{"n": None}], [{"n": None, "k": None}]),
+        ("SELECT p.title FROM r, unnest(ps) AS t(p)", [{"ps": []}], []),
+        ("SELECT p.title FROM r, unnest(ps) AS t(p)", [], []),
     ],
 )
 async def test_any_value_is_a_table(app, sql, input, expected):
@@ -74,6 +89,18 @@ async def test_a_tools_rows_are_checked_only_when_they_are_there(app):
         "workflow_query_failed",
         True,
     )
+
+
+async def test_a_failed_or_skipped_task_gives_no_rows(app):
+    never = {"ref": "${input}", "operator": "equals", "value": 0}
+    tasks = plan(
+        call("broken", "fail", execution={"continue_on_error": True}),
+        query("unwanted", "SELECT 1") | {"when": never},
+        query("q", "SELECT count(*) AS n FROM a, b", a="${broken.result}", b="${input}"),
+        ask("each", "${item}", for_each="${unwanted.result}"),
+    )
+    found = results(await app.run(tasks, 1))
+    assert (found["q"], found["each"]) == ([{"n": 0}], [])
 
 
 async def test_sql_reaches_no_file_setting_or_extension(app):

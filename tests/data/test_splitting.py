@@ -26,7 +26,7 @@ def test_a_piece_ends_at_a_paragraph_where_it_can():
     assert all(piece["text"].strip().endswith("another one.") for piece in pieces)
 
 
-@pytest.mark.parametrize("row", [{"body": "x"}, {"text": 5}, 5, {"text": "x", "line": "Shoes"}])
+@pytest.mark.parametrize("row", [{"body": "x"}, {"text": []}, 5, {"text": "x", "line": "Shoes"}])
 def test_a_row_without_text_or_with_a_field_to_lose_is_refused(row):
     with pytest.raises(Failure, match="item 1"):
         list(split(["fine", row], "text", 10))

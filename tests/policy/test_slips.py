@@ -54,6 +54,7 @@ def merge(task="${items}", **more):
         (ask("t", "x", each="${item}"), "needs reduce"),
         (ask("t", "${item.user.name}", for_each="${input}"), 'write ${item["user.name"]}'),
         ({"id": "t", "type": "split", "from": "${input}", "field": "vp"}, "did you mean 'vip'"),
+        ({"id": "t", "type": "split", "from": "${input}", "field": "line"}, "overwritten"),
         ({"id": "t", "type": "split", "from": "notes.txt"}, "one whole reference"),
         ({"id": "t", "type": "query", "from": "${input}", "sql": "FROM r"}, '{"r": '),
         ({"id": "t", "type": "query", "from": {"r": "a.csv"}, "sql": "FROM r"}, "names no file"),
@@ -61,7 +62,9 @@ def merge(task="${items}", **more):
     ],
 )
 def test_a_slip_is_one_problem_with_its_way_out(task, way_out):
-    [problem] = problems(SORT, ONE, task, input=[{"vip": "TRUE", "level": "1", "user.name": "a"}])
+    [problem] = problems(
+        SORT, ONE, task, input=[{"vip": "TRUE", "level": "1", "user.name": "a", "line": "x"}]
+    )
     assert way_out in problem.message
 
 

@@ -7,8 +7,12 @@ from fanfold.errors import Failure
 from fanfold.shapes import NOTHING, Shape
 
 STRUCT_FIELDS = 500
-"""An object with more different fields than this is a mapping, and stays JSON."""
+"""An object with more different fields than this is a mapping, and is not a struct."""
+BLANK = '"NULL"'
+"""The type of a column without a value. It suits whatever the SQL does with it."""
 _SCALARS = {
+    frozenset[str](): BLANK,
+    frozenset({"string"}): "VARCHAR",
     frozenset({"boolean"}): "BOOLEAN",
     frozenset({"integer"}): "BIGINT",
     frozenset({"number"}): "DOUBLE",
@@ -17,11 +21,11 @@ _SCALARS = {
 
 
 def columns(table: str, row: Shape) -> Any:
-    """As DuckDB's `from_json` takes it. Only an object's fields become columns."""
+    """In the form that `from_json` takes. Only an object's fields become columns."""
     if row.kinds - {"null"} != {"object"} or not row.fields:
         return _type(row)
     if clash := _clash(row):
-        message = f"SQL cannot tell the column {clash!r} of {table!r} from another; rename it"
+        message = f"SQL cannot tell {table!r}'s column {clash!r} from another; rename it at source"
         raise Failure(Code.QUERY_FAILED, message)
     return {name: _type(shape) for name, shape in row.fields.items()}
 
@@ -32,7 +36,10 @@ def _type(shape: Shape) -> Any:
         return [_type(shape.items or NOTHING)]
     if kinds == {"object"} and 0 < len(shape.fields) <= STRUCT_FIELDS and not _clash(shape):
         return {name: _type(each) for name, each in shape.fields.items()}
-    return "JSON" if kinds & {"array", "object"} else _SCALARS.get(kinds, "VARCHAR")
+    if shape.bits > 63 and not kinds & {"array", "object"}:
+        return "VARCHAR"  # No integer type holds it, but its text is exact.
+    # A double would round a long integer. A variant keeps each value as it is.
+    return "VARIANT" if "number" in kinds and shape.bits > 53 else _SCALARS.get(kinds, "VARIANT")
 
 
 def _clash(shape: Shape) -> str | None:

@@ -3,6 +3,7 @@
 A request is a line for each chunk of rows, and then a `Request`.
 """
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import duckdb
 from msgspec import Struct, json
 
 from fanfold import limits
+from fanfold.data.queries.columns import BLANK
 from fanfold.data.sandbox import serve
 from fanfold.values import too_deep
 
@@ -29,6 +31,7 @@ _SETTINGS: dict[str, Any] = {
     # With one thread, rows come in the same order every time.
     "threads": 1,
 }
+_LAST_NAME = re.compile(r'.*"([^"\n]+)"')
 _NUMBERS = ("float", "double", "decimal")
 _NESTED = ("list", "array", "struct")
 
@@ -71,7 +74,7 @@ def _run(request: Request, lines: deque[bytes]) -> bytes | bytearray:
     _admit(database, request.sql)
     _load(database, request, lines)
     database.execute("SET lock_configuration = true")
-    relation = database.sql(request.sql)
+    relation = _bind(database, request)
     names = Counter(map(str.lower, relation.columns))
     if twice := [name for name, count in names.items() if count > 1]:
         raise Refusal("unbound", f"two columns are named {twice[0]!r}; name each with AS")
@@ -115,17 +118,44 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[bytes]) -> None:
-    def put(statement: str, table: str, rows: bytes) -> None:
-        types = request.tables[table]
-        select = "unnest({}, max_depth := 2)" if isinstance(types, dict) else "unnest({}) AS value"
-        name = '"' + table.replace('"', '""') + '"'
-        sql = f"{statement.format(name)} SELECT {select.format('from_json(?, ?)')}"
-        database.execute(sql, [rows.decode(), _encode([types]).decode()])
-
-    for table in request.tables:
-        put("CREATE TABLE {} AS", table, b"[]")
+    for table, types in request.tables.items():
+        columns = types if isinstance(types, dict) else {"value": types}
+        database.execute(f"CREATE TABLE {_quoted(table)} ({_declared(columns)})")
     for table in request.chunks or ():
-        put("INSERT INTO {}", table, lines.popleft())
+        types = request.tables[table]
+        depth = 2 if isinstance(types, dict) else 1
+        sql = f"INSERT INTO {_quoted(table)} SELECT unnest(from_json(?, ?), max_depth := {depth})"
+        # `from_json` reads no variant, but the insert casts JSON to one.
+        structure = re.sub(r'"VARIANT"(?!:)', '"JSON"', _encode([types]).decode())
+        database.execute(sql, [lines.popleft().decode(), structure])
+
+
+def _declared(fields: dict[str, Any]) -> str:
+    def sql(type: Any) -> str:
+        if isinstance(type, dict):
+            return f"STRUCT({_declared(type)})"
+        return f"{sql(type[0])}[]" if isinstance(type, list) else str(type)
+
+    return ", ".join(f"{_quoted(name)} {sql(type)}" for name, type in fields.items())
+
+
+def _bind(database: duckdb.DuckDBPyConnection, request: Request) -> duckdb.DuckDBPyRelation:
+    """Nothing says which columns an empty array has, so it gets each one that the SQL misses."""
+    blank, added = [name for name, types in request.tables.items() if types == BLANK], {"value"}
+    while True:
+        try:
+            return database.sql(request.sql)
+        except duckdb.BinderException as error:
+            named = _LAST_NAME.match(str(error))
+            if not (blank and named) or named[1].lower() in added:
+                raise
+        added.add(named[1].lower())
+        for table in blank:
+            database.execute(f"ALTER TABLE {_quoted(table)} ADD {_quoted(named[1])} {BLANK}")
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _rows(columns: list[tuple[str, Any]], rows: duckdb.DuckDBPyConnection) -> bytearray:

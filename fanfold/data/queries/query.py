@@ -22,6 +22,16 @@ class Unbound(Failure):
     """The SQL names something that its tables lack, or uses it as another type."""
 
 
+class BadValue(Failure):
+    """DuckDB's words may quote a value, so only the operator reads them."""
+
+    def __init__(self, said: str) -> None:
+        kind = said.partition(":")[0]
+        hint = "; to cast a blank, use nullif(x, '')" if kind.startswith("Conversion") else ""
+        super().__init__(Code.QUERY_FAILED, f"the query failed on a value ({kind}){hint}")
+        self.said = said
+
+
 class Query:
     """Add each table's rows in turn, then `run`. Both block; leaving the `with` ends either."""
 
@@ -52,7 +62,7 @@ class Query:
         try:
             return _ask(self._sandbox, request, limits.SANDBOX_SECONDS)
         except Unbound:
-            # Nothing says which columns an empty array has, so no name in the SQL can be found.
+            # Some SQL, such as an `unnest`, needs a column's type, and no row is there to show it.
             if not self._chunks and not all(map(_is_described, self._tables.values())):
                 return b"[]"
             raise
@@ -98,8 +108,8 @@ def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
         return reply
     reason, message = decode(reply[1:])
     if reason == "data":
-        log.error("query_failed", error=message)  # It may quote a value.
-        message = f"the query failed ({message.partition(':')[0]}); its log has the cause"
+        log.error("query_failed", error=message)
+        raise BadValue(message)
     code = Code.QUERY_TOO_LARGE if reason == "size" else Code.QUERY_FAILED
     raise (Unbound if reason == "unbound" else Failure)(code, message)
 

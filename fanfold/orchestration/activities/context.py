@@ -13,13 +13,13 @@ from fanfold.errors import Failure, StoreError
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
 from fanfold.orchestration.activities.tokens import TokenAccount
-from fanfold.orchestration.records import Graph, Node, Run
+from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
 from fanfold.policy.references import mapped
-from fanfold.policy.templates import Reference, Template, kind_of
+from fanfold.policy.templates import Reference, Template, kind_of, whole
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
 from fanfold.values import as_text
@@ -188,11 +188,21 @@ class RunContext:
         """Resolve a field that must be an array. A map's result stays in the store."""
         if name := mapped(source, self.tasks):
             return await self.map_result(name)
+        if await self.ending_behind(source) == "skipped":
+            return Array([])
         array = await self.fill(task, field, source)
         if not isinstance(array, list):
             message = f"{field} needs an array, and {source} is {kind_of(array)}"
             raise Failure(Code.NOT_AN_ARRAY, message)
         return Array(array)
+
+    async def ending_behind(self, source: Any) -> State | None:
+        """The state of the task into whose result a field leads, if it is one such reference."""
+        reference = whole(source)
+        node = (
+            await self.node(reference.root) if reference and reference.root in self.tasks else None
+        )
+        return node.state if node else None
 
     async def map_result(self, task: str) -> MapResult:
         result: MapResult = await self.shared(task, partial(self._results.of_map, task))

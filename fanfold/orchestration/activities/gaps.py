@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from fanfold.codes import UNQUOTABLE
-from fanfold.orchestration.activities.collections import MapResult
+from fanfold.orchestration.activities.collections import MapResult, preview
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.reduce_items import group_of, groups_by_source
 from fanfold.orchestration.records import Node, Vertex
 from fanfold.policy.plan import AgentTask
-from fanfold.policy.references import mapped, referenced, upstream
-from fanfold.policy.templates import ABSENT, Template
-from fanfold.values import canonical
+from fanfold.policy.references import mapped, templated_fields, upstream
+from fanfold.policy.templates import ABSENT, Reference, Template
+from fanfold.values import key_of
 
 NAMED = 40
 NUMBERED = 400
@@ -24,7 +25,7 @@ async def note(context: RunContext, task: AgentTask, group: Any = ABSENT) -> str
     notes: dict[bytes, str] = await context.shared(
         ("gaps", task.id), partial(_notes, context, task)
     )
-    return (notes.get(canonical(group), "") if group is not ABSENT else "") + notes[_WHOLE]
+    return (notes.get(key_of(group), "") if group is not ABSENT else "") + notes[_WHOLE]
 
 
 async def why_empty(context: RunContext, task: AgentTask) -> str:
@@ -43,8 +44,10 @@ async def why_empty(context: RunContext, task: AgentTask) -> str:
                     f"{count:,} of the {node.width:,} items of {vertex.id} were skipped, because "
                     "a condition did not hold"
                 )
+            else:
+                reasons.append(f"{vertex.id} went through {node.width:,} items")
     why = "; ".join(reasons) or "the array is empty"
-    return f"\n\nThere are no items: {why}. Say so, and conclude nothing about their content."
+    return f"\n\nThere are no items: {why}. Say so, and invent none."
 
 
 def _behind(context: RunContext, *fields: Any) -> list[Vertex]:
@@ -56,7 +59,8 @@ def _behind(context: RunContext, *fields: Any) -> list[Vertex]:
 async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
     behind = _behind(context, task.reduce, task.each, task.group_by, task.task)
     # A map has the failures of the one that it follows, and a prompt shows those of what it holds.
-    told = {vertex.source for vertex in behind} | referenced(task.task)
+    shown = {each.root for each in Template(task.task).references if not each.path}
+    told = {vertex.source for vertex in behind} | shown
     own = mapped(task.reduce, context.tasks)
     notes: dict[bytes, str] = defaultdict(str, {_WHOLE: ""})
     for vertex in sorted(behind, key=lambda each: each.id != own):
@@ -69,7 +73,11 @@ async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
         result = await context.map_result(vertex.id)
         gaps = defaultdict(list)
         async for node in result.missing():
-            gaps[await _group_of(task, result, node) if vertex.id == own else _WHOLE].append(node)
+            key = _WHOLE
+            if vertex.id == own and groups_by_source(task):
+                entry = await result.entry(node.index or 0, None, sources=True)
+                key = key_of(group_of(Template(task.group_by), entry))
+            gaps[key].append(node)
         for key, failed in gaps.items():
             of = f"of {result.count:,} {'groups' if vertex.grouped else 'items'}"
             if key != _WHOLE:
@@ -79,31 +87,42 @@ async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
             else:
                 heading = f"{of} failed in {vertex.id}, and may be missing"
             # A task in between may be there to keep the items' text from the specialist.
-            lines = await _list(context, failed, quote=vertex.id == own)
+            lines = await _list(context, task, failed, result if vertex.id == own else None)
             notes[key] += "\n".join([f"\n\n{len(failed):,} {heading} above. Say so.", *lines])
     return notes
 
 
-async def _group_of(task: AgentTask, result: MapResult, failed: Node) -> bytes:
-    """A failed item's group is known if `group_by` reads only what the item began as."""
-    group_by = Template(task.group_by)
-    heads = {(each.root, *each.path[:1]) for each in group_by.references}
-    if not heads or heads - {("item", "source"), ("item", "group")}:
-        return _WHOLE
-    entry = await result.entry(failed.index or 0, None, sources=True)
-    found = {each: each.find(entry) for each in group_by.references}
-    return canonical(group_by.fill({k: None if v is ABSENT else v for k, v in found.items()}))
-
-
-async def _list(context: RunContext, failed: list[Node], *, quote: bool) -> list[str]:
+async def _list(
+    context: RunContext, task: AgentTask, failed: list[Node], quoted: MapResult | None
+) -> list[str]:
     lines = []
     for node in failed[:NAMED]:
-        item = f": {node.item!r}" if quote and await _may_quote(context, node) else ""
-        lines.append(f"- {node.id} ({node.fault and node.fault.code}){item}")
+        line = f"- {node.id} ({node.fault and node.fault.code})"
+        if quoted and await _may_quote(context, node):
+            source = await quoted.sources.read(node.index or 0)
+            if (named := _named_parts(context, task, quoted.task, source)) != {}:
+                line += f": {preview(named)!r}"
+        lines.append(line)
     if numbered := [str(node.index) for node in failed[NAMED:NUMBERED]]:
         rest = f", and {len(failed) - NUMBERED:,} more" if len(failed) > NUMBERED else ""
         lines.append(f"- also the items at {', '.join(numbered)}{rest}")
     return lines
+
+
+def _named_parts(context: RunContext, task: AgentTask, head: str, source: Any) -> Any:
+    """The fields of an item's source that the reduce or the chain's first map names."""
+    while before := context.vertices[head].source:
+        head = before
+    if context.vertices[head].grouped:
+        return source
+    own = Template([task.each, task.group_by]).references
+    first = Template([value for _, value in templated_fields(context.tasks[head])]).references
+    paths = [each.path[1:] for each in own if each.root == "item" and each.path[:1] == ("source",)]
+    paths += (each.path for each in first if each.root == "item")
+    if () in paths:
+        return source
+    found = {".".join(path): Reference("item", path).find(source) for path in paths}
+    return {name: value for name, value in found.items() if value is not ABSENT}
 
 
 async def _may_quote(context: RunContext, node: Node) -> bool:

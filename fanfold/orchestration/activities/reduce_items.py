@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
-from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array
+from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array, MapResult
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.stores.protocols import read_document
 from fanfold.policy.plan import AgentTask
+from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.references import mapped
-from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Entry, Reference, Template
-from fanfold.values import as_text, canonical, encode
+from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Entry, Template
+from fanfold.shapes import UNKNOWN
+from fanfold.values import as_text, encode, key_of
 
 HELD_BYTES = 16 * 1024 * 1024
 """Lines are sorted into groups in memory up to this size, and then stored."""
@@ -29,10 +31,11 @@ def answer_of(envelope: dict[str, Any]) -> Any:
     return envelope["data"] if "data" in envelope else envelope["text"]
 
 
-async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any, str]]:
-    """The group and the line of each item that is there to reduce, in order.
+async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any, str | None]]:
+    """Each item's group and line, in order. A failed item whose group is known has no line.
 
-    A field that only some items have is null in the others. One that none has is a Failure.
+    A field that only some items have is null in the others. One that none has is a Failure, unless
+    a schema lists it.
     """
     each, group_by = Template(task.each), Template(task.group_by)
     references = each.references | group_by.references
@@ -41,26 +44,45 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
     source = mapped(task.reduce, context.tasks)
     asked = bool(source and isinstance(context.tasks[source], AgentTask))
     collection = await context.collection(task.id, "reduce", task.reduce)
+    stream = collection.values(sources=any(each.needs_sources for each in own))
+    if isinstance(collection, MapResult) and groups_by_source(task):
+        stream = collection.entries(range(collection.count), sources=True)
 
-    found, item, index = set[Reference](), None, -1
-    async for item in collection.values(sources=any(each.needs_sources for each in own)):
-        index = item["index"] if source else index + 1
+    shapes = PlanShapes(context.tasks, context.policy)
+    unseen = {reference for reference in own if shapes.at(reference, task) == UNKNOWN}
+    last, index = ABSENT, -1
+    async for item in stream:
+        if source and item["status"] != "completed":
+            if item["status"] == "failed":
+                yield group_of(group_by, item), None
+            continue
+        last, index = item, item["index"] if source else index + 1
         for reference in own:
             value = reference.find(item if reference.root == "item" else index)
             values[reference] = None if value is ABSENT else value
             if value is not ABSENT:
-                found.add(reference)
+                unseen.discard(reference)
         written = each.fill(values) if task.each else item
         if source and not task.each:
             written = answer_of(item["result"]) if asked else item["result"]
         elif asked and isinstance(written, Entry) and "data" in written["result"]:
             # The text says the same as the data, and would double the item's price.
-            written = written | {
-                "result": {k: v for k, v in written["result"].items() if k != "text"}
-            }
+            lean = {key: value for key, value in written["result"].items() if key != "text"}
+            written = written | {"result": lean}
         yield group_by.fill(values), line_of(written)
-    if index >= 0 and (absent := [reference for reference in own if reference not in found]):
-        raise Failure(Code.REFERENCE_UNRESOLVED, absent[0].explain(item))
+    if last is not ABSENT and unseen:
+        raise Failure(Code.REFERENCE_UNRESOLVED, min(unseen, key=own.index).explain(last))
+
+
+def groups_by_source(task: AgentTask) -> bool:
+    """Whether `group_by` reads only what a map's items began as, which a failed one has too."""
+    heads = {(each.root, *each.path[:1]) for each in Template(task.group_by).references}
+    return bool(heads) and heads <= {("item", "source"), ("item", "group")}
+
+
+def group_of(group_by: Template, entry: Entry) -> Any:
+    found = {each: each.find(entry) for each in group_by.references}
+    return group_by.fill({each: None if v is ABSENT else v for each, v in found.items()})
 
 
 class Group(NamedTuple):
@@ -68,6 +90,7 @@ class Group(NamedTuple):
     first: int
     """How many items the groups before it have. Each level numbers its calls from there."""
     pages: list[str]
+    """The documents that hold its lines. It has none if all its items have failed."""
 
 
 def _folder(task: str, digest: str) -> str:
@@ -91,10 +114,12 @@ async def form_groups(context: RunContext, task: AgentTask, digest: str, room: i
 
     used = 0
     async for group, line in items(context, task):
-        if (number := numbers.setdefault(canonical(group), len(groups))) == len(groups):
+        if (number := numbers.setdefault(key_of(group), len(groups))) == len(groups):
             groups.append({"group": group})
             sizes.append(0)
             pages.append(0)
+        if line is None:
+            continue
         held.setdefault(number, []).append(line)
         sizes[number] += 1
         if (used := used + len(line)) > HELD_BYTES:

@@ -81,6 +81,7 @@ class _Level:
                 yield line
         if self.group is _UNGROUPED:
             async for _, line in reduce_items.items(context, self.task):
+                assert line is not None
                 yield line
 
     async def prompt(self, lines: list[str], *, final: bool) -> str:
@@ -106,6 +107,8 @@ async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
                 item=preview(source),
             )
             current.name_item = lambda: preview(source)
+            if not level.group.pages:
+                raise Failure(Code.UPSTREAM_FAILED, "every item of this group has failed")
         elif not await context.holds(task.id, task.when):
             return current.skipped()
         current.outcome = await _pack(level, job)

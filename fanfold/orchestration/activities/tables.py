@@ -20,15 +20,15 @@ from fanfold.values import encode
 
 async def split(current: Attempt, task: SplitTask) -> Node:
     context = current.context
-    given = await context.fill(task.id, "from", task.from_)
+    given = [row async for rows in _rows(context, task.id, "from", task.from_) for row in rows]
     current.start()
     async with context.query_slots:
         return _completed(current, await asyncio.to_thread(_pieces, given, task))
 
 
-def _pieces(given: Any, task: SplitTask) -> bytes:
+def _pieces(given: list[Any], task: SplitTask) -> bytes:
     rows, room = [], limits.TABLE_BYTES
-    for row in map(encode, splitting.split(rows_of(given), task.field, task.tokens)):
+    for row in map(encode, splitting.split(given, task.field, task.tokens)):
         rows.append(row)
         if (room := room - len(row)) < 0:
             size = f"{limits.TABLE_BYTES // limits.MB} MB"
@@ -43,16 +43,17 @@ async def query(current: Attempt, task: QueryTask) -> Node:
     shapes = PlanShapes(context.tasks, context.policy, await context.value("input"), describe)
     async with context.query_slots:
         with Query(task.sql, await asyncio.to_thread(shapes.tables, task)) as running:
-            for table in task.from_:
-                async for rows in _rows(context, task, table):
+            for table, value in task.from_.items():
+                async for rows in _rows(context, task.id, f"from.{table}", value):
                     await asyncio.to_thread(running.add, table, rows)
             return _completed(current, await asyncio.to_thread(running.run))
 
 
-async def _rows(context: RunContext, task: QueryTask, table: str) -> AsyncIterator[list[Any]]:
+async def _rows(context: RunContext, task: str, field: str, value: Any) -> AsyncIterator[list[Any]]:
     """A map's result is passed on in parts, so that it is never held whole."""
-    if not (source := mapped(task.from_[table], context.tasks)):
-        yield rows_of(await context.fill(task.id, f"from.{table}", task.from_[table]))
+    if not (source := mapped(value, context.tasks)):
+        if await context.ending_behind(value) not in ("skipped", "failed"):
+            yield rows_of(await context.fill(task, field, value))
         return
     rows = []
     async for entry in (await context.map_result(source)).values(sources=True):

@@ -65,7 +65,9 @@ async def test_groups_run_side_by_side(app, model):
 
 async def test_values_that_only_look_alike_are_different_groups(app):
     grouped = by_team(reduce="${input}", group_by="${item.k}")
-    status = await app.run(plan(grouped), [{"k": 1}, {"k": True}, {"k": "1"}, {}, {"k": None}])
+    status = await app.run(
+        plan(grouped), [{"k": 1}, {"k": True}, {"k": "1"}, {}, {"k": None}, {"k": 1.0}]
+    )
     assert [repr(each["group"]) for each in results(status)["teams"]] == [
         "1",
         "True",
@@ -92,7 +94,15 @@ async def test_a_failed_item_is_told_to_its_own_group_and_a_failed_group_to_the_
     ]
 
 
-async def test_a_resume_repeats_only_the_group_that_changed_wherever_the_others_move(app, model):
+async def test_a_group_whose_items_all_failed_is_missing_by_name(app, model):
+    model.script = refusing({"<3>"})
+    overall = ask("all", "${items}", reduce="${teams.result}")
+    groups = results(await app.run(plan(REVIEW, by_team(), overall), ROWS))["teams"]
+    assert [(each["group"], each["status"]) for each in groups][2] == ("c", "failed")
+    assert """teams[2] (workflow_upstream_failed): '{"group":"c"}'""" in prompts(model)[-1]
+
+
+async def test_a_resume_repeats_only_the_group_that_changed(app, model):
     bad = {"<0>"}
     model.script = refusing(bad)
     send = call(
@@ -102,13 +112,24 @@ async def test_a_resume_repeats_only_the_group_that_changed_wherever_the_others_
         for_each="${teams.result}",
     )
     status = await app.run(plan(REVIEW, by_team(), send), ROWS)
-    assert [each["group"] for each in results(status)["teams"]] == ["a", "b", "c"]
     bad.clear()
     before = model.count
     status = await resumed(app, status)
-    assert [each["group"] for each in results(status)["teams"]] == ["b", "a", "c"]
     assert [prompt[:6] for prompt in prompts(model)[before:]] == ["<0>", "Team b"]
     assert Counter(each["to"] for each in published(app)) == {"a": 1, "b": 2, "c": 1}
+
+
+async def test_a_group_that_a_resume_moves_is_not_sent_again(app, model):
+    bad = {"<0>"}
+    model.script = refusing(bad)
+    label = call("label", "echo", {"value": "${item.source.team}"}, for_each="${review.result}")
+    teams = by_team(reduce="${label.result}", group_by="${item.result}")
+    send = call("send", "publish", {"to": "${item.group}"}, for_each="${teams.result}")
+    status = await app.run(plan(REVIEW, label, teams, send), ROWS)
+    bad.clear()
+    orders = [results(each)["teams"] for each in (status, await resumed(app, status))]
+    assert ["".join(group["group"] for group in each) for each in orders] == ["abc", "bac"]
+    assert len(published(app)) == 3
 
 
 async def test_a_failed_group_fails_the_run_and_only_it_is_resumed(app, model):

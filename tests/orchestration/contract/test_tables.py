@@ -81,3 +81,29 @@ async def test_a_split_feeds_a_map_and_loses_nothing(app, model):
     assert short == {"path": "short", "text": "Hi.", "part": 1, "parts": 1, "line": 1}
     assert "".join(piece["text"] for piece in long) == text
     assert sorted(prompts(model)) == sorted(["short:1", *(f"long:{each['line']}" for each in long)])
+
+
+async def test_a_split_takes_the_texts_that_a_map_fetched(app, model):
+    fetch = call(
+        "fetch", "echo", {"value": "${item.page}"}, for_each="${input}", execution=CONTINUE
+    )
+    parts = {"id": "parts", "type": "split", "from": "${fetch.result}", "field": "result"}
+    review = ask("review", "${item.source.url}: ${item.result}", for_each="${parts.result}")
+    await app.run(plan(fetch, parts, review), [{"url": "a", "page": "Hi."}, {"url": "b"}])
+    assert prompts(model) == ["a: Hi."]
+
+
+async def test_a_failed_item_is_told_in_the_fields_that_the_plan_names(app, model):
+    model.script = labelling
+    example = "As in ${sort.result.0.result.text}: ${count.result}"
+    tasks = plan(
+        SORT,
+        query("count", COUNT, r="${sort.result}"),
+        ask("one", example),
+        ask(
+            "all", "${items}", reduce="${sort.result}", each="${item.source.id}", depends_on=["one"]
+        ),
+    )
+    await app.run(tasks, [row | {"email": "private"} for row in ROWS])
+    assert "1 of 4 items failed in sort" in prompts(model)[-2]
+    assert prompts(model)[-1].endswith(""": '{"id":"T-3","text":"?"}'""")
