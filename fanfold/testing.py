@@ -117,8 +117,12 @@ class ScriptedModel:
 
     @property
     def env(self) -> dict[str, str]:
-        """The variables that point an app here, whatever other provider is configured."""
+        """The variables that point an app here, whatever other provider is configured.
+
+        They turn reuse off, or a second run would get the first script's answers.
+        """
         return {
+            "FANFOLD_REUSE": "false",
             CHOICE: "openai",
             SCRIPTED: self.url,
             "OPENAI_BASE_URL": self.url,

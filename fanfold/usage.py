@@ -1,21 +1,38 @@
-"""What model calls consumed, and how many of their tool calls were mistaken."""
+"""What model calls consumed and cost, and what reusing replies saved."""
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+UNRECORDED = "an unrecorded model"
 
 
 class Usage(Struct):
-    """A running total, so that an attempt that fails or is interrupted is still accounted for."""
+    """A running total, so that an attempt that fails or is interrupted is still accounted for.
+
+    A reused reply counts only in `reused_replies`, `saved_tokens` and `saved_cost`.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
     cost: float | None = None
-    """None unless `models:` gives prices."""
+    """US dollars. None before the first reply, and once any price is unknown."""
     cached_tokens: int = 0
     """The part of `input_tokens` that the provider read from its prompt cache."""
     reasoning_tokens: int = 0
     """The part of `output_tokens` that the model spent on thinking."""
     tool_mistakes: int = 0
+    bought_replies: int = 0
+    reused_replies: int = 0
+    saved_tokens: int = 0
+    saved_cost: float | None = 0.0
+    """What the reused replies cost when they were bought. None if that is unknown for any."""
+    unpriced_models: list[str] = field(default_factory=list)
+    """The models that make `cost` unknown."""
+
+    def __post_init__(self) -> None:
+        # Format version 1 did not store which model lacked a price.
+        if self.total_tokens and self.cost is None and not self.unpriced_models:
+            self.unpriced_models = [UNRECORDED]
 
     def add(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
@@ -24,5 +41,25 @@ class Usage(Struct):
         self.cached_tokens += other.cached_tokens
         self.reasoning_tokens += other.reasoning_tokens
         self.tool_mistakes += other.tool_mistakes
-        if other.cost is not None:
+        self.bought_replies += other.bought_replies
+        self.reused_replies += other.reused_replies
+        self.saved_tokens += other.saved_tokens
+        if self.saved_cost is None or other.saved_cost is None:
+            self.saved_cost = None
+        else:
+            self.saved_cost += other.saved_cost
+        if self.unpriced_models or other.unpriced_models:
+            self.unpriced_models = sorted({*self.unpriced_models, *other.unpriced_models})
+            self.cost = None
+        elif other.cost is not None:
             self.cost = (self.cost or 0.0) + other.cost
+
+    def as_saving(self) -> "Usage":
+        """What it is worth to reuse the reply that used this much."""
+        return Usage(
+            cost=0.0, reused_replies=1, saved_tokens=self.total_tokens, saved_cost=self.cost
+        )
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 1 or not amount else 4 if amount >= 1e-4 else 6}f}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, NotFound
 from fanfold.orchestration import validity
@@ -53,14 +54,16 @@ async def stop(
 
 async def finish(store: Store, run: Run, fault: Fault | None) -> Run:
     """Record how the epoch that `run` was read at has ended."""
+    # Runs are what adds replies, so this keeps expired ones from piling up, even with no server.
+    await store.replies.delete(time.time() - limits.REUSE_SECONDS)
     if not fault:
         return await stop(store, run, "Completed")
     status: RunState = "Suspended" if fault.severity == "suspend" else "Failed"
     return await stop(store, run, status, fault=fault)
 
 
-async def spent(store: Store, run: Run) -> int:
-    return summarize(await read_progress(store, run)).usage.total_tokens
+async def spent(store: Store, run: Run) -> Usage:
+    return summarize(await read_progress(store, run)).usage
 
 
 async def charge(store: Store, run_id: str, usage: Usage) -> None:

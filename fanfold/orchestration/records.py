@@ -163,10 +163,27 @@ class Totals(Struct, frozen=True):
     usage: Usage
 
 
-class Allowance(Struct, frozen=True):
+class Reply(Struct, frozen=True, kw_only=True):
+    """A model's reply, kept so that the same request need not be bought again."""
+
+    key: str
+    """A hash of the request, and of the owner and the chat that may reuse it."""
+    id: str
+    run: str
+    node: str
+    """The node that bought it, by its origin."""
+    place: str
+    """That node's task, its index and the length of its map. It sorts in the items' order."""
+    bought: float
+    usage: Usage
+    message: bytes
+
+
+class Allowance(Struct, frozen=True, omit_defaults=True):
     nodes: int
     slots: int
     tokens: int
+    cost: float | None = None
 
 
 class Ledger(Struct, frozen=True):
@@ -195,11 +212,15 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     agent: str
     """The owner, whose policy the plan was checked against."""
     session: str | None = None
+    in_session_alone: bool = False
+    """Its session was made for this one run, so it is not a chat's."""
     workflow: str | None = None
     """The name, if this is a run of a named workflow."""
     fingerprint: str
     """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
+    reuse: Literal["on", "fresh", "off"] = "on"
+    """A fresh run stores its replies in place of the old ones. With "off", it stores none."""
     status: RunState
     created: float
     updated: float
@@ -228,7 +249,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     in_chat: bool = False
     """Whether that includes its session's coordinator, beside the operator's webhook."""
     delivery: Delivery | None = None
-    ledger: Ledger | None = None
+    ledgers: dict[str, Ledger] = {}
+    """By the name of the budget."""
     deleting: bool = False
     """Pruning has begun, so parts of the run may be gone."""
 
@@ -236,6 +258,10 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def stop_id(self) -> str:
         """Names this stop of the run. A run that is resumed stops more than once."""
         return f"{self.epoch}:{self.status}"
+
+    @property
+    def chat(self) -> str | None:
+        return None if self.in_session_alone else self.session
 
     @property
     def active(self) -> bool:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from fanfold import limits, logs
+from fanfold.codes import Code
 from fanfold.concurrency import cancel
 from fanfold.data.queries.query import describe
 from fanfold.errors import Conflict, Invalid, Problem, suggest
@@ -32,8 +33,10 @@ from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
 from fanfold.service.status import Status
 from fanfold.service.turns import Turns
+from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
 from fanfold.specialists.folder.loading import load
+from fanfold.specialists.models import prices
 from fanfold.specialists.runner import Runner
 from fanfold.usage import Usage
 from fanfold.values import admit, canonical, decode, digest, encode
@@ -172,7 +175,16 @@ class App(Runs):
                 return named.plan, PYTHON
             agent, plan = named.owner, named.plan.written()
         policy = self.policy(agent)
-        return validate(plan, policy, input, datetime.now(UTC), describe), policy
+        checked = validate(plan, policy, input, datetime.now(UTC), describe)
+        if policy.budget.max_cost:
+            self._require_prices(checked)
+        return checked, policy
+
+    def _require_prices(self, plan: Plan) -> None:
+        if models := self.runner.unpriced(plan.specialists):
+            raise Invalid(
+                *(Problem(Code.PRICE_UNKNOWN, "max_cost", prices.unknown(m)) for m in models)
+            )
 
     @staticmethod
     def run_id(key: str, agent: str, session: str | None = None) -> str:
@@ -192,11 +204,12 @@ class App(Runs):
         key: str | None = None,
         session: str | None = None,
         notify: bool = False,
+        fresh: bool = False,
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
         The same `key` continues or returns the same run. With `notify`, a server owes a
-        notification when the run stops.
+        notification when the run stops. A `fresh` run reuses no reply of an earlier one.
         """
         body = admit(input, "input", limits.INPUT_BYTES)
         input = decode(body)
@@ -213,9 +226,11 @@ class App(Runs):
             id=self.run_id(key or secrets.token_hex(), policy.owner, session),
             agent=policy.owner,
             session=session,
+            in_session_alone=(session or "").startswith((HTTP_SESSION, MCP_SESSION)),
             workflow=named.name if named else None,
             fingerprint=fingerprint,
             allowance=_allowance(policy.budget),
+            reuse="off" if not self.catalog.reuse else "fresh" if fresh else "on",
             status="Running",
             created=now,
             updated=now,
@@ -291,8 +306,13 @@ class App(Runs):
         await self.settle(run_id, timeout)
         return await self.status(run_id)
 
-    async def resume(self, run_id: str, *, max_tokens: int | None = None) -> None:
+    async def resume(
+        self, run_id: str, *, max_tokens: int | None = None, max_cost: float | None = None
+    ) -> None:
         """Run again what is unfinished or failed, with what depends on it, under today's limits."""
+        if max_cost is not None and not 0 < max_cost <= limits.COST:
+            message = f"must be above 0, and at most {limits.COST:,}"
+            raise Invalid(Problem("value_invalid", "max_cost", message))
         self.take_up_edits()
         run = await self.find(run_id)
         plan = Plan.model_validate(await self.plan(run_id))
@@ -300,12 +320,21 @@ class App(Runs):
         if not run.active:
             budget = self.policy(run.agent).budget
             tokens = max_tokens or max(run.allowance.tokens, budget.max_tokens)
-            allowance = _allowance(budget.model_copy(update={"max_tokens": tokens}))
+            cost = max_cost or max(run.allowance.cost or 0, budget.max_cost or 0) or None
+            if cost:
+                self._require_prices(plan)
+                await self._require_known_cost(run)
+            allowance = replace(_allowance(budget), tokens=tokens, cost=cost)
             graph = self._graph(plan, run)
             run = await lifecycle.resume(self.store, run, graph, allowance, self.engine.driver)
-        elif max_tokens:
+        elif max_tokens or max_cost:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
         await self.drive(run)
+
+    async def _require_known_cost(self, run: Run) -> None:
+        if models := ", ".join((await lifecycle.spent(self.store, run)).unpriced_models):
+            message = f"what the run has spent on {models} is unknown; resume it without max_cost"
+            raise Invalid(Problem(Code.PRICE_UNKNOWN, "max_cost", message))
 
     async def suspend(self, run_id: str) -> None:
         """What Ctrl-C does, unless another process drives the run.
@@ -327,4 +356,4 @@ class App(Runs):
 
 
 def _allowance(budget: Budget) -> Allowance:
-    return Allowance(budget.max_nodes, budget.max_parallelism, budget.max_tokens)
+    return Allowance(budget.max_nodes, budget.max_parallelism, budget.max_tokens, budget.max_cost)

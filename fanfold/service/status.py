@@ -42,6 +42,12 @@ class Usage(TypedDict):
     cached_tokens: int
     reasoning_tokens: int
     tool_mistakes: int
+    bought_replies: int
+    reused_replies: int
+    saved_tokens: int
+    saved_cost: float | None
+    unpriced_models: list[str]
+    """The models that make `cost` unknown."""
 
 
 class Error(TypedDict):
@@ -115,6 +121,7 @@ class Progress(Summary):
     reason: str | None
     """Why it was canceled or terminated."""
     max_tokens: int
+    max_cost: float | None
     max_parallelism: int
     pending: list[Pending]
     tasks: list[TaskStatus]
@@ -170,6 +177,7 @@ def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
         "remedy": remedy_for(run.fault.code) if run.fault else None,
         "reason": run.reason,
         "max_tokens": run.allowance.tokens,
+        "max_cost": run.allowance.cost,
         "max_parallelism": run.allowance.slots,
         "pending": pending,
         "tasks": [_task(task, final=task.vertex.id not in used) for task in tasks],

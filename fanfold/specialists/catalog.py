@@ -90,6 +90,7 @@ class Model:
     max_input_tokens: int | None = None
     input_price: float | None = None
     output_price: float | None = None
+    cached_input_price: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +159,7 @@ class Agent:
     response_schema: Schema | None = None
     response_example: str | None = None
     log_replies: bool = True
+    reuse: bool = True
     lacks: tuple[Problem, ...] = ()
     """What this machine cannot give the agent. The folder is valid; using the agent is refused."""
 
@@ -186,6 +188,8 @@ class Catalog:
     saved_plans: Mapping[str, SavedPlan]
     workflow_files: tuple[Path, ...] = ()
     """The Python files in `workflows/` that register workflows. `App` imports them."""
+    reuse: bool = True
+    """False if `FANFOLD_REUSE` turns it off for every agent."""
     route_prefix: str = "api"
     queue_encoding: str = "base64"
     """Of messages in Azure Storage queues: `base64` or `none`."""

@@ -13,10 +13,11 @@ from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
 from fanfold.specialists.catalog import Agent, Catalog, ChatTool, Server, WorkflowTool
 from fanfold.specialists.models import providers
+from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.tools import skills
 from fanfold.specialists.tools.builtin import builtin
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke, plain
-from fanfold.specialists.turn import Clock, Event, Supervisor, Turn, current_turn
+from fanfold.specialists.turn import Clock, Event, Replies, Supervisor, Turn, current_turn
 from fanfold.usage import Usage
 from fanfold.values import encode
 
@@ -69,6 +70,18 @@ class Runner:
         if problems:
             raise Invalid(*dict.fromkeys(problems))
 
+    def unpriced(self, slugs: Iterable[str]) -> list[str]:
+        """Their models that have no known price. Without a provider here, nobody can tell yet."""
+        agents, env = self.catalog.agents, self.catalog.env
+        return sorted(
+            {
+                agent.model.alias
+                for agent in (agents[slug] for slug in slugs if slug in agents)
+                if providers.seller(agent.model, env).url
+                and not Prices(agent.model, env).rates(0, agent.configuration)
+            }
+        )
+
     async def ask(
         self,
         slug: str,
@@ -79,11 +92,19 @@ class Runner:
         schema: Schema | None = None,
         timeout: float | None = None,
         supervisor: Supervisor | None = None,
+        replies: Replies | None = None,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case."""
         try:
             envelope = await self._ask(
-                slug, task, usage, requester, schema=schema, timeout=timeout, supervisor=supervisor
+                slug,
+                task,
+                usage,
+                requester,
+                schema=schema,
+                timeout=timeout,
+                supervisor=supervisor,
+                replies=replies,
             )
         except Failure as failure:
             self._count(slug, failure)
@@ -139,10 +160,15 @@ class Runner:
             message = f"The tool {tool.name!r} returned something that is not JSON data."
             raise Failure(Code.TOOL_RESULT_NOT_JSON, message) from None
 
-    def input_budget(self, slug: str) -> int:
-        """How many UTF-8 bytes of task to aim for. It depends on the catalog alone."""
+    def input_budget(self, slug: str, *, look_up: bool = False) -> int:
+        """How many UTF-8 bytes of task to aim for. It depends on the catalog alone.
+
+        With `look_up`, a model that is listed with a small window gets less. That is slow at first.
+        """
         agent = self.catalog.agents[slug]
         window: float = agent.model.max_input_tokens or ASSUMED_WINDOW
+        if look_up and not agent.model.max_input_tokens:
+            window = min(window, Prices(agent.model, self.catalog.env).window or window)
         window = min(window, agent.model.tokens_per_minute or window)
         tools = [(tool.name, tool.description, tool.parameters) for tool in _tools(agent)]
         taken = len(encode([_instructions(agent), tools, agent.response_schema]))
@@ -186,6 +212,7 @@ class Runner:
         schema: Schema | None = None,
         timeout: float | None = None,
         supervisor: Supervisor | None = None,
+        replies: Replies | None = None,
         caller: Clock | None = None,
     ) -> dict[str, Any]:
         try:
@@ -200,6 +227,7 @@ class Runner:
         work = specialist.answer(task, agent.response_schema if schema is None else schema)
         clock = Clock(timeout or agent.timeout, caller)
         turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
+        turn.replies = replies if agent.reuse and self.catalog.reuse else None
         # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
         turn.may_resend = turn.in_run and not timeout
         return await self._take(turn, work, agent, timeout)

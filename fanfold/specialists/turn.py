@@ -10,7 +10,7 @@ from contextlib import (
 )
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from fanfold.errors import Failure, FanfoldError
 from fanfold.usage import Usage
@@ -70,6 +70,17 @@ class Clock:
             self._timeout.reschedule(0)
 
 
+class Quote(NamedTuple):
+    """A request that is about to be sent, as a budget sees it."""
+
+    size: int
+    """Bytes that the model reads."""
+    cap: int | None
+    """The most tokens that it may write."""
+    prices: Callable[[], tuple[float, float]]
+    """The most dollars for a token that it reads, and for one that it writes. May raise Failure."""
+
+
 class Supervisor(Protocol):
     """The node that a turn works for. It has a say in each request and each tool call."""
 
@@ -77,11 +88,30 @@ class Supervisor(Protocol):
     def defer_at(self) -> float | None:
         """The loop's time after which the node would rather start again than wait any longer."""
 
-    async def reserve(self, size: int, cap: int | None) -> None:
-        """Set tokens aside for a request of `size` bytes, or raise Failure."""
+    async def reserve(self, quote: Quote) -> None:
+        """Set enough of the run's budgets aside for a request, or raise Failure."""
 
-    def settle(self, spent: int) -> None: ...
+    def settle(self, usage: Usage) -> None: ...
     def calling_tool(self) -> AbstractAsyncContextManager[None]: ...
+
+
+class StoredReply(Protocol):
+    @property
+    def message(self) -> bytes: ...
+    @property
+    def usage(self) -> Usage: ...
+    @property
+    def bought(self) -> float: ...
+
+
+class Replies(Protocol):
+    """The stored replies that a turn may reuse."""
+
+    async def find(self, request: bytes) -> StoredReply | None:
+        """A reply to the same request. What it saves is added to the turn's usage."""
+
+    def keep(self, message: bytes, usage: Usage) -> None:
+        """Store the reply to the request for which `find` has just found none."""
 
 
 class StillThrottled(FanfoldError):
@@ -104,12 +134,15 @@ class Turn:
     clock: Clock
     on_event: Callable[[Event], None] | None = None
     supervisor: Supervisor | None = None
+    replies: Replies | None = None
     in_run: bool = False
     """A run waits for an outage to end. In a chat, a person would rather hear of it."""
     may_resend: bool = False
     """Whether a request that is unanswered when the time runs out is sent once more."""
     rounds: int = 0
     """Replies received from the model."""
+    reasoning_tokens: int = 0
+    """In those replies, whether they were bought or reused."""
     tool_calls: list[Event] = field(default_factory=list)
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
     """By tool and arguments, the calls that failed and have not worked since."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 from fanfold import limits
@@ -13,6 +13,7 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.reuse import Reuse
 from fanfold.orchestration.activities.supervision import Supervision
 from fanfold.orchestration.records import SETTLED, Node, task_of
 from fanfold.orchestration.scheduler.outcomes import (
@@ -56,7 +57,7 @@ class Attempt:
         self.context.granted_agent(slug)
         self.start(task=text)
         await self.supervision.check_crashes()
-        with self.told_to_tools(), closing(self.supervision):
+        with self.told_to_tools(), closing(self.supervision), self._reusing() as replies:
             envelope = await self.context.runner.ask(
                 slug,
                 text,
@@ -65,8 +66,15 @@ class Attempt:
                 schema=task.response_schema,
                 timeout=_seconds(task.execution.timeout),
                 supervisor=self.supervision,
+                replies=replies,
             )
-        return self.completed(envelope)
+            return self.completed(envelope)
+
+    def _reusing(self) -> AbstractContextManager[Reuse | None]:
+        if self.context.run.reuse == "off":
+            return nullcontext()
+        interrupted = bool(self.earlier and self.earlier.state != "failed")
+        return Reuse(self.context.replies, self.node, interrupted=interrupted)
 
     async def call(self, task: ToolTask, args: Any) -> Node:
         if kept := await self._give(text := as_text(args)):

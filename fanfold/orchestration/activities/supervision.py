@@ -1,4 +1,4 @@
-"""Keeps an attempt within the run's budget, and finds the node whose tool kills the process.
+"""Keeps an attempt within the run's budgets, and finds the node whose tool kills the process.
 
 A dying process can write nothing. So a node's `crashes` is raised in the store before the app's
 code runs, and lowered afterwards: only a death leaves it raised. Every tool that was running shares
@@ -8,6 +8,7 @@ the blame at first. For its last chance a suspect runs alone, so that no bystand
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import dropwhile
 
 from fanfold import limits
 from fanfold.codes import Code
@@ -15,6 +16,8 @@ from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
+from fanfold.specialists.turn import Quote
+from fanfold.usage import Usage
 
 
 class Supervision:
@@ -26,20 +29,27 @@ class Supervision:
         """The node as readers see it while the attempt goes on."""
         patience = context.patience
         self.defer_at = patience and asyncio.get_running_loop().time() + patience
-        self._claim = context.tokens.claim(node.task)
+        self._claims = [account.claim(node.task) for account in context.accounts]
         self._calls = 0
 
-    async def reserve(self, size: int, cap: int | None) -> None:
-        if self._claim.spent:
+    async def reserve(self, quote: Quote) -> None:
+        if self._claims[0].spent:
             # A crash during this request must not lose the count of the earlier ones.
             self._context.store.nodes.note(self._context.run.id, self.node)
-        await self._claim.reserve(size, cap)
+        # A turn that waits at one account must hold nothing of a later one, or two could deadlock.
+        short = list(dropwhile(lambda claim: claim.covers(quote), self._claims))
+        for claim in short:
+            claim.release()
+        for claim in short:
+            await claim.reserve(quote)
 
-    def settle(self, spent: int) -> None:
-        self._claim.settle(spent)
+    def settle(self, usage: Usage) -> None:
+        for claim in self._claims:
+            claim.settle(usage)
 
     def close(self) -> None:
-        self._claim.close()
+        for claim in self._claims:
+            claim.close()
 
     async def check_crashes(self) -> None:
         """Raise if the node has had its last chance."""

@@ -15,7 +15,8 @@ from fanfold.concurrency import Pace, cancel
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle, validity
-from fanfold.orchestration.activities.tokens import TokenAccount
+from fanfold.orchestration.activities.budget import Account, budgets_of
+from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.engines import driver_locks
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.scheduler.commands import Activity, End, Sleep
@@ -131,10 +132,12 @@ class _Driver:
 
     async def run(self) -> Verdict | None:
         """None if the run was stopped or taken from outside."""
-        limit, spent = self._run.allowance.tokens, await lifecycle.spent(self._store, self._run)
-        self._context = await self._activities.context(
-            self._run, TokenAccount(limit, limit - spent)
-        )
+        run, spent = self._run, await lifecycle.spent(self._store, self._run)
+        accounts = [
+            Account(each, each.limit - each.units(spent)) for each in budgets_of(run.allowance)
+        ]
+        replies = RunReplies(self._store, run, shared=False)
+        self._context = await self._activities.context(run, accounts, replies)
         self._scheduler = Scheduler(self._context.graph, self._run.allowance)
         try:
             self._spawn(self._watch())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from fanfold.errors import StoreError
-from fanfold.orchestration.records import Message, Node, Run, State, Tally
+from fanfold.orchestration.records import Message, Node, Reply, Run, State, Tally
 from fanfold.values import decode
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class RunStore(Protocol):
         """Newest first. `owed`: stopped, and owes a notification. `before`: created before then."""
 
     async def delete(self, run_id: str) -> None:
-        """Delete the run with its documents, nodes and log."""
+        """Delete the run with its documents, nodes, claims and log."""
 
 
 class DocumentStore(Protocol):
@@ -136,6 +136,32 @@ class LogStore(Protocol):
         limit: int = PAGE,
     ) -> list["Entry"]:
         """Oldest first, each with a rising `seq`. A task's id selects its items and batches too."""
+
+
+class ReplyStore(Protocol):
+    """Models' replies, which outlive the run that bought them.
+
+    A write that nobody awaits lands before the next node that its run stores.
+    """
+
+    async def find(self, key: str, since: float) -> list[Reply]:
+        """The replies to one request that were bought since then."""
+
+    def add(self, reply: Reply) -> None: ...
+
+    def forget(self, run_id: str, replies: Sequence[Reply]) -> None: ...
+
+    async def claims(self, run_id: str, key: str) -> dict[str, str]:
+        """By each reply's id, the node of the run that has claimed it."""
+
+    async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
+        """False if the run has claimed the reply before."""
+
+    def note_claim(self, run_id: str, node: str, reply: Reply) -> None:
+        """`claim` without waiting, for a process that knows all of the run's claims."""
+
+    async def delete(self, before: float) -> None:
+        """Delete the replies that were bought before then."""
 
 
 class ChatStore(Protocol):
@@ -236,6 +262,7 @@ class Store:
     documents: DocumentStore
     nodes: NodeStore
     logs: LogStore
+    replies: ReplyStore
     chats: ChatStore
     queues: QueueStore
     timers: TimerStore

@@ -11,6 +11,7 @@ from msgspec.json import format as indented
 from fanfold.codes import PLAN_AT_FAULT, Code
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
 from fanfold.service.status import Pending, Progress, Status, Summary, TaskStatus, Usage
+from fanfold.usage import dollars
 from fanfold.values import as_text, encode
 
 Lines = Iterator[list[Part]]
@@ -42,10 +43,20 @@ def local_time(timestamp: str) -> str:
 
 
 def spending(usage: Usage) -> str:
-    cost = f", cost {usage['cost']:,.4f}" if usage["cost"] is not None else ""
+    cost = "" if usage["cost"] is None else f", cost {dollars(usage['cost'])}"
+    if models := ", ".join(usage["unpriced_models"]):
+        cost = f", cost unknown (no price for {one_line(models)})"
     parts = {"cached": usage["cached_tokens"], "thinking": usage["reasoning_tokens"]}
     of_which = ", ".join(f"{tokens:,} {kind}" for kind, tokens in parts.items() if tokens)
-    return f"{usage['total_tokens']:,} tokens{of_which and f' ({of_which})'}{cost}"
+    return f"{usage['total_tokens']:,} tokens{of_which and f' ({of_which})'}{cost}{_saving(usage)}"
+
+
+def _saving(usage: Usage) -> str:
+    if not (reused := usage["reused_replies"]):
+        return ""
+    money = f" and {dollars(usage['saved_cost'])}" if usage["saved_cost"] else ""
+    replies = f"{reused:,} of {reused + usage['bought_replies']:,} replies"
+    return f"; reused {replies}, saving {usage['saved_tokens']:,} tokens{money}"
 
 
 def role(shape: str, target: str) -> str:
@@ -123,12 +134,16 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
-        budget = []
+        # The message may name a request that is larger than the whole budget.
+        budget, message = [], ((error and error["message"]) or "").replace(",", "")
         if error and error["code"] == Code.OUT_OF_TOKENS:
-            # The message may name a request that is larger than the whole budget.
-            named = map(int, re.findall(r"\d+", (error["message"] or "").replace(",", "")))
+            named = map(int, re.findall(r"\d+", message))
             most = max(status["max_tokens"], status["usage"]["total_tokens"], *named)
             budget = ["--max-tokens", str(2 * most)]
+        elif error and error["code"] == Code.OUT_OF_MONEY:
+            amounts = map(float, re.findall(r"\$([\d.]+)", message))
+            most_cost = max(status["max_cost"] or 0, status["usage"]["cost"] or 0, *amounts)
+            budget = ["--max-cost", f"{float(f'{2 * most_cost:.2g}'):g}"]
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 
 

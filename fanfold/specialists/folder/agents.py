@@ -94,6 +94,7 @@ class Composer:
             response_schema=keys.response_schema,
             response_example=keys.response_example,
             log_replies=keys.logger,
+            reuse=keys.reuse,
             lacks=(
                 *self._lacks(slug, draft, model),
                 *(lack for each in entries for lack in each.lacks),

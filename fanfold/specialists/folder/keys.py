@@ -227,6 +227,7 @@ class ModelKeys(Keys):
     max_input_tokens: Count | None = None
     input_price: Price | None = None
     output_price: Price | None = None
+    cached_input_price: Price | None = None
 
     @model_validator(mode="after")
     def _api_is_openais(self) -> Self:
@@ -266,5 +267,6 @@ class AgentKeys(SharedKeys):
     response_schema: JsonSchema | None = None
     response_example: Annotated[str | None, BeforeValidator(_as_text)] = None
     logger: bool = True
+    reuse: bool = True
     substitute_variables: Annotated[StrictBool, BeforeValidator(_switch)] = True
     metadata: dict[str, Any] | None = None

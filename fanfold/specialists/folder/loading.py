@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
+from pydantic import TypeAdapter
+
 from fanfold.errors import Invalid, Problem
 from fanfold.specialists.catalog import Agent, Catalog
 from fanfold.specialists.folder.agents import Composer
@@ -52,6 +54,7 @@ def load(
     skills, servers = load_skills(report), load_servers(report, settings)
     agents = Composer(report, settings, config, drafts, tools, skills, servers).agents()
     route_prefix, queue_encoding = _host_settings(report)
+    reuse = _reuse(report, settings)
     check_clashes(((drafts[slug].source, agent) for slug, agent in agents.items()), route_prefix)
     incomplete = [slug for slug, draft in drafts.items() if draft.source.damaged or tools.damaged]
     plans = load_plans(report, agents, incomplete)
@@ -68,6 +71,7 @@ def load(
         workflow_tools=MappingProxyType(tools.workflow),
         saved_plans=MappingProxyType(plans),
         workflow_files=python_workflows,
+        reuse=reuse,
         route_prefix=route_prefix,
         queue_encoding=queue_encoding,
         notices=_in_order([*report.notices, *_differences(report, agents, settings)]),
@@ -80,6 +84,14 @@ def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:
         return problem.path.partition(":")[0], int(line[1]) if line else 0
 
     return tuple(sorted(dict.fromkeys(problems), key=position))
+
+
+def _reuse(report: Report, env: Mapping[str, str]) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(env.get("FANFOLD_REUSE", "").strip() or True)
+    except ValueError:
+        report.problems.append(Problem("value_invalid", "FANFOLD_REUSE", "expected true or false"))
+        return False
 
 
 def _host_settings(report: Report) -> tuple[str, str]:

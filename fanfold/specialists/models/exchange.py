@@ -48,6 +48,8 @@ class Exchange(ABC):
         """Why the reply ended, in the provider's own word."""
         self.may_cut_prompt = False
         """Whether this server cuts a long prompt without saying so."""
+        self.payload: Payload = {}
+        """The reply as the provider sent it, unless it was streamed."""
         self.features: dict[Feature, str] = {}
         """Those that this try uses, each with the name under which a refusal is remembered."""
         self._refused = refused

@@ -7,27 +7,28 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from itertools import count
-from time import monotonic
+from time import monotonic, time
 from typing import Any
 
 from agent_framework import Content, Message
 from opentelemetry import trace
 
 from fanfold import limits, tracing
+from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration, Model
-from fanfold.specialists.models import refusals, replies
+from fanfold.specialists.models import prices, refusals, replies, reuse
 from fanfold.specialists.models.exchange import Client, Exchange, Request
 from fanfold.specialists.models.limiter import Limiter, Ticket, throttled
 from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.refusals import Retryable, Throttled, Unreachable, Unsupported
 from fanfold.specialists.models.transport import Transport
-from fanfold.specialists.turn import Turn
+from fanfold.specialists.turn import Quote, Turn
 from fanfold.usage import Usage
 
 _APIS = {
@@ -47,7 +48,7 @@ class _Reply:
     message: Message
     finish: str
     usage: Usage
-    may_be_of_cut_prompt: bool
+    exchange: Exchange
 
 
 class _Stalled(Exception):
@@ -60,25 +61,44 @@ class ModelClient:
         self._endpoint = endpoint
         self._limiter = Limiter(model)
         self._outages = Outages(model.name)
+        self._prices = prices.Prices(model, env)
         self._transport = Transport(endpoint, env)
         self._refused = frozenset[str]()
         """The features that requests have succeeded without, after the server refused them."""
-        self._apis: list[tuple[type[Exchange], Client]] = []
-        for api, url in endpoint.apis.items():
+
+    @cached_property
+    def _apis(self) -> list[tuple[type[Exchange], Client]]:
+        """A run whose replies are all reused never imports the SDK."""
+        apis = []
+        for api, url in self._endpoint.apis.items():
             module, name = _APIS[api]
             kind: type[Exchange] = getattr(import_module(f"{__package__}.{module}"), name)
-            self._apis.append((kind, kind.client(model.name, url, self._transport)))
+            apis.append((kind, kind.client(self._model.name, url, self._transport)))
+        return apis
 
     def serves(self, model: Model, endpoint: Endpoint) -> bool:
         return (model, endpoint) == (self._model, self._endpoint)
 
     async def complete(self, request: Request, turn: Turn) -> Message:
         """The model's whole answer or its tool calls, or a Failure. `turn.usage` pays for it."""
+        stored = None if reuse.asks_for_search(request, self._model) else turn.replies
+        if stored:
+            with turn.clock.stopped():
+                found = await stored.find(reuse.describe(request, self._model, self._endpoint))
+            if found:
+                turn.reasoning_tokens += found.usage.reasoning_tokens
+                saved, age = found.usage.total_tokens, round(time() - found.bought)
+                log.info("reply_reused", model=self._model.name, saved_tokens=saved, age=age)
+                return reuse.unpack(found.message)
         reply = await self._send(request, turn)
-        if reply.may_be_of_cut_prompt and await self._was_cut(request, reply, turn):
+        turn.reasoning_tokens += reply.usage.reasoning_tokens
+        if reply.exchange.may_cut_prompt and await self._was_cut(request, reply, turn):
             raise refusals.too_long()
         cap = request.configuration.max_output_tokens
-        return replies.accept(reply.message, reply.finish, reply.usage, cap)
+        message = replies.accept(reply.message, reply.finish, reply.usage, cap)
+        if stored and not reuse.is_grounded(reply.exchange.payload):
+            stored.keep(reuse.pack(message), reply.usage)
+        return message
 
     async def close(self) -> None:
         await self._transport.aclose()
@@ -160,14 +180,18 @@ class ModelClient:
         if not (supervisor := turn.supervisor):
             return await self._exchange(exchange, client, turn, ready)
         # Thinking that goes back to the server counts as input, though its text is not ours to see.
-        size = replies.input_size(exchange.request) + FRAMING + turn.usage.reasoning_tokens
-        cap, before = exchange.request.configuration.max_output_tokens, turn.usage.total_tokens
+        size = replies.input_size(exchange.request) + FRAMING + turn.reasoning_tokens
+        settings = exchange.request.configuration
         with turn.clock.stopped():
-            await supervisor.reserve(size, cap)
-        try:
-            return await self._exchange(exchange, client, turn, ready)
-        finally:
-            supervisor.settle(turn.usage.total_tokens - before)
+            await supervisor.reserve(
+                Quote(size, settings.max_output_tokens, partial(self._dearest, size, settings))
+            )
+        return await self._exchange(exchange, client, turn, ready)
+
+    def _dearest(self, size: int, settings: Configuration) -> tuple[float, float]:
+        if not (rates := self._prices.rates(size, settings)):
+            raise Failure(Code.PRICE_UNKNOWN, prices.unknown(self._model.alias))
+        return max(rates.input, rates.cache_write) + rates.request / size, rates.output
 
     async def _exchange(
         self, exchange: Exchange, client: Client, turn: Turn, ready: float
@@ -186,8 +210,10 @@ class ModelClient:
                 async with asyncio.timeout(None) as stall:
                     turn.clock.on_step = self._watch(ticket, turn, stall)
                     response = await exchange.send(client)
-                usage = replies.usage_of(response, request, self._model)
+                usage = replies.usage_of(response, request, self._prices)
                 turn.usage.add(usage)
+                if turn.supervisor:
+                    turn.supervisor.settle(usage)
                 entry.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
                 finish = (exchange.finish or "stop").lower()
                 if finish not in replies.WHOLE and (failure := refusals.error_in_finish(finish)):
@@ -195,7 +221,7 @@ class ModelClient:
                     raise failure
             limiter.succeeded(ticket, usage.total_tokens)
             self._outages.answered()
-            return _Reply(response.messages[0], finish, usage, exchange.may_cut_prompt)
+            return _Reply(response.messages[0], finish, usage, exchange)
         except Throttled as error:
             limiter.refused(ticket, error.retry_after)
             raise

@@ -126,6 +126,7 @@ class ChatCompletions(Exchange):
             output_token_count=usage.get("completion_tokens"),
             total_token_count=usage.get("total_tokens"),
             cache_read_input_token_count=read.get("cached_tokens"),
+            cache_creation_input_token_count=read.get("cache_write_tokens"),
             reasoning_output_token_count=wrote.get("reasoning_tokens"),
         )
         if self._calls:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit, urlunsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -25,6 +26,8 @@ _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
 
 @dataclass(frozen=True, slots=True)
 class _Provider:
+    vendor: str
+    """Its id in genai-prices."""
     url_variable: str
     default_url: str = ""
     key_variables: tuple[str, ...] = ()
@@ -35,18 +38,30 @@ class _Provider:
 
 _PROVIDERS = {
     "openai": _Provider(
-        "OPENAI_BASE_URL", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "Authorization"
+        "openai",
+        "OPENAI_BASE_URL",
+        "https://api.openai.com/v1",
+        ("OPENAI_API_KEY",),
+        "Authorization",
     ),
     "azure_openai": _Provider(
+        "azure",
         "AZURE_OPENAI_ENDPOINT",
         key_variables=("AZURE_OPENAI_API_KEY",),
         scope="https://cognitiveservices.azure.com/.default",
     ),
-    "foundry": _Provider("FOUNDRY_PROJECT_ENDPOINT", scope="https://ai.azure.com/.default"),
+    "foundry": _Provider(
+        "azure", "FOUNDRY_PROJECT_ENDPOINT", scope="https://ai.azure.com/.default"
+    ),
     "anthropic": _Provider(
-        "ANTHROPIC_BASE_URL", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"
+        "anthropic",
+        "ANTHROPIC_BASE_URL",
+        "https://api.anthropic.com",
+        ("ANTHROPIC_API_KEY",),
+        "x-api-key",
     ),
     "gemini": _Provider(
+        "google",
         "GOOGLE_GEMINI_BASE_URL",
         "https://generativelanguage.googleapis.com",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
@@ -69,6 +84,13 @@ class Endpoint:
     """Whether it is the provider's own service, and not a server that imitates it."""
 
 
+class Seller(NamedTuple):
+    url: str
+    """Empty if the settings here do not say where the model is served."""
+    vendor: str | None = None
+    """Whose prices apply if the URL is not a known service's."""
+
+
 def configured(env: Mapping[str, str]) -> list[str]:
     """The providers whose variables are set, the preferred one first."""
     return [
@@ -85,10 +107,9 @@ def chosen(env: Mapping[str, str]) -> str:
 
 def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     """Raises Invalid, naming the variables to set. Touches no network."""
-    env = {name: value.strip() for name, value in environment.items() if value.strip()}
-    name = model.provider or ("openai" if model.base_url else _default(env))
+    env = _filled(environment)
+    name, url = _locate(model, env)
     provider, entry = _PROVIDERS[name], f"models.{model.alias}"
-    url = model.base_url or env.get(provider.url_variable, provider.default_url)
     if SCRIPTED in env and (model.provider or model.base_url) and not _is_local(url):
         return Endpoint("openai", {"chat": env[SCRIPTED]}, {})
     if not url:
@@ -112,6 +133,33 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
         raise _invalid("environment", "signing in to Azure needs Fanfold's azure extra")
     apis = _apis(name, model, url, env, official)
     return Endpoint(name, apis, headers, provider.scope if signs_in else "", _proxy(url), official)
+
+
+def seller(model: Model, environment: Mapping[str, str]) -> Seller:
+    """Who bills for a model. A `ScriptedModel` is priced as the model that it stands in for.
+
+    Any server can answer to a hosted model's name. One that is given the vendor's own key is taken
+    for a gateway to that vendor.
+    """
+    try:
+        name, url = _locate(model, env := _filled(environment))
+    except Invalid:
+        return Seller("")
+    provider = _PROVIDERS[name]
+    has_key = _key_variable(model, provider, env) in env.keys() & provider.key_variables
+    is_azure = provider.scope and not model.base_url
+    return Seller(url, provider.vendor if has_key or is_azure else None)
+
+
+def _filled(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value.strip() for name, value in env.items() if value.strip()}
+
+
+def _locate(model: Model, env: Mapping[str, str]) -> tuple[str, str]:
+    """The provider's name and URL."""
+    name = model.provider or ("openai" if model.base_url else _default(env))
+    provider = _PROVIDERS[name]
+    return name, model.base_url or env.get(provider.url_variable, provider.default_url)
 
 
 def ignores_seed(model: Model, env: Mapping[str, str]) -> bool:
@@ -148,15 +196,20 @@ def _default(env: Mapping[str, str]) -> str:
     return name
 
 
+def _key_variable(model: Model, provider: _Provider, env: Mapping[str, str]) -> str | None:
+    """The one that holds the key, or should. An entry with a `base_url` gets only one it names."""
+    if model.api_key_env or model.base_url:
+        return model.api_key_env
+    return min(provider.key_variables, key=lambda name: name not in env, default=None)
+
+
 def _headers(
     model: Model, provider: _Provider, env: Mapping[str, str], *, needs_key: bool
 ) -> dict[str, str]:
-    """The header that carries the key. An entry with a `base_url` gets only the key it names."""
-    usual = () if model.base_url else provider.key_variables
-    variables = (model.api_key_env,) if model.api_key_env else usual
-    if not (variable := next((name for name in variables if name in env), None)):
+    """The header that carries the key."""
+    if (variable := _key_variable(model, provider, env)) is None or variable not in env:
         if needs_key or model.api_key_env:
-            wanted = f"set {variables[0]}, here or in .env" if variables else "give api_key_env"
+            wanted = f"set {variable}, here or in .env" if variable else "give api_key_env"
             raise _invalid(f"models.{model.alias}", f"this model has no key; {wanted}")
         return {}
     conceal(key := env[variable])

@@ -12,8 +12,8 @@ from agent_framework import ChatResponse, Content, Message
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
-from fanfold.specialists.catalog import Model
 from fanfold.specialists.models.exchange import Request
+from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.models.refusals import NoRoom
 from fanfold.usage import Usage
 from fanfold.values import as_text, decode_leniently
@@ -106,7 +106,7 @@ def _arguments(arguments: Any) -> Any:
     return arguments or "{}"
 
 
-def usage_of(response: ChatResponse[Any], request: Request, model: Model) -> Usage:
+def usage_of(response: ChatResponse[Any], request: Request, prices: Prices) -> Usage:
     """A budget must also hold on a server that reports no usage, or one that cannot be true."""
     details = response.usage_details or {}
     counts = {k: v for k, v in details.items() if isinstance(v, int) and 0 <= v < 2**32}
@@ -119,16 +119,18 @@ def usage_of(response: ChatResponse[Any], request: Request, model: Model) -> Usa
     if "input_token_count" in counts:
         unseen = max(0, counts.get("total_token_count", 0) - read - shown)
     wrote = shown + unseen
-    cost = None
-    if model.input_price is not None or model.output_price is not None:
-        cost = (read * (model.input_price or 0) + wrote * (model.output_price or 0)) / 1e6
+    cached = counts.get("cache_read_input_token_count", 0)
+    stored = counts.get("cache_creation_input_token_count", 0)
+    rates = prices.rates(read, request.configuration)
     return Usage(
         read,
         wrote,
         read + wrote,
-        cost,
-        cached_tokens=counts.get("cache_read_input_token_count", 0),
+        rates.cost(read, wrote, cached, stored) if rates else None,
+        cached_tokens=cached,
         reasoning_tokens=counts.get("reasoning_output_token_count") or unseen,
+        bought_replies=1,
+        unpriced_models=[] if rates else [prices.model.alias],
     )
 
 

@@ -66,6 +66,7 @@ class Transport(httpx2.AsyncClient):
                 # Some servers answer a request for a stream with one whole reply.
                 body = _event(exchange.mend(exchange.as_event(payload)))
             else:
+                exchange.payload = payload
                 body = encode(exchange.mend(payload))
             return httpx2.Response(200, request=request, headers=_JSON, content=body)
 

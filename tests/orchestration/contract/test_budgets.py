@@ -1,10 +1,11 @@
-"""Tokens and slots."""
+"""Tokens, slots and money."""
 
 import asyncio
 from random import Random
 
 import pytest
 
+from fanfold import Invalid
 from fanfold.testing import Call, Reply
 from tests.scripts import holding, prompts, reached, resumed
 from tests.support import ask, call, plan, specialist, until
@@ -157,3 +158,86 @@ async def test_a_status_sums_every_kind_of_usage(open_app, model):
     app, model.script = await open_app(LOOK), script
     status = await app.run(plan(EACH), list(range(3)))
     assert (status["counts"]["completed"], status["usage"]["tool_mistakes"]) == (3, 3)
+
+
+# Money.
+
+DOLLAR_A_REPLY = {
+    "agents.config.yaml": "model: m\nmodels: {m: {input_price: 0, output_price: 1000}}"
+}
+UNPRICED = {"writer.agent.md": specialist("writer", "model: homemade\n")}
+BOTH = plan(EACH, ask("more", "${item}", "writer", for_each="${input}"))
+
+
+async def test_max_cost_suspends_until_the_operator_raises_it(open_app, model):
+    app = await open_app(DOLLAR_A_REPLY, max_cost=5.5)
+    model.script = lambda request: Reply("ok", usage=(10, 1000))
+    status = await app.run(plan(EACH), list(range(20)))
+    assert (status["runtime_status"], status["max_cost"]) == ("Suspended", 5.5)
+    assert status["error"]["code"] == "workflow_cost_limit_exceeded"
+    assert (status["usage"]["cost"], model.count) == (pytest.approx(6), 6)
+    assert ((await resumed(app, status))["runtime_status"], model.count) == ("Suspended", 6)
+    assert (await resumed(app, status, max_cost=50))["usage"]["cost"] == pytest.approx(20)
+
+
+@pytest.mark.parametrize(("max_tokens", "code"), [(10**6, "cost"), (9_000, "token")])
+async def test_with_a_cap_tool_loops_pass_neither_budget(open_app, model, max_tokens, code):
+    def script(request):
+        calls = [Call("look")] if len(request.tool_results) < int(request.prompt) % 3 else []
+        return Reply("ok", calls=calls, usage=(100, 700))
+
+    app = await open_app(DOLLAR_A_REPLY | CAPPED | LOOK, max_cost=10, max_tokens=max_tokens)
+    model.script = script
+    status = await app.run(plan(EACH), list(range(20)))
+    assert status["error"]["code"] == f"workflow_{code}_limit_exceeded"
+    assert 6 < status["usage"]["cost"] <= 10
+    assert spent(status) <= max_tokens
+
+
+async def test_a_free_model_needs_no_money(open_app):
+    free = {"agents.config.yaml": "model: m\nmodels: {m: {input_price: 0, output_price: 0}}"}
+    status = await (await open_app(free, max_cost=0.01)).run(plan(EACH), list(range(5)))
+    assert (status["runtime_status"], status["usage"]["cost"]) == ("Completed", 0)
+
+
+async def test_a_total_that_lacks_a_price_is_unknown_and_names_the_model(open_app):
+    app = await open_app(UNPRICED)
+    status = await app.run(BOTH, [1, 2])
+    each, more = (task["usage"] for task in status["tasks"])
+    assert (each["cost"] > 0, more["cost"]) == (True, None)
+    for usage in (status["usage"], (await app.runs())[0]["usage"]):
+        assert (usage["cost"], usage["unpriced_models"]) == (None, ["homemade"])
+
+
+async def test_max_cost_is_refused_where_a_price_is_unknown(open_app, model):
+    app = await open_app(UNPRICED, max_cost=1, max_tokens=1)
+    with pytest.raises(Invalid, match="price of 'homemade' is unknown"):
+        await app.start(BOTH, [1, 2])
+    assert (model.count, await app.runs()) == (0, [])
+    await app.close()
+
+    app = await open_app(UNPRICED, max_tokens=1)
+    status = await app.run(plan(BOTH["tasks"][1]), [1, 2])
+    with pytest.raises(Invalid, match="price of 'homemade' is unknown"):
+        await resumed(app, status, max_cost=1)
+    await app.close()
+
+    config = {"agents.config.yaml": "models: {homemade: {input_price: 1, output_price: 1}}"}
+    app = await open_app(UNPRICED | config)
+    with pytest.raises(Invalid, match="has spent on homemade is unknown"):
+        await resumed(app, status, max_cost=1)
+    usage = (await resumed(app, status))["usage"]
+    assert (usage["bought_replies"], usage["cost"]) == (2, None)
+
+
+async def test_batches_shrink_to_a_small_known_window_and_do_not_grow_to_a_huge_one(
+    open_app, model
+):
+    async def batches(name):
+        app = await open_app({"agents.config.yaml": f"model: {name}"})
+        status = await app.run(plan(ask("all", "${items}", reduce="${input}")), ["x" * 5000] * 20)
+        await app.close()
+        return status["tasks"][0]["levels"][0]["calls"]
+
+    model.script = lambda request: "ok"
+    assert [await batches(name) for name in ("gpt-4", "gpt-6-luna", "unlisted")] == [5, 2, 2]

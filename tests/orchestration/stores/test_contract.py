@@ -9,7 +9,7 @@ import pytest
 
 from fanfold import limits
 from fanfold.errors import Conflict, NotFound
-from fanfold.orchestration.records import Message, Question
+from fanfold.orchestration.records import Message, Question, Reply
 from fanfold.orchestration.stores.protocols import scan
 from fanfold.usage import Usage
 from tests.orchestration.stores.conftest import a_node, a_run
@@ -317,3 +317,37 @@ async def test_a_timer_ticks_again_only_once_its_last_tick_is_handled(store):
     [aside] = await store.queues.list_set_aside(9, body_bytes=3)
     assert (aside.queue, aside.message.body, aside.code) == ("timer:a", b"fir", "it_broke")
     assert await store.timers.tick("timer:a", "daily", 4.0, b"third")
+
+
+def a_reply(id, bought, message=b"text"):
+    fields = {"key": "k", "run": "run", "node": "map[0]", "place": "", "usage": Usage()}
+    return Reply(id=id, bought=bought, message=message, **fields)
+
+
+async def test_replies_land_before_the_next_node_and_are_deleted_by_age(store, connect):
+    old = [a_reply(f"old{n}", 10 + n / 1000, b"x" * 70_000 * (n < 2)) for n in range(120)]
+    for number, replies in enumerate((old, [new := a_reply("new", 20)])):
+        for reply in replies:
+            store.replies.add(reply)
+        store.replies.forget("run", old[5:6])
+        await store.nodes.put("run", a_node(number))
+    other = connect().replies
+    found = await other.find("k", 0)
+    assert sorted(found, key=lambda reply: reply.bought) == [*old[:5], *old[6:], new]
+    assert (await other.find("k", 15), await other.find("other", 0)) == ([new], [])
+    await other.delete(15)
+    assert await other.find("k", 0) == [new]
+
+
+async def test_a_run_claims_a_reply_once_and_its_claims_go_with_it(store, connect):
+    reply, other = a_reply("a", 1), connect().replies
+    won = await asyncio.gather(
+        store.replies.claim("run", "x", reply), other.claim("run", "y", reply)
+    )
+    assert sorted(won) == [False, True]
+    assert await other.claim("another run", "x", reply)
+    store.replies.note_claim("run", "z", a_reply("b", 1))
+    await store.nodes.put("run", a_node())
+    assert await other.claims("run", "k") == {"a": "x" if won[0] else "y", "b": "z"}
+    await store.runs.delete("run")
+    assert await other.claims("run", "k") == {}

@@ -28,7 +28,8 @@ async def test_what_came_with_tool_calls_goes_back_and_thinking_is_counted(serve
     app, provider = served(api, api.calls(stream), api.says("2 and 4.", stream), tools=DOUBLE)
     assert await answer(app, stream) == "2 and 4."
     api.check_sent_back(provider.bodies[1])
-    assert app.usage == Usage(200, 60, 260, cached_tokens=120, reasoning_tokens=40)
+    details = {"cached_tokens": 120, "reasoning_tokens": 40, "unpriced_models": ["m"]}
+    assert app.usage == Usage(200, 60, 260, bought_replies=2, **details)
 
 
 @every_api

@@ -190,11 +190,13 @@ async def test_one_run_maps_on_one_server_and_reduces_on_another(tmp_path):
 
 async def test_an_app_imports_only_the_sdk_that_it_uses(rig):
     program = """
-import sys
+import asyncio, sys
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.runner import Runner
-Runner(load(sys.argv[1], {"OPENAI_BASE_URL": sys.argv[2]})).require(["analyst"])
-print(*sorted({"openai", "anthropic", "google.genai"} & sys.modules.keys()))
+from fanfold.usage import Usage
+runner = Runner(load(sys.argv[1], {"OPENAI_BASE_URL": sys.argv[2]}))
+asyncio.run(runner.ask("analyst", "task", usage=Usage(), requester="run"))
+print(*sorted({"openai", "anthropic", "google.genai", "genai_prices"} & sys.modules.keys()))
 """
     app = rig()
     command = [sys.executable, "-c", program, app.runner.catalog.root, app.model.url]

@@ -14,8 +14,10 @@ from fanfold.concurrency import cancel
 from fanfold.errors import FanfoldError, NotFound, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle
+from fanfold.orchestration.activities.budget import budgets_of
 from fanfold.orchestration.activities.context import Recent, RunContext
 from fanfold.orchestration.activities.dispatch import Activities
+from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.engines.durable.messages import (
     BEGIN,
     EXECUTE,
@@ -27,7 +29,7 @@ from fanfold.orchestration.engines.durable.messages import (
     SchedulerInput,
     Ticket,
 )
-from fanfold.orchestration.engines.shared_tokens import SharedAccount
+from fanfold.orchestration.engines.shared_budget import SharedAccount
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
@@ -103,9 +105,10 @@ class DurableActivities:
     async def _load(self, ticket: Ticket) -> RunContext:
         if not (run := await self._running(ticket)):
             raise FanfoldError(STOPPED.message)
+        accounts = [SharedAccount(self._store, run, each) for each in budgets_of(run.allowance)]
+        replies = RunReplies(self._store, run, shared=True)
         # A long wait counts against a function's timeout, and keeps a worker from other runs.
-        account = SharedAccount(self._store, run)
-        return await self._activities.context(run, account, patience=limits.DEFER_SECONDS)
+        return await self._activities.context(run, accounts, replies, patience=limits.DEFER_SECONDS)
 
     async def _watch(self, ticket: Ticket, run: Run) -> None:
         with suppress(NotFound):

@@ -6,7 +6,7 @@ Today's activities report no tokens. So once the old events are replayed, these 
 from msgspec.structs import replace
 
 from fanfold.codes import Code
-from fanfold.orchestration.activities.tokens import out_of_tokens
+from fanfold.orchestration.activities.budget import Tokens
 from fanfold.orchestration.records import Allowance, Fault, Graph
 from fanfold.orchestration.scheduler.commands import Job
 from fanfold.orchestration.scheduler.core import Scheduler
@@ -28,7 +28,7 @@ class _Counting(Scheduler):
 
     def _admit(self, job: Job) -> Job | None:
         if self._spent >= self.allowance.tokens and self._spends(job):
-            self.halt(Fault.of(out_of_tokens(self.allowance.tokens)))
+            self.halt(Fault.of(Tokens(self.allowance.tokens).exhausted()))
             return None
         return super()._admit(job)
 

@@ -11,6 +11,7 @@ from fanfold.orchestration.stores.azure.chat_rows import ChatRows
 from fanfold.orchestration.stores.azure.log_rows import LogRows
 from fanfold.orchestration.stores.azure.migrations import MIGRATIONS
 from fanfold.orchestration.stores.azure.node_rows import NodeRows
+from fanfold.orchestration.stores.azure.reply_rows import ReplyRows
 from fanfold.orchestration.stores.azure.run_rows import DocumentRows, RunRows
 from fanfold.orchestration.stores.azure.table import Table
 from fanfold.orchestration.stores.protocols import Store
@@ -29,15 +30,17 @@ def open_azure_store(env: Mapping[str, str], home: Path, folder: str = "") -> St
     """
     account, local = Account(env), Database(home)
     table = Table(account, store_name(env, folder), MIGRATIONS)
-    nodes, logs = NodeRows(table), LogRows(table)
+    replies, logs = ReplyRows(table), LogRows(table)
+    nodes = NodeRows(table, replies)
     closing = AsyncExitStack()
-    for part in (account, local, nodes, logs):
+    for part in (account, local, replies, nodes, logs):
         closing.push_async_callback(part.close)
     return Store(
         runs=RunRows(table, parts=(logs, nodes)),
         documents=DocumentRows(table),
         nodes=nodes,
         logs=logs,
+        replies=replies,
         chats=ChatRows(table),
         queues=SqlQueues(local),
         timers=SqlTimers(local),

@@ -13,13 +13,14 @@ import secrets
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.json import Decoder
 from msgspec.structs import astuple
 
 from fanfold.orchestration.records import Node, State, Tally
 from fanfold.orchestration.stores.azure.group_commit import GroupCommit
+from fanfold.orchestration.stores.azure.reply_rows import ReplyRows, claims_of
 from fanfold.orchestration.stores.azure.run_rows import read_run
 from fanfold.orchestration.stores.azure.table import (
     TRANSACTION_BYTES,
@@ -57,8 +58,9 @@ class Change(NamedTuple):
 
 
 class NodeRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, replies: ReplyRows) -> None:
         self._table = table
+        self._replies = replies
         self._writer = secrets.token_hex(8)
         self._seen: OrderedDict[tuple[str, str], Seen] = OrderedDict()
         self._writes = GroupCommit(self._put)
@@ -116,10 +118,13 @@ class NodeRows:
 
     async def delete(self, run_id: str) -> None:
         await self._table.erase(key("nodes", run_id))
+        await self._table.clear(claims_of(run_id))
 
     async def _put(self, run_id: str, nodes: list[Node]) -> None:
         # A new epoch may begin between this look and the write. `replaces` still guards its nodes.
-        run, _ = await read_run(self._table, run_id)
+        (run, _), _ = await asyncio.gather(
+            read_run(self._table, run_id), self._replies.settle(run_id)
+        )
         partition = key("nodes", run_id)
         latest: dict[str, Node] = {}
         for node in nodes:
@@ -212,7 +217,8 @@ def _transactions(changes: Iterable[Change]) -> Iterator[list[Change]]:
 
 
 def _count(node: Node, sign: int) -> Tally:
-    usage = Usage(*(part and part * sign for part in astuple(node.usage)))
+    parts: list[Any] = [n * sign if isinstance(n, int | float) else n for n in astuple(node.usage)]
+    usage = Usage(*parts)
     return Tally(node.task, node.digest, node.epoch, node.state, sign, sign * node.size, usage)
 
 

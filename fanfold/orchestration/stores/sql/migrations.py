@@ -1,25 +1,37 @@
 """The schema, as the steps that build it. Append only: `user_version` counts the steps applied.
 
-Columns are for what queries select by; each `record` is the whole struct as JSON.
+Columns are for what queries select by; each `record` is the whole struct. A reply's is
+MessagePack, and the others are JSON.
 """
 
 _FIRST_SUMS = ("size", "input_tokens", "output_tokens", "total_tokens")
-_DETAILS = ("cached_tokens", "reasoning_tokens", "tool_mistakes")
+_DETAILS = {
+    **dict.fromkeys(("cached_tokens", "reasoning_tokens", "tool_mistakes"), "INTEGER"),
+    **dict.fromkeys(("bought_replies", "reused_replies", "saved_tokens"), "INTEGER"),
+    "saved_cost": "REAL",
+}
 
 
-def _counting(sums: tuple[str, ...]) -> tuple[str, str]:
-    """The triggers that keep `tallies`, so a status costs the same for ten items as a million."""
+def _counting(sums: tuple[str, ...], latest: tuple[str, ...] = ()) -> tuple[str, str]:
+    """The triggers that keep `tallies`, so a status costs the same for ten items as a million.
+
+    Of each column in `latest`, a tally keeps the last value that was not NULL.
+    """
+    changes = [f"{name} = {name} + excluded.{name}" for name in sums]
+    changes += (f"{name} = coalesce(excluded.{name}, {name})" for name in latest)
 
     def count(row: str, sign: str) -> str:
+        values = [*(f"{sign}{row}.{name}" for name in sums), *(f"{row}.{name}" for name in latest)]
         return f"""
-            INSERT INTO tallies (run, task, digest, epoch, state, nodes, cost, {", ".join(sums)})
-            VALUES (
+            INSERT INTO tallies (
+                run, task, digest, epoch, state, nodes, cost, {", ".join(sums + latest)}
+            ) VALUES (
                 {row}.run, {row}.task, {row}.digest, {row}.epoch, {row}.state, {sign}1,
-                {sign}{row}.cost, {", ".join(f"{sign}{row}.{name}" for name in sums)}
+                {sign}{row}.cost, {", ".join(values)}
             ) ON CONFLICT DO UPDATE SET
                 nodes = nodes + excluded.nodes,
                 cost = coalesce(cost + excluded.cost, cost, excluded.cost),
-                {", ".join(f"{name} = {name} + excluded.{name}" for name in sums)};
+                {", ".join(changes)};
         """
 
     return (
@@ -96,12 +108,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         JOIN documents ON documents.rowid = attached.id""",
         "DELETE FROM documents WHERE run GLOB 'chat-*'",
         *(
-            f"ALTER TABLE {table} ADD COLUMN {name} INTEGER DEFAULT 0"
+            f"ALTER TABLE {table} ADD COLUMN {name} {kind} DEFAULT 0"
             for table in ("nodes", "tallies")
-            for name in _DETAILS
+            for name, kind in _DETAILS.items()
         ),
+        *(f"ALTER TABLE {table} ADD COLUMN unpriced_models BLOB" for table in ("nodes", "tallies")),
         "DROP TRIGGER count_new",
         "DROP TRIGGER count_changed",
-        *_counting(_FIRST_SUMS + _DETAILS),
+        *_counting((*_FIRST_SUMS, *_DETAILS), ("unpriced_models",)),
+        """CREATE TABLE replies (
+            key TEXT NOT NULL, id TEXT NOT NULL, bought REAL NOT NULL, record BLOB NOT NULL,
+            PRIMARY KEY (key, id)
+        )""",
+        "CREATE INDEX replies_by_age ON replies (bought)",
+        """CREATE TABLE claims (
+            run TEXT, key TEXT, reply TEXT, node TEXT NOT NULL, PRIMARY KEY (run, key, reply)
+        ) WITHOUT ROWID""",
     ),
 )

@@ -30,12 +30,15 @@ _PUT_RUN = "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _PUT_DOCUMENT = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)"
 # The last line is `validity.replaces`, which must be decided inside the write.
 _PUT_NODE = """
-    INSERT INTO nodes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16
+    INSERT INTO nodes SELECT
+        ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16,
+        ?17, ?18, ?19, ?20, ?21
     WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
     ON CONFLICT DO UPDATE SET
         digest = ?4, epoch = ?5, state = ?6, size = ?7, input_tokens = ?8, output_tokens = ?9,
         total_tokens = ?10, cost = ?11, record = ?12, result = ?13,
-        cached_tokens = ?14, reasoning_tokens = ?15, tool_mistakes = ?16
+        cached_tokens = ?14, reasoning_tokens = ?15, tool_mistakes = ?16, bought_replies = ?17,
+        reused_replies = ?18, saved_tokens = ?19, saved_cost = ?20, unpriced_models = ?21
     WHERE epoch < ?5 OR (epoch = ?5 AND state != 'completed')
 """
 
@@ -106,7 +109,7 @@ class SqlRuns:
     async def delete(self, run_id: str) -> None:
         def delete(connection: sqlite3.Connection) -> None:
             connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
-            for table in ("documents", "nodes", "tallies", "logs"):
+            for table in ("documents", "nodes", "tallies", "claims", "logs"):
                 connection.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
 
         await self.database.write(delete)
@@ -166,7 +169,7 @@ class SqlNodes:
     async def tallies(self, run_id: str) -> list[Tally]:
         rows = self.database.read("SELECT * FROM tallies WHERE run = ? AND nodes > 0", run_id)
         return [
-            Tally(task, digest, epoch, state, nodes, size, Usage(*usage))
+            Tally(task, digest, epoch, state, nodes, size, _usage(*usage))
             for _, task, digest, epoch, state, nodes, size, *usage in rows
         ]
 
@@ -211,7 +214,16 @@ def _node_row(node: Node) -> tuple[Any, ...]:
         *(node.size, usage.input_tokens, usage.output_tokens, usage.total_tokens, usage.cost),
         *(encode(node.but(result=b"")), node.result),
         *(usage.cached_tokens, usage.reasoning_tokens, usage.tool_mistakes),
+        *(usage.bought_replies, usage.reused_replies, usage.saved_tokens, usage.saved_cost),
+        encode(usage.unpriced_models) if usage.unpriced_models else None,
     )
+
+
+def _usage(*columns: Any) -> Usage:
+    usage = Usage(*columns[:-1])
+    if columns[-1]:
+        usage.cost, usage.unpriced_models = None, decode(columns[-1])
+    return usage
 
 
 def _whole_node(record: bytes, result: bytes) -> Node:

@@ -1,4 +1,4 @@
-"""A run's token budget, shared between workers through a ledger in the run's record.
+"""One of a run's budgets, shared between workers through a ledger in the run's record.
 
 A worker takes a large share at a time, so that a run far from its budget writes almost nothing.
 """
@@ -11,10 +11,9 @@ from contextvars import Context
 
 from msgspec.structs import replace
 
-from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.tokens import TokenAccount
+from fanfold.orchestration.activities.budget import Account, Budget
 from fanfold.orchestration.records import Ledger, Run
 from fanfold.orchestration.stores.protocols import Store
 
@@ -26,9 +25,9 @@ PATIENCE = 120.0
 """Seconds to wait for an unchanged ledger. A worker that has died gives nothing back."""
 
 
-class SharedAccount(TokenAccount):
-    def __init__(self, store: Store, run: Run) -> None:
-        super().__init__(run.allowance.tokens, share=0)
+class SharedAccount(Account):
+    def __init__(self, store: Store, run: Run, budget: Budget) -> None:
+        super().__init__(budget, share=0)
         self._store = store
         self._run = run
         self._name = secrets.token_hex(4)
@@ -38,20 +37,22 @@ class SharedAccount(TokenAccount):
         self._idle_at = 0.0
 
     async def ask_for(self, amount: int) -> bool:
+        name = self.budget.name
         # The first worker to write sets the starting figure, and nobody spends before that.
         first = self._ledger or Ledger(
-            self._run.epoch, await lifecycle.spent(self._store, self._run)
+            self._run.epoch, self.budget.units(await lifecycle.spent(self._store, self._run))
         )
 
         def change(run: Run) -> Run | None:
             if not run.is_active_in(first.epoch):
                 return None
-            ledger = run.ledger if run.ledger and run.ledger.epoch == first.epoch else first
+            stored = run.ledgers.get(name)
+            ledger = stored if stored and stored.epoch == first.epoch else first
             changed = self._with_share(ledger, amount)
-            return None if changed == run.ledger else run.but(ledger=changed)
+            return None if changed == stored else run.but(ledgers=run.ledgers | {name: changed})
 
         run = await self._store.runs.update(self._run.id, change)
-        ledger = run.ledger if run.ledger and run.is_active_in(first.epoch) else Ledger(0, 0)
+        ledger = run.ledgers[name] if run.is_active_in(first.epoch) else Ledger(0, 0)
         if ledger != self._ledger:
             self._ledger, self._changed = ledger, time.monotonic()
         self.share = ledger.shares.get(self._name, 0)
@@ -59,7 +60,7 @@ class SharedAccount(TokenAccount):
 
     def _with_share(self, ledger: Ledger, amount: int) -> Ledger:
         others = sum(share for name, share in ledger.shares.items() if name != self._name)
-        most = max(0, self.limit - ledger.spent_before - others)
+        most = max(0, self.budget.limit - ledger.spent_before - others)
         free = most - self.used
         taken = max(amount, free // SHARES) if 0 < amount <= free else 0
         busy = ledger.busy | {self._name} if taken or self.holders else ledger.busy - {self._name}
@@ -69,8 +70,8 @@ class SharedAccount(TokenAccount):
 
     def shortfall(self, needed: int) -> Failure:
         if self._ledger and self._ledger.busy - {self._name}:
-            message = "a worker that seems to have died holds the rest of the run's tokens"
-            return Failure(Code.OUT_OF_TOKENS, f"{message}; a resume frees them")
+            message = "a worker that seems to have died holds the rest of the run's budget"
+            return Failure(self.budget.code, f"{message}; a resume frees it")
         return super().shortfall(needed)
 
     def release(self, amount: int) -> None:

@@ -1,0 +1,218 @@
+"""A run's budgets, in tokens and in money. Each has an account, which counts in whole units.
+
+A turn sets units aside before each request, and waits if there are none.
+
+A turn that is suspended halfway has bought nothing. So a new turn sets aside what a whole turn of
+its task is likely to take, and turns that have begun go before those that have not.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from math import ceil
+from typing import ClassVar
+
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.orchestration.records import Allowance
+from fanfold.specialists.turn import Quote
+from fanfold.usage import Usage, dollars
+
+FIRST_GUESS = 32_000
+"""Tokens set aside for a task's turn or uncapped reply, until one has been seen."""
+CAPPED_ROUNDS = 4
+"""With an output cap, the first guess for a turn is at most this many requests."""
+RECHECK = 0.5
+PER_DOLLAR = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class Budget(ABC):
+    limit: int
+
+    name: ClassVar[str]
+    code: ClassVar[Code]
+
+    @abstractmethod
+    def units(self, usage: Usage) -> int: ...
+
+    @abstractmethod
+    def rates(self, quote: Quote) -> tuple[float, float]:
+        """The most units that one token of a request may take, and one of its reply."""
+
+    @abstractmethod
+    def show(self, units: int) -> str: ...
+
+    def exhausted(self, needed: int = 0) -> Failure:
+        state = f"too little left for a request that may take {self.show(needed)}, of"
+        message = f"the run has {state if needed else 'used'} its {self.show(self.limit)}"
+        way_out = f"resume it with a higher --max-{self.name}"
+        return Failure(self.code, f"{message} (workflows.max_{self.name}); {way_out}")
+
+
+class Tokens(Budget):
+    name, code = "tokens", Code.OUT_OF_TOKENS
+
+    def units(self, usage: Usage) -> int:
+        return usage.total_tokens
+
+    def rates(self, quote: Quote) -> tuple[float, float]:
+        return 1, 1
+
+    def show(self, units: int) -> str:
+        return f"{units:,} tokens"
+
+
+class Money(Budget):
+    name, code = "cost", Code.OUT_OF_MONEY
+
+    def units(self, usage: Usage) -> int:
+        return round((usage.cost or 0) * PER_DOLLAR)
+
+    def rates(self, quote: Quote) -> tuple[float, float]:
+        read, wrote = quote.prices()
+        return read * PER_DOLLAR, wrote * PER_DOLLAR
+
+    def show(self, units: int) -> str:
+        return dollars(units / PER_DOLLAR)
+
+
+def budgets_of(allowance: Allowance) -> list[Budget]:
+    """Every turn takes from them in this order, so two turns never wait for each other."""
+    money = [Money(round(allowance.cost * PER_DOLLAR))] if allowance.cost else []
+    return [Tokens(allowance.tokens), *money]
+
+
+@dataclass(slots=True)
+class _Spender:
+    """One task. Each has its own sizes, because a small step says nothing of the map after it."""
+
+    largest_request: int = 0
+    largest_turn: int = 0
+    line: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Account:
+    """What one process may spend of a run's budget, in one epoch."""
+
+    def __init__(self, budget: Budget, share: int) -> None:
+        self.budget = budget
+        self.share = share
+        self.used = 0
+        """Units that are spent or set aside."""
+        self.holders = 0
+        self.counting = asyncio.Lock()
+        self._spenders: dict[str, _Spender] = defaultdict(_Spender)
+        self._begun_waiting = 0
+        self._released = asyncio.Event()
+
+    @property
+    def _free(self) -> int:
+        return self.share - self.used
+
+    def claim(self, task: str) -> "Claim":
+        return Claim(self, self._spenders[task])
+
+    async def take(self, want: Callable[[], int], needed: int, *, begun: bool) -> int:
+        """Set `want()` units aside. If nobody will free any more, `needed` or more must do."""
+        self._begun_waiting += begun
+        try:
+            while True:
+                released = self._released
+                if (begun or not self._begun_waiting) and (got := await self._try(want(), needed)):
+                    return got
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(RECHECK):
+                        await released.wait()
+        finally:
+            self._begun_waiting -= begun
+
+    async def _try(self, wanted: int, needed: int) -> int:
+        async with self.counting:
+            others_may_give = wanted > self._free and await self.ask_for(wanted)
+            if wanted > self._free:
+                if self.holders or others_may_give:
+                    return 0
+                await self.ask_for(needed or 1)
+                if (needed or 1) > self._free:
+                    raise self.shortfall(needed)
+            taken = min(wanted, self._free)
+            self.used += taken
+            self.holders += 1
+            return taken
+
+    def release(self, amount: int) -> None:
+        self.used -= amount
+        self.holders -= 1
+        self._released.set()
+        self._released = asyncio.Event()
+
+    async def ask_for(self, amount: int) -> bool:
+        """Try to have `amount` units free. Returns whether others may yet give some back.
+
+        A process that runs the whole run alone already has all of it.
+        """
+        return False
+
+    def shortfall(self, needed: int) -> Failure:
+        return self.budget.exhausted(needed)
+
+
+class Claim:
+    """What one turn has spent, and has set aside."""
+
+    def __init__(self, account: Account, spender: _Spender) -> None:
+        self.spent = 0
+        self._account = account
+        self._spender = spender
+        self._held: int | None = None
+        self._begun = False
+
+    def covers(self, quote: Quote) -> bool:
+        return self._held is not None and self._held >= self._estimate(quote)
+
+    async def reserve(self, quote: Quote) -> None:
+        """Wait until the request is affordable, or raise Failure. Call `release` first."""
+        read, wrote = self._account.budget.rates(quote)
+        if not (read or wrote):
+            return  # A model that costs nothing may go on when the money has run out.
+
+        def want() -> int:
+            """It changes during the wait, as the task's other turns show what they take."""
+            request, guess = self._estimate(quote), ceil(FIRST_GUESS * max(read, wrote))
+            guess = min(guess, CAPPED_ROUNDS * request) if quote.cap else guess
+            return max(request, (self._spender.largest_turn or guess) - self.spent)
+
+        # Without a cap the estimate is a guess, which is no reason to stop. The last requests go
+        # one at a time, so the budget is passed by one of them.
+        needed = self._estimate(quote) if quote.cap else 0
+        async with nullcontext() if self._begun else self._spender.line:
+            self._held = await self._account.take(want, needed, begun=self.spent > 0)
+        self._begun = True
+
+    def _estimate(self, quote: Quote) -> int:
+        # A token is at least one byte long, so with a cap this is an upper bound.
+        read, wrote = self._account.budget.rates(quote)
+        reply = (quote.cap or 0) * wrote or 2 * self._spender.largest_request or FIRST_GUESS * wrote
+        return ceil(quote.size * read + reply)
+
+    def settle(self, usage: Usage) -> None:
+        if self._held is None:
+            return
+        held, spent = self._held, self._account.budget.units(usage)
+        self._account.used += max(0, spent - held)
+        self._held = max(0, held - spent)
+        self.spent += spent
+        self._spender.largest_request = max(self._spender.largest_request, spent)
+
+    def close(self) -> None:
+        self._spender.largest_turn = max(self._spender.largest_turn, self.spent)
+        self.release()
+
+    def release(self) -> None:
+        if self._held is not None:
+            self._account.release(self._held)
+            self._held = None

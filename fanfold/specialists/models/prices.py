@@ -1,0 +1,118 @@
+"""What a model costs and how much it can read, from `models:` or else from genai-prices.
+
+Its table takes a third of a second to import, so it is not opened until a figure is needed.
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from fanfold.specialists.catalog import Configuration, Model
+from fanfold.specialists.models import providers
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+MILLION = 1e6
+
+
+def unknown(model: str) -> str:
+    return (
+        f"max_cost cannot be kept, because the price of {model!r} is unknown; give its "
+        "input_price and output_price under `models:` in agents.config.yaml"
+    )
+
+
+class Rates(NamedTuple):
+    """US dollars for one token of each kind, and for the request itself."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    request: float = 0
+
+    def cost(self, read: int, wrote: int, cached: int, stored: int) -> float:
+        """`cached` and `stored` are the parts of `read` that came from the cache and went to it."""
+        cached = min(cached, read)
+        stored = min(stored, read - cached)
+        prompt = (read - cached - stored) * self.input
+        prompt += cached * self.cache_read + stored * self.cache_write
+        return prompt + wrote * self.output + self.request
+
+
+class Prices:
+    def __init__(self, model: Model, env: Mapping[str, str]) -> None:
+        self.model = model
+        self._env = env
+        self._minute = 0
+        self._tiers: dict[str, list[tuple[int, Rates]]] = {}
+
+    @property
+    def window(self) -> int | None:
+        return self._listing.context_window if self._listing else None
+
+    def rates(self, input_tokens: int, configuration: Configuration) -> Rates | None:
+        """None if the price is unknown. Some providers charge more for all of a long request."""
+        # Prices change with the date and the hour. The library's own calculation would follow
+        # that too, but it adds a twentieth to the CPU time of each request.
+        if (minute := int(time.time() / 60)) != self._minute:
+            self._minute, self._tiers = minute, {}
+        service = str(configuration.options.get("service_tier", ""))
+        if service not in self._tiers:
+            self._tiers[service] = self._look_up(service)
+        return next((rates for above, rates in self._tiers[service] if input_tokens > above), None)
+
+    def _look_up(self, service: str) -> list[tuple[int, Rates]]:
+        """The rates above each number of input tokens, from the largest number down."""
+        model = self.model
+        own = {
+            "input_mtok": model.input_price,
+            "output_mtok": model.output_price,
+            "cache_read_mtok": model.cached_input_price,
+        }
+        listed = {}
+        if None in (model.input_price, model.output_price) and self._listing:
+            context = {"service_tier": service} if service else None
+            listed = vars(self._listing.get_prices(datetime.now(UTC), context))
+        if model.input_price is not None:
+            # The list's discount for cached tokens applies to its own input price only.
+            listed = {"output_mtok": listed.get("output_mtok")}
+        prices = {
+            name: price for name, price in (*listed.items(), *own.items()) if price is not None
+        }
+        if not {"input_mtok", "output_mtok"} <= prices.keys():
+            return []
+
+        def rate(name: str, above: int) -> float:
+            price = prices.get(name, prices["input_mtok"])
+            if tiers := [tier for tier in getattr(price, "tiers", ()) if tier.start <= above]:
+                price = tiers[-1].price
+            return float(getattr(price, "base", price)) / MILLION
+
+        names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+        fee = float(prices.get("requests_kcount", 0)) / 1000
+        steps = {tier.start for price in prices.values() for tier in getattr(price, "tiers", ())}
+        return [
+            (above, Rates._make([*(rate(name, above) for name in names), fee]))
+            for above in sorted({-1, *steps}, reverse=True)
+        ]
+
+    @cached_property
+    def _listing(self) -> "ModelInfo | None":
+        url, vendor = providers.seller(self.model, self._env)
+        if not (vendor or url.startswith("https:")):
+            return None
+        # This is the table that came with the library, even if the program has it fetch newer ones.
+        from genai_prices.data import providers as table
+        from genai_prices.data_snapshot import DataSnapshot
+
+        snapshot = DataSnapshot(table, from_auto_update=False)
+        for id, at in ((None, url), (vendor, None)):
+            with suppress(LookupError):
+                seller = snapshot.find_provider(None, id, at)
+                return seller.find_model(self.model.name.lower(), all_providers=table)
+        return None

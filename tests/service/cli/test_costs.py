@@ -1,0 +1,70 @@
+"""Reuse and costs, as a user meets them."""
+
+import pytest
+
+from fanfold.testing import Call, Reply
+from tests.service.cli.shell import Shell
+from tests.support import ask, plan, specialist, write_app
+
+EACH = plan(ask("each", "${item}", for_each=[1, 2, 3]))
+DIES_ONCE = """
+    import os, pathlib
+    from fanfold import tool
+
+    @tool
+    def step(number: int) -> str:
+        "Take a step."
+        if number == 3 and not (died := pathlib.Path("died")).exists():
+            died.touch()
+            os._exit(9)
+        return "ok"
+"""
+
+
+@pytest.fixture
+def fanfold(tmp_path, model):
+    model.script = lambda request: Reply("a confidential answer", usage=(900_000, 100_000))
+    with Shell(write_app(tmp_path), model.env) as shell:
+        del shell.env["FANFOLD_REUSE"]
+        shell.save("plan.json", EACH)
+        yield shell
+
+
+def test_the_terminal_says_what_was_saved_and_prune_leaves_no_trace(fanfold, model):
+    assert "3,000,000 tokens, cost $0.7650\n" in fanfold("run", "plan.json").err
+    again = fanfold("run", "plan.json", python=["-X", "importtime"])
+    assert "cost $0.00; reused 3 of 3 replies, saving 3,000,000 tokens and $0.7650" in again.err
+    assert " genai_prices" not in again.err and " openai\n" not in again.err
+    assert (fanfold("run", "plan.json", "--fresh").code, model.count) == (0, 6)
+    assert fanfold("prune", "--older-than", "PT0S").code == 0
+    files = (fanfold.folder / ".fanfold").glob("fanfold.db*")
+    assert b"confidential" not in b"".join(file.read_bytes() for file in files)
+
+
+def test_an_unknown_cost_names_its_model(fanfold):
+    write_app(fanfold.folder, {"analyst.agent.md": specialist("analyst", "model: homemade\n")})
+    assert "cost unknown (no price for homemade)" in fanfold("run", "plan.json").err
+
+
+def test_a_run_that_is_out_of_money_shows_the_command_that_continues_it(fanfold):
+    write_app(fanfold.folder, max_cost=0.5, max_parallelism=1)
+    stopped = fanfold("run", "plan.json")
+    assert "the run has used its $0.5000 (workflows.max_cost)" in stopped.err
+    command = stopped.err.split("Continue: ")[1].split()[1:]
+    assert (command[2:], fanfold(*command).code) == (["--max-cost", "1"], 0)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "azure"])
+def test_a_crash_in_a_long_tool_loop_buys_nothing_twice(fanfold, model, store, request):
+    def script(request):
+        done = len(request.tool_results)
+        return Call("step", number=done) if done < 5 else "done"
+
+    if store == "azure":
+        fanfold.env |= {"FANFOLD_STORE": store, "FANFOLD_STORE_NAME": str(fanfold.folder)}
+        fanfold.env["AzureWebJobsStorage"] = request.getfixturevalue("azurite")
+    model.script = script
+    write_app(fanfold.folder, {"tools/step.py": DIES_ONCE})
+    command = "run", fanfold.save("one.json", plan(ask("one", "Walk."))), "--key", "k"
+    assert fanfold(*command).code == 9
+    assert (fanfold(*command).json["usage"]["bought_replies"], model.count) == (6, 6)
