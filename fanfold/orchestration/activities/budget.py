@@ -113,8 +113,8 @@ class Account:
     def _free(self) -> int:
         return self.share - self.used
 
-    def claim(self, task: str) -> "Claim":
-        return Claim(self, self._spenders[task])
+    def reservation(self, task: str) -> "Reservation":
+        return Reservation(self, self._spenders[task])
 
     async def take(self, want: Callable[[], int], needed: int, *, begun: bool) -> int:
         """Set `want()` units aside. If nobody will free any more, `needed` or more must do."""
@@ -161,7 +161,7 @@ class Account:
         return self.budget.exhausted(needed)
 
 
-class Claim:
+class Reservation:
     """What one turn has spent, and has set aside."""
 
     def __init__(self, account: Account, spender: _Spender) -> None:

@@ -87,14 +87,12 @@ class RunReplies:
         return [each for each in replies if each.run == run.id]
 
     async def place(self, node: Node) -> str:
+        if node.index is None:
+            return node.task
         if node.task not in self._widths:
-            whole = (
-                await self.store.nodes.get(self.run.id, node.task)
-                if node.index is not None
-                else None
-            )
+            whole = await self.store.nodes.get(self.run.id, node.task)
             self._widths[node.task] = whole.width if whole else None
-        return f"{node.task} {node.index or 0:09} {self._widths[node.task]}"
+        return f"{node.task} {node.index:09} {self._widths[node.task]}"
 
 
 class Reuse:

@@ -29,27 +29,27 @@ class Supervision:
         """The node as readers see it while the attempt goes on."""
         patience = context.patience
         self.defer_at = patience and asyncio.get_running_loop().time() + patience
-        self._claims = [account.claim(node.task) for account in context.accounts]
+        self._reservations = [account.reservation(node.task) for account in context.accounts]
         self._calls = 0
 
     async def reserve(self, quote: Quote) -> None:
-        if self._claims[0].spent:
+        if self._reservations[0].spent:
             # A crash during this request must not lose the count of the earlier ones.
             self._context.store.nodes.note(self._context.run.id, self.node)
         # A turn that waits at one account must hold nothing of a later one, or two could deadlock.
-        short = list(dropwhile(lambda claim: claim.covers(quote), self._claims))
-        for claim in short:
-            claim.release()
-        for claim in short:
-            await claim.reserve(quote)
+        short = list(dropwhile(lambda each: each.covers(quote), self._reservations))
+        for each in short:
+            each.release()
+        for each in short:
+            await each.reserve(quote)
 
     def settle(self, usage: Usage) -> None:
-        for claim in self._claims:
-            claim.settle(usage)
+        for each in self._reservations:
+            each.settle(usage)
 
     def close(self) -> None:
-        for claim in self._claims:
-            claim.close()
+        for each in self._reservations:
+            each.close()
 
     async def check_crashes(self) -> None:
         """Raise if the node has had its last chance."""

@@ -4,6 +4,7 @@ Both work on the framework's messages, so a reused reply passes through no provi
 """
 
 import re
+from operator import attrgetter
 from typing import Any
 
 from agent_framework import Content, Message
@@ -12,6 +13,13 @@ from fanfold.specialists.catalog import Model
 from fanfold.specialists.models.exchange import Payload, Request
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.values import decode, encode
+
+_KEPT = (
+    *("type", "id", "text", "protected_data", "call_id", "name", "arguments"),
+    *("uri", "media_type", "additional_properties"),
+)
+"""The fields of a reply's parts that go back with the next request, in their stored order."""
+_kept = attrgetter(*_KEPT)
 
 _SEARCH = re.compile(r"(?<!re)search|deep-research|:online|sonar|^plugins$", re.IGNORECASE)
 _SOURCES = {
@@ -48,15 +56,13 @@ def _sent(part: Content) -> tuple[Any, ...]:
 
 
 def pack(message: Message) -> bytes:
-    """It keeps the call ids, the thinking and the signatures that go back with the next request."""
-    return encode((message.additional_properties, [each.to_dict() for each in message.contents]))
+    return encode((message.additional_properties, [*map(_kept, message.contents)]))
 
 
 def unpack(packed: bytes) -> Message:
-    properties, contents = decode(packed)
-    return Message(
-        "assistant", [*map(Content.from_dict, contents)], additional_properties=properties
-    )
+    properties, parts = decode(packed)
+    contents = [Content(**dict(zip(_KEPT, part, strict=True))) for part in parts]
+    return Message("assistant", contents, additional_properties=properties)
 
 
 def asks_for_search(request: Request, model: Model) -> bool:
@@ -65,12 +71,18 @@ def asks_for_search(request: Request, model: Model) -> bool:
     return bool(_SEARCH.search(model.name) or any(map(_SEARCH.search, options)))
 
 
-def is_grounded(value: Payload | list[Any]) -> bool:
+def is_grounded(reply: Payload) -> bool:
     """Whether a reply shows that the provider looked something up, which no request reveals."""
-    if isinstance(value, dict):
-        if any(value[name] for name in value.keys() & _SOURCES):
-            return True
-        if _HOSTED_TOOL.fullmatch(str(value.get("type"))):
-            return True
-        value = [part for name, part in value.items() if name not in _APPS_OWN]
-    return any(is_grounded(part) for part in value if isinstance(part, dict | list))
+    objects: list[Any] = [reply]
+    for each in objects:
+        if type(each) is list:
+            objects += each
+        elif type(each) is dict:
+            if "type" in each and _HOSTED_TOOL.fullmatch(str(each["type"])):
+                return True
+            for name, value in each.items():
+                if value and type(value) in (dict, list) and name not in _APPS_OWN:
+                    if name in _SOURCES:
+                        return True
+                    objects.append(value)
+    return False

@@ -62,6 +62,14 @@ async def test_only_changed_rows_and_what_reads_them_are_bought_again(app, model
     assert answers(status)[1:6] == answers(first)[:5]
 
 
+async def test_a_new_group_leaves_the_other_groups_answers_alone(app, model):
+    groups = ask("each", "${items}", reduce="${input}", group_by="${item.id}", each="${item.text}")
+    rows = [{"id": id, "text": "same"} for id in "abc"]
+    first, more = await app.run(plan(groups), rows[:2]), await app.run(plan(groups), rows)
+    assert (len(set(answers(more))), model.count) == (3, 3)
+    assert set(answers(first)) < set(answers(more))
+
+
 async def test_a_reused_reply_is_counted_and_logged_and_needs_no_budget_or_rate(open_app, model):
     app = await open_app()
     cost = (await app.run(plan(EACH), [1, 2, 3]))["usage"]["cost"]
