@@ -230,6 +230,19 @@ async def test_max_cost_is_refused_where_a_price_is_unknown(open_app, model):
     assert (usage["bought_replies"], usage["cost"]) == (2, None)
 
 
+async def test_a_run_under_max_cost_is_suspended_when_an_edit_takes_a_price_away(open_app, model):
+    app = await open_app(max_cost=1)
+    gate = {"id": "gate", "type": "approval", "prompt": "On?"}
+    run = await app.start(plan(gate, ask("one", "x", "writer", depends_on=["gate"])))
+    (question,) = await until(lambda: app.pending(run))
+    await app.close()
+    app = await open_app(UNPRICED, max_cost=1)
+    await app.respond(run, question.request_id, {"approved": True})
+    status = await app.wait(run)
+    assert (status["runtime_status"], model.count) == ("Suspended", 0)
+    assert status["error"]["code"] == "workflow_price_unknown"
+
+
 async def test_batches_shrink_to_a_small_known_window_and_do_not_grow_to_a_huge_one(
     open_app, model
 ):

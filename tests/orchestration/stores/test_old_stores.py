@@ -36,6 +36,8 @@ async def test_a_queued_message_and_a_chain_of_maps_from_the_first_release_go_on
         await app.resume(run := app.run_id("partial", "main"))
         assert (await app.wait(run))["counts"]["completed"] == 8
         assert (prompts(model)[:2], model.count) == (["bad", "then re: bad"], 3)
+        # The new calls have a price and the old ones had none, so the total must stay unknown.
+        assert (await app.status(run))["usage"]["cost"] is None
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
