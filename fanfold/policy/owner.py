@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from pydantic import Field
 
+from fanfold import limits
 from fanfold.policy.durations import Duration
 from fanfold.policy.plan import Frozen, Retry, Schema
 
@@ -16,6 +17,7 @@ class Budget(Frozen):
     max_nodes: int = Field(default=10_000, ge=1, le=1_000_000)
     max_parallelism: int = Field(default=32, ge=1, le=10_000)
     max_tokens: int = Field(default=20_000_000, ge=1)
+    max_cost: float | None = Field(default=None, gt=0, le=limits.COST)
     max_wait: Duration = "P1D"
 
 

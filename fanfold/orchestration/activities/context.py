@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -11,8 +11,9 @@ from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
 from fanfold.orchestration import validity
+from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
-from fanfold.orchestration.activities.tokens import TokenAccount
+from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy import conditions
@@ -59,7 +60,8 @@ class RunContext:
         plan: Plan,
         graph: Graph,
         *,
-        tokens: TokenAccount,
+        accounts: Sequence[Account],
+        replies: RunReplies,
         app_code: SharedLock,
         tool_slots: asyncio.Semaphore,
         query_slots: asyncio.Semaphore,
@@ -70,7 +72,8 @@ class RunContext:
         self._windows: dict[str, tuple[str, int]] = {}
         self.run = run
         self.graph = graph
-        self.tokens = tokens
+        self.accounts = accounts
+        self.replies = replies
         self.app_code = app_code
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
@@ -97,7 +100,7 @@ class RunContext:
         """A specialist's model and input budget. An edit must not change them between levels."""
         agent = self.granted_agent(slug)
         if slug not in self._windows:
-            self._windows[slug] = agent.model.name, self.runner.input_budget(slug)
+            self._windows[slug] = agent.model.name, self.runner.input_budget(slug, look_up=True)
         return self._windows[slug]
 
     # Grants. They are today's, not those that accepted the plan: a withdrawn one ends at once.

@@ -53,6 +53,7 @@ def _stand_ins(terminal: Terminal, size: int) -> Iterator[None]:
         # Whatever else this shell is set up for, the demo keeps to its own folder.
         os.environ |= {name: "" for name in env if name.lower().startswith("azurewebjobsstorage")}
         os.environ |= {"FANFOLD_ENGINE": "embedded", "FANFOLD_STORE": "sqlite"}
+        os.environ["FANFOLD_REUSE"] = "false"  # Its figures are those of a first run.
         os.environ["FANFOLD_HOME"] = str(root / ".fanfold")
         os.environ |= {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": ""}
         os.environ["no_proxy"] = f"127.0.0.1,{env.get('no_proxy') or env.get('NO_PROXY', '')}"
@@ -63,6 +64,7 @@ def _stand_ins(terminal: Terminal, size: int) -> Iterator[None]:
             os.environ |= stack.enter_context(ScriptedModel(script, record=False)).env
             terminal.note(
                 Styled("No model is configured, so a scripted stand-in answers.", "yellow"),
+                "\nIts costs are what the default model would charge.",
                 "\nFor a real one, set OPENAI_API_KEY or OPENAI_BASE_URL.",
             )
         yield

@@ -26,6 +26,7 @@ class StartBody(_Body):
     )
     input: Any = None
     agent: str | None = Field(None, description="The plan's owner. By default, `main`.")
+    fresh: bool = Field(False, description="Reuse no reply of an earlier run.")
 
 
 class StopBody(_Body):
@@ -35,6 +36,9 @@ class StopBody(_Body):
 class ResumeBody(_Body):
     max_tokens: Annotated[int, Field(ge=1, le=10**15)] | None = Field(
         None, description="A new budget. Only the admin may give one."
+    )
+    max_cost: Annotated[float, Field(gt=0)] | None = Field(
+        None, description="The same, in dollars."
     )
 
 

@@ -85,10 +85,13 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         key: Annotated[str | None, Query(alias="runId", min_length=1, max_length=100)] = None,
         wait: Annotated[bool, Query(alias="waitForResponse")] = False,
         seconds: Annotated[int, Query(alias="timeoutSeconds", ge=1, le=200)] = 10,
+        fresh: bool = False,
     ) -> Json:
         """The body is the input. The same `runId` gives the same run."""
         session = _session(workflow, key or secrets.token_hex(8))
-        run_id = await app.start(workflow.name, await _input(request), key=key, session=session)
+        run_id = await app.start(
+            workflow.name, await _input(request), key=key, session=session, fresh=fresh
+        )
         place = home(request, workflow)
         if wait and not (run := await app.settle(run_id, seconds, asked=True)).active:
             return Json(_status(await app.final_status(run), workflow, place))
