@@ -1,9 +1,11 @@
 """How far each task of a run has come, from its stored node and the totals over its items."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from copy import copy
+from itertools import count
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.json import Decoder
@@ -29,21 +31,29 @@ from fanfold.usage import Usage
 ENTRY_BYTES = 50
 """What `{index, status, result}` adds to each item's result."""
 
+TaskState = State | Literal["stopped"]
+"""A map or a reduce is `stopped` if its run stopped after some of its work was done."""
+
 _graph = Decoder(Graph).decode
+
+
+class Level(Struct):
+    digest: str
+    calls: int
 
 
 class TaskProgress(Struct):
     vertex: Vertex
     node: Node | None
     """None until the task has started with today's inputs."""
-    state: State
+    state: TaskState
     counts: Counts
     """They count a map's items, or else the task itself."""
     usage: Usage
     size: int
     """Bytes in its result."""
-    levels: Counter[str]
-    """How many calls each level of a reduce has made."""
+    levels: dict[str, Level]
+    """A reduce's, by the name that their calls are stored under."""
 
     @property
     def width(self) -> int | None:
@@ -54,6 +64,10 @@ class TaskProgress(Struct):
     def has_result(self) -> bool:
         """A map has one from the start, so that finished items are readable whatever follows."""
         return self.state in SETTLED or self.width is not None
+
+    @property
+    def partial(self) -> bool:
+        return self.state == "completed" and self.counts.failed > 0
 
     @property
     def succeeded(self) -> bool:
@@ -83,17 +97,18 @@ def progress(
 
 
 def _progress(run: Run, vertex: Vertex, node: Node | None, tallies: list[Tally]) -> TaskProgress:
-    usage, levels = copy(node.usage) if node else Usage(), Counter[str]()
+    usage = copy(node.usage) if node else Usage()
     for tally in tallies:
         usage.add(tally.usage)
-        if tally.task != vertex.id:
-            levels[tally.task] += tally.nodes
     if node and not validity.is_current_task(run, node):
         node = None
     state = validity.state_of(run, node) if node else "pending"
+    levels = _levels(vertex.id, tallies) if node and state != "skipped" else {}
     task = TaskProgress(vertex, node, state, Counts(1), usage, node.size if node else 0, levels)
     if not node or node.width is None or state == "skipped":
         task.counts.add(state, 1)
+        if state == "pending" and levels:
+            task.state = _halfway(run)
         return task
     task.counts.total, task.size = node.width, node.width * ENTRY_BYTES
     for tally in tallies:
@@ -102,9 +117,30 @@ def _progress(run: Run, vertex: Vertex, node: Node | None, tallies: list[Tally])
             task.size += tally.size
     if run.fault and run.status == "Failed" and task_of(run.fault.node_id or "") == vertex.id:
         task.state = "failed"
-    elif state == "completed" and task.counts.ended < node.width:
-        task.state = "pending"  # A resume will try its failed items again.
+    elif state == "pending" or (state == "completed" and task.counts.ended < node.width):
+        # One that completed is unfinished again once a resume is to try its failed items.
+        task.state = _halfway(run) if task.counts.ended else "pending"
     return task
+
+
+def _halfway(run: Run) -> TaskState:
+    return "running" if run.active else "stopped"
+
+
+def _levels(task: str, tallies: list[Tally]) -> dict[str, Level]:
+    """A reduce's levels as they were last packed. The store also has calls of earlier packings."""
+    levels: dict[str, Level] = {}
+    since = 0
+    for number in count(1):
+        # Calls that are older than those of the level below were made from something else.
+        name = f"{task}.{number}"
+        if not (found := [each for each in tallies if each.task == name and each.epoch >= since]):
+            break
+        digest = max(found, key=lambda each: each.epoch).digest
+        current = [each for each in found if each.digest == digest]
+        levels[name] = Level(digest, sum(each.nodes for each in current))
+        since = min(each.epoch for each in current)
+    return levels
 
 
 def summarize(tasks: list[TaskProgress]) -> Totals:

@@ -11,13 +11,13 @@ from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import MapResult, value_of
-from fanfold.orchestration.progress import TaskProgress
+from fanfold.orchestration.progress import TaskProgress, TaskState
 from fanfold.orchestration.records import Node, Run, State, node_id, task_of
 from fanfold.orchestration.stores.protocols import scan
 from fanfold.service.runs import Runs
 from fanfold.service.status import Error, Usage, error_of
 
-_ENDINGS = ("completed", "skipped", "failed", "suspended", "interrupted", "split")
+_ENDINGS = ("completed", "skipped", "failed", "suspended", "interrupted", "deferred", "split")
 _ATTEMPT_EVENTS = ("node_started", *(f"node_{ending}" for ending in _ENDINGS))
 _EVENTS = (
     *("run_started", "run_resumed", "run_recovered", "run_answered", "run_stopped"),
@@ -25,7 +25,7 @@ _EVENTS = (
 )
 _FIELDS = (
     *("seq", "time", "node_id", "agent", "attempt", "status", "code", "tool", "model"),
-    *("seconds", "waited", "tokens", "input_tokens", "output_tokens"),
+    *("seconds", "waited", "waited_for", "tokens", "input_tokens", "output_tokens"),
 )
 _NODE_ID = re.compile(r"([\w-]+(?:\.\d{1,9})?)(?:\[(\d{1,9})\])?", re.ASCII)
 _LAST_INDEX = 2**31 - 1
@@ -35,7 +35,9 @@ class NodeStatus(TypedDict):
     """A node that has not started has only the first two."""
 
     node_id: str
-    state: State
+    state: TaskState
+    partial: NotRequired[bool]
+    """It is set for a whole task, as in a run's status."""
     attempt: NotRequired[int]
     started: NotRequired[float]
     ended: NotRequired[float | None]
@@ -105,12 +107,13 @@ async def nodes(
 def _is_current(run: Run, task: TaskProgress, part: Node) -> bool:
     if not task.node:
         return False
-    if task.vertex.shape == "map":
+    if part.task == task.vertex.id:
         return validity.is_current_item(run, task.node, part)
-    return validity.state_of(run, part) != "pending"
+    level = task.levels.get(part.task)
+    return bool(level and level.digest == part.digest) and validity.state_of(run, part) != "pending"
 
 
-def _status(node: Node, state: State) -> NodeStatus:
+def _status(node: Node, state: TaskState) -> NodeStatus:
     return {
         "node_id": node.id,
         "state": state,
@@ -139,6 +142,7 @@ async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
     status: NodeStatus = {"node_id": name, "state": "pending"}
     if stored and is_task and task.node:
         status = {**_status(stored, task.state), "usage": to_builtins(task.usage)}
+        status["partial"] = task.partial
     elif stored and not is_task and _is_current(run, task, stored):
         status = _status(stored, validity.state_of(run, stored))
     else:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from typing_extensions import TypedDict
 
@@ -17,7 +17,7 @@ from fanfold.orchestration.activities.collections import Results
 from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
-from fanfold.orchestration.stores.protocols import PAGE, Store, read_document
+from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document
 from fanfold.policy.approvals import refuses
 from fanfold.service import backend
 from fanfold.service.status import (
@@ -28,6 +28,8 @@ from fanfold.service.status import (
     progress_of,
     read_status,
     read_summary,
+    standing,
+    title_of,
 )
 from fanfold.service.visibility import OPERATOR, Viewer
 from fanfold.values import admit, decode, digest
@@ -37,12 +39,19 @@ if TYPE_CHECKING:
 
 FOLLOW_POLL = 0.1
 PRUNED_AT_ONCE = 200
+SEARCHED_AT_ONCE = 1_000
+"""Runs that one page of a search looks through."""
+
+
+Standing = Literal[
+    "running", "waiting", "suspended", "completed", "partial", "failed", "canceled", "terminated"
+]
 
 
 class RunPage(TypedDict):
     runs: list[Summary]
     next: float | None
-    """The `before` of the next page."""
+    """The `before` of the next page. A search may give a short page that has a next one."""
 
 
 class ResultPage(TypedDict):
@@ -114,13 +123,38 @@ class Runs:
         viewer = Viewer(operator=session is None, session=session, agent=agent)
         return (await self.page(viewer, before, limit))["runs"]
 
-    async def page(self, viewer: Viewer, before: float | None = None, limit: int = 25) -> RunPage:
-        session = None if viewer.operator else viewer.session
+    async def page(
+        self,
+        viewer: Viewer,
+        before: float | None = None,
+        limit: int = 25,
+        *,
+        search: str = "",
+        state: Standing | None = None,
+    ) -> RunPage:
+        """Each word of `search` must be in a run's title, input outline, owner or id."""
+        most, words = SEARCHED_AT_ONCE if search or state else limit, search.casefold().split()
         found = await self.store.runs.find(
-            agent=viewer.agent, session=session, before=before, limit=limit
+            agent=viewer.agent,
+            session=None if viewer.operator else viewer.session,
+            active=state in ("running", "waiting"),
+            before=before,
+            limit=most,
         )
-        runs = [await read_summary(self.store, run) for run in found if viewer.sees(run)]
-        return {"runs": runs, "next": found[-1].created if found and len(found) == limit else None}
+        runs: list[Summary] = []
+        for run in found:
+            text = f"{title_of(run)} {run.input or ''} {run.agent} {run.id}".casefold()
+            if not (viewer.sees(run) and all(word in text for word in words)):
+                continue
+            # The page keeps asking for these, so a busy run's items are not counted each time.
+            if state == "waiting" and not open_questions(run, await self.store.nodes.tasks(run.id)):
+                continue
+            summary = await read_summary(self.store, run)
+            if state in (None, standing(summary)):
+                runs.append(summary)
+            if len(runs) == limit:
+                return {"runs": runs, "next": run.created}
+        return {"runs": runs, "next": found[-1].created if found and len(found) == most else None}
 
     async def progress(self, run_id: str) -> Progress:
         run = await self.find(run_id)
@@ -163,6 +197,12 @@ class Runs:
         await self.find(run_id)
         plan: dict[str, Any] = await read_document(self.store.documents, run_id, "plan")
         return plan
+
+    async def input(self, run: Run) -> bytes:
+        """As JSON, since an input may be too large to decode just to pass it on."""
+        if (body := await self.store.documents.get(run.id, "input")) is None:
+            raise lost(run.id, "its input")
+        return body
 
     async def task(self, run: Run, name: str) -> TaskProgress:
         tasks = {task.vertex.id: task for task in await read_progress(self.store, run)}

@@ -20,9 +20,8 @@ from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import SESSION_HEADER, Gate
 from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
-from fanfold.service.http.trigger_routes import trigger_routes
+from fanfold.service.http.trigger_routes import set_aside_routes, trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
-from fanfold.service.triggers import set_aside
 from fanfold.specialists.catalog import Auth, Catalog
 
 
@@ -61,6 +60,7 @@ def create_api(app: App, access: Access | None = None, *, streaming: bool = True
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(exporting(app, places))
     api.include_router(_app_wide(app, base, access, keyed))
+    api.include_router(set_aside_routes(app, base, access))
     api.include_router(named(app, base, access, keyed))
     api.include_router(description.route(api, base, keyed))
     api.include_router(pages(app.catalog, base))
@@ -128,17 +128,11 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
             agent=body.agent,
             key=idempotency_key,
             session=session,
+            title=body.title,
             fresh=body.fresh,
         )
         href = f"{base}/runs/{run_id}"
         return Json({"workflow_id": run_id, "href": href}, 202, {"location": href})
-
-    @router.get(
-        "/set-aside", tags=["app"], dependencies=[Depends(admitting(access, Auth("admin")))]
-    )
-    async def set_aside_messages() -> Json:
-        """For the admin only: queue messages that failed too often."""
-        return Json({"messages": await set_aside.listed(app)})
 
     @router.get("/health", tags=["app"])
     async def health(request: Request) -> Json:

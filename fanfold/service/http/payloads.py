@@ -26,6 +26,7 @@ class StartBody(_Body):
     )
     input: Any = None
     agent: str | None = Field(None, description="The plan's owner. By default, `main`.")
+    title: str | None = Field(None, description="What lists call the run.")
     fresh: bool = Field(False, description="Reuse no reply of an earlier run.")
 
 

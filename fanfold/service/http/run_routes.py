@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel
 
 from fanfold import limits
 from fanfold.orchestration.records import Run, State
-from fanfold.service import node_status
+from fanfold.service import failures, node_status, table
 from fanfold.service.app import App
 from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import EventStream, Json
-from fanfold.service.runs import ResultPage, RunPage
+from fanfold.service.runs import ResultPage, RunPage, Standing
 from fanfold.service.status import Progress, Status
 
 INLINE_BYTES = 64 * 1024
@@ -23,6 +23,7 @@ EVENTS_AT_ONCE = 5_000
 Endpoint = Callable[..., Awaitable[Json]]
 Start = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=500)]
+Search = Annotated[str, Query(max_length=200)]
 Seq = Annotated[int, Query(ge=0, lt=2**63)]
 
 
@@ -44,9 +45,11 @@ def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
         caller: Annotated[Caller, Depends(admit)],
         before: Annotated[float | None, Query(ge=0, le=10**11)] = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 25,
+        search: Search = "",
+        state: Standing | None = None,
     ) -> Json:
         """The session's runs, or all for the admin. Newest first, without results."""
-        return Json(await app.page(caller.viewer, before, limit))
+        return Json(await app.page(caller.viewer, before, limit, search=search, state=state))
 
     @router.get("/{workflow_id}", response_model=Status)
     async def status(run: Annotated[Run, Depends(own)]) -> Json:
@@ -56,6 +59,15 @@ def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
     @router.get("/{workflow_id}/plan")
     async def plan(run: Annotated[Run, Depends(own)]) -> Json:
         return Json(await app.plan(run.id))
+
+    @router.get("/{workflow_id}/input")
+    async def input(run: Annotated[Run, Depends(own)]) -> Response:
+        return Response(await app.input(run), media_type=Json.media_type)
+
+    @router.get("/{workflow_id}/failures", response_model=failures.Causes)
+    async def causes(run: Annotated[Run, Depends(own)]) -> Json:
+        """Every failed node, counted by task and code, with the remedy."""
+        return Json(await failures.causes(app, run))
 
     @router.get("/{workflow_id}/progress", response_model=Progress)
     async def progress(run: Annotated[Run, Depends(own)]) -> Json:
@@ -68,6 +80,20 @@ def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
     ) -> Json:
         """A task's result. A map's comes in pages."""
         return Json(await app.result_page(run.id, task, start, start + limit))
+
+    @router.get("/{workflow_id}/table/{task}", response_model=table.TablePage)
+    async def rows(
+        run: Annotated[Run, Depends(own)],
+        task: str,
+        start: Start = 0,
+        limit: Limit = 100,
+        search: Search = "",
+        status: table.Outcome | None = None,
+        error: str | None = None,
+    ) -> Json:
+        """A map's items beside their answers. `task` may also be `input`, or a node's array."""
+        only = table.Filter(search, status, error)
+        return Json(await table.page(app, run, task, start, limit, only))
 
     @router.get("/{workflow_id}/states/{task}", response_model=node_status.States)
     async def states(

@@ -1,9 +1,12 @@
 """Messages and timer ticks that failed too often, as the operator handles them."""
 
+import asyncio
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from typing_extensions import TypedDict
 
+from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration.stores.protocols import SetAside
 from fanfold.service.runs import Runs
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 LISTED = 1_000
 BODY_SHOWN = 1_000
 
+_resending: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
 
 class Listed(TypedDict):
     id: str
@@ -24,6 +29,7 @@ class Listed(TypedDict):
     dequeue_count: int
     error_code: str
     error: str
+    remedy: str
     body: str
     """Only its start."""
 
@@ -39,6 +45,7 @@ async def listed(runs: Runs) -> list[Listed]:
             "dequeue_count": message.count,
             "error_code": code,
             "error": reason,
+            "remedy": remedy_for(code),
             "body": message.body.decode(errors="replace"),
         }
         for queue, message, code, reason in found
@@ -47,9 +54,11 @@ async def listed(runs: Runs) -> list[Listed]:
 
 async def resend(app: "App", id: str) -> str:
     """Send a message again, and return its new id."""
-    found = await _find(app, id)
-    sent = await queues.send(app, found.queue, found.message.body, to_timers=True)
-    await app.store.queues.delete(id)
+    # Two requests at once would each find the message, and its work would be bought twice.
+    async with _resending.setdefault(id, asyncio.Lock()):
+        found = await _find(app, id)
+        sent = await queues.send(app, found.queue, found.message.body, to_timers=True)
+        await app.store.queues.delete(id)
     return sent
 
 
