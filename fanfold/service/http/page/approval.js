@@ -1,8 +1,10 @@
 // A request's form, made from its schema. The server has the last word on what fits.
 
 import { fill, h, icon } from "./dom.js";
+import { date } from "./format.js";
+import { guarded } from "./guard.js";
 
-export function Approval(request, respond) {
+export function Approval(request, task, respond) {
   const schema = request.response_schema;
   const whole = !(schema.type === "object" && schema.properties);
   const { approved, ...others } = whole ? {} : schema.properties;
@@ -14,45 +16,46 @@ export function Approval(request, respond) {
   const refusable = verdict || "to_refuse" in request;
   const problem = h("p.problem", { role: "alert" });
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    try {
-      if (!verdict && event.submitter?.value === "no") return await respond(false);
-      const given = Object.fromEntries(fields.map((field) => [field.name, field.read()]));
-      if (verdict) given.approved = event.submitter.value === "yes";
-      await respond(whole ? given.answer : given);
-    } catch (error) {
-      fill(problem, error.message);
-    }
+  function given() {
+    const values = Object.fromEntries(fields.map((field) => [field.name, field.read()]));
+    return whole ? values.answer : values;
   }
 
-  // Enter in a field must not decide for the person.
-  const onkeydown = (event) =>
-    refusable && event.key === "Enter" && event.target.matches("input") && event.preventDefault();
-  const buttons = [
-    refusable && h("button", { value: "no", formnovalidate: true }, "Refuse"),
-    h("button.primary", { value: "yes" }, verdict ? "Approve" : "Answer"),
-  ];
+  const send = (answer) => respond(answer).catch((error) => fill(problem, error.message));
+  const accept = guarded("button.primary", verdict ? "Approve" : "Answer", () => {
+    const answer = given();
+    return form.reportValidity() && send(verdict ? { ...answer, approved: true } : answer);
+  });
+  const refuse = () => send(verdict ? { ...given(), approved: false } : false);
+
+  function onsubmit(event) {
+    event.preventDefault();
+    // Enter in a field must not decide for the person.
+    if (!refusable) accept.click();
+  }
+
   const goesOn = "Any answer lets the run go on. To stop it, choose Refuse.";
-  return h(
+  const form = h(
     "form.callout.approval",
     {
       "data-state": "waiting",
       "aria-label": `Request from ${request.node_id}`,
+      novalidate: true,
       onsubmit,
-      onkeydown,
     },
     h("h3", icon("approval"), `${request.node_id} is waiting for you`),
     // Not as Markdown: a person must see all of what they approve, links' targets included.
-    h("p.prompt", { dir: "auto", tabindex: 0 }, request.prompt),
+    h("p.prompt", { dir: "auto" }, request.prompt),
     h(
       "div.fields",
       fields.map((field) => field.element),
-      h("div.actions", buttons),
+      h("div.actions", refusable && guarded("button", "Refuse", refuse), accept),
     ),
+    task.due && h("p.hint", `Answer by ${date(task.due)}, or the run stops.`),
     refusable && !verdict && h("p.hint", goesOn),
     problem,
   );
+  return form;
 }
 
 function Field(name, schema, required) {
@@ -86,5 +89,13 @@ function controlFor(schema, required) {
     return [input, () => input.valueAsNumber];
   }
   const area = h("textarea", { required, rows: 3, placeholder: "JSON" });
-  return [area, () => JSON.parse(area.value)];
+  function read() {
+    try {
+      return JSON.parse(area.value);
+    } catch {
+      area.setCustomValidity("Write this as JSON.");
+    }
+  }
+  area.addEventListener("input", () => area.setCustomValidity(""));
+  return [area, read];
 }

@@ -1,13 +1,17 @@
 import { h } from "./dom.js";
+import { linkHere } from "./place.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export const count = (number) => number.toLocaleString("en");
 export const tokens = (number) => compact.format(number);
-export const cost = (amount) => `$${amount.toFixed(amount < 1 ? 4 : 2)}`;
+export const cost = (amount) =>
+  `$${amount.toFixed(amount >= 1 || !amount ? 2 : amount >= 1e-4 ? 4 : 6)}`;
 export const seconds = (iso) => Date.parse(iso) / 1000;
 export const now = () => Date.now() / 1000;
 export const clock = (time) => new Date(time * 1000).toLocaleTimeString([], { hour12: false });
+export const date = (time) =>
+  new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const taskOf = (node) => node.split(/[.[]/)[0];
 export const done = (counts) => counts.completed + counts.skipped;
 
@@ -29,11 +33,24 @@ export function ago(time) {
 /** A run's state in one word. A run with anything missing is never called completed. */
 export function stateOf(run) {
   if (run.waiting) return "waiting";
+  if (run.runtime_status === "Failed" && isRefusal(run.error)) return "refused";
   return run.partial ? "partial" : run.runtime_status.toLowerCase();
 }
 
-export const titleOf = (run) => run.workflow ?? `Run ${run.workflow_id.slice(0, 8)}`;
+/** The same for one of its tasks. */
+export function stateOfTask(task, run) {
+  if (isRefusal(run.error) && run.error.node_id === task.id) return "refused";
+  return task.partial ? "partial" : task.state;
+}
+
+export const isRefusal = (error) => error?.code === "workflow_approval_refused";
 export const badge = (state) => h("span.badge", { "data-state": state }, state);
+
+export function nodeLink(node, text = node) {
+  // The link may outlive the view that it was made in, so its address is made again when it is used.
+  const onclick = (event) => (event.currentTarget.href = linkHere({ node }));
+  return h("a", { href: linkHere({ node }), title: node, onclick }, text);
+}
 
 export function bar(counts) {
   const parts = ["completed", "skipped", "failed", "running"].map((state) => {
@@ -53,13 +70,25 @@ export function facts(...pairs) {
 }
 
 export function usageFacts(usage) {
-  if (!usage?.total_tokens) return [];
+  if (!(usage?.total_tokens || usage?.reused_replies)) return [];
+  const { reused_replies: reused, bought_replies: bought, unpriced_models: unpriced } = usage;
+  const saved = [
+    `${tokens(usage.saved_tokens)} tokens`,
+    usage.saved_cost && cost(usage.saved_cost),
+  ];
   const title =
     `${count(usage.input_tokens)} in (${count(usage.cached_tokens)} cached), ` +
     `${count(usage.output_tokens)} out (${count(usage.reasoning_tokens)} thinking)`;
   return [
     ["Tokens", h("span", { title }, tokens(usage.total_tokens))],
-    usage.cost != null && ["Cost", cost(usage.cost)],
+    [
+      "Cost",
+      usage.cost == null
+        ? ["unknown ", h("small", `no price for ${unpriced.join(", ")}`)]
+        : cost(usage.cost),
+    ],
+    reused > 0 && ["Reused", `${count(reused)} of ${count(reused + bought)} replies`],
+    reused > 0 && ["Saved", saved.filter(Boolean).join(", ")],
     usage.tool_mistakes > 0 && ["Mistaken tool calls", count(usage.tool_mistakes)],
   ];
 }

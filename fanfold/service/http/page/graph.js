@@ -1,7 +1,17 @@
 // The plan from top to bottom. CSS places the cards, and the edges are drawn to where they land.
 
 import { fill, h, icon, svg, whenChanged } from "./dom.js";
-import { badge, clock, cost, count, done, duration, taskOf, tokens } from "./format.js";
+import {
+  badge,
+  clock,
+  cost,
+  count,
+  done,
+  duration,
+  stateOfTask,
+  taskOf,
+  tokens,
+} from "./format.js";
 import { Grid } from "./grid.js";
 import { select } from "./place.js";
 
@@ -79,20 +89,19 @@ function Card(id, { id: name, shape }) {
   const head = h("button.head", { onclick: () => select(name) });
   const grid = shape === "map" ? Grid(id, name) : null;
   const element = h(`div.card.${shape}`, { "data-task": name }, head, grid?.element);
-  const draw = whenChanged((task, selected) => {
-    const state = task.state === "completed" && task.counts.failed ? "partial" : task.state;
+  const draw = whenChanged((task, state, selected) => {
     element.dataset.state = state;
     head.ariaPressed = selected;
     fill(
       head,
-      h("span.kind", icon(shape === "single" ? task.type : shape)),
+      h("span.kind", icon(task.grouped ? "tree" : shape === "single" ? task.type : shape)),
       h("span.line", h("strong", name), badge(state)),
       h("small", details(task).filter(Boolean).join(" · ")),
     );
   });
 
   async function update(run, task, node) {
-    draw(task, taskOf(node) === name);
+    draw(task, stateOfTask(task, run), taskOf(node) === name);
     await grid?.update(run, task, node);
   }
   return { element, update };
@@ -102,13 +111,15 @@ function details(task) {
   const calls = task.levels.reduce((sum, level) => sum + level.calls, 0);
   return [
     task.target ?? task.type,
-    task.items != null && `${count(done(task.counts))}/${count(task.items)}`,
+    task.items != null &&
+      `${count(done(task.counts))}/${count(task.items)}${task.grouped ? " groups" : ""}`,
     task.items != null && task.counts.skipped > 0 && `${count(task.counts.skipped)} skipped`,
     calls > 1 && `${count(calls)} calls`,
-    task.ended && duration(task.ended - task.started),
+    task.seconds != null && duration(task.seconds),
     task.state === "waiting" && task.type === "wait" && `until ${clock(task.due)}`,
     task.usage.cost != null
       ? cost(task.usage.cost)
       : task.usage.total_tokens && `${tokens(task.usage.total_tokens)} tokens`,
+    task.usage.reused_replies && `${count(task.usage.reused_replies)} reused`,
   ];
 }

@@ -1,51 +1,70 @@
 import { get, runUrl } from "./api.js";
-import { fill, h, whenChanged } from "./dom.js";
-import { badge, clock, count, duration, facts, taskOf, usageFacts } from "./format.js";
-import { linkHere } from "./place.js";
-import { json, plain, result } from "./values.js";
+import { fill, h, iconButton, whenChanged } from "./dom.js";
+import {
+  badge,
+  clock,
+  count,
+  duration,
+  facts,
+  isRefusal,
+  nodeLink,
+  taskOf,
+  usageFacts,
+} from "./format.js";
+import { linkHere, place, select } from "./place.js";
+import { TableResult, valueResult } from "./results.js";
+import { isRows, json, plain, result } from "./values.js";
 
 const LISTED = 30;
+const ROWS = 10;
 const LOG_LINES = 200;
 const SAID_ELSEWHERE = ["seq", "time", "level", "event", "workflow_id", "agent", "task", "args"];
 
 /** One node: its result, what it was asked, its attempts and, for the admin, its log. */
 export function Inspector(id, admin) {
   const element = h("section.inspector", { "aria-label": "Node", tabindex: 0 });
+  const close = iconButton("close", "Close the details", () => select(null));
   let wanted;
   let loaded;
+  let table;
 
-  const draw = whenChanged((node, parts, log) => {
+  // `task` is given if the node is a whole task.
+  const draw = whenChanged((node, task, levels, log) => {
     const given = node.attempts.findLast((attempt) => attempt.given)?.given;
     const parent = taskOf(node.node_id);
     const focused = element.querySelector("a:focus")?.href;
+    const state = isRefusal(node.error) ? "refused" : node.partial ? "partial" : node.state;
+    const failed = task?.items != null && task.counts.failed;
+    const causes = { href: linkHere({ tab: "failures", node: null }) };
     fill(
       element,
-      h(
-        "header",
-        h("h2", node.node_id),
-        badge(node.state),
-        parent !== node.node_id && nodeLink(parent, `all of ${parent}`),
-      ),
+      h("header", h("h2", node.node_id), badge(state), close),
       facts(
+        parent !== node.node_id && ["Part of", nodeLink(parent)],
         node.task.agent && ["Specialist", node.task.agent],
         node.task.tool && ["Tool", node.task.tool],
-        node.ended && ["Time", duration(node.ended - node.started)],
+        failed > 0 && ["Failed", h("a.bad", causes, `${count(failed)} of ${count(task.items)}`)],
+        node.ended && ["Time", duration(task?.seconds ?? node.ended - node.started)],
         ...usageFacts(node.usage),
       ),
       node.error &&
+        state !== "refused" &&
         h(
-          "p.callout",
+          "div.callout",
           { "data-state": "failed" },
-          h("code", node.error.code),
-          h("br"),
-          node.error.message,
-          h("br"),
+          h("p", h("code", node.error.code)),
+          h("p", node.error.message),
           h("strong", node.remedy),
         ),
-      "result" in node && part("Result", result(node.result)),
-      parts.map(({ title, nodes, next }) => nodes.length > 0 && part(title, nodeList(nodes, next))),
+      table
+        ? part("Result", table.element)
+        : "result" in node && valueResult(id, node.node_id, node.result, h("h3.label", "Result")),
       "source" in node && part("Item", result(node.source)),
-      part("Task", given ? plain(given) : json(node.task)),
+      levels.map(
+        ({ nodes, next }, i) =>
+          nodes.length > 0 && part(`Calls at level ${i + 1}`, nodeList(nodes, next)),
+      ),
+      part("Task", given || node.task.sql ? plain(node.task.sql ?? given) : json(node.task)),
       node.attempts.length > 0 && part("Attempts", h("ol.rows", node.attempts.map(attemptRow))),
       log?.entries.length > 0 &&
         part("Log", logList(log, `fanfold logs ${id} --node '${node.node_id}'`, node.node_id)),
@@ -53,43 +72,37 @@ export function Inspector(id, admin) {
     [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus();
   });
 
-  async function list(title, query) {
-    return { title, ...(await get(runUrl(id, "nodes"), { limit: LISTED, ...query })) };
-  }
-
-  function partsOf(task) {
-    if (task.shape !== "map")
-      return task.levels.map((level, i) => list(`Calls at level ${i + 1}`, { task: level.task }));
-    return ["Failed", "Running", "Completed"].map((state) =>
-      list(`${state} items`, { task: task.id, state: state.toLowerCase() }),
-    );
-  }
-
   async function update(run, name) {
+    close.hidden = !place().node;
     const task = run.tasks.find((each) => each.id === taskOf(name));
     const version = JSON.stringify([name, run.last_updated_time, task]);
     if (version === loaded && task?.state !== "running") return;
-    if (name !== wanted) element.scrollTop = 0;
+    if (name !== wanted) [element.scrollTop, table] = [0, null];
     wanted = name;
-    const whole = task?.id === name && task.shape !== "single";
-    const [node, parts, log] = await Promise.all([
+    const whole = task?.id === name ? task : null;
+    const callsAt = (level) => get(runUrl(id, "nodes"), { task: level.task, limit: LISTED });
+    const [node, levels, log] = await Promise.all([
       get(runUrl(id, "nodes", name)).catch((error) =>
         error.status === 404 ? null : Promise.reject(error),
       ),
-      Promise.all(whole ? partsOf(task) : []),
-      admin && !(whole && task.shape === "map")
+      Promise.all(whole?.levels.map(callsAt) ?? []),
+      admin && whole?.shape !== "map"
         ? get(runUrl(id, "logs"), { node: name, limit: LOG_LINES })
         : null,
     ]);
     if (name !== wanted || !node) return;
-    draw(node, parts, log);
+    table =
+      whole?.items != null || isRows(node.result, task)
+        ? (table ?? TableResult(id, name, task, ROWS))
+        : null;
+    draw(node, whole, levels, log);
+    await table?.update(task);
     loaded = version;
   }
   return { element, update };
 }
 
 const part = (title, ...content) => [h("h3.label", title), content];
-const nodeLink = (node, text = node) => h("a", { href: linkHere({ node }) }, text);
 const took = ({ started, ended }) => ended && duration(ended - started);
 
 function nodeList(nodes, next) {
@@ -109,7 +122,7 @@ function nodeList(nodes, next) {
 
 function attemptRow(attempt) {
   const { outcome = "unfinished", code, started } = attempt;
-  const dot = h("i.dot", { "data-state": outcome });
+  const dot = h("i.dot", { "data-state": isRefusal(attempt) ? "refused" : outcome });
   return h(
     "li",
     dot,

@@ -1,16 +1,26 @@
-import { get, post, runUrl } from "./api.js";
+import { budgetOf, BudgetBox, buttons } from "./actions.js";
+import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
 import * as format from "./format.js";
 import { Graph } from "./graph.js";
 import { Inspector } from "./inspector.js";
-import { linkHere, place } from "./place.js";
+import { link, linkHere, place } from "./place.js";
 import { poll } from "./poll.js";
+import { Failures, Input, Results } from "./results.js";
 import { Timeline } from "./timeline.js";
 import { json } from "./values.js";
 
-const OUT_OF_TOKENS = "workflow_token_limit_exceeded";
-const TABS = { graph: Graph, timeline: Timeline, plan: Plan };
+const TABS = {
+  graph: Graph,
+  results: Results,
+  failures: Failures,
+  timeline: Timeline,
+  input: Input,
+  plan: Plan,
+};
+/** The other views want the whole width, and show a node only once one is picked. */
+const WITH_A_NODE = ["graph", "timeline"];
 
 /** One run: its heading, what it asks of a person, a view of its tasks, and one node. */
 export function Run(id, admin, onChange) {
@@ -20,89 +30,130 @@ export function Run(id, admin, onChange) {
   const problem = h("p.problem", { role: "alert" });
   const fault = h("div");
   const requests = h("div.requests");
-  const links = Object.keys(TABS).map((name) => h("a", name));
+  const links = Object.fromEntries(Object.keys(TABS).map((name) => [name, h("a", name)]));
   const view = h("div.view");
+  const panes = h("div.panes");
   const inspector = Inspector(id, admin);
   const close = iconButton("close", "Close the run", () => (location.hash = ""));
   const element = h(
     "section.run",
     { "aria-label": "Run" },
     h("header", title, actions, close),
-    h("div.summary", figures, problem, fault, requests),
-    h("nav.tabs", { "aria-label": "Views" }, links),
-    h("div.panes", view, inspector.element),
+    h(
+      "div.body",
+      h("div.summary", figures, problem, fault, requests),
+      h("nav.tabs", { "aria-label": "Views" }, Object.values(links)),
+      panes,
+    ),
   );
   const views = {};
   let run;
 
+  /** The reply is the run's status, so its old buttons are gone by the time that this ends. */
   async function act(path, body) {
-    await post(runUrl(id, ...path), body);
+    run = await post(runUrl(id, ...path), body);
+    drawSummary();
     polling.wake();
     onChange();
   }
 
   function perform(action, body) {
     fill(problem);
-    act([action], body).catch((error) => fill(problem, error.message));
+    return act([action], body).catch((error) => fill(problem, error.message));
   }
 
   const formsOf = keyed(
     (request) => request.request_id,
-    (request) =>
-      Approval(request, (response) => act(["requests", request.request_id], { response })),
+    (request) => {
+      const task = run.tasks.find((each) => each.id === request.node_id);
+      return Approval(request, task, (response) =>
+        act(["requests", request.request_id], { response }),
+      );
+    },
   );
 
   const drawHeading = whenChanged((name, state, error, remedy, reason, budget) => {
-    fill(title, h("h1", name), format.badge(state));
-    fill(actions, buttons(state, admin && error?.code === OUT_OF_TOKENS && budget, perform));
+    fill(title, h("h1", { title: name, dir: "auto" }, name), format.badge(state));
+    fill(actions, buttons(state, admin && budget, perform));
+    let wayOn = h("strong", remedy);
+    if (budget) {
+      // The end of the message, like the remedy, names an option of the command line.
+      error = { ...error, message: error.message.split(";")[0] };
+      wayOn = admin ? BudgetBox(budget, perform) : h("strong", "Ask the operator to raise it.");
+    }
     fill(
       fault,
-      error ? Fault(error, remedy, state) : reason && h("p.callout", { "data-state": state }, reason),
+      error
+        ? Fault(error, wayOn, state)
+        : reason && h("p.callout", { "data-state": state }, reason),
     );
   });
 
-  const drawFigures = whenChanged((counts, usage, elapsed, owner) => {
-    const nodes = `${format.count(format.done(counts))} / ${format.count(counts.total)}`;
-    const failed = counts.failed > 0 && ["Failed", h("span.bad", format.count(counts.failed))];
-    const facts = [
-      ["Done", nodes],
-      failed,
+  const drawFigures = whenChanged((counts, usage, elapsed, about) => {
+    const facts = format.facts(
+      ["Done", `${format.count(format.done(counts))} / ${format.count(counts.total)}`],
+      counts.failed > 0 && [
+        "Failed",
+        h("a.bad", { href: link({ run: id, tab: "failures" }) }, format.count(counts.failed)),
+      ],
       ["Time", elapsed],
       ...format.usageFacts(usage),
-      ["Owner", owner],
-    ];
-    fill(figures, format.facts(...facts, ["Id", h("code", id)]), format.bar(counts));
+    );
+    fill(
+      figures,
+      h(
+        "p.about",
+        about.map((each) => each && h("span", each)),
+        h("code", id),
+      ),
+      facts,
+      format.bar(counts),
+    );
   });
+
+  function drawSummary() {
+    const state = format.stateOf(run);
+    const budget = state === "suspended" ? budgetOf(run) : null;
+    // A refusal is a person's decision, so it is not counted among the failures.
+    const counts = { ...run.counts, failed: run.counts.failed - (state === "refused") };
+    const created = format.seconds(run.created_time);
+    const elapsed = run.seconds ?? format.now() - created - run.paused_seconds;
+    const about = [format.date(created), run.agent];
+    links.failures.hidden = !counts.failed;
+    drawHeading(run.title, state, run.error, run.remedy, run.reason, budget);
+    drawFigures(counts, run.usage, format.duration(elapsed), about);
+    fill(requests, formsOf(run.pending));
+  }
 
   function draw() {
     if (!run) return;
-    const tab = Object.hasOwn(TABS, place().tab) ? place().tab : "graph";
-    const busy = run.tasks.find((task) => task.state === "running" || task.state === "waiting");
-    const node = place().node ?? run.error?.node_id ?? (busy ?? run.tasks.at(-1)).id;
-    const end =
-      run.runtime_status === "Running" ? format.now() : format.seconds(run.last_updated_time);
-    const ended = Math.max(...run.tasks.map((task) => task.ended ?? end));
-    const { error, remedy, reason, max_tokens: budget } = run;
-    drawHeading(format.titleOf(run), format.stateOf(run), error, remedy, reason, budget);
-    drawFigures(
-      run.counts,
-      run.usage,
-      format.duration(ended - format.seconds(run.created_time)),
-      run.agent,
-    );
-    fill(requests, formsOf(run.pending));
-    for (const each of links) {
-      each.href = linkHere({ tab: each.textContent });
-      each.ariaCurrent = each.textContent === tab ? "page" : null;
+    const { tab: wanted, node: picked, task } = place();
+    const tab = Object.hasOwn(TABS, wanted) ? wanted : "graph";
+    const busy = run.tasks.find((each) => each.state === "running" || each.state === "waiting");
+    const usual =
+      WITH_A_NODE.includes(tab) && (run.error?.node_id ?? (busy ?? run.tasks.at(-1)).id);
+    const node = picked ?? usual;
+    for (const [name, each] of Object.entries(links)) {
+      const kept = WITH_A_NODE.includes(name)
+        ? {}
+        : { node: null, task: picked ? format.taskOf(picked) : task };
+      each.href = linkHere({ tab: name, ...kept });
+      each.ariaCurrent = name === tab ? "page" : null;
     }
+    drawSummary();
     views[tab] ??= TABS[tab](id);
     fill(view, views[tab].element);
-    return Promise.all([views[tab].update(run, node), inspector.update(run, node)]);
+    fill(panes, view, node && inspector.element);
+    panes.classList.toggle("picked", Boolean(picked));
+    return Promise.all([views[tab].update(run, node), node && inspector.update(run, node)]);
   }
 
   async function refresh() {
+    const before = run;
     try {
-      run = await get(runUrl(id, "progress"));
+      const latest = await get(runUrl(id, "progress"));
+      // An act that ended meanwhile has brought a newer status.
+      if (run === before) run = latest;
     } catch (error) {
       if (error.status === 404)
         fill(element, h("header", title, close), h("div.empty", h("p", error.message)));
@@ -116,31 +167,13 @@ export function Run(id, admin, onChange) {
   return { id, element, draw: () => draw()?.catch(polling.wake), ...polling };
 }
 
-/** Given a `budget` that was spent, resuming asks for a larger one. */
-function buttons(state, budget, perform) {
-  const button = (kind, label, onclick) => h(kind, { onclick }, label);
-  const terminate = button("button", "Terminate", () => {
-    if (confirm("End this run for good? It cannot be resumed.")) perform("terminate");
-  });
-  const tokens = h("input", {
-    type: "number",
-    min: 1,
-    value: budget * 2,
-    "aria-label": "New token budget",
-  });
-  const resume = button("button.primary", state === "partial" ? "Retry failed" : "Resume", () =>
-    perform("resume", budget ? { max_tokens: tokens.valueAsNumber } : {}),
-  );
-  if (state === "running" || state === "waiting")
-    return button("button", "Cancel", () => perform("cancel"));
-  if (state === "completed" || state === "terminated") return null;
-  return [state !== "partial" && terminate, budget && tokens, resume];
-}
-
-function Fault({ code, node_id: node, message }, remedy, state) {
-  const at = node && [" at ", h("a", { href: linkHere({ node }) }, node)];
-  const lines = [h("code", code), at, h("br"), message, h("br"), h("strong", remedy)];
-  return h("p.callout", { "data-state": state }, lines);
+function Fault({ code, node_id: node, message }, wayOn, state) {
+  const at = node && format.nodeLink(node);
+  const lines =
+    state === "refused"
+      ? h("p", "The request from ", at, " was refused, so nothing after it has run.")
+      : [h("p", h("code", code), at && [" at ", at]), h("p", sentence(message)), wayOn];
+  return h("div.callout", { "data-state": state }, lines);
 }
 
 function Plan(id) {

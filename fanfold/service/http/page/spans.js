@@ -3,7 +3,18 @@
 import { taskOf } from "./format.js";
 import { inputsOf } from "./graph.js";
 
-/** Takes events in order. A span is `{kind, from, to}`, and has no `to` while it lasts. */
+const ENDINGS = {
+  completed: "completed",
+  skipped: "completed",
+  failed: "failed",
+  deferred: "rate_limit",
+};
+const STEPS = 100;
+
+/**
+ * Takes events in order. A span is `{kind, from, to}`, and has no `to` while it lasts. A node's
+ * lane has its `spans`, which follow one another, and the `holds` on its requests within those.
+ */
 export class Record {
   #tasks;
   #nodes = new Map();
@@ -18,8 +29,10 @@ export class Record {
 
   add(event) {
     const { type, time, node_id: node } = event;
+    const stopped = this.stops.length > 0 && this.stops.at(-1).to === undefined;
+    if (type === "run_stopped" && stopped) return;
     if (type === "run_stopped") this.#stop(time);
-    else if (type === "run_recovered") this.#stop(this.#last);
+    else if (type === "run_recovered" && !stopped) this.#stop(this.#last);
     if (["run_started", "run_resumed", "run_recovered"].includes(type)) {
       this.#began.push(time);
       if (this.stops.length) this.stops.at(-1).to = time;
@@ -33,48 +46,42 @@ export class Record {
       // A timer, or a person, goes on while no server is up.
       if (lane.open?.kind === "running") close(lane, time, "stopped");
     }
-    if (this.stops.at(-1)?.to !== undefined || !this.stops.length)
-      this.stops.push({ kind: "stopped", from: time });
+    this.stops.push({ kind: "stopped", from: time });
   }
 
-  #addTo(node, { type, time, seconds, waited }) {
+  #addTo(node, { type, time, seconds, waited, waited_for: cause }) {
     const task = this.#tasks.get(taskOf(node));
     const outcome = type.replace("node_", "");
     if (["completed", "failed", "skipped"].includes(outcome)) {
       for (const name of [node, node.split("[")[0]]) this.#ends.set(name, time);
     }
-    if (node === task.id && task.shape !== "single") return;
-    if (!this.#nodes.has(node)) this.#nodes.set(node, { node, spans: [], limited: [] });
+    // A reduce's work is in its calls, whether or not it has groups.
+    if (task.shape !== "single" && (node === task.id || (task.grouped && !node.includes("."))))
+      return;
+    if (!this.#nodes.has(node)) this.#nodes.set(node, { node, spans: [], holds: [] });
     const lane = this.#nodes.get(node);
     task.lanes.set(node, lane);
     if (type === "model_request") {
-      if (waited > 0.02)
-        lane.limited.push({ kind: "limiter", from: time - seconds - waited, to: time - seconds });
+      if (cause)
+        lane.holds.push({ kind: cause, from: time - seconds - waited, to: time - seconds });
     } else if (outcome === "started") {
       this.#open(task, lane, "running", time);
     } else if (outcome === "waiting") {
-      const kind = task.type === "wait" ? "wait" : "person";
+      const kind = task.type === "wait" ? "timer" : "person";
       if (lane.open?.kind !== kind) this.#open(task, lane, kind, time);
     } else if (type.startsWith("node_")) {
       if (!lane.spans.length) this.#open(task, lane, "running", time - (seconds ?? 0));
-      close(
-        lane,
-        time,
-        outcome === "failed"
-          ? "failed"
-          : ["completed", "skipped"].includes(outcome)
-            ? "completed"
-            : "stopped",
-      );
+      close(lane, time, ENDINGS[outcome] ?? "stopped");
     }
   }
 
   /** Begin a span, after those that explain why it did not begin sooner. */
   #open(task, lane, kind, time) {
     close(lane, time, "completed");
-    const [first, latest, previous] = [this.#began[0], this.#began.at(-1), lane.spans.at(-1)?.to];
-    if (previous >= latest) {
-      lane.spans.push({ kind: "wait", from: previous, to: time });
+    const [first, latest, previous] = [this.#began[0], this.#began.at(-1), lane.spans.at(-1)];
+    if (previous?.to >= latest) {
+      if (previous.kind === "failed")
+        lane.spans.push({ kind: "retry", from: previous.to, to: time });
     } else {
       const ready = Math.min(time, Math.max(first, this.#readyAt(task, lane.node)));
       if (!previous) lane.spans.push({ kind: "dependencies", from: first, to: ready });
@@ -92,20 +99,65 @@ export class Record {
   /** A lane for each of the task's nodes that has begun. Before any has, one for the task. */
   lanes(id) {
     const task = this.#tasks.get(id);
-    const lanes = [...task.lanes.values()].map(({ node, spans, limited }) => ({
-      node,
-      spans: [...spans, ...limited],
-    }));
+    if (task.lanes.size) return [...task.lanes.values()];
     const blocked = inputsOf(task).length > 0 && !this.#ends.has(id) && this.#began.length > 0;
-    return lanes.length
-      ? lanes
-      : [{ node: id, spans: blocked ? [{ kind: "dependencies", from: this.#began[0] }] : [] }];
+    return [
+      {
+        node: id,
+        spans: blocked ? [{ kind: "dependencies", from: this.#began[0] }] : [],
+        holds: [],
+      },
+    ];
+  }
+
+  /**
+   * The spans in which a pool's slots were taken by nodes that were themselves held back. More
+   * slots would not have helped then, so a wait for a slot is put down to the same cause.
+   */
+  jams(pool, start, end) {
+    const step = (end - start) / STEPS;
+    const steps = Array.from({ length: STEPS }, () => ({
+      taken: 0,
+      rate_limit: 0,
+      budget: 0,
+      provider: 0,
+    }));
+    const count = (kind, { from, to = end }) => {
+      for (
+        let i = Math.max(0, Math.floor((from - start) / step));
+        i < STEPS && start + i * step < to;
+        i++
+      )
+        steps[i][kind] += overlap(
+          { from, to },
+          { from: start + i * step, to: start + (i + 1) * step },
+        );
+    };
+    for (const task of this.#tasks.values()) {
+      for (const { spans, holds } of task.pool === pool ? task.lanes.values() : []) {
+        for (const span of spans) if (isWork(span)) count("taken", span);
+        for (const span of [...holds, ...spans]) if (span.kind in steps[0]) count(span.kind, span);
+      }
+    }
+    const jams = [];
+    steps.forEach(({ taken, provider, ...queues }, i) => {
+      // One request in the queue for a limit shows that limit. One that backs off stops no other.
+      const queue = Object.keys(queues).find((kind) => queues[kind] > step / 2);
+      const kind = provider > taken / 2 ? "provider" : queue;
+      const [from, to, last] = [start + i * step, start + (i + 1) * step, jams.at(-1)];
+      if (last && last.kind === kind && last.to === from) last.to = to;
+      else if (kind) jams.push({ kind, from, to });
+    });
+    return jams;
   }
 
   get last() {
     return this.#last;
   }
 }
+
+export const isWork = ({ kind }) => ["running", "completed", "failed", "stopped"].includes(kind);
+export const overlap = (a, b) => Math.max(0, Math.min(a.to, b.to) - Math.max(a.from, b.from));
 
 function close(lane, time, outcome) {
   if (!lane.open) return;

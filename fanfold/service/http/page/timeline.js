@@ -1,17 +1,22 @@
 import { events, runUrl } from "./api.js";
-import { fill, h, keyed, svg } from "./dom.js";
-import { count, duration, now, seconds, taskOf } from "./format.js";
+import { fill, h, keyed, svg, whenChanged } from "./dom.js";
+import { count, duration, nodeLink, now, seconds, taskOf } from "./format.js";
 import { layersOf } from "./graph.js";
 import { select } from "./place.js";
-import { Record } from "./spans.js";
+import { isWork, overlap, Record } from "./spans.js";
 
 const TASKS = 200;
 const LANES = 48;
+const SLOWEST = 3;
+const NOTICEABLE = 0.05;
 const WAITS = {
   dependencies: "dependencies",
   slot: "a slot",
-  limiter: "the rate limit",
-  wait: "a timer",
+  rate_limit: "the rate limit",
+  provider: "a failing provider",
+  budget: "the budget",
+  retry: "a retry",
+  timer: "a timer",
   person: "a person",
 };
 const WORK = { running: "running", completed: "completed", failed: "failed", stopped: "stopped" };
@@ -50,7 +55,11 @@ export function Timeline(id) {
     const end = Math.max(record.last, start + 0.001, run.runtime_status === "Running" ? now() : 0);
     const tasks = layersOf(run.tasks).flat().slice(0, TASKS);
     const rows = rowsOf(tasks);
-    rows.forEach((row, i) => row.draw(record.lanes(tasks[i].id), record.stops, start, end, node));
+    const jams = {};
+    tasks.forEach(({ id, pool }, i) => {
+      jams[pool] ??= record.jams(pool, start, end);
+      rows[i].draw(record.lanes(id), record.stops, jams[pool], start, end, node);
+    });
     fill(
       axis,
       [0, 1, 2, 3, 4].map((quarter) =>
@@ -73,9 +82,22 @@ function Row({ id }) {
   const onpointerdown = (event) => select(event.target.closest("g")?.dataset.node ?? id);
   const chart = svg("svg", { "aria-hidden": true, onpointerdown });
 
-  function draw(lanes, stops, start, end, node) {
+  const slow = h("p.hint.slowest");
+  const drawSlowest = whenChanged((slowest, usual) => {
+    const links = slowest.map(([node, time], i) => [i > 0 && ", ", nodeLink(node), ` ${time}`]);
+    fill(slow, links.length > 0 && ["Slowest: ", links, `. The median is ${usual}.`]);
+  });
+
+  function draw(lanes, stops, jams, start, end, node) {
+    const times = new Map(lanes.map((lane) => [lane, workTime(lane, end)]));
+    const ranked = lanes.toSorted((a, b) => times.get(b) - times.get(a));
+    const slowest = ranked
+      .slice(0, SLOWEST)
+      .filter((lane) => lanes.length > 1 && times.get(lane) >= NOTICEABLE);
     const every = Math.ceil(lanes.length / LANES);
-    const shown = lanes.filter((_, i) => i % every === 0);
+    const shown = lanes.filter(
+      (lane, i) => i % every === 0 || slowest.includes(lane) || lane.node === node,
+    );
     const pitch = Math.max(3, Math.min(14, Math.floor(72 / shown.length)));
     const rectangle = ({ kind, from, to = end }, y, height) => {
       const [x, width] = [from - start, Math.max(to - from, 0)].map(
@@ -91,12 +113,14 @@ function Row({ id }) {
       });
     };
     const height = shown.length * pitch;
-    const lane = ({ node, spans }, i) =>
+    const lane = ({ node, spans, holds }, i) =>
       svg(
         "g",
         { "data-node": node },
         svg("title", node),
-        spans.map((span) => rectangle(span, i * pitch, pitch - 1)),
+        [...spans, ...holds, ...jammed(spans, jams)].map((span) =>
+          rectangle(span, i * pitch, pitch - 1),
+        ),
       );
     chart.setAttribute("height", height);
     fill(
@@ -104,20 +128,65 @@ function Row({ id }) {
       shown.map(lane),
       stops.filter((stop) => stop.to).map((stop) => rectangle(stop, 0, height)),
     );
-    fill(waited, summary(lanes, end));
+    fill(waited, summary(lanes, jams, end));
+    drawSlowest(
+      slowest.map((lane) => [lane.node, duration(times.get(lane)) + why(lane, end)]),
+      duration(times.get(ranked[ranked.length >> 1])),
+    );
     head.ariaPressed = taskOf(node) === id;
   }
-  return { element: h("div.track", { "data-task": id }, head, chart), draw };
+  return { element: h("div.track", { "data-task": id }, head, chart, slow), draw };
+}
+
+const length = (spans, end) => spans.reduce((sum, { from, to = end }) => sum + to - from, 0);
+
+/** A node's own time. Waiting in a queue behind other nodes does not make it slow. */
+function workTime({ spans, holds }, end) {
+  return (
+    length(spans.filter(isWork), end) -
+    length(
+      holds.filter((hold) => hold.kind !== "provider"),
+      end,
+    )
+  );
+}
+
+function why({ holds }, end) {
+  const backedOff = length(
+    holds.filter((hold) => hold.kind === "provider"),
+    end,
+  );
+  return backedOff ? ` (${duration(backedOff)} waiting for ${WAITS.provider})` : "";
+}
+
+/** The parts of a node's waits for a slot that had another cause. */
+function jammed(spans, jams) {
+  return spans
+    .filter((span) => span.kind === "slot")
+    .flatMap((span) =>
+      jams
+        .filter((jam) => overlap(span, jam) > 0)
+        .map(({ kind, from, to }) => ({
+          kind,
+          from: Math.max(from, span.from),
+          to: Math.min(to, span.to),
+        })),
+    );
 }
 
 /** Over all of a task's nodes, though only some are drawn. */
-function summary(lanes, end) {
+function summary(lanes, jams, end) {
   const totals = {};
-  for (const { spans } of lanes) {
-    for (const { kind, from, to = end } of spans)
-      totals[kind] = (totals[kind] ?? 0) + (to - from) / lanes.length;
+  const add = (kind, time) => (totals[kind] = (totals[kind] ?? 0) + time / lanes.length);
+  for (const { spans, holds } of lanes) {
+    for (const { kind, from, to = end } of [...spans, ...holds]) add(kind, to - from);
+    for (const { kind, from, to } of jammed(spans, jams)) {
+      add(kind, to - from);
+      add("slot", from - to);
+    }
   }
-  const waits = Object.keys(WAITS).filter((kind) => totals[kind] >= 0.05);
+  const waits = Object.keys(WAITS).filter((kind) => totals[kind] >= NOTICEABLE);
+  waits.sort((a, b) => totals[b] - totals[a]);
   const told = waits.map((kind) => `${duration(totals[kind])} for ${WAITS[kind]}`).join(", ");
   if (lanes.length === 1) return told && `waited ${told}`;
   return `${count(lanes.length)} nodes${told && `; on average they waited ${told}`}`;

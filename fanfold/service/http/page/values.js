@@ -16,10 +16,24 @@ function bounded(text, draw) {
 export const plain = (text) => h("pre", { dir: "auto" }, text);
 export const json = (value) => bounded(JSON.stringify(value, null, 2), plain);
 
-/** A specialist's answer as prose, and anything else as what it is. */
+/** A specialist's data or text, and any other value as it is. */
+export function answerOf(value) {
+  if (typeof value?.agent !== "string" || typeof value.text !== "string") return value;
+  return "data" in value ? value.data : Object.keys(value).length === 2 ? value.text : value;
+}
+
+export function isRows(value, task) {
+  const rows = task.type === "sub_agent" ? answerOf(value) : value;
+  return Array.isArray(rows) && rows.length > 0 && rows.every((row) => row?.constructor === Object);
+}
+
+export function textOf(value) {
+  const answer = answerOf(value);
+  return typeof answer === "string" ? answer : JSON.stringify(answer, null, 2);
+}
+
+/** A specialist's text as prose, and anything else as what it is. */
 export function result(value) {
-  if (typeof value === "string") return bounded(value, plain);
-  const envelope = typeof value?.agent === "string" && typeof value.text === "string";
-  if (envelope && Object.keys(value).length === 2) return bounded(value.text, markdown);
-  return json(envelope && "data" in value ? value.data : value);
+  const prose = typeof value !== "string" && typeof answerOf(value) === "string";
+  return bounded(textOf(value), prose ? markdown : plain);
 }

@@ -1,0 +1,69 @@
+"""How long a person waits for the page's table, on a map of 100,000 items."""
+
+import asyncio
+import shutil
+import time
+
+from playwright.async_api import async_playwright, expect
+
+from benchmarks.harness import folder, model, show
+from benchmarks.interfaces import KEY, server
+from fanfold import App
+from tests.support import call, plan
+
+ITEMS = 100_000
+TOOL = """
+from fanfold import WorkflowTerminalError, workflow_tool
+
+@workflow_tool
+async def triage(args):
+    "Fail for one ticket in a thousand."
+    if args["id"] % 1000 == 999:
+        raise WorkflowTerminalError("unreadable", "")
+    return {"urgent": args["id"] % 7 == 0, "summary": f"About {args['text']}"}
+"""
+
+
+async def finished_run(root, env):
+    tickets = [{"id": id, "text": f"ticket-{id}. {'Some words. ' * 15}"} for id in range(ITEMS)]
+    each = call("triage", "triage", "${item}", for_each="${input}")
+    async with App(root, env=env) as app:
+        run = await app.start(plan(each | {"execution": {"continue_on_error": True}}), tickets)
+        assert (await app.settle(run)).status == "Completed"
+    return run
+
+
+async def browse(url):
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, seconds = await browser.new_page(), {}
+        search, view = page.get_by_label("Search the rows"), page.locator(".view")
+
+        async def measure(name, action, shown):
+            began = time.perf_counter()
+            await action
+            await page.wait_for_function(
+                "text => document.querySelector('.view')?.textContent.includes(text)", arg=shown
+            )
+            seconds[name] = time.perf_counter() - began
+
+        await measure("first_page", page.goto(f"{url}&tab=results"), "1 to 50 of 100,000")
+        await measure("next_page", view.get_by_text("Next").click(), "51 to 100 of")
+        await measure("common_word", search.fill("ticket-1"), "ticket-138.")
+        await measure("search_to_the_last_item", search.fill("ticket-99998."), "1 to 1 of 1")
+        await search.fill("")
+        await measure("only_failed", view.get_by_label("State").select_option("failed"), "49999")
+        await measure("failures", page.get_by_role("link", name="failures").click(), "1 to 50")
+        await expect(view).to_contain_text("100 of 100,000")
+        show(f"The table of {ITEMS:,} items, seconds", **seconds)
+
+
+def results_table():
+    with folder({"tools/triage.py": TOOL}) as root, model() as env:
+        env |= {"FANFOLD_ADMIN_KEY": KEY}
+        run = asyncio.run(finished_run(root, env))
+        with server(root, env) as origin:
+            asyncio.run(browse(f"{origin}/api/console/#key={KEY}&run={run}"))
+
+
+BENCHMARKS = (results_table,)
