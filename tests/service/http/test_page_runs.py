@@ -12,8 +12,8 @@ from fanfold.service.http.server import serving
 from fanfold.testing import Error, Reply
 from tests.hub import DurableApp
 from tests.service.helpers import DELIVER, QUEUE, planner, published
-from tests.service.http.conftest import ADMIN_KEY, CHAT, KEYS, Gate, Site
-from tests.service.http.test_page import becomes, open_run, page, pytestmark
+from tests.service.http.conftest import ADMIN_KEY, CHAT, KEYS, Gate, Site, coordinating
+from tests.service.http.test_page import becomes, open_run, page, pytestmark, say
 from tests.support import ask, call, plan, specialist, until, write_app
 
 __all__ = ["page", "pytestmark"]
@@ -187,6 +187,20 @@ async def test_runs_are_told_apart_searched_filtered_and_counted(page, site):
     await expect(page.locator(".about")).to_contain_text(re.compile(r"20\d\d"))
 
 
+async def test_a_run_that_a_chat_starts_is_called_after_the_message(page, site, model):
+    model.script = coordinating(plan(ask("a", "x")))
+    await page.goto(f"{site.url}/console/#key={ADMIN_KEY}")
+    await say(page, "Sum up this week")
+    await expect(page.locator(".title h1")).to_have_text("Sum up this week")
+
+
+async def test_a_table_shows_long_numbers_whole_and_hostile_text_as_text(page, site):
+    row = {"id": 1234567890123456789, "<b>": "<img src=x onerror=alert(1)>", "constructor": 0}
+    run = await site.run(plan(call("a", "echo")), [row, {"id": 2}])
+    await open_run(page, site, f"{run}&tab=input")
+    await expect(page.locator(".table td")).to_have_text([*map(str, row.values()), "2", "", ""])
+
+
 async def test_a_message_that_was_set_aside_says_why_and_is_resent_or_discarded(page, serve, model):
     site = await serve(keys=QUEUE)
     queue = site.app.store.queues.open("unheard")
@@ -254,7 +268,7 @@ async def test_a_request_shows_all_its_text_and_its_deadline_and_a_refusal_is_no
     await button(page, "Refuse").click()
     await becomes(page, "refused")
     await expect(page.locator(".run [data-state=failed]:visible, .run .bad")).to_have_count(0)
-    await button(page, "Ask again").click()
+    await button(page, "Resume").click()
     await becomes(page, "waiting")
 
 

@@ -35,7 +35,7 @@ export function buttons(state, hasBudgetBox, perform) {
   if (state === "completed" || state === "terminated") return null;
   const terminate = () =>
     confirm("End this run for good? It cannot be resumed.") && perform("terminate");
-  const label = { partial: "Retry failed", refused: "Ask again" }[state] ?? "Resume";
+  const label = state === "partial" ? "Retry failed" : "Resume";
   return [
     state !== "partial" && guarded("button", "Terminate", terminate),
     !hasBudgetBox && guarded("button.primary", label, () => perform("resume")),

@@ -171,7 +171,7 @@ function Fault({ code, node_id: node, message }, wayOn, state) {
   const at = node && format.nodeLink(node);
   const lines =
     state === "refused"
-      ? h("p", "The request from ", at, " was refused, so nothing after it has run.")
+      ? [h("p", "The request from ", at, " was refused, so nothing after it has run."), wayOn]
       : [h("p", h("code", code), at && [" at ", at]), h("p", sentence(message)), wayOn];
   return h("div.callout", { "data-state": state }, lines);
 }
