@@ -302,7 +302,7 @@ async def test_the_box_for_the_budget_that_ran_out_refuses_less_than_was_spent(
 
 async def test_a_run_says_what_it_reused_and_saved_and_which_price_is_unknown(page, serve, model):
     unpriced = {"writer.agent.md": specialist("writer", "model: home-made\n")}
-    site = await serve(PRICED | unpriced)
+    site = await serve(PRICED | unpriced, env=KEYS | {"FANFOLD_REUSE": "true"})
     model.script = lambda _: Reply("fine", usage=(50, 100))
     await site.run(TRIAGE, TICKETS[:2])
     await open_run(page, site, await site.run(TRIAGE, TICKETS[:3]))

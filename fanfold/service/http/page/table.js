@@ -4,6 +4,7 @@ import { get, runUrl } from "./api.js";
 import { fill, h, keyed, whenChanged } from "./dom.js";
 import { badge, count, nodeLink } from "./format.js";
 import { markdown } from "./markdown.js";
+import { isObject } from "./values.js";
 
 const STATES = ["completed", "failed", "skipped", "pending"];
 /** The parts of a row, each with the name of its one column if it is not an object. */
@@ -122,7 +123,7 @@ export function Table(id, name, { size = 50, only = {}, tools = [], prose = fals
 }
 
 function fieldsOf(value, name) {
-  if (value?.constructor === Object) return value;
+  if (isObject(value)) return value;
   return value == null ? {} : { [name]: value };
 }
 

@@ -22,9 +22,12 @@ export function answerOf(value) {
   return "data" in value ? value.data : Object.keys(value).length === 2 ? value.text : value;
 }
 
+export const isObject = (value) =>
+  value != null && Object.getPrototypeOf(value) === Object.prototype;
+
 export function isRows(value, task) {
   const rows = task.type === "sub_agent" ? answerOf(value) : value;
-  return Array.isArray(rows) && rows.length > 0 && rows.every((row) => row?.constructor === Object);
+  return Array.isArray(rows) && rows.length > 0 && rows.every(isObject);
 }
 
 export function textOf(value) {
