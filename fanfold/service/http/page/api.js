@@ -49,6 +49,17 @@ export async function post(url, body = {}) {
   return (await send(url, { method: "POST", body: JSON.stringify(body) })).json();
 }
 
+/** Save a reply as a file. A plain link cannot, since it sends neither the key nor the session. */
+export async function download(path) {
+  const response = await send(new URL(path, `${location.origin}${base}/`));
+  const disposition = response.headers.get("content-disposition") ?? "";
+  const link = document.createElement("a");
+  link.download = /filename="?([^";]+)/.exec(disposition)?.[1] ?? "";
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  setTimeout(URL.revokeObjectURL, 60_000, link.href);
+}
+
 /** Server-sent events, by `fetch`, since an EventSource can send neither a key nor a body. */
 export async function* events(url, options) {
   const reader = (await send(url, options)).body.pipeThrough(new TextDecoderStream()).getReader();
