@@ -8,6 +8,8 @@ DURABLE_GRAPH_BYTES = 900_000
 """A plan's tasks and dependencies, without their texts. A task hub's messages hold 1 MB."""
 INPUT_BYTES = 128 * MB
 RESULT_BYTES = 16 * MB
+EXPORT_COLUMNS = 16_384
+"""As many as a sheet has in Excel."""
 RESOLVED_BYTES = 128 * MB
 """A task's text or a tool's arguments, once its references are filled in."""
 SCHEMA_BYTES = 64 * 1024
@@ -17,12 +19,32 @@ PLAN_PATTERNS = 32
 """Distinct regular expressions in those schemas. Each can take 0.1 s to compile."""
 PLAN_PROBLEMS = 50
 """Problems reported for one plan. Each suggestion takes time to find, and nobody reads more."""
+PLAN_QUERIES = 32
+SQL_CHARACTERS = 64 * 1024
+TABLE_BYTES = INPUT_BYTES
+"""The result of a split or a query."""
+QUERY_CHECK_SECONDS = 15
+"""For reading a query's SQL when its plan is checked."""
+OPEN_QUERIES = 2
+"""Queries and splits that a process runs at once."""
 DEPTH = 64
 """Nesting of any JSON or YAML value."""
 CHAIN = 50
 """Maps in a row, each over the result of the one before."""
 YAML_BYTES = 8 * MB
 """A YAML file, which takes far longer to read than JSON. Its aliases may expand to twice this."""
+FOLDER_FILES = 200_000
+"""Files and folders under an input's folder, other than hidden and ignored ones."""
+TABLE_COLUMNS = 16_384
+UNPACKED_BYTES = 512 * MB
+"""The parts of an XLSX file, which is a zip archive."""
+SHEET_CELLS = 20_000_000
+"""A sheet's rows times its columns, blank cells included."""
+SANDBOX_BYTES = 1024 * MB
+"""The memory of the process that runs a query, or reads a PDF, XLSX or Parquet file."""
+SANDBOX_SECONDS = 60
+READERS = 2
+"""PDF, XLSX and Parquet uploads that a server reads at once."""
 APP_FILE_BYTES = 1 * MB
 """An agent file, a `SKILL.md`, or a file of configuration or settings."""
 

@@ -128,6 +128,10 @@ class Trigger:
     args: Mapping[str, Any]
     auth: Auth = Auth()
     """For an HTTP trigger."""
+    workflow: str | None = None
+    """The saved plan that each event starts. Without one, the agent takes a turn."""
+    lacks: tuple[Problem, ...] = ()
+    """The settings that `args` name and this machine does not have."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,14 +11,15 @@ from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities.collections import Array, Collection, MapResult, result_of
+from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
 from fanfold.orchestration.activities.tokens import TokenAccount
 from fanfold.orchestration.records import Graph, Node, Run
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
+from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
-from fanfold.policy.references import mapped, upstream
-from fanfold.policy.templates import Template, kind_of
+from fanfold.policy.references import mapped
+from fanfold.policy.templates import Reference, Template, kind_of
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
 from fanfold.values import as_text
@@ -61,6 +62,7 @@ class RunContext:
         tokens: TokenAccount,
         app_code: SharedLock,
         tool_slots: asyncio.Semaphore,
+        query_slots: asyncio.Semaphore,
         patience: float | None,
     ) -> None:
         self.store = store
@@ -72,6 +74,7 @@ class RunContext:
         self.app_code = app_code
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
+        self.query_slots = query_slots
         self.patience = patience
         """Seconds after which a node that only waits for a rate limit is deferred."""
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
@@ -80,6 +83,9 @@ class RunContext:
         self._read = partial(read_document, store.documents, run.id)
         self._templates: dict[tuple[str, str], Template] = {}
         self.cached = Recent[Any](32).get
+        self._results = Results(store, run, graph, self.document)
+        # What a whole task shares is kept apart from its pages of items, which would evict it.
+        self.shared = Recent[Any](64).get
         # The input has a cache of its own, so that a task with many references cannot evict it.
         self._input = Recent[Any](1)
 
@@ -115,6 +121,10 @@ class RunContext:
             raise _not_granted(f"{self.run.agent!r} is no longer granted the tool {name!r}")
         return tool
 
+    def require_queries(self) -> None:
+        if not self.policy.queries:
+            raise _not_granted(f"{self.run.agent!r} may no longer use queries")
+
     # What is stored.
 
     async def node(self, task: str, index: int | None = None) -> Node | None:
@@ -139,30 +149,29 @@ class RunContext:
 
     # References.
 
-    async def value(self, root: str) -> Any:
+    async def value(self, root: str, sources: bool = False) -> Any:
         """The input, or a task's result. Other nodes share it, so it must not be changed."""
         if root == "input":
             return await self._input.get(root, partial(self._read, root))
-        return await self.cached(("result", root), partial(self._result, root))
+        return await self.cached(("result", root, sources), partial(self._result, root, sources))
 
-    async def _result(self, task: str) -> Any:
-        result = await result_of(self.store, self.run, task)
+    async def _result(self, task: str, sources: bool) -> Any:
+        result = await self._results.whole(task, sources=sources)
         # A later epoch may be rewriting the result, and a tool must not act on half of that.
         if (await self.latest()).epoch != self.run.epoch:
             raise StoreError(f"the run {self.run.id} has been resumed elsewhere")
         return result
 
     async def fill(self, task: str, field: str, source: Any, /, **given: Any) -> Any:
-        """Resolve one field of a task. `given` holds `item` and `index`, or `items`."""
+        """Resolve one field of a task. `given` holds the built-in values other than the input."""
         if not (template := self._templates.get((task, field))):
             template = self._templates[task, field] = Template(source)
-        values = {}
-        for reference in template.references:
-            root = reference.root
-            values[reference] = reference.follow(
-                given[root] if root in given else await self.value(root)
-            )
-        return template.fill(values)
+        return template.fill({each: await self.follow(each, given) for each in template.references})
+
+    async def follow(self, reference: Reference, given: Mapping[str, Any]) -> Any:
+        if reference.root in given:
+            return reference.follow(given[reference.root])
+        return reference.follow(await self.value(reference.root, reference.needs_sources))
 
     async def resolve(self, task: CallTask, **given: Any) -> Any:
         """A specialist's prompt, or a tool's arguments."""
@@ -171,32 +180,23 @@ class RunContext:
         return await self.fill(task.id, "args", task.args, **given)
 
     async def holds(self, task: str, condition: Condition | None, /, **given: Any) -> bool:
-        return not condition or condition.holds(
-            await self.fill(task, "when", condition.ref, **given)
+        return not condition or conditions.holds(
+            condition, await self.fill(task, "when", condition.ref, **given)
         )
 
     async def collection(self, task: str, field: str, source: Any) -> Collection:
         """Resolve a field that must be an array. A map's result stays in the store."""
         if name := mapped(source, self.tasks):
-            return await self._map_result(name)
+            return await self.map_result(name)
         array = await self.fill(task, field, source)
         if not isinstance(array, list):
             message = f"{field} needs an array, and {source} is {kind_of(array)}"
             raise Failure(Code.NOT_AN_ARRAY, message)
         return Array(array)
 
-    async def maps_behind(self, source: Any) -> list[MapResult]:
-        """The maps whose results went into a field. What they are missing, it is missing too."""
-        behind = upstream(source, self.tasks)
-        # A map that follows another has that one's failures among its own.
-        behind -= {self.vertices[name].source for name in behind}
-        maps = (each.id for each in self.graph if each.id in behind and each.shape == "map")
-        return [await self._map_result(name) for name in maps]
-
-    async def _map_result(self, task: str) -> MapResult:
-        if not (node := await self.node(task)):
-            raise lost(self.run.id, f"the result of {task}")
-        return MapResult(self.store, self.run, node)
+    async def map_result(self, task: str) -> MapResult:
+        result: MapResult = await self.shared(task, partial(self._results.of_map, task))
+        return result
 
 
 def _not_granted(reason: str) -> Failure:

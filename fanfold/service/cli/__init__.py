@@ -7,6 +7,7 @@ import typer
 from fanfold.service.cli import (
     chatting,
     checking,
+    exporting,
     inspecting,
     operating,
     running,
@@ -58,6 +59,7 @@ for _function in (
     operating.resend,
     inspecting.runs,
     inspecting.status,
+    exporting.export,
     troubleshooting.logs,
     operating.respond,
     operating.cancel,
@@ -68,4 +70,5 @@ for _function in (
 
 
 def main() -> None:
-    cli(prog_name="fanfold")
+    # On Windows, Typer would itself expand the glob that --input is given.
+    cli(prog_name="fanfold", windows_expand_args=False)

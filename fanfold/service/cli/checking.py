@@ -25,7 +25,7 @@ async def check(
     fanfold check
     fanfold check plan.yaml --input rows.csv
     """
-    from fanfold.policy.reference_checks import UNSEEN
+    from fanfold.policy.plan_shapes import UNSEEN
     from fanfold.service.app import App
     from fanfold.service.cli import survey
 
@@ -33,6 +33,6 @@ async def check(
     app = App(folder)
     found = survey.of_app(app)
     if plan is not None:
-        given = read_input(input) if input else UNSEEN
+        given = read_input(terminal, input) if input else UNSEEN
         found["plan"] = survey.of_plan(app, read_plan(app, plan), given, agent)
     terminal.report(found, survey.lines(found))

@@ -19,7 +19,7 @@ class Conversation:
     def __init__(self, terminal: Terminal, app: App, slug: str, session: str) -> None:
         self._terminal = terminal
         self._app = app
-        self._coordinator = Coordinator(app)
+        self._coordinator = Coordinator(app, over_http=False)
         self._slug = slug
         self._session = session
         self._mid_line = False

@@ -80,7 +80,10 @@ async def _read_turn(request: Request) -> payloads.TurnBody:
         turn = bodies.checked(payloads.TurnBody, {"prompt": form.get("prompt")})
         for name, value in form.items():
             if isinstance(value, UploadFile):
-                turn.input = await bodies.parse(value.filename or "file", await value.read())
+                reading = await bodies.upload(value.filename or "file", await value.read())
+                turn.input = reading.value
+                # In the prompt, both the person and the model see what was left out.
+                turn.prompt += "".join(f"\n\n(The attachment: {note})" for note in reading.notes)
             elif name != "prompt":
                 raise HTTPException(400, f"{name[:100]!r} is not a file; send it with a file name")
         return turn

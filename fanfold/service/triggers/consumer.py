@@ -60,8 +60,8 @@ class Consumer:
     async def _follow_earlier_runs(self) -> None:
         """An earlier server's runs count too, or each restart would add to them."""
         with suppress(StoreError):
-            runs = self._app.store.runs
-            for run in await runs.find(agent=self._agent.slug, active=True, limit=sys.maxsize):
+            runs, owner = self._app.store.runs, firing.owner(self._app, self._agent.slug)
+            for run in await runs.find(agent=owner, active=True, limit=sys.maxsize):
                 if not run.session:
                     self._follow(run.id)
 
@@ -103,8 +103,8 @@ class Consumer:
 
     async def _try(self, message: Held) -> Failure | None:
         key = f"{self._queue.name}/{message.id}"
-        run_id = self._app.run_id(key, self._agent.slug)
-        if message.count > 2 * limits.TRIGGER_TRIES and not await self._app.look_up(run_id):
+        overdue = message.count > 2 * limits.TRIGGER_TRIES
+        if overdue and not await firing.earlier_run(self._app, self._agent.slug, key):
             return Failure(Code.TRIGGER_INTERRUPTED, "Its turn was interrupted again and again.")
         # While it waits out an outage it keeps its slot, so the messages behind it stay untried.
         deadline = time.monotonic() + OUTAGE_SECONDS
@@ -135,7 +135,7 @@ class Consumer:
     async def _settle(self, message: Held, failure: Failure | None) -> None:
         if not failure:
             await self._queue.acknowledge(message)
-        elif message.count < limits.TRIGGER_TRIES:
+        elif message.count < limits.TRIGGER_TRIES and failure.code != Code.INPUT_REFUSED:
             log.warning("trigger_failed", code=failure.code, error=str(failure))
             await self._queue.postpone(message, FIRST_DELAY * 2 ** (message.count - 1))
         else:

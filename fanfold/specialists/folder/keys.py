@@ -155,6 +155,7 @@ class EndpointKeys(Keys):
 class TriggerKeys(Keys):
     type: Text
     args: dict[str, Any] = Field(default_factory=dict)
+    workflow: Text | None = None
 
 
 class GrantKeys(Keys):
@@ -171,6 +172,7 @@ class GrantKeys(Keys):
 
 class WorkflowKeys(Keys, Budget):
     enabled: Annotated[StrictBool, BeforeValidator(_switch)] = False
+    queries: Annotated[StrictBool, BeforeValidator(_switch)] = True
     exclude: tuple[Text, ...] = ()
     subagents: tuple[GrantKeys, ...] = ()
 

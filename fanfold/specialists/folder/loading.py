@@ -17,7 +17,7 @@ from fanfold.specialists.folder.settings import export, read_settings, real_envi
 from fanfold.specialists.folder.skill_files import load_skills
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import load_tools
-from fanfold.specialists.folder.trigger_keys import check_clashes
+from fanfold.specialists.folder.trigger_keys import check_clashes, check_workflows
 
 
 def load(
@@ -55,6 +55,7 @@ def load(
     check_clashes(((drafts[slug].source, agent) for slug, agent in agents.items()), route_prefix)
     incomplete = [slug for slug, draft in drafts.items() if draft.source.damaged or tools.damaged]
     plans = load_plans(report, agents, incomplete)
+    check_workflows(drafts.values(), report)
     if any(problem.code == "workflow_tool_not_granted" for problem in report.problems):
         # A folder that does not load shows no notices, and one of these may be the cause.
         report.problems += (each for each in report.notices if each.code == "workflow_tool_skipped")

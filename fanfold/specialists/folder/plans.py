@@ -43,6 +43,11 @@ def workflow_files(report: Report) -> tuple[Path, ...]:
     )
 
 
+def plan_files(report: Report) -> list[Path]:
+    files = report.inside("workflows")
+    return [path for path in files if path.suffix.lower() in (".json", ".yaml", ".yml")]
+
+
 def load_plans(
     report: Report, agents: Mapping[str, Agent], incomplete: Collection[str]
 ) -> dict[str, SavedPlan]:
@@ -50,9 +55,7 @@ def load_plans(
     plans: dict[str, SavedPlan] = {}
     files: dict[str, str] = {}
     taken = tool_names(agents)
-    for path in report.inside("workflows"):
-        if path.suffix.lower() not in (".json", ".yaml", ".yml"):
-            continue
+    for path in plan_files(report):
         source, name = Source(report, path, limits.PLAN_BYTES), path.stem
         source.data.pop("$schema", None)
         keys = source.check(_PlanKeys)
