@@ -1,6 +1,7 @@
 """An agent's chat: its turns, its history, and the turn that it is given when a run stops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec import to_builtins
@@ -8,20 +9,20 @@ from typing_extensions import TypedDict
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.errors import Failure, Invalid, NotFound, Problem, suggest
+from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, suggest
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
-from fanfold.service import notifications, preview, status
+from fanfold.service import history, notifications, preview, status
 from fanfold.service.app import App
+from fanfold.service.history import History
+from fanfold.service.turns import Listener, OpenTurn, Stopped
 from fanfold.service.workflow_tools import WorkflowTools
 from fanfold.specialists.catalog import Agent, ChatTool
 from fanfold.specialists.runner import TurnResult
 from fanfold.specialists.turn import Event
 from fanfold.usage import Usage
 from fanfold.values import admit, decode, digest, encode
-
-Listener = Callable[[Event], None]
 
 
 class ChatAnswer(TypedDict):
@@ -30,11 +31,6 @@ class ChatAnswer(TypedDict):
     model: str
     tool_calls: list[Event]
     usage: status.Usage
-
-
-class History(TypedDict):
-    messages: list[dict[str, Any]]
-    truncated: bool
 
 
 _IN_CHAT = """\
@@ -61,50 +57,69 @@ class Coordinator:
         prompt: str,
         *,
         input: Any = None,
+        file: str | None = None,
+        key: str | None = None,
         on_event: Listener | None = None,
     ) -> ChatAnswer:
         """One turn. `input` is `${input}` from now on, until another takes its place.
 
-        Raises NotFound, Invalid, or the model's Failure.
+        `file` names where `input` came from. A message that is sent again with its `key` gets the
+        reply that it already has, and starts no run twice.
+
+        Raises NotFound, Invalid, Conflict, or the model's Failure.
         """
         agent = self._agent(slug)
         if not prompt.strip():
             raise Invalid(Problem("prompt_invalid", "prompt", "is empty; write a message"))
         admit(prompt, "prompt", limits.PROMPT_BYTES)
-        asked, attached = _attach(agent, prompt, input)
-        async with self._app.turns.lock(slug, session):
+        asked, body = _attach(agent, Message("user", prompt, key=key, file=file), input)
+        turn, usage = OpenTurn(slug, session, asked, on_event), Usage()
+        async with self._app.turns.taking(turn):
             past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
             messages = [*past, asked]
-            tools = self._tools(slug, session, messages, attached)
+            attached = await history.last_attached(self._app, slug, session, messages)
+            tools = self._tools(turn, attached, body)
+            if (text := await self._earlier_reply(turn, past, tools, body)) is not None:
+                turn.hear({"type": "delta", "content": text})
+                return _answer(session, TurnResult(text, agent.model.name, []), usage)
             told, offered = "", []
             if agent.policy:
                 told = f"{guidance(agent.policy)}\n\n{_IN_CHAT}"
                 offered = [*tools.starting(), *tools.reading(), *tools.operating()]
-            usage = Usage()
             try:
-                reply = await self._converse(
-                    slug, session, messages, told, offered, usage, on_event
-                )
+                reply = await self._converse(turn, messages, attached, told, offered, usage)
             except BaseException:
                 # A turn that started nothing leaves no trace, and can simply be sent again.
-                if tools.started:
-                    await self._record(slug, session, asked, _NO_REPLY, tools.started, attached)
+                if turn.runs:
+                    await self._record(turn, f"{turn.reply}\n\n{_NO_REPLY}".strip(), body)
                 raise
+            else:
+                await self._record(turn, turn.ending_with(reply.text), body)
             finally:
-                await self._app.charge(usage, tools.started)
-            await self._record(slug, session, asked, reply.text, tools.started, attached)
+                await self._app.charge(usage, turn.runs)
         return _answer(session, reply, usage)
 
-    async def history(self, slug: str, session: str) -> History:
+    async def _earlier_reply(
+        self, turn: OpenTurn, past: list[Message], tools: WorkflowTools, body: bytes | None
+    ) -> str | None:
+        """The reply to a message that has been sent before, if that turn left anything behind."""
+        if not (key := turn.asked.key):
+            return None
+        for asked, reply in pairwise(past):
+            if asked.key == key:
+                if (asked.text, asked.attachment) != (turn.asked.text, turn.asked.attachment):
+                    raise Conflict("this key was sent with another message; use a new key")
+                return reply.text
+        await tools.recall()
+        if not turn.runs:
+            return None
+        await self._record(turn, _NO_REPLY, body)
+        return _NO_REPLY
+
+    async def history(self, slug: str, session: str, limit: int | None = None) -> History:
+        """The latest `limit` messages, and the turns that have not ended."""
         self._agent(slug)
-        most = limits.HISTORY_MESSAGES
-        messages = await self._app.store.chats.last(slug, session, most + 1)
-        shown = [
-            {"role": each.role, "text": each.text}
-            | ({"notification": True} if each.notification else {})
-            for each in messages[-most:]
-        ]
-        return {"messages": shown, "truncated": len(messages) > most}
+        return await history.read(self._app, slug, session, limit or limits.HISTORY_MESSAGES)
 
     async def unreported(self, slug: str, session: str) -> list[str]:
         """The chat's runs that are active or still owe their notification, oldest first."""
@@ -130,28 +145,32 @@ class Coordinator:
     async def _notification(
         self, run: Run, session: str, last_try: bool, on_event: Listener | None
     ) -> ChatAnswer | None:
-        slug = run.agent
-        asked = Message("user", notifications.prompt(run), notification=f"{run.id}:{run.stop_id}")
-        async with self._app.turns.lock(slug, session):
-            past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
+        turn = OpenTurn(run.agent, session, notifications.message(run), on_event)
+        plain = TurnResult(f"Workflow {run.id}: {notifications.summary(run)}", "", [])
+        usage = Usage()
+        try:
+            return await self._report(turn, usage)
+        except (Failure, Invalid, Stopped) as error:
+            # Someone who stops the turn does not want it tried again.
+            if not (last_try or isinstance(error, Stopped)):
+                raise
+            await self._record(turn, plain.text)
+            return _answer(session, plain, usage)
+        finally:
+            await self._app.charge(usage, [run.id])
+
+    async def _report(self, turn: OpenTurn, usage: Usage) -> ChatAnswer | None:
+        async with self._app.turns.taking(turn):
+            past = await self._app.store.chats.last(
+                turn.slug, turn.session, limits.HISTORY_MESSAGES
+            )
             # A process may have died after it stored the turn, and before it noted that.
-            if any(message.notification == asked.notification for message in past):
+            if any(message.notification == turn.asked.notification for message in past):
                 return None
-            messages = [*past, asked]
-            tools = self._tools(slug, session, messages).reading()
-            usage = Usage()
-            try:
-                reply = await self._converse(
-                    slug, session, messages, _UNATTENDED, tools, usage, on_event
-                )
-            except (Failure, Invalid):
-                if not last_try:
-                    raise
-                reply = TurnResult(f"Workflow {run.id}: {notifications.summary(run)}", "", [])
-            finally:
-                await self._app.charge(usage, [run.id])
-            await self._record(slug, session, asked, reply.text)
-        return _answer(session, reply, usage)
+            messages, tools = [*past, turn.asked], self._tools(turn).reading()
+            reply = await self._converse(turn, messages, None, _UNATTENDED, tools, usage)
+            await self._record(turn, turn.ending_with(reply.text))
+        return _answer(turn.session, reply, usage)
 
     def _agent(self, slug: str) -> Agent:
         agents = self._app.catalog.agents
@@ -160,36 +179,43 @@ class Coordinator:
         return agents[slug]
 
     def _tools(
-        self, slug: str, session: str, messages: list[Message], attached: bytes | None = None
+        self, turn: OpenTurn, attached: Message | None = None, body: bytes | None = None
     ) -> WorkflowTools:
+        slug, session = turn.slug, turn.session
+
         async def input() -> Any:
-            body = attached
-            name = next((each.attachment for each in reversed(messages) if each.attachment), None)
-            if name and not body:
-                body = await self._app.store.chats.attachment(slug, session, name)
-            return decode(body) if body else None
+            found = body
+            if attached and attached.attachment and not found:
+                found = await self._app.store.chats.attachment(slug, session, attached.attachment)
+            return decode(found) if found else None
 
         return WorkflowTools(
-            self._app, slug, session, input, notify=True, over_http=self._over_http
+            self._app,
+            slug,
+            session,
+            input,
+            turn=turn.asked.key,
+            notify=True,
+            started=turn.runs,
+            over_http=self._over_http,
         )
 
     async def _converse(
         self,
-        slug: str,
-        session: str,
+        turn: OpenTurn,
         messages: list[Message],
+        attached: Message | None,
         told: str,
         tools: Sequence[ChatTool],
         usage: Usage,
-        on_event: Listener | None,
     ) -> TurnResult:
-        runner = self._app.runner
+        runner, slug, session = self._app.runner, turn.slug, turn.session
         fixed = len(told) + len(encode([tool.parameters for tool in tools]))
         # A quarter is left for what the turn's tools return.
         room = runner.input_budget(slug) * 3 // 4 - fixed
         with correlated(agent=slug, session=session):
             while True:
-                window = _window(messages, room)
+                window = history.window(messages, room, attached)
                 try:
                     return await runner.converse(
                         slug,
@@ -198,7 +224,8 @@ class Coordinator:
                         requester=f"{slug}/{session}",
                         guidance=told,
                         tools=tools,
-                        on_event=on_event,
+                        # A reply that nobody hears is not streamed, and so can be retried.
+                        on_event=turn.hear if turn.listener else None,
                     )
                 except Failure as failure:
                     # The window is smaller than assumed. Until a first reply no tool has run, so it
@@ -208,50 +235,30 @@ class Coordinator:
                         raise
                 room = sum(len(text.encode()) for _, text in window) // 2
 
-    async def _record(
-        self,
-        slug: str,
-        session: str,
-        asked: Message,
-        reply: str,
-        started: Sequence[str] = (),
-        attached: bytes | None = None,
-    ) -> None:
-        if asked.attachment and attached:
-            await self._app.store.chats.attach(slug, session, asked.attachment, attached)
-        if started:
+    async def _record(self, turn: OpenTurn, reply: str, body: bytes | None = None) -> None:
+        chats, asked = self._app.store.chats, turn.asked
+        if asked.attachment and body:
+            await chats.attach(turn.slug, turn.session, asked.attachment, body)
+        if turn.runs:
             # The note goes on the user's message. A model imitates its own messages, and would
             # go on to claim runs that it never started.
-            note = f"(In answer to this you started the workflow {', '.join(started)}.)"
+            note = f"(In answer to this you started the workflow {', '.join(turn.runs)}.)"
             asked = asked.but(note=f"{asked.note}\n\n{note}".strip())
-        await self._app.store.chats.add(slug, session, [asked, Message("assistant", reply)])
+        answered = Message("assistant", reply, runs=tuple(turn.runs))
+        await chats.add(turn.slug, turn.session, [asked, answered])
 
 
-def _attach(agent: Agent, prompt: str, input: Any) -> tuple[Message, bytes | None]:
+def _attach(agent: Agent, asked: Message, input: Any) -> tuple[Message, bytes | None]:
     """The user's message, and what is to be stored beside it."""
     if input is None:
-        return Message("user", prompt), None
+        return asked, None
     if not agent.policy:  # It has no plan to refer to the input, so it must read all of it.
         admit(input, "input", limits.PROMPT_BYTES)
-        return Message("user", prompt, note=f"Attached:\n{preview.fenced(input)}"), None
+        return asked.but(note=f"Attached:\n{preview.fenced(input)}"), None
     body = admit(input, "input", limits.INPUT_BYTES)
     input = decode(body)
     note = f"Attached, and from now on ${{input}}:\n{preview.describe(input, input)}"
-    return Message("user", prompt, note=note, attachment=digest(body)), body
-
-
-def _window(messages: list[Message], room: int) -> list[tuple[str, str]]:
-    """The newest whole turns that fit in `room` bytes, and always the one being asked."""
-    kept: list[tuple[str, str]] = []
-    for message in reversed(messages):
-        text = f"{message.text}\n\n{message.note}" if message.note else message.text
-        room -= len(text.encode())
-        if kept and room < 0:
-            break
-        kept.append((message.role, text))
-    while kept[-1][0] != "user":
-        kept.pop()
-    return kept[::-1]
+    return asked.but(note=note, attachment=digest(body)), body
 
 
 def _answer(session: str, reply: TurnResult, usage: Usage) -> ChatAnswer:

@@ -8,9 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from fanfold import limits
-from fanfold.errors import NotFound
+from fanfold.errors import Failure, NotFound
 from fanfold.logs import correlated, log
-from fanfold.orchestration.records import Delivery, Run
+from fanfold.orchestration.records import Delivery, Message, Run
 from fanfold.service import webhook
 from fanfold.service.leases import renewing
 from fanfold.service.runs import Runs
@@ -19,6 +19,7 @@ LEASE = 10.0
 """Seconds until a notification that a dead process was giving is given by another."""
 FIRST_DELAY = 1.0
 LONGEST_DELAY = 600.0
+_SEE_LOG = "The server's log has the cause."
 
 Teller = Callable[[Run, bool], Awaitable[None]]
 """It is given the run, and whether this try is the last."""
@@ -35,8 +36,8 @@ def summary(run: Run) -> str:
     return f"{told}."
 
 
-def prompt(run: Run) -> str:
-    return (
+def message(run: Run) -> Message:
+    text = (
         "<workflow-notification>\n"
         f"<workflow-id>{run.id}</workflow-id>\n"
         f"<status>{run.status}</status>\n"
@@ -44,13 +45,14 @@ def prompt(run: Run) -> str:
         "</workflow-notification>\n"
         "Call get_workflow_status, then tell the user the outcome and anything that is missing."
     )
+    return Message("user", text, notification=f"{run.id}:{run.stop_id}")
 
 
 def is_due(run: Run) -> bool:
-    return run.owed and _delivery(run).due <= time.time()
+    return run.owed and delivery_of(run).due <= time.time()
 
 
-def _delivery(run: Run) -> Delivery:
+def delivery_of(run: Run) -> Delivery:
     """A run that is resumed and stops again owes a new notification."""
     return (
         run.delivery if run.delivery and run.delivery.stop == run.stop_id else Delivery(run.stop_id)
@@ -73,7 +75,7 @@ async def _claim(runs: Runs, run_id: str) -> Run | None:
         nonlocal won
         if not (won := is_due(run)):
             return None
-        so_far = _delivery(run)
+        so_far = delivery_of(run)
         return run.but(delivery=replace(so_far, tries=so_far.tries + 1, due=time.time() + LEASE))
 
     run = await runs.store.runs.update(run_id, claim)
@@ -81,11 +83,12 @@ async def _claim(runs: Runs, run_id: str) -> Run | None:
 
 
 async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
-    claim = _delivery(run)
+    claim = delivery_of(run)
     told, last_try = claim.told, claim.tries >= limits.NOTIFICATION_TRIES
+    failed = claim.error
 
     async def note(wait: float, **changes: Any) -> None:
-        delivery = replace(claim, told=told, due=time.time() + wait)
+        delivery = replace(claim, told=told, error=failed, due=time.time() + wait)
 
         def change(latest: Run) -> Run | None:
             ours = latest.notification == "owed" and latest.stop_id == run.stop_id
@@ -103,6 +106,8 @@ async def _tell(runs: Runs, run: Run, tellers: dict[str, Teller]) -> None:
                 except Exception as error:
                     event = "notification_abandoned" if last_try else "notification_delayed"
                     log.warning(event, to=whom, tries=claim.tries, error=str(error))
+                    if whom == "session":
+                        failed = str(error) if isinstance(error, Failure) else _SEE_LOG
         delay = min(FIRST_DELAY * 3 ** (claim.tries - 1), LONGEST_DELAY)
     finally:
         given = told == tellers.keys() or (last_try and delay > 0)

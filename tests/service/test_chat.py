@@ -4,11 +4,11 @@ import json
 import pytest
 
 from fanfold import limits
-from fanfold.errors import Failure, Invalid, NotFound
+from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.service.helpers import DELIVER, MAP, ONE, coordinates, planner, published
-from tests.support import ask, call, plan
+from tests.support import ask, call, plan, until
 
 
 def rows(count):
@@ -169,10 +169,10 @@ async def test_history_survives_a_restart_and_remembers_the_runs(open_app, model
     await app.close()
 
     coordinator, model.script = Coordinator(await open_app()), lambda _: "Yes."
-    assert await coordinator.history("main", "s") == {
-        "messages": [{"role": "user", "text": "go"}, {"role": "assistant", "text": "Begun."}],
-        "truncated": False,
-    }
+    assert (await coordinator.history("main", "s"))["messages"] == [
+        {"role": "user", "text": "go"},
+        {"role": "assistant", "text": "Begun.", "runs": [run["workflow_id"]]},
+    ]
     await coordinator.chat("main", "s", "Remember?")
     assert run["workflow_id"] in said(model.requests[-1])[0]
 
@@ -220,6 +220,60 @@ async def test_history_says_when_it_is_cut(open_app, monkeypatch):
         await coordinator.chat("main", "s", prompt)
     history = await coordinator.history("main", "s")
     assert history["truncated"] and history["messages"][0]["text"] == "b"
+
+
+async def test_an_attachment_outlasts_the_messages_that_are_read_back(open_app, model, monkeypatch):
+    monkeypatch.setattr(limits, "HISTORY_MESSAGES", 2)
+    app = await open_app()
+    await Coordinator(app).chat("main", "s", "first", input=["kept"])
+    for prompt in "ab":
+        await Coordinator(app).chat("main", "s", prompt)
+    assert '["kept"]' in said(model.requests[-1])[0]
+
+    model.script = planner(DELIVER)
+    await app.wait(await start(app))
+    assert [each["got"] for each in published(app)] == [["kept"]]
+
+
+async def test_a_message_sent_again_with_its_key_takes_one_turn(open_app, model):
+    app, model.script = await open_app(), planner(DELIVER)
+    runs = await asyncio.gather(*(start(app, key="k", input=1) for _ in range(3)))
+    assert (len(set(runs)), model.count) == (1, 2)
+    assert await start(app, session="other", key="k", input=1) not in runs
+    for other in ({"prompt": "more", "input": 1}, {"input": 2}):
+        with pytest.raises(Conflict, match="another message"):
+            await start(app, key="k", **other)
+
+
+async def test_two_processes_that_take_one_turn_start_its_runs_once(open_app, model):
+    first, second = await open_app(), await open_app()
+
+    async def script(request):
+        while model.count < 2:
+            await asyncio.sleep(0.01)
+        plans = [plan(call(f"t{request.number}_{n}", "echo")) for n in range(2)]
+        return "Begun." if request.tool_results else [Call("start_workflow", p) for p in plans]
+
+    model.script = script
+    await asyncio.gather(
+        *(Coordinator(a).chat("main", "s", "go", key="k") for a in (first, second))
+    )
+    assert len(await first.runs()) == 2
+
+
+async def test_a_stopped_turn_keeps_the_run_that_it_started(open_app, model):
+    app = await open_app()
+    waits = Call("start_workflow", plan({"id": "w", "type": "wait", "duration": "PT1H"}))
+    model.script = lambda request: asyncio.sleep(60) if request.tool_results else waits
+    turns = [asyncio.create_task(Coordinator(app).chat("main", "s", each)) for each in "ab"]
+    await until(lambda: model.count == 2)
+    assert (app.turns.stop("main", "other"), app.turns.stop("main", "s")) == (0, 2)
+    for turn in turns:
+        with pytest.raises(Conflict, match="stopped"):
+            await turn
+    history = await Coordinator(app).history("main", "s")
+    (run_id,) = history["messages"][-1]["runs"]
+    assert (await app.find(run_id)).active and "pending" not in history
 
 
 async def test_bad_turns_are_refused_before_any_model_call(open_app, model):

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
 from starlette.datastructures import UploadFile
 
 from fanfold import limits
 from fanfold.service.app import App
-from fanfold.service.coordinator import ChatAnswer, Coordinator, History
+from fanfold.service.coordinator import ChatAnswer, Coordinator
+from fanfold.service.history import History
 from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
+from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
 from fanfold.service.status import Status
-from fanfold.service.turns import Turns
+from fanfold.service.turns import Listener, Turns
 
 _FORM = {
     "type": "object",
@@ -28,36 +30,68 @@ _FORM = {
 }
 _BODY = bodies.described(payloads.TurnBody, **{"multipart/form-data": {"schema": _FORM}})
 
+Key = Annotated[
+    str | None,
+    Header(
+        alias="idempotency-key",
+        min_length=1,
+        max_length=200,
+        description="A message that is sent again with its key takes no second turn.",
+    ),
+]
+
 
 def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=base, tags=["chat"])
     coordinator = Coordinator(app)
 
+    async def begin(
+        request: Request, caller: Caller, key: str | None, on_event: Listener | None = None
+    ) -> asyncio.Task[ChatAnswer]:
+        if key and not caller.named:
+            raise HTTPException(400, f"a key holds within one session; send {SESSION_HEADER} too")
+        body, file = await _read_turn(request)
+        return app.turns.begin(
+            coordinator.chat(
+                slug,
+                caller.session,
+                body.prompt,
+                input=body.input,
+                file=file,
+                key=key,
+                on_event=on_event,
+            )
+        )
+
     @router.post("/chat", response_model=ChatAnswer, openapi_extra=_BODY)
-    async def chat(request: Request, caller: Annotated[Caller, Depends(admit)]) -> Json:
+    async def chat(
+        request: Request, caller: Annotated[Caller, Depends(admit)], key: Key = None
+    ) -> Json:
         """One turn. It is finished and kept even if the caller goes away."""
-        body = await _read_turn(request)
-        turn = coordinator.chat(slug, caller.session, body.prompt, input=body.input)
-        return Json(await app.turns.collect(app.turns.begin(turn)))
+        return Json(await app.turns.collect(await begin(request, caller, key)))
 
     @router.post("/chatstream", response_class=EventStream, status_code=200, openapi_extra=_BODY)
     async def chatstream(
-        request: Request, caller: Annotated[Caller, Depends(admit)]
+        request: Request, caller: Annotated[Caller, Depends(admit)], key: Key = None
     ) -> EventStream:
         """One turn, as events that end with `done` or `error`."""
-        body = await _read_turn(request)
         events: asyncio.Queue[Any] = asyncio.Queue()
-        turn = app.turns.begin(
-            coordinator.chat(
-                slug, caller.session, body.prompt, input=body.input, on_event=events.put_nowait
-            )
-        )
+        turn = await begin(request, caller, key, events.put_nowait)
         turn.add_done_callback(lambda _: events.put_nowait(None))
         return EventStream(_narrate(app.turns, caller.session, turn, events))
 
+    @router.post("/stop")
+    async def stop(caller: Annotated[Caller, Depends(admit)]) -> Json:
+        """Stop the session's turns that have not ended. Runs that they started go on."""
+        return Json({"stopped": app.turns.stop(slug, caller.session)})
+
     @router.get("/history", response_model=History)
-    async def history(caller: Annotated[Caller, Depends(admit)]) -> Json:
-        return Json(await coordinator.history(slug, caller.session))
+    async def history(
+        caller: Annotated[Caller, Depends(admit)],
+        limit: Annotated[int | None, Query(ge=1, le=10**9)] = None,
+    ) -> Json:
+        """The latest 200 messages, or `limit` of them, and the turns that have not ended."""
+        return Json(await coordinator.history(slug, caller.session, limit))
 
     @router.get("/workflows", response_model=payloads.SessionRuns)
     async def workflows(caller: Annotated[Caller, Depends(admit)]) -> Json:
@@ -73,20 +107,23 @@ def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
     return router
 
 
-async def _read_turn(request: Request) -> payloads.TurnBody:
+async def _read_turn(request: Request) -> tuple[payloads.TurnBody, str | None]:
+    """The turn, and the name of its file."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await bodies.read(request, payloads.TurnBody, limits.BODY_BYTES)
+        return await bodies.read(request, payloads.TurnBody, limits.BODY_BYTES), None
     async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=8) as form:
         turn = bodies.checked(payloads.TurnBody, {"prompt": form.get("prompt")})
+        file = None
         for name, value in form.items():
             if isinstance(value, UploadFile):
-                reading = await bodies.upload(value.filename or "file", await value.read())
+                file = value.filename or "file"
+                reading = await bodies.upload(file, await value.read())
                 turn.input = reading.value
                 # In the prompt, both the person and the model see what was left out.
                 turn.prompt += "".join(f"\n\n(The attachment: {note})" for note in reading.notes)
             elif name != "prompt":
                 raise HTTPException(400, f"{name[:100]!r} is not a file; send it with a file name")
-        return turn
+        return turn, file
 
 
 async def _narrate(

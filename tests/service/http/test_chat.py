@@ -1,3 +1,5 @@
+import asyncio
+
 import httpx2
 import pytest
 
@@ -86,6 +88,23 @@ async def test_a_turn_survives_its_caller_going_away(site, model, route):
         return (await site.get(f"{MAIN}/history"))["messages"]
 
     assert (await until(messages))[-1]["text"] == "worth the wait"
+
+
+async def test_a_turn_is_pending_until_it_ends_and_its_key_gives_the_same_reply(site, model):
+    gate = Gate()
+    model.script = gate.holding("once")
+    request = {"json": {"prompt": "hi"}, "headers": {"idempotency-key": "k"}}
+    first = asyncio.create_task(site.user.post(f"{MAIN}/chat", **request))
+    await until(lambda: model.count)
+    pending = (await site.get(f"{MAIN}/history"))["pending"]
+    assert pending == [{"role": "user", "text": "hi", "key": "k", "reply": ""}]
+    assert (await site.client(KEY, "other").post(f"{MAIN}/stop")).json() == {"stopped": 0}
+    gate.open = True
+    assert (await first).json()["response"] == "once"
+
+    again = events_in((await site.user.post(f"{MAIN}/chatstream", **request)).text)
+    assert (again[1], model.count) == ({"type": "delta", "content": "once"}, 1)
+    assert (await site.client(KEY).post(f"{MAIN}/chat", **request)).status_code == 400
 
 
 def trigger(args):
