@@ -6,21 +6,31 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from fanfold import limits
 from fanfold.specialists.catalog import Catalog
 
 FOLDER = Path(__file__).with_name("page")
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".js": "text/javascript",
+    ".mjs": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
 
 
 def pages(catalog: Catalog, base: str) -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    files = {path.name: path for path in FOLDER.iterdir() if path.suffix in _TYPES}
+    files = {
+        path.relative_to(FOLDER).as_posix(): path
+        for path in FOLDER.rglob("*")
+        if path.suffix in _TYPES
+    }
 
     def serve_page(path: str, agent: str) -> None:
         async def page() -> Response:
             html = (FOLDER / "index.html").read_text(encoding="utf-8")
             html = html.replace("{root}", escape(base)).replace("{agent}", escape(agent))
-            return HTMLResponse(html)
+            return HTMLResponse(html.replace("{input-bytes}", str(limits.INPUT_BYTES)))
 
         router.add_api_route(path, page)
         router.add_api_route(f"{path}/", page)
@@ -30,7 +40,7 @@ def pages(catalog: Catalog, base: str) -> APIRouter:
         if agent.endpoints.chat_ui:
             serve_page(f"{base}/agents/{slug}", slug)
 
-    @router.get(f"{base}/console/{{name}}")
+    @router.get(f"{base}/console/{{name:path}}")
     async def file(name: str) -> Response:
         if not (path := files.get(name)):
             raise HTTPException(404)
