@@ -5,7 +5,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from fanfold.testing import Error, Reply
-from tests.service.http.conftest import ADMIN_KEY, KEY, Gate, coordinating
+from tests.service.http.conftest import ADMIN_KEY, Gate, coordinating
 from tests.support import ask, call, plan, until
 
 CHROMIUM = shutil.which("chromium")
@@ -18,11 +18,13 @@ async def page():
     """A script error, or anything that the content security policy had to block, fails the test."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM)
-        page = await browser.new_page(viewport={"width": 1500, "height": 900})
+        context = await browser.new_context(viewport={"width": 1500, "height": 900})
         faults = []
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        yield page
+        context.on("weberror", lambda web: faults.append(web.error.stack))
+        context.on(
+            "console", lambda said: "Security Policy" in said.text and faults.append(said.text)
+        )
+        yield await context.new_page()
         await browser.close()
     assert faults == []
 
@@ -57,7 +59,7 @@ async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, s
     await expect(page.locator("[data-task=greet]")).to_contain_text("1/2")
 
     server.kill()
-    await expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    await expect(page.get_by_role("status")).to_contain_text("Reconnecting…")
     gate.open = True
     await spawn(urlsplit(link).port)
     await becomes(page, "completed")
@@ -163,6 +165,8 @@ HOSTILE = f"""{MARKUP}
 ```
 {MARKUP}
 ```
+{"*" * 5000}deep{"*" * 5000} [there](//127.0.0.1:PORT/seen)
+
 {">" * 5000} {"[*`" * 5000}"""
 
 
@@ -187,14 +191,6 @@ async def test_markdown_is_drawn_and_hostile_text_stays_text(page, site, model):
     assert await page.locator("main img, main script").count() == 0
     assert await page.title() == "Fanfold"
     assert not [url for url in requested if "seen" in url]
-
-
-async def test_a_failed_turn_says_why_and_gives_the_draft_back(page, site, model):
-    model.script = lambda _: Error(400)
-    await page.goto(f"{site.url}/agents/main/#key={KEY}")
-    await say(page, "a long request")
-    await expect(page.get_by_role("alert")).to_contain_text("HTTP 400")
-    await expect(page.get_by_label("Message")).to_have_value("a long request")
 
 
 async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page, serve):

@@ -1,63 +1,82 @@
+import { h } from "./dom.js";
+import { key } from "./keys.js";
+import { session } from "./session.js";
+
 const { root, agent } = document.documentElement.dataset;
 
 export { agent, root };
 /** An agent's page works through that agent's routes, and so under its `http_auth`. */
 export const base = agent ? `${root}/agents/${agent}` : root;
-/** Fires `online` and `offline`. */
-export const connection = new EventTarget();
 
+/** Without a limit, one request that is never answered would end its poll for good. */
+const PATIENCE = 60_000;
+const KEY_REFUSED = "The server needs a valid key.";
+
+/** A request that failed. Its message is for the user, and its status is 0 if nothing answered. */
 export class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
+
+  get wantsKey() {
+    return this.message === KEY_REFUSED;
+  }
 }
 
-/** The key is kept for this tab only: another program may have the same port tomorrow. */
-export function keepKey(key) {
-  sessionStorage.setItem("fanfold.key", key);
+function unreachable() {
+  throw new Refusal(0, "The server cannot be reached. Check that it is running, and try again.");
 }
 
-export function newSession() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  const session = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-  localStorage.setItem("fanfold.session", session);
-  return session;
+export const sentence = (text) =>
+  text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\w$/, "$&.");
+
+/** The server words its errors for programmers. These are for a person. */
+export function reason({ error, problems }) {
+  if (!problems) return sentence(error);
+  return problems.map(({ path, message }) => `${path}: ${message}`).join("\n");
 }
 
-const session = localStorage.getItem("fanfold.session") ?? newSession();
+async function refusal(response) {
+  const { status, headers } = response;
+  const body = await response.json().catch(() => ({}));
+  if (status === 401 && (headers.has("www-authenticate") || !body.error)) return KEY_REFUSED;
+  if (status === 413) return "That is too large for the server. Send a smaller file, or less text.";
+  if (status === 429) return "The server is busy. Wait a moment, and try again.";
+  if (body.error) return reason(body);
+  return `The server is not answering properly (HTTP ${status}). Try again in a moment.`;
+}
 
-async function send(url, options) {
-  const key = sessionStorage.getItem("fanfold.key");
-  const headers = { "x-ms-session-id": session, ...(key && { "x-functions-key": key }) };
-  const response = await fetch(url, { ...options, headers }).catch(() => {
-    connection.dispatchEvent(new Event("offline"));
-    throw new Refusal(0, "The server cannot be reached.");
-  });
-  connection.dispatchEvent(new Event("online"));
+async function send(url, options = {}) {
+  const headers = {
+    "x-ms-session-id": session,
+    ...(key() && { "x-functions-key": key() }),
+    ...options.headers,
+  };
+  const response = await fetch(url, { ...options, headers }).catch(unreachable);
   if (response.ok) return response;
-  const { error } = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, error ?? `The server answered ${response.status}.`);
+  throw new Refusal(response.status, await refusal(response));
 }
 
 export async function get(url, query = {}) {
   const search = new URLSearchParams(query).toString();
-  return (await send(search ? `${url}?${search}` : url)).json();
+  const signal = AbortSignal.timeout(PATIENCE);
+  return (await send(search ? `${url}?${search}` : url, { signal })).json().catch(unreachable);
 }
 
 export async function post(url, body = {}) {
-  return (await send(url, { method: "POST", body: JSON.stringify(body) })).json();
+  const response = await send(url, { method: "POST", body: JSON.stringify(body) });
+  return response.json().catch(unreachable);
 }
 
 /** Save a reply as a file. A plain link cannot, since it sends neither the key nor the session. */
 export async function download(path) {
   const response = await send(new URL(path, `${location.origin}${base}/`));
   const disposition = response.headers.get("content-disposition") ?? "";
-  const link = document.createElement("a");
-  link.download = /filename="?([^";]+)/.exec(disposition)?.[1] ?? "";
-  link.href = URL.createObjectURL(await response.blob());
-  link.click();
-  setTimeout(URL.revokeObjectURL, 60_000, link.href);
+  const name = /filename(?:="?|\*=utf-8'')([^";]+)/.exec(disposition)?.[1] ?? "";
+  const href = URL.createObjectURL(await response.blob().catch(unreachable));
+  h("a", { href, download: decodeURIComponent(name) }).click();
+  setTimeout(URL.revokeObjectURL, 60_000, href);
 }
 
 /** Server-sent events, by `fetch`, since an EventSource can send neither a key nor a body. */

@@ -1,210 +1,206 @@
-import { events, get, newSession, Refusal, root } from "./api.js";
-import { fill, h, icon, iconButton } from "./dom.js";
-import { badge } from "./format.js";
-import { markdown } from "./markdown.js";
-import { link } from "./place.js";
+// A conversation is what the server has stored, then the turns that it is taking, and what is still
+// in this browser's outbox. A message keeps one key through all three, and through every retry.
+
+import { events, get, post, reason, Refusal, root } from "./api.js";
+import { Composer } from "./composer.js";
+import { isListed, openChat, remember } from "./conversations.js";
+import { h, iconButton } from "./dom.js";
+import { Outbox } from "./outbox.js";
 import { poll } from "./poll.js";
+import { randomId, session } from "./session.js";
+import { Transcript } from "./transcript.js";
 
-const HINT = "To work through a list, attach it as JSON, JSON Lines or CSV.";
-const LOST = "The connection was lost. If the turn went on, its reply will appear here.";
+const PAGE = 200;
+const HINT = "To work through a list or a document, attach it or drop it on this page.";
+const UNANSWERED = "This message has not been answered.";
+const LOST = "The connection was lost before the reply. Retrying starts no run twice.";
+const STOPPED = "You stopped this reply.";
 
-/** `onRun` is given the id of each run that a turn starts. */
-export function Chat(agent, picker, onRun) {
+const REWORD = "Edit the message, and send it again.";
+const NEXT_STEPS = {
+  provider_misconfigured: "Ask whoever runs this server to check the model's settings.",
+  provider_quota_exhausted: "Retry once the provider's credit or quota has been raised.",
+  provider_throttled: "Wait a minute, and retry.",
+  subagent_input_too_long: "Shorten the message, or attach the text as a file.",
+  subagent_refused: REWORD,
+  subagent_content_filtered: REWORD,
+  workflow_plan_refused: REWORD,
+};
+const RETRY = "Retry, and if it fails again, tell whoever runs this server.";
+
+/** `onRun` is given the id of each run that a turn starts. `reveal` brings the chat into view. */
+export function Chat(agent, agents, { onRun, reveal }) {
   const url = `${root}/agents/${agent.slug}`;
-  const log = h("div.messages", { role: "log", "aria-label": "Conversation", tabindex: 0 });
-  const problem = h("p.problem", { role: "alert" });
-  const welcome = h("div.empty", h("h3", agent.name), h("p", agent.description), h("p.hint", HINT));
-  const composer = Composer(send);
-  let shown = [];
-  let turns = 0;
-  let talking = false;
+  const outbox = Outbox(agent.slug);
+  /** By key, the replies that this tab is receiving. */
+  const streams = new Map();
+  let history = { messages: [] };
+  let limit = PAGE;
+  let frame;
 
-  /** Follow the end of the conversation, unless the reader has scrolled away from it. */
-  function following(change) {
-    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
-    change();
-    if (atEnd) log.scrollTop = log.scrollHeight;
+  const welcome = h("div.empty", h("h3", agent.name), h("p", agent.description), h("p.hint", HINT));
+  const transcript = Transcript(welcome, showEarlier, {
+    retry: (key) => send(outbox.messages.get(key)),
+    edit: (key) => takeBack(outbox.messages.get(key)),
+    discard,
+  });
+  const composer = Composer({
+    onSend: (text, copy, chosen) => send({ key: randomId(), text, upload: copy }, chosen),
+    onStop: stop,
+    onDrop: reveal,
+  });
+
+  function turns() {
+    const all = storedTurns(history.messages);
+    const add = (turn, at = all.length) =>
+      all.some((each) => each.id === turn.id) || all.splice(at, 0, turn);
+    for (const turn of (history.pending ?? []).map(pendingTurn))
+      add(streams.get(turn.key)?.reply ? { ...turn, ...streams.get(turn.key) } : turn);
+    for (const message of outbox.messages.values()) {
+      const turn = { ...message, id: message.key, file: message.upload?.name };
+      // A message that failed stays where it was sent, though the conversation goes on.
+      const at = all.findIndex((each) => each.id === message.after) + 1;
+      if (streams.has(turn.key)) add({ ...turn, ...streams.get(turn.key) });
+      else add({ problem: UNANSWERED, ...turn }, at || !message.after ? at : all.length);
+    }
+    return all;
   }
 
-  function show(messages) {
-    shown = messages;
-    following(() => fill(log, shown.length ? shown.map((each) => each.element) : welcome));
+  function draw() {
+    const all = turns();
+    transcript.draw(all, history.truncated);
+    composer.showStop(all.some((turn) => turn.busy));
   }
 
   async function catchUp() {
-    const began = turns;
-    const { messages } = await get(`${url}/history`);
-    if (talking || began !== turns) return false;
-    const spare = [...shown];
-    show(
-      messages.map((message) => {
-        const at = spare.findIndex(
-          (each) => each.role === message.role && each.text === message.text,
-        );
-        return at < 0 ? { ...message, element: bubble(message) } : spare.splice(at, 1)[0];
-      }),
-    );
-    return false;
+    await outbox.loaded;
+    history = await get(`${url}/history`, { limit });
+    for (const { key } of history.messages) {
+      outbox.remove(key);
+      streams.delete(key);
+    }
+    if (history.messages.length && !isListed(agent.slug))
+      remember(agent.slug, history.messages[0].text);
+    draw();
+    return history.pending?.some((message) => "reply" in message);
   }
 
-  async function send(prompt, file) {
-    const asked = {
-      role: "user",
-      text: prompt,
-      element: bubble({ role: "user", text: prompt, file }),
-    };
-    const reply = Reply(following, onRun);
-    const body = new FormData();
-    body.set("prompt", prompt);
-    if (file) body.set("file", file);
-    const before = shown;
-    talking = true;
-    fill(problem);
-    show([...before, asked, reply]);
-    log.scrollTop = log.scrollHeight;
+  function showEarlier() {
+    limit += PAGE;
+    polling.wake();
+  }
+
+  function discard(key) {
+    outbox.remove(key);
+    draw();
+  }
+
+  function takeBack({ key, text, upload }, chosen, why) {
+    composer.restore(text, chosen ?? upload, why);
+    discard(key);
+  }
+
+  async function send({ key, text, upload }, chosen) {
+    const stream = { reply: "", runs: [], busy: true, cut: new AbortController() };
+    outbox.remove(key);
+    const message = { key, text, upload, sent: Date.now(), after: turns().at(-1)?.id };
+    streams.set(key, stream);
+    const kept = outbox.put(message);
+    remember(agent.slug, text);
+    transcript.followAgain();
+    draw();
+    await kept;
     try {
-      for await (const event of events(`${url}/chatstream`, { method: "POST", body })) {
-        if (event.type === "error") throw new Refusal(500, event.content);
-        if (event.type === "done") return true;
-        reply.hear(event);
-      }
-      throw new Error("the stream ended early");
+      await receive(message, stream);
+      stream.busy = false;
     } catch (error) {
-      fill(problem, error instanceof Refusal ? error.message : LOST);
-      show(before);
-      return false;
-    } finally {
-      reply.element.removeAttribute("aria-busy");
-      talking = false;
-      turns++;
-      history.wake();
+      streams.delete(key);
+      const told = error instanceof Refusal ? error.message : LOST;
+      const problem = stream.cut.signal.aborted ? STOPPED : told;
+      // Sending it again would be refused again, so it goes back to be mended.
+      if ([400, 413].includes(error.status) && composer.isEmpty()) takeBack(message, chosen, told);
+      else if (outbox.messages.has(key)) outbox.put({ ...message, problem, reply: stream.reply });
     }
+    history.pending = history.pending?.filter((each) => each.key !== key);
+    draw();
+    polling.wake();
   }
 
-  const restart = iconButton("plus", "New chat", () => {
-    if (
-      shown.length &&
-      !confirm("Leave this chat? Its runs go on, but only the operator will see them.")
-    )
-      return;
-    newSession();
-    location.hash = "";
-    location.reload();
-  });
-  const header = h("header", picker ?? h("h2", agent.name), restart);
-  const element = h("section.chat", { "aria-label": "Chat" }, header, log, problem, composer);
-  const history = poll(catchUp, 500, 10_000);
-  return { element, ...history };
-}
-
-function bubble({ role, text, notification, file }) {
-  if (notification) {
-    const field = (name) => new RegExp(`<${name}>(.*?)</`).exec(text)?.[1] ?? "";
-    const run = field("workflow-id");
-    const partial = field("status") === "Completed" && / failed/.test(field("summary"));
-    const state = partial ? "partial" : field("status").toLowerCase();
-    return h(
-      "a.notification",
-      { href: link({ run }), title: field("summary") },
-      `Run ${run.slice(0, 8)}`,
-      badge(state),
-    );
-  }
-  if (role === "assistant") return h("div.message.assistant", markdown(text));
-  return h(
-    "div.message.user",
-    { dir: "auto" },
-    text,
-    file && h("span.chip", icon("attach"), file.name),
-  );
-}
-
-function Reply(following, onRun) {
-  const calls = h("div.calls");
-  const words = h("div");
-  const element = h("div.message.assistant", { "aria-busy": true }, calls, words);
-  const reply = { role: "assistant", text: "", element, hear };
-  let frame;
-
-  function hear(event) {
-    if (event.type === "delta") {
-      reply.text += event.content;
+  async function receive({ key, text, upload }, stream) {
+    const body = new FormData();
+    body.set("prompt", text);
+    if (upload) body.set("file", upload);
+    const headers = { "idempotency-key": key };
+    const request = { method: "POST", body, headers, signal: stream.cut.signal };
+    for await (const event of events(`${url}/chatstream`, request)) {
+      if (event.type === "done") return;
+      if (event.type === "error") throw new Refusal(500, failure(event));
+      hear(event, stream);
       cancelAnimationFrame(frame);
-      frame = requestAnimationFrame(() => following(() => fill(words, markdown(reply.text))));
-    } else if (event.type === "tool_start") {
-      if (reply.text) reply.text += "\n\n";
-      following(() => calls.append(h("span.chip", icon("tool"), event.tool_name)));
-    } else if (event.type === "tool_end" && event.tool_name === "start_workflow") {
-      const { workflow_id } = JSON.parse(event.result);
-      if (workflow_id) onRun(workflow_id);
+      frame = requestAnimationFrame(draw);
+    }
+    throw new Error("the stream ended early");
+  }
+
+  function hear({ type, content, tool_name, result }, stream) {
+    stream.tool = type === "tool_start" ? tool_name : null;
+    if (type === "delta") stream.reply += content;
+    if (type === "tool_start" && stream.reply) stream.reply = `${stream.reply.trim()}\n\n`;
+    const started = type === "tool_end" && tool_name === "start_workflow" && runIn(result);
+    if (started) {
+      stream.runs.push(started);
+      onRun(started);
     }
   }
-  return reply;
-}
 
-/** `send` resolves to false if the turn failed, and the draft then comes back. */
-function Composer(send) {
-  const text = h("textarea", {
-    rows: 1,
-    dir: "auto",
-    placeholder: "Ask for something…",
-    "aria-label": "Message",
-  });
-  const chooser = h("input", {
-    type: "file",
-    hidden: true,
-    accept: ".json,.jsonl,.ndjson,.csv,.tsv,.yaml,.yml",
-  });
-  const attached = h("span.attached");
-  const button = h("button.primary", { "aria-label": "Send" }, icon("send"));
-  const attachButton = iconButton("attach", "Attach JSON, JSON Lines or CSV", () =>
-    chooser.click(),
-  );
-  const form = h(
-    "form.composer",
-    { onsubmit },
-    text,
-    h("div", attachButton, attached, button),
-    chooser,
-  );
-  let file;
-
-  function attach(chosen) {
-    file = chosen;
-    fill(
-      attached,
-      file &&
-        h(
-          "span.chip",
-          file.name,
-          iconButton("close", "Remove the file", () => attach()),
-        ),
-    );
+  async function stop() {
+    for (const stream of streams.values()) stream.cut.abort();
+    await post(`${url}/stop`).catch((error) => composer.say(error.message));
+    polling.wake();
   }
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    const draft = [text.value.trim(), file];
-    if (!draft[0] || button.disabled) return;
-    button.disabled = true;
-    form.reset();
-    attach();
-    if (!(await send(...draft)) && !text.value) {
-      text.value = draft[0];
-      attach(draft[1]);
+  const restart = iconButton("plus", "New chat", () => openChat(agent.slug));
+  const header = h("header", picker(agent, agents), restart);
+  const parts = [header, transcript.element, composer.element];
+  const polling = poll(catchUp, 500, 5000);
+  return { element: h("section.chat", { "aria-label": "Chat" }, parts), wake: polling.wake };
+}
+
+function picker(agent, agents) {
+  if (agents.length === 1) return h("h2", agent.name);
+  const options = agents.map((each) =>
+    h("option", { value: each.slug, selected: each === agent }, each.name),
+  );
+  const onchange = (event) => openChat(event.target.value, session);
+  return h("select", { "aria-label": "Agent", onchange }, options);
+}
+
+/** The server stores a message together with its reply. Other clients' messages have no key. */
+function storedTurns(messages) {
+  const turns = [];
+  const seen = new Map();
+  for (const { role, key, text, ...rest } of messages) {
+    if (role === "user") {
+      seen.set(text, (seen.get(text) ?? 0) + 1);
+      turns.push({ ...rest, key, text, id: key ?? `${seen.get(text)} ${text}` });
+    } else if (turns.length) {
+      Object.assign(turns.at(-1), { reply: text, runs: rest.runs });
     }
-    button.disabled = false;
   }
-
-  chooser.addEventListener("change", () => attach(chooser.files[0]));
-  form.addEventListener("dragover", (event) => event.preventDefault());
-  form.addEventListener("drop", (event) => {
-    if (!event.dataTransfer.files.length) return;
-    event.preventDefault();
-    attach(event.dataTransfer.files[0]);
-  });
-  text.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) onsubmit(event);
-  });
-  return form;
+  return turns;
 }
+
+function pendingTurn({ error, ...message }) {
+  const again = "The agent could not report on this run, and will try again.";
+  const busy = "reply" in message;
+  const problem = error && !busy && `${again} ${error}`;
+  return { ...message, id: message.key ?? `pending ${message.text}`, busy, problem };
+}
+
+function failure({ content, error_code, problems }) {
+  const cause = reason({ error: content, problems });
+  return error_code ? `${cause} ${NEXT_STEPS[error_code] ?? RETRY}` : cause;
+}
+
+/** A tool that failed gives plain text in place of JSON. */
+const runIn = (result) => /^\{\s*"workflow_id":\s*"(\w+)"/.exec(result)?.[1];

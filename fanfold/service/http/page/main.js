@@ -1,21 +1,18 @@
-import { agent, base, connection, get, keepKey, root } from "./api.js";
+import { agent, base, get } from "./api.js";
 import { Chat } from "./chat.js";
-import { fill, h, iconButton } from "./dom.js";
+import { Conversations, currentAgent } from "./conversations.js";
+import { fill, h, iconButton, whenChanged } from "./dom.js";
+import { brand, Entry, takeKey } from "./entry.js";
+import { key, signOut } from "./keys.js";
+import { Panes } from "./panes.js";
 import { link, place } from "./place.js";
+import { onTrouble, poll, retryFailing } from "./poll.js";
 import { Run } from "./run.js";
 import { Runs, SetAside } from "./runs.js";
 
-const brand = () =>
-  h("a.brand", { href: "#" }, h("img", { src: `${root}/console/logo.svg`, alt: "" }), "Fanfold");
-
-/** Take a key out of the address, where it would be bookmarked and shared. */
-function takeKey() {
-  const { key = new URLSearchParams(location.search).get("code"), ...rest } = place();
-  if (!key) return false;
-  keepKey(key);
-  history.replaceState(null, "", location.pathname + link(rest));
-  return true;
-}
+const banner = h("p.banner", { role: "status" });
+const entry = Entry(admit);
+let profile;
 
 function applyTheme() {
   document.documentElement.style.colorScheme = localStorage.getItem("fanfold.theme") ?? "";
@@ -31,56 +28,45 @@ function switchTheme() {
   applyTheme();
 }
 
-function askForKey(refusal) {
-  const key = h("input", {
-    type: "password",
-    required: true,
-    pattern: "[ -~]+",
-    autocomplete: "off",
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    keepKey(key.value.trim());
-    start(true);
-  };
-  const help = h(
-    "p.hint",
-    "Open the link that ",
-    h("code", "fanfold serve"),
-    " printed, or enter a key.",
+const drawBanner = whenChanged((cause, locked) => {
+  const enter = h("button", { onclick: () => entry.ask(cause) }, "Enter a key");
+  const stale = profile && " What you see may be out of date.";
+  fill(banner, cause && [h("strong", cause), stale, locked && enter]);
+});
+
+const askForKey = whenChanged((cause) => (cause ? entry.ask(cause) : entry.close()));
+
+function showTrouble(refusals) {
+  const locked = refusals.find((refusal) => refusal.wantsKey);
+  const first = locked ?? refusals[0];
+  drawBanner(
+    first && (first.status ? first.message : "Reconnecting…"),
+    [401, 403].includes(first?.status),
   );
-  const parts = [brand(), help, h("label", "Key", key), h("p.problem", { role: "alert" }, refusal)];
-  fill(document.body, h("form.entry", { onsubmit }, parts, h("button.primary", "Open")));
-  key.focus();
+  askForKey(locked?.message);
+}
+
+function admit(me) {
+  if (!profile) show((profile = me));
+  else if (me.admin !== profile.admin) location.reload();
+  retryFailing();
 }
 
 function show(me) {
   const stage = h("main");
-  const offline = h("p.offline", { role: "status" });
+  const talkingTo = currentAgent(me.agents);
+  const panes = Panes(Boolean(talkingTo));
+  const reveal = () => panes.show("chat");
   const runs = Runs(() => {
     chat?.wake();
     run?.wake();
   });
-  let chat;
+  const chat = talkingTo && Chat(talkingTo, me.agents, { onRun, reveal });
   let run;
 
-  function talkTo(slug) {
-    const options = me.agents.map((each) =>
-      h("option", { value: each.slug, selected: each.slug === slug }, each.name),
-    );
-    const onchange = (event) => talkTo(event.target.value);
-    const picker =
-      options.length > 1 ? h("select", { "aria-label": "Agent", onchange }, options) : null;
-    chat?.stop();
-    chat = Chat(
-      me.agents.find((each) => each.slug === slug),
-      picker,
-      (id) => {
-        location.hash = link({ run: id });
-        runs.wake();
-      },
-    );
-    route();
+  function onRun(id) {
+    location.hash = link({ run: id });
+    runs.wake();
   }
 
   function route() {
@@ -90,6 +76,7 @@ function show(me) {
       run = id ? Run(id, me.admin, runs.wake) : null;
     }
     run?.draw();
+    panes.hasRun(Boolean(run));
     fill(stage, chat?.element, run?.element, !chat && !run && nothing);
   }
 
@@ -98,34 +85,42 @@ function show(me) {
     h("h3", "Every run is listed here"),
     h("p", "Pick one, or start one with ", h("code", "fanfold run"), "."),
   );
+  const unfold = iconButton("menu", "Show chats and runs", panes.toggleChat);
+  const toggle = iconButton("chat", "Show or hide the chat", panes.toggleChat);
+  unfold.classList.add("unfold");
+  toggle.classList.add("toggle");
   const header = h(
     "header",
     brand(),
-    me.agents.length > 0 &&
-      iconButton("chat", "Show or hide the chat", () => stage.classList.toggle("no-chat")),
+    chat && [unfold, toggle],
     iconButton("theme", "Switch between light and dark", switchTheme),
+    key() && iconButton("leave", "Sign out", signOut),
   );
-  const heading = h("h2.label", me.admin ? "All runs" : "Your runs");
-  fill(
-    document.body,
-    h("aside", header, heading, runs.element, me.admin && !agent && SetAside(), offline),
-    stage,
+  const aside = h(
+    "aside",
+    header,
+    chat && Conversations(me.agents, talkingTo, reveal),
+    h("h2.label", me.admin ? "All runs" : "This chat's runs"),
+    runs.element,
+    me.admin && !agent && SetAside(),
   );
-  connection.addEventListener("offline", () => (offline.textContent ||= "Reconnecting…"));
-  connection.addEventListener("online", () => fill(offline));
+  banner.after(h("div.shell", aside, stage, panes.element));
   addEventListener("hashchange", route);
-  if (me.agents.length)
-    talkTo((me.agents.find((each) => each.slug === "main") ?? me.agents[0]).slug);
-  else route();
-}
-
-function start(tried) {
-  get(`${base}/me`).then(show, (error) =>
-    askForKey((tried || error.status !== 401) && error.message),
-  );
+  route();
 }
 
 addEventListener("hashchange", () => takeKey() && location.reload());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
 applyTheme();
-start(takeKey());
+takeKey();
+fill(document.body, banner);
+onTrouble(showTrouble);
+const starting = poll(
+  async () => {
+    const me = await get(`${base}/me`);
+    starting.stop();
+    admit(me);
+  },
+  1000,
+  10_000,
+);

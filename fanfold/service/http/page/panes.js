@@ -1,0 +1,45 @@
+// Which of the lists, the chat and the run are in view. shell.css has room for all three on a wide
+// screen, for two on a laptop, and for one on a phone.
+
+import { h, icon } from "./dom.js";
+
+const roomForAll = matchMedia("(width >= 1440px)");
+const PANES = { lists: "Chats and runs", chat: "Chat", run: "Run" };
+const ICONS = { lists: "menu", chat: "chat", run: "graph" };
+
+export function Panes(hasChat) {
+  const { classList, dataset } = document.body;
+  const buttons = Object.fromEntries(
+    Object.entries(PANES).map(([pane, label]) => [
+      pane,
+      h("button.quiet", { onclick: () => show(pane) }, icon(ICONS[pane]), label),
+    ]),
+  );
+  const home = hasChat ? "chat" : "lists";
+  buttons.chat.hidden = !hasChat;
+  if (!hasChat) buttons.lists.lastChild.data = "Runs";
+
+  function show(pane) {
+    dataset.pane = pane;
+    if (pane !== "run") classList.toggle("no-chat", pane === "lists");
+    for (const [name, button] of Object.entries(buttons))
+      button.ariaCurrent = name === pane ? "page" : null;
+  }
+
+  function hasRun(open) {
+    buttons.run.hidden = !open;
+    if (!open) classList.remove("no-chat");
+    if (!dataset.pane || (!open && dataset.pane === "run")) show(open ? "run" : home);
+  }
+
+  // A run that a person opens comes into view, beside the pane that it was opened from. One that
+  // the agent starts does not take the chat away.
+  addEventListener("click", ({ target }) => {
+    if (!target.closest(":is(aside, .chat) a[href^='#run=']")) return;
+    if (!roomForAll.matches) show(target.closest("aside") ? "lists" : "chat");
+    show("run");
+  });
+
+  const element = h("nav.switch", { "aria-label": "Panes" }, Object.values(buttons));
+  return { element, show, hasRun, toggleChat: () => classList.toggle("no-chat") };
+}
