@@ -113,7 +113,9 @@ async def start_and_hear(page, site, model, report):
     log = await open_chat(page, site)
     await say(page, "Go")
     await expect(log.locator(".notification")).to_be_visible()
-    await expect(log.locator(".tools:visible", has=button(page, "Open wide"))).to_have_count(2)
+    await expect(
+        log.locator(".message-tools:visible", has=button(page, "Open wide"))
+    ).to_have_count(2)
     return log
 
 

@@ -15,7 +15,7 @@ export function Turn({ key, text, file, notification }, actions) {
   const words = h("div");
   const chips = h("div.chips");
   const tools = h(
-    "div.tools",
+    "div.message-tools",
     copyButton(() => latest),
     wideButton("Answer", () => markdown(latest)),
   );
@@ -54,7 +54,7 @@ export function Turn({ key, text, file, notification }, actions) {
 function bubble(text, file) {
   const chip = file && h("span.chip", icon("attach"), h("span", file));
   const tools = h(
-    "div.tools",
+    "div.message-tools",
     copyButton(() => text),
   );
   return h("div.asked", tools, h("div.message.user", { dir: "auto" }, text, chip));
