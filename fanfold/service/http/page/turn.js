@@ -2,7 +2,7 @@
 
 import { get, runUrl } from "./api.js";
 import { fill, h, icon, whenChanged } from "./dom.js";
-import { badge, titleOf } from "./format.js";
+import { badge } from "./format.js";
 import { markdown } from "./markdown.js";
 import { link } from "./place.js";
 import { copyButton, wideButton } from "./reading.js";
@@ -75,10 +75,14 @@ function runChip(run) {
 
 /** The run's id stands in until its title arrives, and for good if the run has been pruned. */
 function runTitle(id) {
-  const title = h("span", titleOf({ workflow_id: id }));
-  if (!titles.has(id)) titles.set(id, get(runUrl(id, "progress")).then(titleOf));
+  const title = h("span", `Run ${id.slice(0, 8)}`);
+  if (!titles.has(id))
+    titles.set(
+      id,
+      get(runUrl(id, "progress")).then((run) => run.title),
+    );
   titles.get(id).then(
-    (text) => fill(title, text),
+    (text) => text && fill(title, text),
     () => titles.delete(id),
   );
   return title;
