@@ -16,6 +16,7 @@ from fanfold import limits
 from fanfold.orchestration.records import Message
 from fanfold.service import notifications
 from fanfold.testing import Call, Error, Reply
+from tests.data.documents import pdf
 from tests.service.http.conftest import KEY, KEYS, Gate, coordinating
 from tests.service.http.test_page import page, pytestmark, say  # noqa: F401
 from tests.support import ask, plan, until
@@ -246,6 +247,13 @@ async def test_a_refused_file_is_mended_and_sent_without_a_message(page, site, m
     await button(page, "Send").click()
     await expect(log.locator(".prose")).to_contain_text('[{"name":"Ann"}]')
     await expect(log.locator(".user")).to_have_text("I have attached people.json.people.json")
+
+
+async def test_the_sender_sees_what_was_left_out_of_a_file(page, site):
+    log = await open_chat(page, site)
+    await attach(page, {"name": "a.pdf", "mimeType": "application/pdf", "buffer": pdf("words", "")})
+    await say(page, "Read this")
+    await expect(log.locator(".user")).to_contain_text("no text on 1 page of 2")
 
 
 async def test_a_file_is_dropped_anywhere_unless_it_is_too_large(page, site, monkeypatch):

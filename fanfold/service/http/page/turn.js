@@ -10,8 +10,7 @@ import { copyButton, wideButton } from "./reading.js";
 const titles = new Map();
 
 /** `actions` has `retry`, `edit` and `discard`, each of which is given a message's key. */
-export function Turn({ key, text, file, notification }, actions) {
-  const asked = notification ? notificationLine(text) : bubble(text, file);
+export function Turn({ key, file, notification }, actions) {
   const words = h("div");
   const chips = h("div.chips");
   const tools = h(
@@ -22,7 +21,13 @@ export function Turn({ key, text, file, notification }, actions) {
   const answer = h("div.message.assistant", words, chips, tools);
   const trouble = h("div.trouble");
   const element = h("article.turn");
+  let asked;
   let latest = "";
+
+  // The server adds to a message what it had to leave out of the file.
+  const drawAsked = whenChanged((text) => {
+    asked = notification ? notificationLine(text) : bubble(text, file);
+  });
 
   const drawChips = whenChanged((runs, tool) =>
     fill(chips, runs.map(runChip), tool && h("span.chip", icon("tool"), tool)),
@@ -39,7 +44,8 @@ export function Turn({ key, text, file, notification }, actions) {
     fill(trouble, h("p.problem", { role: "alert" }, problem), !notification && buttons);
   });
 
-  function draw({ reply = "", runs = [], tool, busy, problem }) {
+  function draw({ text, reply = "", runs = [], tool, busy, problem }) {
+    drawAsked(text);
     if (reply !== latest) fill(words, markdown((latest = reply)));
     drawChips(runs, tool);
     drawTrouble(problem);
