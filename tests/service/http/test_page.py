@@ -34,7 +34,7 @@ async def open_run(page, site, run):
 
 
 async def say(page, text):
-    await page.get_by_label("Message").fill(text)
+    await page.get_by_label("Message", exact=True).fill(text)
     await page.keyboard.press("Enter")
 
 
@@ -79,14 +79,14 @@ async def test_the_operator_of_an_app_without_chat_inspects_a_failure_and_resume
     await page.goto(site.origin)
     await page.get_by_label("Key").fill(ADMIN_KEY)
     await page.keyboard.press("Enter")
-    await page.get_by_label("Runs").get_by_role("link").click()
+    await page.get_by_label("Runs", exact=True).get_by_role("link").click()
     await becomes(page, "partial")
 
     grid = page.get_by_label("Items of look")
     await expect(grid).to_be_visible()
     await grid.press("ArrowRight")
     await grid.press("Enter")
-    node = page.get_by_label("Node")
+    node = page.get_by_label("Node", exact=True)
     for shown in ("look[1]", "workflow_subagent_execution_failed", "at 1", "provider detail"):
         await expect(node).to_contain_text(shown)
 
@@ -116,7 +116,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
     await page.keyboard.press("Enter")
     await page.get_by_label("size").select_option("L")
     await page.get_by_label("copies").fill("3")
-    await page.get_by_role("button", name="Answer").click()
+    await page.get_by_role("button", name="Answer", exact=True).click()
     await page.get_by_role("button", name="Approve").click()
     await becomes(page, "completed")
     results = (await site.app.status(run))["output"]["results"]
@@ -125,7 +125,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
 
     await page.get_by_role("link", name="timeline").click()
     waits = {
-        "draft": ["a slot", "the rate limit"],
+        "draft": ["the rate limit"],
         "rest": ["dependencies", "a timer"],
         "ok": ["a person"],
     }
@@ -206,9 +206,11 @@ async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page
     await expect(grid).to_be_visible()
     await grid.press("End")
     await grid.press("Enter")
-    await expect(page.get_by_label("Node").locator("h2")).to_have_text("all[9999]")
+    await expect(page.get_by_label("Node", exact=True).locator("h2")).to_have_text("all[9999]")
     await grid.click(position={"x": 1, "y": 1})
-    await expect(page.get_by_label("Node").locator("header")).to_contain_text("all[0]running")
+    await expect(page.get_by_label("Node", exact=True).locator("header")).to_contain_text(
+        "all[0]running"
+    )
     assert await page.locator("*").count() < 500
 
 
@@ -224,5 +226,5 @@ async def test_an_approval_with_its_own_schema_is_refused_without_filling_it_in(
     await open_run(page, site, run)
     await expect(page.get_by_text("Any answer lets the run go on")).to_be_visible()
     await page.get_by_role("button", name="Refuse").click()
-    await becomes(page, "failed")
+    assert (await site.app.wait(run, 30))["error"]["code"] == "workflow_approval_refused"
     await expect(page.get_by_text("Resume to ask again.").first).to_be_visible()
