@@ -362,6 +362,20 @@ class Code(StrEnum):
         "What is left of `max_tokens` does not cover the next request.",
         "Resume with a higher --max-tokens.",
     )
+    OUT_OF_MONEY = (
+        "workflow_cost_limit_exceeded",
+        "suspend",
+        "out of money",
+        "What is left of `max_cost` does not cover the next request.",
+        "Resume with a higher --max-cost.",
+    )
+    PRICE_UNKNOWN = (
+        "workflow_price_unknown",
+        "suspend",
+        "had no price",
+        "The run has a `max_cost`, and a model's price is unknown.",
+        "Give the model's input_price and output_price, then resume.",
+    )
     INTERRUPTED = (
         "workflow_interrupted",
         "suspend",

@@ -96,6 +96,10 @@ MESSAGE_BYTES = 32 * MB
 TRIGGER_TRIES = 5
 """Tries of one message or one tick of a timer, before it is set aside."""
 NOTIFICATION_TRIES = 8
+REUSE_SECONDS = 30 * 86_400
+"""How long a model's reply is reused after it was bought."""
+COST = 10**9
+"""The largest `max_cost`, in dollars."""
 FRAMEWORK_SECONDS = 600
 """An agent-framework workflow must end or ask within this long of its start or an answer."""
 MCP_WAIT_SECONDS = 45

@@ -269,7 +269,7 @@ class Runs:
         await self.engine.notify(run)
 
     async def prune(self, older_than: float) -> int:
-        """Delete the stopped runs and the chats that have not changed for that many seconds."""
+        """Delete the stopped runs, chats and replies that have not changed for so many seconds."""
         cutoff = before = time.time() - older_than
         deleted = 0
         while found := await self.store.runs.find(before=before, limit=PRUNED_AT_ONCE):
@@ -277,5 +277,6 @@ class Runs:
                 deleted += await lifecycle.delete_if_idle(self.store, run, cutoff)
             before = found[-1].created
         await self.store.chats.delete(cutoff)
+        await self.store.replies.delete(cutoff)
         await self.store.shrink()
         return deleted

@@ -1,7 +1,7 @@
 """Does a job: resolves a task or an item and performs it, or hands on a map's or reduce's step."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, assert_never
 
 from opentelemetry import trace
@@ -14,9 +14,10 @@ from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import gaps, maps, reduces, superseded, tables, waits
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
+from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Sources, preview
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.tokens import TokenAccount
+from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run, node_id
 from fanfold.orchestration.scheduler.commands import (
@@ -74,7 +75,11 @@ class Activities:
         runner.require(plan.specialists & runner.catalog.agents.keys())
 
     async def context(
-        self, run: Run, tokens: TokenAccount, patience: float | None = None
+        self,
+        run: Run,
+        accounts: Sequence[Account],
+        replies: RunReplies,
+        patience: float | None = None,
     ) -> RunContext:
         self._folder.take_up_edits()
         plan = Plan.model_validate(await read_document(self._store.documents, run.id, "plan"))
@@ -85,7 +90,8 @@ class Activities:
             run,
             plan,
             graph,
-            tokens=tokens,
+            accounts=accounts,
+            replies=replies,
             app_code=self._app_code,
             tool_slots=self._tool_slots,
             query_slots=self._query_slots,

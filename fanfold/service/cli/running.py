@@ -42,6 +42,7 @@ async def run(
     key: Annotated[
         str | None, Option(metavar="KEY", help="The same key continues or returns the same run.")
     ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Reuse no reply of an earlier run.")] = False,
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> int:
@@ -61,7 +62,7 @@ async def run(
         if output:
             read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read)
-        run_id = await app.start(tasks, value, agent=agent, key=key)
+        run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh)
         if (found := await app.find(run_id)).updated < began and not found.active:
             old = (
                 f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
@@ -83,6 +84,9 @@ async def resume(
     max_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="A new token budget for the whole run.")
     ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="DOLLARS", help="A new budget in money for the whole run.")
+    ] = None,
     output: Outputs = None,
     folder: Folder = HERE,
     as_json: Json = False,
@@ -98,7 +102,7 @@ async def resume(
     terminal.reserve()
     async with open_app(terminal) as app:
         files = outputs.check_all(output or (), await stored_graph(app, run_id))
-        await app.resume(run_id, max_tokens=max_tokens)
+        await app.resume(run_id, max_tokens=max_tokens, max_cost=max_cost)
         return await _finish(terminal, app, run_id, files)
 
 

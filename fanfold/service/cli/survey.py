@@ -127,6 +127,7 @@ def _facts(agent: Survey) -> Iterator[tuple[str, str]]:
         yield "plans may ask", ", ".join(grants["agents"]) or "no specialist"
         yield "plans may call", ", ".join(grants["tools"]) or "no tool"
         budget = "{max_nodes:,} nodes, {max_parallelism:,} at a time, {max_tokens:,} tokens"
+        budget += ", ${max_cost:g}" if grants["max_cost"] else ""
         yield "a run may use", budget.format_map(grants)
     if agent["trigger"]:
         yield "trigger", one_line(" ".join(map(str, agent["trigger"].values())))

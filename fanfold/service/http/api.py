@@ -123,7 +123,12 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
             access.admit(request, _auth_of_owner(app, body))
         session = None if caller.admin and not caller.named else caller.session
         run_id = await app.start(
-            body.plan, body.input, agent=body.agent, key=idempotency_key, session=session
+            body.plan,
+            body.input,
+            agent=body.agent,
+            key=idempotency_key,
+            session=session,
+            fresh=body.fresh,
         )
         href = f"{base}/runs/{run_id}"
         return Json({"workflow_id": run_id, "href": href}, 202, {"location": href})

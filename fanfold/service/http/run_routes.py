@@ -172,9 +172,9 @@ def operating(app: App, base: str, admit: Admit) -> APIRouter:
             await caller.find(app, workflow_id),
             await bodies.read(request, payloads.ResumeBody),
         )
-        if body.max_tokens and not caller.admin:
-            raise HTTPException(403, "only the admin may change max_tokens")
-        await app.resume(run.id, max_tokens=body.max_tokens)
+        if (body.max_tokens or body.max_cost) and not caller.admin:
+            raise HTTPException(403, "only the admin may change max_tokens or max_cost")
+        await app.resume(run.id, max_tokens=body.max_tokens, max_cost=body.max_cost)
         return Json(await status_of(app, base, run.id))
 
     @post("/requests/{request_id}", payloads.AnswerBody)
