@@ -205,6 +205,8 @@ class Delivery(Struct, frozen=True):
     due: float = 0
     """No process may try before then: one holds the lease, or a retry is waiting."""
     told: frozenset[str] = frozenset()
+    error: str = ""
+    """Why the chat's latest try failed, in words that anyone may see."""
 
 
 class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -287,6 +289,12 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """The name under which the chat store keeps the attachment."""
     notification: str | None = field(default=None, name="notice")
     """Set if the server wrote the message: the run and the stop that it reports."""
+    key: str | None = None
+    """The sender's name for the message, so that sending it again takes no second turn."""
+    file: str | None = None
+    """The name of the file that came with the message."""
+    runs: tuple[str, ...] = ()
+    """The runs that were started in the turn that this message ends."""
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)

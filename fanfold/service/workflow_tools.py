@@ -1,5 +1,6 @@
 """The six tools by which a coordinator's model starts and operates runs."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -39,12 +40,16 @@ class WorkflowTools:
     """It is called only to start a run, because an attachment may be large."""
     key: str | None = None
     """With a key, the turn can start only the one run that the key names."""
+    turn: str | None = None
+    """A chat turn's key. However often the turn is taken, its nth run is the same run."""
     notify: bool = False
     over_http: bool = True
     """Whether the person is at the agent's chat routes, if it has them."""
     started: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """The reason for each plan that was refused."""
+    _starting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A reply may hold several calls, and each needs the count of those before it."""
 
     @property
     def _viewer(self) -> Viewer:
@@ -75,12 +80,12 @@ class WorkflowTools:
         if self.key and self.started:
             return {"error": f"this trigger has started its one run, {self.started[0]}"}
         try:
-            run_id = await self._store(plan)
+            async with self._starting:
+                self.started.append(run_id := await self._store(plan))
         except Invalid as invalid:
             return self._refuse(_refusal(invalid))
         except Conflict as conflict:
             return self._refuse({"error": str(conflict), "limit": limits.ACTIVE_RUNS})
-        self.started.append(run_id)
         return {"workflow_id": run_id}
 
     def _refuse(self, answer: ToolAnswer) -> ToolAnswer:
@@ -97,15 +102,28 @@ class WorkflowTools:
                 plan,
                 input,
                 agent=self.agent,
-                key=self.key,
+                key=self._next_key(),
                 session=self.session,
                 notify=self.notify,
             )
         except Conflict:
-            # Another delivery of the same trigger stored its plan first, and that one stands.
-            if self.key and (first := await app.look_up(app.run_id(self.key, self.agent))):
-                return first.id
+            # Another delivery of the same message stored its plan first, and that one stands.
+            if first := await self._next_run():
+                return first
             raise
+
+    def _next_key(self) -> str | None:
+        return f"turn:{self.turn}:{len(self.started)}" if self.turn else self.key
+
+    async def _next_run(self) -> str | None:
+        key = self._next_key()
+        run = key and await self.app.look_up(self.app.run_id(key, self.agent, self.session))
+        return run.id if run else None
+
+    async def recall(self) -> None:
+        """Count as started what this turn started before, in a process that then died."""
+        while self.turn and (run_id := await self._next_run()):
+            self.started.append(run_id)
 
     async def _status(self, workflow_id: str) -> ToolAnswer:
         return await self._on(workflow_id, lambda: self._report(workflow_id))

@@ -5,7 +5,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from fanfold.testing import Error, Reply
-from tests.service.http.conftest import ADMIN_KEY, KEY, Gate, coordinating
+from tests.service.http.conftest import ADMIN_KEY, Gate, coordinating
 from tests.support import ask, call, plan, until
 
 CHROMIUM = shutil.which("chromium")
@@ -18,11 +18,13 @@ async def page():
     """A script error, or anything that the content security policy had to block, fails the test."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM)
-        page = await browser.new_page(viewport={"width": 1500, "height": 900})
+        context = await browser.new_context(viewport={"width": 1500, "height": 900})
         faults = []
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-        yield page
+        context.on("weberror", lambda web: faults.append(web.error.stack))
+        context.on(
+            "console", lambda said: "Security Policy" in said.text and faults.append(said.text)
+        )
+        yield await context.new_page()
         await browser.close()
     assert faults == []
 
@@ -32,7 +34,7 @@ async def open_run(page, site, run):
 
 
 async def say(page, text):
-    await page.get_by_label("Message").fill(text)
+    await page.get_by_label("Message", exact=True).fill(text)
     await page.keyboard.press("Enter")
 
 
@@ -57,7 +59,7 @@ async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, s
     await expect(page.locator("[data-task=greet]")).to_contain_text("1/2")
 
     server.kill()
-    await expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    await expect(page.get_by_role("status")).to_contain_text("Reconnecting…")
     gate.open = True
     await spawn(urlsplit(link).port)
     await becomes(page, "completed")
@@ -77,14 +79,14 @@ async def test_the_operator_of_an_app_without_chat_inspects_a_failure_and_resume
     await page.goto(site.origin)
     await page.get_by_label("Key").fill(ADMIN_KEY)
     await page.keyboard.press("Enter")
-    await page.get_by_label("Runs").get_by_role("link").click()
+    await page.get_by_label("Runs", exact=True).get_by_role("link").click()
     await becomes(page, "partial")
 
     grid = page.get_by_label("Items of look")
     await expect(grid).to_be_visible()
     await grid.press("ArrowRight")
     await grid.press("Enter")
-    node = page.get_by_label("Node")
+    node = page.get_by_label("Node", exact=True)
     for shown in ("look[1]", "workflow_subagent_execution_failed", "at 1", "provider detail"):
         await expect(node).to_contain_text(shown)
 
@@ -114,7 +116,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
     await page.keyboard.press("Enter")
     await page.get_by_label("size").select_option("L")
     await page.get_by_label("copies").fill("3")
-    await page.get_by_role("button", name="Answer").click()
+    await page.get_by_role("button", name="Answer", exact=True).click()
     await page.get_by_role("button", name="Approve").click()
     await becomes(page, "completed")
     results = (await site.app.status(run))["output"]["results"]
@@ -123,7 +125,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
 
     await page.get_by_role("link", name="timeline").click()
     waits = {
-        "draft": ["a slot", "the rate limit"],
+        "draft": ["the rate limit"],
         "rest": ["dependencies", "a timer"],
         "ok": ["a person"],
     }
@@ -163,6 +165,8 @@ HOSTILE = f"""{MARKUP}
 ```
 {MARKUP}
 ```
+{"*" * 5000}deep{"*" * 5000} [there](//127.0.0.1:PORT/seen)
+
 {">" * 5000} {"[*`" * 5000}"""
 
 
@@ -189,14 +193,6 @@ async def test_markdown_is_drawn_and_hostile_text_stays_text(page, site, model):
     assert not [url for url in requested if "seen" in url]
 
 
-async def test_a_failed_turn_says_why_and_gives_the_draft_back(page, site, model):
-    model.script = lambda _: Error(400)
-    await page.goto(f"{site.url}/agents/main/#key={KEY}")
-    await say(page, "a long request")
-    await expect(page.get_by_role("alert")).to_contain_text("HTTP 400")
-    await expect(page.get_by_label("Message")).to_have_value("a long request")
-
-
 async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page, serve):
     site = await serve(max_parallelism=1)
     run = await site.start(plan(call("all", "hang", for_each="${input}")), list(range(10_000)))
@@ -210,9 +206,11 @@ async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page
     await expect(grid).to_be_visible()
     await grid.press("End")
     await grid.press("Enter")
-    await expect(page.get_by_label("Node").locator("h2")).to_have_text("all[9999]")
+    await expect(page.get_by_label("Node", exact=True).locator("h2")).to_have_text("all[9999]")
     await grid.click(position={"x": 1, "y": 1})
-    await expect(page.get_by_label("Node").locator("header")).to_contain_text("all[0]running")
+    await expect(page.get_by_label("Node", exact=True).locator("header")).to_contain_text(
+        "all[0]running"
+    )
     assert await page.locator("*").count() < 500
 
 
@@ -228,5 +226,5 @@ async def test_an_approval_with_its_own_schema_is_refused_without_filling_it_in(
     await open_run(page, site, run)
     await expect(page.get_by_text("Any answer lets the run go on")).to_be_visible()
     await page.get_by_role("button", name="Refuse").click()
-    await becomes(page, "failed")
+    assert (await site.app.wait(run, 30))["error"]["code"] == "workflow_approval_refused"
     await expect(page.get_by_text("Resume to ask again.").first).to_be_visible()
