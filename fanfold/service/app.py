@@ -28,7 +28,7 @@ from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.validation import validate, with_tool_policy
-from fanfold.service import backend, webhook
+from fanfold.service import backend, titles, webhook
 from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
 from fanfold.service.status import Status
@@ -205,6 +205,7 @@ class App(Runs):
         session: str | None = None,
         notify: bool = False,
         fresh: bool = False,
+        title: str | None = None,
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
@@ -228,6 +229,8 @@ class App(Runs):
             session=session,
             in_session_alone=(session or "").startswith((HTTP_SESSION, MCP_SESSION)),
             workflow=named.name if named else None,
+            title=titles.for_plan(checked, title or (named.name if named else None)),
+            input=titles.for_input(input),
             fingerprint=fingerprint,
             allowance=_allowance(policy.budget),
             reuse="off" if not self.catalog.reuse else "fresh" if fresh else "on",

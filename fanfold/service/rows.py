@@ -52,10 +52,10 @@ async def rows(
     """A row for each of a map's items, whatever became of it, a batch at a time."""
     result = await (await runs.results_of(run)).of_map(task.vertex.id)
     async for batch in entries(result, task, span, sources=True):
-        yield [_row(task.vertex, entry) for entry in batch]
+        yield [row_of(task.vertex, entry) for entry in batch]
 
 
-def _row(task: Vertex, entry: Entry) -> Row:
+def row_of(task: Vertex, entry: Entry) -> Row:
     status, result = entry["status"], entry["result"]
     answer = answer_of(task, result) if status == "completed" else None
     error = result["error_code"] if status == "failed" else None

@@ -43,6 +43,7 @@ class WorkflowTools:
     turn: str | None = None
     """A chat turn's key. However often the turn is taken, its nth run is the same run."""
     notify: bool = False
+    title: str | None = None
     over_http: bool = True
     """Whether the person is at the agent's chat routes, if it has them."""
     started: list[str] = field(default_factory=list)
@@ -105,6 +106,7 @@ class WorkflowTools:
                 key=self._next_key(),
                 session=self.session,
                 notify=self.notify,
+                title=self.title,
             )
         except Conflict:
             # Another delivery of the same message stored its plan first, and that one stands.

@@ -38,6 +38,10 @@ def state_of_run(status: Summary) -> Styled:
     return partial if status["partial"] else coloured(status["runtime_status"])
 
 
+def state_of_task(task: TaskStatus) -> Styled:
+    return coloured("partial" if task["partial"] else task["state"])
+
+
 def local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
 
@@ -77,7 +81,7 @@ def tally(task: TaskStatus) -> str:
 
 def tasks(run: Progress) -> Lines:
     rows: list[list[Part]] = [
-        [task["id"], does(task), coloured(task["state"]), tally(task)] for task in run["tasks"]
+        [task["id"], does(task), state_of_task(task), tally(task)] for task in run["tasks"]
     ]
     return columns(rows, "  ")
 

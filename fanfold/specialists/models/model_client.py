@@ -40,6 +40,7 @@ _APIS = {
 """Each is imported when a model uses it, because an SDK is slow to import and may be absent."""
 FRAMING = 256
 """Tokens that a provider may add around the texts of a request."""
+NOTICEABLE_WAIT = 0.02
 _PROBE = Request([Message("user", [PROBE_PROMPT])], Configuration(max_output_tokens=16))
 
 
@@ -109,7 +110,7 @@ class ModelClient:
         ready = monotonic()
         for number in count(1):
             if turn.in_run and self._outages.ongoing:
-                with turn.clock.stopped():
+                with turn.waiting("provider"):
                     await self._outages.wait(partial(self._probe, refused, turn))
             speech = say and replies.Speech(say)
             exchange, client = self._begin(
@@ -132,7 +133,7 @@ class ModelClient:
                 if speech and speech.begun:
                     raise
                 tries, ready = tries or Tries(), monotonic()
-                with turn.clock.stopped():
+                with turn.waiting("rate_limit" if isinstance(error, Throttled) else "provider"):
                     await self._back_off(error, number, tries, refused, turn)
         self._refused |= refused
         return reply
@@ -182,7 +183,7 @@ class ModelClient:
         # Thinking that goes back to the server counts as input, though its text is not ours to see.
         size = replies.input_size(exchange.request) + FRAMING + turn.reasoning_tokens
         settings = exchange.request.configuration
-        with turn.clock.stopped():
+        with turn.waiting("budget"):
             await supervisor.reserve(
                 Quote(size, settings.max_output_tokens, partial(self._dearest, size, settings))
             )
@@ -237,6 +238,9 @@ class ModelClient:
             limiter.release()
             write = log.warning if "error" in entry and entry.get("status") != 429 else log.info
             seconds, waited = round(monotonic() - ticket.issued, 3), round(ticket.issued - ready, 3)
+            waits, turn.waits = turn.waits, {}
+            if waits and waited >= NOTICEABLE_WAIT:
+                entry["waited_for"] = max(waits, key=waits.__getitem__)
             write("model_request", model=self._model.name, seconds=seconds, waited=waited, **entry)
 
     def _watch(self, ticket: Ticket, turn: Turn, stall: asyncio.Timeout) -> Callable[[], None]:

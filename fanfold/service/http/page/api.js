@@ -58,10 +58,20 @@ async function send(url, options = {}) {
   throw new Refusal(response.status, await refusal(response));
 }
 
+/** A long integer, such as an id, would lose its last digits as a number. */
+const exactly = (_, value, context) =>
+  typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && JSON.rawJSON
+    ? JSON.rawJSON(context.source)
+    : value;
+
 export async function get(url, query = {}) {
   const search = new URLSearchParams(query).toString();
   const signal = AbortSignal.timeout(PATIENCE);
-  return (await send(search ? `${url}?${search}` : url, { signal })).json().catch(unreachable);
+  const response = await send(search ? `${url}?${search}` : url, { signal });
+  return response
+    .text()
+    .then((text) => JSON.parse(text, exactly))
+    .catch(unreachable);
 }
 
 export async function post(url, body = {}) {

@@ -63,6 +63,8 @@ const ICONS = {
   tree: "M2 3h12L9.5 8.5V13l-3-1.5v-3z",
   tool: "M3 4.5L6.5 8 3 11.5M8.5 12H13",
   graph: "M2 6h4v4H2zM10 2h4v4h-4zM10 10h4v4h-4zM6 8l4-4M6 8l4 4",
+  query: "M2.5 3h11v10h-11zM2.5 6.5h11M6.5 6.5V13",
+  split: "M3.5 6V2.5h9V6M3.5 10v3.5h9V10M2 8h2M7 8h2M12 8h2",
   wait: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5",
   approval: "M8 2.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM3 13.5a5 4 0 0110 0",
   chat: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
