@@ -199,6 +199,23 @@ class Ledger(Struct, frozen=True):
     """The workers that may yet give part of their share back."""
 
 
+class Throughput(Struct, frozen=True):
+    """How fast a task's model may be asked."""
+
+    at_once: int
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+
+
+class Trial(Struct, frozen=True):
+    """A run that tries each map on a few items."""
+
+    items: int
+    untried: tuple[str, ...]
+    """The tasks that were cut from its plan."""
+    throughput: dict[str, Throughput]
+
+
 class Delivery(Struct, frozen=True):
     """How far the notification of one stop has come."""
 
@@ -228,6 +245,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     allowance: Allowance
     reuse: Literal["on", "fresh", "off"] = "on"
     """A fresh run stores its replies in place of the old ones. With "off", it stores none."""
+    trial: Trial | None = None
     status: RunState
     created: float
     updated: float

@@ -28,7 +28,7 @@ from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.validation import validate, with_tool_policy
-from fanfold.service import backend, titles, webhook
+from fanfold.service import backend, titles, trials, webhook
 from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
 from fanfold.service.status import Status
@@ -205,12 +205,14 @@ class App(Runs):
         session: str | None = None,
         notify: bool = False,
         fresh: bool = False,
+        sample: int | None = None,
         title: str | None = None,
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
         The same `key` continues or returns the same run. With `notify`, a server owes a
-        notification when the run stops. A `fresh` run reuses no reply of an earlier one.
+        notification when the run stops. A `fresh` run reuses no reply of an earlier one. With
+        `sample`, it is a trial on that many items of each map.
         """
         body = admit(input, "input", limits.INPUT_BYTES)
         input = decode(body)
@@ -220,7 +222,13 @@ class App(Runs):
         fingerprint = ""
         if key:
             written = with_tool_policy(named.plan, policy).written() if named else plan
-            fingerprint = digest(canonical(written), canonical(input))
+            fingerprint = digest(canonical(written), canonical(input)) + str(sample or "")
+        title = titles.for_plan(checked, title or (named.name if named else None))
+        trial, tell = None, notify or bool(webhook.url(self.env))
+        if sample is not None:
+            agents, slots = self.catalog.agents, policy.budget.max_parallelism
+            checked, trial = trials.trial_of(checked, sample, agents, slots)
+            title, tell = f"Trial: {title}", notify
 
         now = time.time()
         run = Run(
@@ -229,7 +237,8 @@ class App(Runs):
             session=session,
             in_session_alone=(session or "").startswith((HTTP_SESSION, MCP_SESSION)),
             workflow=named.name if named else None,
-            title=titles.for_plan(checked, title or (named.name if named else None)),
+            title=title,
+            trial=trial,
             input=titles.for_input(input),
             fingerprint=fingerprint,
             allowance=_allowance(policy.budget),
@@ -237,7 +246,7 @@ class App(Runs):
             status="Running",
             created=now,
             updated=now,
-            notification="owed" if notify or webhook.url(self.env) else "unwanted",
+            notification="owed" if tell else "unwanted",
             in_chat=notify,
         )
         # A session's starts take turns, or each would count its active runs before the others.

@@ -44,7 +44,15 @@ SEARCHED_AT_ONCE = 1_000
 
 
 Standing = Literal[
-    "running", "waiting", "suspended", "completed", "partial", "failed", "canceled", "terminated"
+    "running",
+    "waiting",
+    "suspended",
+    "completed",
+    "partial",
+    "failed",
+    "canceled",
+    "terminated",
+    "trial",
 ]
 
 

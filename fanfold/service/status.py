@@ -3,6 +3,7 @@
 `Summary` is what a list shows. `Progress` adds the tasks, and `Status` adds the results.
 """
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, cast
@@ -25,6 +26,7 @@ from fanfold.orchestration.progress import (
 from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
+from fanfold.service.trials import Projection, project
 
 MISSING_LISTED = 100
 
@@ -110,6 +112,18 @@ class TaskStatus(TypedDict):
     seconds: float | None
     """How long it took, less the time in which the run was stopped."""
     due: float | None
+    projected_cost: float | None
+    """Of a running map, once it is under way: what all its items will have cost."""
+    seconds_left: float | None
+
+
+class TrialStatus(TypedDict):
+    items: int
+    """How many of each map's it tries."""
+    untried: list[str]
+    """The tasks that it stops before."""
+    projection: NotRequired[Projection]
+    """A completed trial's `Status` has it."""
 
 
 class Summary(TypedDict):
@@ -125,6 +139,7 @@ class Summary(TypedDict):
     """Once it has stopped: how long it took, less `paused_seconds`."""
     paused_seconds: float
     """The time between its earlier stops and their resumes."""
+    trial: TrialStatus | None
     counts: Counts
     partial: bool
     waiting: bool
@@ -178,6 +193,7 @@ def title_of(run: Run) -> str:
 
 
 def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
+    trial = run.trial
     return {
         "workflow_id": run.id,
         "runtime_status": run.status,
@@ -189,6 +205,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
         "last_updated_time": timestamp(run.updated),
         "seconds": run.ended and run.seconds(run.created, run.ended),
         "paused_seconds": round(sum(until - since for since, until in run.pauses), 3),
+        "trial": {"items": trial.items, "untried": list(trial.untried)} if trial else None,
         "counts": to_builtins(totals.counts),
         "partial": run.status == "Completed" and totals.counts.failed > 0,
         "waiting": waiting,
@@ -220,6 +237,7 @@ def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
 
 def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
     vertex, node = task.vertex, task.node
+    cost, seconds_left = _outlook(run, task)
     return {
         "id": vertex.id,
         "type": vertex.type,
@@ -243,7 +261,20 @@ def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
         if node and node.ended
         else None,
         "due": node.due if node else None,
+        "projected_cost": cost,
+        "seconds_left": seconds_left,
     }
+
+
+def _outlook(run: Run, task: TaskProgress) -> tuple[float | None, float | None]:
+    """A running map's whole cost and its time left, if the rest goes as its ended items did."""
+    counts, node = task.counts, task.node
+    # Until as many have ended as are running, the quick ones would stand for all.
+    if not (node and task.state == "running" and counts.ended >= max(counts.running, 1)):
+        return None, None
+    worked, cost = node.worked + run.seconds(node.started, time.time()), task.usage.cost
+    growth = counts.total / counts.ended
+    return cost and cost * growth, round(worked * (growth - 1), 1)
 
 
 async def read_status(
@@ -256,6 +287,8 @@ async def read_status(
         for task, status in zip(tasks, progress["tasks"], strict=True)
         if task.has_result and (status["final"] or not final)
     ]
+    if progress["trial"] and run.status == "Completed":
+        progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
     results = await _results(stored, shown, inline, link)
     return {
@@ -352,6 +385,8 @@ def standing(run: Summary) -> str:
     """The run's state in one word. A run with anything missing is never called completed."""
     if run["waiting"]:
         return "waiting"
+    if run["trial"] and run["runtime_status"] == "Completed":
+        return "trial"
     return "partial" if run["partial"] else run["runtime_status"].lower()
 
 

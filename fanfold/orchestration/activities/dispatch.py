@@ -12,7 +12,15 @@ from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import gaps, maps, reduces, superseded, tables, waits
+from fanfold.orchestration.activities import (
+    gaps,
+    maps,
+    reduces,
+    sampling,
+    superseded,
+    tables,
+    waits,
+)
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Sources, preview
@@ -135,7 +143,7 @@ class Activities:
         if index is not None:
             if (item := await _item_of(current, index)) is _SKIPPED:
                 return current.skipped()
-            given = {"item": item, "index": index}
+            given = {"item": item, "index": await sampling.whole_index(context, task.id, index)}
         if not await context.holds(task.id, getattr(task, "when", None), **given):
             return current.skipped()
 

@@ -2,7 +2,7 @@
 
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import reduce_items, superseded
+from fanfold.orchestration.activities import reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import record
 from fanfold.orchestration.activities.collections import Collection, Sources
 from fanfold.orchestration.activities.context import RunContext
@@ -75,7 +75,8 @@ async def _is_wanted(context: RunContext, task: CallTask) -> bool:
 async def _items(context: RunContext, task: CallTask, job: Expand) -> Collection:
     if isinstance(task, AgentTask) and task.group_by:
         return await reduce_items.form_groups(context, task, job.digest, job.room)
-    return await context.collection(job.task, "for_each", task.for_each)
+    items = await context.collection(job.task, "for_each", task.for_each)
+    return await sampling.sampled(context, task, items)
 
 
 async def recall(context: RunContext, job: Recall) -> Recalled:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.orchestration.activities import sampling
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array, MapResult
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.stores.protocols import read_document
@@ -44,6 +45,7 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
     source = mapped(task.reduce, context.tasks)
     asked = bool(source and isinstance(context.tasks[source], AgentTask))
     collection = await context.collection(task.id, "reduce", task.reduce)
+    collection = await sampling.sampled(context, task, collection)
     stream = collection.values(sources=any(each.needs_sources for each in own))
     if isinstance(collection, MapResult) and groups_by_source(task):
         stream = collection.entries(range(collection.count), sources=True)

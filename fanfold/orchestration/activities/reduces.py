@@ -7,7 +7,7 @@ from functools import partial
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import gaps, reduce_items, superseded
+from fanfold.orchestration.activities import gaps, reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import Attempt, attempt
 from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
@@ -135,15 +135,19 @@ async def _pack(level: _Level, job: Pack) -> Packed:
         batches.append((first, first + len(lines)))
         lines.clear()
 
-    used = 0
+    used = total = 0
     async for line in level.lines(job.parts):
         size = len(line.encode()) + 2
         if lines and used + size > room:
             await flush()
             used = 0
         lines.append(line)
-        used += size
+        used, total = used + size, total + size
     await flush()
+    if context.run.trial and job.level == 1:
+        fixed = len((frame + context.granted_agent(level.task.agent).instructions).encode())
+        packing = sampling.Packing(fixed, total, room)
+        await sampling.note_packing(context, job.task, job.group, packing)
     return Packed(tuple(batches), digest)
 
 

@@ -105,6 +105,7 @@ async def status(
     if abandoned:
         gone = "The process that drove this run has gone, and nothing is running."
         lines += [[Styled(gone, "yellow")], ["Continue: ", terminal.command("resume", run_id)]]
+    lines += views.trial(run)
     for view in (views.trouble, views.way_on, views.results):
         lines += view(terminal, run)
     terminal.report(run, lines)

@@ -2,21 +2,25 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fanfold.orchestration.activities.collections import preview
 from fanfold.orchestration.records import Graph
+from fanfold.service import rows
 from fanfold.service.cli import outputs, views
 from fanfold.service.cli.opening import open_app, read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
-from fanfold.service.cli.terminal import Styled, Terminal
+from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
 from fanfold.service.exports.choosing import stored_graph
 from fanfold.service.exports.envelope import envelope
 from fanfold.service.status import Status
+from fanfold.values import as_text
 
 if TYPE_CHECKING:
     from fanfold.service.app import App
@@ -42,6 +46,10 @@ async def run(
     key: Annotated[
         str | None, Option(metavar="KEY", help="The same key continues or returns the same run.")
     ] = None,
+    sample: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Try each map on N items, and project the whole run."),
+    ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no reply of an earlier run.")] = False,
     folder: Folder = HERE,
     as_json: Json = False,
@@ -52,6 +60,7 @@ async def run(
     3 complete but partial. Ctrl-C suspends the run.
 
     \b
+    fanfold run plan.yaml --input rows.csv --sample 20
     fanfold run plan.yaml --input rows.csv --output table.xlsx --output report.md
     fanfold run plan.yaml --input rows.csv --key monday > result.json
     """
@@ -62,7 +71,7 @@ async def run(
         if output:
             read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read)
-        run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh)
+        run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh, sample=sample)
         if (found := await app.find(run_id)).updated < began and not found.active:
             old = (
                 f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
@@ -120,10 +129,31 @@ async def _finish(terminal: Terminal, app: "App", run_id: str, files: list[outpu
 async def follow(terminal: Terminal, app: "App", run_id: str) -> Status:
     """`drive`, and say how the run ended."""
     status = await drive(terminal, app, run_id)
-    ending = *views.trouble(terminal, status), *views.way_on(terminal, status)
+    if status["trial"]:
+        async for line in _answers(app, run_id):
+            terminal.note(*line)
+    ending = *views.trouble(terminal, status), *views.way_on(terminal, status), *views.trial(status)
     for line in (views.headline(status), *ending):
         terminal.note(*line)
     return status
+
+
+async def _answers(app: "App", run_id: str) -> AsyncIterator[list[Part]]:
+    """Each item that a trial gave a specialist, with the start of its answer."""
+    run = await app.find(run_id)
+    for name in (
+        t["id"]
+        for t in (await app.progress(run_id))["tasks"]
+        if t["type"] == "sub_agent" and t["items"]
+    ):
+        yield [Styled(name, "bold")]
+        async for batch in rows.rows(app, run, await app.task(run, name)):
+            for row in batch:
+                answer = (
+                    as_text(row.answer) if row.status == "completed" else row.error or row.status
+                )
+                yield [Styled(f"  {one_line(preview(row.source), 96)}", "dim")]
+                yield [f"    {one_line(answer, 500)}"]
 
 
 async def drive(terminal: Terminal, app: "App", run_id: str) -> Status:

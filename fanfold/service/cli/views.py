@@ -1,5 +1,6 @@
 """A run as lines for a person to read."""
 
+import math
 import re
 import textwrap
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ def coloured(state: str) -> Styled:
 
 
 def state_of_run(status: Summary) -> Styled:
+    if status["trial"] and status["runtime_status"] == "Completed":
+        return Styled("Trial only", COLOURS["partial"])
     partial = Styled("Completed in part", COLOURS["partial"])
     return partial if status["partial"] else coloured(status["runtime_status"])
 
@@ -76,7 +79,33 @@ def tally(task: TaskStatus) -> str:
         return ""
     counts = task["counts"]
     more = (f"{counts[state]:,} {state}" for state in _NOT_COMPLETED if counts[state])
-    return ", ".join((f"{counts['completed']:,}/{counts['total']:,}", *more))
+    cost, left = task["projected_cost"], task["seconds_left"]
+    ahead = [f"about {duration(left)} left"] if left else []
+    ahead += [f"{dollars(cost)} in all"] if cost else []
+    return ", ".join((f"{counts['completed']:,}/{counts['total']:,}", *more, *ahead))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def trial(status: Status) -> Lines:
+    if not (tried := status["trial"]):
+        return
+    stopped = f", and stopped before {', '.join(tried['untried'])}" if tried["untried"] else ""
+    said = f"This was a trial on at most {tried['items']:,} items of each map{stopped}."
+    yield [Styled(f"{said} Its counts and summaries cover only those.", "yellow")]
+    if not (whole := tried.get("projection")):
+        return
+    cost, seconds = whole["cost"], whole["seconds"]
+    figures = [f"{whole['calls']:,} calls", f"{whole['tokens']:,} tokens"]
+    figures += ["an unknown cost" if cost is None else dollars(cost)]
+    figures += [duration(seconds)] if seconds is not None else []
+    yield [f"The whole run would take about {', '.join(figures)}. It reuses the trial's replies."]
+    if whole["tokens"] > status["max_tokens"] or (cost or 0) > (status["max_cost"] or math.inf):
+        yield [Styled("That is over its budget, so it would be suspended on the way.", "yellow")]
 
 
 def tasks(run: Progress) -> Lines:

@@ -68,3 +68,10 @@ def test_a_crash_in_a_long_tool_loop_buys_nothing_twice(fanfold, model, store, r
     command = "run", fanfold.save("one.json", plan(ask("one", "Walk."))), "--key", "k"
     assert fanfold(*command).code == 9
     assert (fanfold(*command).json["usage"]["bought_replies"], model.count) == (6, 6)
+
+
+def test_a_trial_shows_its_answers_and_says_what_it_is(fanfold):
+    tried = fanfold("run", "plan.json", "--sample", "2")
+    assert (tried.code, tried.err.count("a confidential answer")) == (0, 2)
+    assert "Trial only" in tried.err and "about 3 calls, 3,000,000 tokens, $0.7650" in tried.err
+    assert "Trial only" in fanfold("runs").out

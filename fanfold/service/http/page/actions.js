@@ -32,7 +32,7 @@ export function budgetOf(run) {
 export function buttons(state, hasBudgetBox, perform) {
   if (state === "running" || state === "waiting")
     return guarded("button", "Cancel", () => perform("cancel"));
-  if (state === "completed" || state === "terminated") return null;
+  if (["completed", "trial", "terminated"].includes(state)) return null;
   const terminate = () =>
     confirm("End this run for good? It cannot be resumed.") && perform("terminate");
   const label = state === "partial" ? "Retry failed" : "Resume";

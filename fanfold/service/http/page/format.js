@@ -34,6 +34,7 @@ export function ago(time) {
 export function stateOf(run) {
   if (run.waiting) return "waiting";
   if (run.runtime_status === "Failed" && isRefusal(run.error)) return "refused";
+  if (run.trial && run.runtime_status === "Completed") return "trial";
   return run.partial ? "partial" : run.runtime_status.toLowerCase();
 }
 

@@ -116,6 +116,8 @@ function details(task) {
     task.items != null && task.counts.skipped > 0 && `${count(task.counts.skipped)} skipped`,
     calls > 1 && `${count(calls)} calls`,
     task.seconds != null && duration(task.seconds),
+    task.seconds_left > 0 && `about ${duration(task.seconds_left)} left`,
+    task.projected_cost && `${cost(task.projected_cost)} in all`,
     task.state === "waiting" && task.type === "wait" && `until ${clock(task.due)}`,
     task.usage.cost != null
       ? cost(task.usage.cost)

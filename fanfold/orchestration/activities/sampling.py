@@ -1,0 +1,94 @@
+"""A trial's choice of items, and what it notes so that the whole run can be projected."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct, convert
+
+from fanfold.errors import Failure
+from fanfold.orchestration.activities.collections import Array, Collection
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.stores.protocols import Store, read_document
+from fanfold.policy.plan import CallTask
+from fanfold.values import as_text, digest, encode
+
+
+class Sample(Struct):
+    population: int
+    """How many items the whole run would make a call for."""
+    indexes: list[int]
+
+
+class Packing(Struct):
+    """The first level of one tree, in bytes."""
+
+    fixed: int
+    """What each call is sent beside its items."""
+    items: int
+    room: int
+
+
+async def sampled(context: RunContext, task: CallTask, items: Collection) -> Collection:
+    """All the items, unless the run is a trial. A map's result is a sample already."""
+    if not (context.run.trial and isinstance(items, Array)):
+        return items
+    values, sizes = await items.page(0, items.count), dict[int, int]()
+    for index, item in enumerate(values):
+        if (size := await _size(context, task, item, index)) is not None:
+            sizes[index] = size
+    sample = Sample(len(sizes), _choose(sizes, context.run.trial.items))
+    await context.put_document(f"samples/{task.id}", encode(sample))
+    return Array([values[index] for index in sample.indexes])
+
+
+async def _size(context: RunContext, task: CallTask, item: Any, index: int) -> int | None:
+    """That of the item's call. None if its condition would skip it."""
+    if task.for_each is None:
+        return len(as_text(item))
+    try:
+        if not await context.holds(task.id, task.when, item=item, index=index):
+            return None
+        return len(as_text(await context.resolve(task, item=item, index=index)))
+    except Failure:
+        return 0  # It will fail without a call, and is the kind of item that a trial should show.
+
+
+def _choose(sizes: dict[int, int], count: int) -> list[int]:
+    """One item of typical size from each of `count` bands of size, so the mean is the whole's."""
+    # The hash spreads equal sizes over the array, without falling in step with any pattern in it.
+    order = sorted(sizes, key=lambda index: (sizes[index], digest(str(index))))
+    edges = sorted({len(order) * band // count for band in range(count + 1)})
+
+    def typical(band: Sequence[int]) -> int:
+        mean = fmean(sizes[index] for index in band)
+        return min(band, key=lambda index: abs(sizes[index] - mean))
+
+    return sorted(typical(order[start:stop]) for start, stop in pairwise(edges))
+
+
+async def whole_index(context: RunContext, task: str, index: int) -> int:
+    """`${index}` is what it would be in the whole run, so that the whole run reuses the reply."""
+    if not context.run.trial:
+        return index
+    while source := context.vertices[task].source:
+        task = source
+    read = partial(read_sample, context.store, context.run.id, task)
+    sample: Sample | None = await context.shared(("sample", task), read)
+    return sample.indexes[index] if sample and not context.vertices[task].grouped else index
+
+
+async def read_sample(store: Store, run_id: str, task: str) -> Sample | None:
+    found = await read_document(store.documents, run_id, f"samples/{task}", default={})
+    return convert(found, Sample) if found else None
+
+
+async def note_packing(context: RunContext, task: str, group: int | None, packing: Packing) -> None:
+    await context.put_document(f"samples/{task}/{group or 0}", encode(packing))
+
+
+async def read_packing(store: Store, run_id: str, task: str, group: int) -> Packing | None:
+    found = await read_document(store.documents, run_id, f"samples/{task}/{group}", default={})
+    return convert(found, Packing) if found else None
