@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-MODULES = ("peers", "scale", "interfaces", "features", "tables", "console", "sessions", "durable")
+MODULES = (
+    "peers",
+    "scale",
+    "interfaces",
+    "features",
+    "tables",
+    "reruns",
+    "console",
+    "sessions",
+    "durable",
+)
 
 wanted = set(sys.argv[1:])
 chosen = [

@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fanfold.data.files import read_data
     from fanfold.errors import Conflict, FanfoldError, Invalid, NotFound
-    from fanfold.service.app import App
+    from fanfold.service.coordinator import ChatAnswer, Coordinator
     from fanfold.service.functions import create_function_app
+    from fanfold.service.python.app import App
+    from fanfold.service.python.row import Row, RowList, RunStopped
+    from fanfold.service.python.stream import Rows
+    from fanfold.service.status import Progress, Status, Summary, TaskStatus, Usage
     from fanfold.service.workflows import WorkflowMetadata
     from fanfold.specialists.authoring import (
         ApprovalMode,
@@ -21,15 +25,28 @@ if TYPE_CHECKING:
         tool,
         workflow_tool,
     )
+    from fanfold.specialists.definition import Specialist
 
 __all__ = [
     "App",
     "ApprovalMode",
+    "ChatAnswer",
     "Conflict",
+    "Coordinator",
     "FanfoldError",
     "Invalid",
     "NotFound",
+    "Progress",
+    "Row",
+    "RowList",
+    "Rows",
+    "RunStopped",
+    "Specialist",
+    "Status",
+    "Summary",
+    "TaskStatus",
     "ToolError",
+    "Usage",
     "WorkflowMetadata",
     "WorkflowRetryBackoff",
     "WorkflowRetryPolicy",
@@ -44,18 +61,22 @@ __all__ = [
 ]
 
 # Imported on first use, so that `fanfold status` does not pay for a model client.
-_HOMES = (
-    "errors",
-    "specialists.authoring",
-    "data.files",
-    "service.functions",
-    "service.app",
-)
+_HOMES = {
+    "data.files": ("read_data",),
+    "errors": ("Conflict", "FanfoldError", "Invalid", "NotFound"),
+    "service.coordinator": ("ChatAnswer", "Coordinator"),
+    "service.functions": ("create_function_app",),
+    "service.python.app": ("App",),
+    "service.python.row": ("Row", "RowList", "RunStopped"),
+    "service.python.stream": ("Rows",),
+    "service.status": ("Progress", "Status", "Summary", "TaskStatus", "Usage"),
+    "service.workflows": ("WorkflowMetadata",),
+    "specialists.definition": ("Specialist",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for home in _HOMES:
-            if value := getattr(import_module(f"fanfold.{home}"), name, None):
-                return value
-    raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), "specialists.authoring")
+    return getattr(import_module(f"fanfold.{home}"), name)

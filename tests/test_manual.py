@@ -76,7 +76,7 @@ async def test_the_example_of_groups_counts_and_sums_up(tmp_path, model):
 
 
 def test_the_python_example_prints_the_answer(tmp_path, model):
-    [program] = blocks("docs/plans.md", "python")
+    program = blocks("docs/python.md", "python")[1]
     assert python(write_app(tmp_path), model.env, "-c", program) == "re: Say hello\n"
 
 

@@ -35,6 +35,8 @@ from fanfold.service.status import Status
 from fanfold.service.turns import Turns
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
+from fanfold.specialists.catalog import PROGRAM
+from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.models import prices
 from fanfold.specialists.runner import Runner
@@ -49,16 +51,14 @@ WAIT_POLL = 0.25
 
 
 class App(Runs):
-    """
-    async with App("my-app") as app:
-        status = await app.run({"tasks": [...]}, input={"rows": rows})
-    """
+    """What every front works on. `fanfold.App` adds what a Python program needs."""
 
     def __init__(
         self,
         root: Path | str | None = None,
         *,
         env: Mapping[str, str] | None = None,
+        specialists: Iterable[Specialist[Any]] = (),
         workflows: Iterable["Source"] | None = None,
         enable_workflow_mcp_tool_trigger: bool = False,
         store: backend.OpenStore = backend.open_store,
@@ -66,10 +66,13 @@ class App(Runs):
     ) -> None:
         """Raises `Invalid` with all of the folder's problems. `env` stands in for `os.environ`.
 
-        Each of `workflows` goes to `add_workflow`. Given them, the folder needs no agent.
+        Each of `workflows` goes to `add_workflow`. Given those or `specialists`, the folder
+        needs no agent.
         `store` and `engine` open those two; by default, the settings choose them.
         """
-        self.catalog = load(root, env, bare=workflows is not None)
+        defined, bare = list(specialists), workflows is not None
+        self.specialists = {each.name: each for each in defined}
+        self.catalog = load(root, env, bare=bare, specialists=defined)
         super().__init__(self.catalog.root, self.catalog.env, store=store, engine=engine)
         self._starts: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         logs.capture()
@@ -77,7 +80,7 @@ class App(Runs):
         self.workflows.discover(self)
         self.refused_edit: Invalid | None = None
         """Why the folder, as it is now, cannot be loaded."""
-        self._load = partial(load, self.root, env, bare=workflows is not None)
+        self._load = partial(load, self.root, env, bare=bare, specialists=defined)
         self._edits: Edits | None = None
         self._retiring: set[asyncio.Task[None]] = set()
         for workflow in workflows or ():
@@ -151,11 +154,18 @@ class App(Runs):
         if runner := vars(self).pop("runner", None):
             await runner.close()
 
-    def policy(self, agent: str | None = None) -> OwnerPolicy:
-        """That of `agent`, else of `main`, else of the only agent with workflows enabled."""
+    def policy(self, agent: str | OwnerPolicy | None = None) -> OwnerPolicy:
+        """That of `agent`, else of `main`, else of the only agent with workflows enabled.
+
+        The program's own has no name that a request could give, and is passed as it is.
+        """
+        if isinstance(agent, OwnerPolicy):
+            return agent
         if agent == PYTHON.owner:
             return PYTHON
         owners = {slug: each.policy for slug, each in self.catalog.agents.items() if each.policy}
+        if self.specialists and not (agent or owners):
+            return self.catalog.program
         slug = agent or (next(iter(owners)) if len(owners) == 1 else "main")
         if slug not in owners:
             way_out = suggest(slug, owners) if owners else "set workflows.enabled: true on one"
@@ -164,7 +174,7 @@ class App(Runs):
         return owners[slug]
 
     def checked(
-        self, plan: Mapping[str, Any] | str, input: Any, agent: str | None
+        self, plan: Mapping[str, Any] | str, input: Any, agent: str | OwnerPolicy | None
     ) -> tuple[Plan, OwnerPolicy]:
         """A plan, or a named workflow's, with the policy that admits it. Raises `Invalid`."""
         if isinstance(plan, str):
@@ -200,7 +210,7 @@ class App(Runs):
         plan: Mapping[str, Any] | str,
         input: Any = None,
         *,
-        agent: str | None = None,
+        agent: str | OwnerPolicy | None = None,
         key: str | None = None,
         session: str | None = None,
         notify: bool = False,
@@ -272,7 +282,18 @@ class App(Runs):
 
     def _graph(self, plan: Plan, run: Run) -> Graph:
         models = {slug: agent.model.alias for slug, agent in self.catalog.agents.items()}
-        return graph_of(with_tool_policy(plan, self.policy(run.agent)), models)
+        return graph_of(with_tool_policy(plan, self._owner_of(run)), models)
+
+    def _owner_of(self, run: Run) -> OwnerPolicy:
+        return self.catalog.policy_of(run.agent) or self.policy(run.agent)
+
+    async def _can_drive(self, run: Run) -> bool:
+        """A program's run may need specialists that only that program defines."""
+        if run.agent != PROGRAM or run.driver == self.engine.driver:
+            return True
+        return (
+            Plan.model_validate(await self.plan(run.id)).specialists <= self.catalog.agents.keys()
+        )
 
     async def _check_session(self, run: Run) -> None:
         most = limits.ACTIVE_RUNS
@@ -291,7 +312,8 @@ class App(Runs):
 
     async def drive(self, run: Run) -> None:
         """See that an active run is moving. If its driver has died, this process takes over."""
-        await self.engine.drive(run, self.activities)
+        if await self._can_drive(run):
+            await self.engine.drive(run, self.activities)
 
     async def is_unclaimed(self, run_id: str) -> bool:
         """Whether a run that this process waits for has found no worker."""
@@ -319,18 +341,28 @@ class App(Runs):
         return await self.status(run_id)
 
     async def resume(
-        self, run_id: str, *, max_tokens: int | None = None, max_cost: float | None = None
+        self,
+        run_id: str,
+        *,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        budget: Budget | None = None,
     ) -> None:
-        """Run again what is unfinished or failed, with what depends on it, under today's limits."""
+        """Run again what is unfinished or failed, with what depends on it.
+
+        The limits are `budget`, or else the owner's of today. A higher earlier budget stays.
+        """
         if max_cost is not None and not 0 < max_cost <= limits.COST:
             message = f"must be above 0, and at most {limits.COST:,}"
             raise Invalid(Problem("value_invalid", "max_cost", message))
         self.take_up_edits()
         run = await self.find(run_id)
         plan = Plan.model_validate(await self.plan(run_id))
+        if run.agent == PROGRAM and not plan.specialists <= self.catalog.agents.keys():
+            raise Conflict(f"{run_id} needs a program's own specialists; run that program again")
         self.engine.admit(plan, self.activities)
         if not run.active:
-            budget = self.policy(run.agent).budget
+            budget = budget or self._owner_of(run).budget
             tokens = max_tokens or max(run.allowance.tokens, budget.max_tokens)
             cost = max_cost or max(run.allowance.cost or 0, budget.max_cost or 0) or None
             if cost:

@@ -26,6 +26,8 @@ from fanfold.values import admit, decode, digest, encode
 
 
 class ChatAnswer(TypedDict):
+    """How one turn of a chat ended."""
+
     session_id: str
     response: str
     model: str
@@ -44,7 +46,7 @@ _NO_REPLY = "The workflow has started, but my reply was interrupted."
 
 
 class Coordinator:
-    """It holds no state of its own, so each front may make one."""
+    """Chats with an app's agents. It holds no state of its own, so each front may make one."""
 
     def __init__(self, app: App, *, over_http: bool = True) -> None:
         self._app = app

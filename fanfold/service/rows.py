@@ -14,6 +14,7 @@ from fanfold.service.runs import Runs
 
 BATCH_BYTES = 4 * limits.MB
 """About how much of a map's results is read at once."""
+PREFIXES = ("source_", "data_", "")
 
 
 class Row(NamedTuple):
@@ -27,6 +28,20 @@ class Row(NamedTuple):
     status: State
     error: str | None
     """The code of its failure."""
+    group: Any = None
+
+
+def parts(row: Row) -> tuple[dict[str, Any], ...]:
+    """A row's columns in a table. `PREFIXES` renames those of each part whose names are taken."""
+    ending = {"status": row.status, "error": row.error}
+    return fields(row.source, "item"), fields(row.answer, "answer"), ending
+
+
+def fields(value: Any, name: str) -> dict[str, Any]:
+    """An object's own. Any other value is one field, with this name."""
+    if isinstance(value, dict):
+        return value
+    return {} if value is None else {name: value}
 
 
 def answer_of(task: Vertex, result: Any) -> Any:
@@ -34,13 +49,17 @@ def answer_of(task: Vertex, result: Any) -> Any:
     return result.get("data", result["text"]) if task.type == "sub_agent" else result
 
 
+def batch_size(task: TaskProgress) -> int:
+    average = task.size // (task.counts.ended or 1) + 1
+    return min(PAGE, BATCH_BYTES // average + 1)
+
+
 async def entries(
     result: MapResult, task: TaskProgress, span: range | None = None, *, sources: bool = False
 ) -> AsyncIterator[list[Entry]]:
     """A map's entries in order, a batch at a time. By default, all of them."""
     span = range(result.count) if span is None else span
-    average = task.size // (task.counts.ended or 1) + 1
-    step = min(PAGE, BATCH_BYTES // average + 1)
+    step = batch_size(task)
     for start in range(0, len(span), step):
         yield [each async for each in result.entries(span[start : start + step], sources=sources)]
         await asyncio.sleep(0)  # SQLite's reads never wait, so nothing else would get a turn.
@@ -55,8 +74,19 @@ async def rows(
         yield [row_of(task.vertex, entry) for entry in batch]
 
 
+async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
+    """Of a task that is not a map: a row for each element of its array, or else one."""
+    if task.state != "completed":
+        fault = task.node and task.node.fault
+        state: State = task.state if task.state in ("failed", "skipped") else "pending"
+        return [Row(0, None, None, state, fault.code if fault else None)]
+    result = await (await runs.results_of(run)).whole(task.vertex.id)
+    answers = result if isinstance(result, list) else [answer_of(task.vertex, result)]
+    return [Row(index, None, answer, "completed", None) for index, answer in enumerate(answers)]
+
+
 def row_of(task: Vertex, entry: Entry) -> Row:
     status, result = entry["status"], entry["result"]
     answer = answer_of(task, result) if status == "completed" else None
     error = result["error_code"] if status == "failed" else None
-    return Row(entry["index"], entry.source, answer, status, error)
+    return Row(entry["index"], entry.source, answer, status, error, entry.get("group"))

@@ -43,6 +43,8 @@ class Counts(TypedDict):
 
 
 class Usage(TypedDict):
+    """What model requests took and cost, and what reusing replies saved."""
+
     input_tokens: int
     output_tokens: int
     total_tokens: int
@@ -86,6 +88,8 @@ class Level(TypedDict):
 
 
 class TaskStatus(TypedDict):
+    """How far one task of a run has come."""
+
     id: str
     type: str
     shape: Literal["single", "map", "tree"]
@@ -127,6 +131,8 @@ class TrialStatus(TypedDict):
 
 
 class Summary(TypedDict):
+    """A run as a list shows it."""
+
     workflow_id: str
     runtime_status: RunState
     agent: str
@@ -151,6 +157,8 @@ class Summary(TypedDict):
 
 
 class Progress(Summary):
+    """A run with its tasks, and without their results."""
+
     remedy: str | None
     """What to do about `error`."""
     reason: str | None
@@ -163,6 +171,8 @@ class Progress(Summary):
 
 
 class Status(Progress):
+    """A run with its tasks, its results, and what is missing from them."""
+
     custom_status: Any
     missing: list[Missing]
     """The first failed nodes. `counts.failed` says how many there are."""

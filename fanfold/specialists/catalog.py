@@ -9,6 +9,11 @@ from fanfold.errors import Problem
 from fanfold.policy.owner import OwnerPolicy, ToolGrant
 from fanfold.policy.plan import Plan, Schema
 
+PROGRAM = "(program)"
+"""Owns the runs that a Python program starts by itself. No request can name it."""
+
+Check = Callable[[Any], list[Problem]]
+
 
 @dataclass(frozen=True, slots=True)
 class Handler:
@@ -157,6 +162,8 @@ class Agent:
     endpoints: Endpoints = Endpoints()
     input_schema: Schema | None = None
     response_schema: Schema | None = None
+    check: Check | None = None
+    """What else is wrong with data that fits `response_schema`."""
     response_example: str | None = None
     log_replies: bool = True
     reuse: bool = True
@@ -186,6 +193,7 @@ class Catalog:
     agents: Mapping[str, Agent]
     workflow_tools: Mapping[str, WorkflowTool]
     saved_plans: Mapping[str, SavedPlan]
+    program: OwnerPolicy
     workflow_files: tuple[Path, ...] = ()
     """The Python files in `workflows/` that register workflows. `App` imports them."""
     reuse: bool = True
@@ -195,3 +203,8 @@ class Catalog:
     """Of messages in Azure Storage queues: `base64` or `none`."""
     notices: tuple[Problem, ...] = ()
     """What `check` should mention, though it stops nothing."""
+
+    def policy_of(self, owner: str) -> OwnerPolicy | None:
+        if owner == PROGRAM:
+            return self.program
+        return self.agents[owner].policy if owner in self.agents else None

@@ -68,6 +68,7 @@ class Specialist:
         threads: Threads,
     ) -> None:
         self._slug = agent.slug
+        self._schema, self._check = agent.response_schema, agent.check
         self._instructions = instructions
         self._threads = threads
         self._connections = connections
@@ -101,6 +102,8 @@ class Specialist:
         _check_tool_calls(current_turn.get())
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
             data, problems = structured.parse(text, schema)
+            if not problems and self._check and schema is self._schema:
+                problems = self._check(data)
             if not problems:
                 return {"agent": self._slug, "text": text, "data": data}
             log.info("reply_mismatch", problems="; ".join(map(str, problems)), reply=text)

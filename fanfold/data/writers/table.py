@@ -9,27 +9,27 @@ from fanfold import limits
 from fanfold.errors import Invalid, Problem
 from fanfold.values import decode, encode
 
+Parts = Sequence[Mapping[str, Any]]
 
-class Table:
-    """Each row comes in parts, which stand side by side. Add every row before reading any."""
 
-    def __init__(self, spool: IO[bytes], prefixes: Sequence[str]) -> None:
+class Columns:
+    """Those of rows that come in parts, which stand side by side. Add every row before reading."""
+
+    def __init__(self, prefixes: Sequence[str]) -> None:
         """`prefixes` has one for each part, to rename its columns whose names are taken.
 
         A part without a prefix has the first claim to its names.
         """
-        self.count = 0
-        self._spool = spool
         self._prefixes = prefixes
         self._keys: list[dict[str, None]] = [{} for _ in prefixes]
 
-    def add(self, rows: Iterable[Sequence[Mapping[str, Any]]]) -> None:
-        for parts in rows:
-            for keys, part in zip(self._keys, parts, strict=True):
-                keys.update(dict.fromkeys(part))
-            self._spool.write(encode(parts) + b"\n")
-            self.count += 1
-        check_width(sum(map(len, self._keys)))
+    def note(self, parts: Parts) -> None:
+        for keys, part in zip(self._keys, parts, strict=True):
+            keys.update(dict.fromkeys(part))
+
+    def cells(self, parts: Parts) -> list[Any]:
+        """A value for every column: None, if the row was given none."""
+        return [part.get(key) for keys, part in zip(self._keys, parts, strict=True) for key in keys]
 
     def expect(self, part: int, *keys: str) -> None:
         """Give a part these columns if no row has given it any."""
@@ -53,12 +53,23 @@ class Table:
                 claim(column, chain([name], (f"{name}_{n}" for n in count(2))))
         return names
 
+
+class Table(Columns):
+    def __init__(self, spool: IO[bytes], prefixes: Sequence[str]) -> None:
+        super().__init__(prefixes)
+        self.count = 0
+        self._spool = spool
+
+    def add(self, rows: Iterable[Parts]) -> None:
+        for parts in rows:
+            self.note(parts)
+            self._spool.write(encode(parts) + b"\n")
+            self.count += 1
+        check_width(sum(map(len, self._keys)))
+
     def __iter__(self) -> Iterator[list[Any]]:
-        """Each row has a value for every column: None, if it was given none."""
         self._spool.seek(0)
-        for line in self._spool:
-            parts = zip(self._keys, decode(line), strict=True)
-            yield [part.get(key) for keys, part in parts for key in keys]
+        return (self.cells(decode(line)) for line in self._spool)
 
     def objects(self) -> Iterator[dict[str, Any]]:
         return (dict(zip(self.columns, row, strict=True)) for row in self)

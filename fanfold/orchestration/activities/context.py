@@ -107,10 +107,9 @@ class RunContext:
 
     @property
     def policy(self) -> OwnerPolicy:
-        owner = self.runner.catalog.agents.get(self.run.agent)
-        if not (owner and owner.policy):
+        if not (policy := self.runner.catalog.policy_of(self.run.agent)):
             raise _not_granted(f"the owner {self.run.agent!r} no longer has workflows enabled")
-        return owner.policy
+        return policy
 
     def granted_agent(self, slug: str) -> Agent:
         agent = self.runner.catalog.agents.get(slug)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fanfold.orchestration.activities.collections import preview
+from fanfold.data.writers.text import cell_text
 from fanfold.orchestration.records import Graph
 from fanfold.service import rows
 from fanfold.service.cli import outputs, views
@@ -20,7 +20,6 @@ from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
 from fanfold.service.exports.choosing import stored_graph
 from fanfold.service.exports.envelope import envelope
 from fanfold.service.status import Status
-from fanfold.values import as_text
 
 if TYPE_CHECKING:
     from fanfold.service.app import App
@@ -150,9 +149,9 @@ async def _answers(app: "App", run_id: str) -> AsyncIterator[list[Part]]:
         async for batch in rows.rows(app, run, await app.task(run, name)):
             for row in batch:
                 answer = (
-                    as_text(row.answer) if row.status == "completed" else row.error or row.status
+                    cell_text(row.answer) if row.status == "completed" else row.error or row.status
                 )
-                yield [Styled(f"  {one_line(preview(row.source), 96)}", "dim")]
+                yield [Styled(f"  {one_line(cell_text(row.source), 96)}", "dim")]
                 yield [f"    {one_line(answer, 500)}"]
 
 

@@ -44,9 +44,9 @@ async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Wri
 async def _write_map(
     runs: Runs, run: Run, task: TaskProgress, format: str, path: Path, spool: IO[bytes]
 ) -> int | None:
-    table, prose = Table(spool, ("source_", "data_", "")), task.vertex.grouped
+    table, prose = Table(spool, rows.PREFIXES), task.vertex.grouped
     async for batch in rows.rows(runs, run, task):
-        table.add(map(_parts, batch))
+        table.add(map(rows.parts, batch))
         prose = prose and all(isinstance(row.answer, str | None) for row in batch)
     table.expect(1, "answer")
     table.expect(2, "status", "error")
@@ -55,18 +55,6 @@ async def _write_map(
         return None
     await asyncio.to_thread(FORMATS[format].write_table, table, path)
     return table.count
-
-
-def _parts(row: rows.Row) -> tuple[dict[str, Any], ...]:
-    ending = {"status": row.status, "error": row.error}
-    return _fields(row.source, "item"), _fields(row.answer, "answer"), ending
-
-
-def _fields(value: Any, name: str) -> dict[str, Any]:
-    """An object's own. Any other value is one field, with this name."""
-    if isinstance(value, dict):
-        return value
-    return {} if value is None else {name: value}
 
 
 def _sections(groups: Table) -> Iterator[tuple[str, str]]:
@@ -93,7 +81,7 @@ def _write_answer(answer: Any, format: str, path: Path, spool: IO[bytes]) -> int
         return None
     values, name = (answer, "value") if isinstance(answer, list) else ([answer], "answer")
     table = Table(spool, ("",))
-    table.add([_fields(value, name)] for value in values)
+    table.add([rows.fields(value, name)] for value in values)
     table.expect(0, name)
     FORMATS[format].write_table(table, path)
     return table.count

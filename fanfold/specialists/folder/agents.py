@@ -77,7 +77,7 @@ class Composer:
             model=model,
             timeout=keys.timeout or shared.timeout or self._default_timeout,
             configuration=self._configuration(draft, model),
-            tools=tuple(tools),
+            tools=tuple({tool.name: tool for tool in (*tools, *draft.tools)}.values()),
             skills=tuple(s for folder, s in skills.items() if keys.skills.admits(folder, s.name)),
             servers=tuple(entry.server for entry in entries),
             web_request=self._web_request(draft),
@@ -92,6 +92,7 @@ class Composer:
             ),
             input_schema=keys.input_schema,
             response_schema=keys.response_schema,
+            check=draft.check,
             response_example=keys.response_example,
             log_replies=keys.logger,
             reuse=keys.reuse,
@@ -256,7 +257,9 @@ class Composer:
         }
         for name in sorted(built_in.intersection(tool.name for tool in agent.tools)):
             message = f"{source.name} has a built-in tool of this name; rename yours"
-            source.refuse(Problem("name_reserved", self.tools.places[name], message))
+            source.refuse(
+                Problem("name_reserved", self.tools.places.get(name, source.name), message)
+            )
         for slug in agent.delegates:
             if len(f"delegate_{slug}") > 64:
                 message = f"delegate_{slug} is over the 64 characters of a tool's name; shorten it"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from fanfold.errors import Problem
+from fanfold.specialists.catalog import ChatTool, Check
 from fanfold.specialists.folder.environment import Unset, substitute
 from fanfold.specialists.folder.keys import AgentKeys, ConfigKeys, SharedKeys
 from fanfold.specialists.folder.report import Report
@@ -21,13 +22,16 @@ class Draft(Generic[K]):
     source: Source
     keys: K
     unset: Unset
+    tools: tuple[ChatTool, ...] = ()
+    """Those that a program gave to this agent alone."""
+    check: Check | None = None
 
 
 def read_config(report: Report, env: Mapping[str, str]) -> Draft[ConfigKeys] | None:
     path = report.find(report.root, "agents.config.yaml", "agents.config.yml")
     if not path:
         return None
-    draft = _draft(Source(report, path), ConfigKeys, env)
+    draft = draft_of(Source(report, path), ConfigKeys, env)
     report.key_variables += filter(None, (each.api_key_env for each in draft.keys.models.values()))
     return draft
 
@@ -46,7 +50,7 @@ def read_agents(report: Report, env: Mapping[str, str]) -> dict[str, Draft[Agent
             continue
         source = Source(report, path)
         nameless = source.data.get("name") is None and not source.damaged
-        draft = _draft(source, AgentKeys, env)
+        draft = draft_of(source, AgentKeys, env)
         if nameless:
             source.error("key_missing", ("name",), "this key is required")
         slug = _slug(match[1])
@@ -78,7 +82,7 @@ def _notice_stray(report: Report, path: Path) -> None:
         report.notices.append(Problem("file_ignored", report.name(path), message))
 
 
-def _draft(source: Source, model: type[K], env: Mapping[str, str]) -> Draft[K]:
+def draft_of(source: Source, model: type[K], env: Mapping[str, str]) -> Draft[K]:
     wanted = str(source.data.get("substitute_variables")).lower() not in ("false", "no", "off")
     unset = substitute(source, env) if wanted else {}
     problems = source.report.problems

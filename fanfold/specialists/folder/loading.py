@@ -1,15 +1,19 @@
 """An app folder to a `Catalog`, or to every mistake in it at once."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from fanfold.errors import Invalid, Problem
-from fanfold.specialists.catalog import Agent, Catalog
+from fanfold.policy.owner import AgentGrant, Budget, OwnerPolicy, ToolGrant
+from fanfold.specialists.catalog import PROGRAM, Agent, Catalog
+from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.agents import Composer
+from fanfold.specialists.folder.definitions import add_definitions
 from fanfold.specialists.folder.drafts import read_agents, read_config
 from fanfold.specialists.folder.environment import conceal_keys
 from fanfold.specialists.folder.mcp_file import load_servers
@@ -23,7 +27,11 @@ from fanfold.specialists.folder.trigger_keys import check_clashes, check_workflo
 
 
 def load(
-    root: Path | str | None = None, env: Mapping[str, str] | None = None, *, bare: bool = False
+    root: Path | str | None = None,
+    env: Mapping[str, str] | None = None,
+    *,
+    bare: bool = False,
+    specialists: Sequence[Specialist[Any]] = (),
 ) -> Catalog:
     """Load an app without a model, a key or the network. This imports the files in `tools/`.
 
@@ -42,7 +50,8 @@ def load(
     drafts = read_agents(report, settings)
     python_workflows = workflow_files(report)
     # Nothing is imported yet: this may be another project, whose tools/ holds scripts.
-    if not (drafts or python_workflows or bare or (folder / "function_app.py").exists()):
+    is_app = drafts or python_workflows or bare or (folder / "function_app.py").exists()
+    if not (is_app or specialists or (folder / ".fanfold").is_dir()):
         message = (
             "no NAME.agent.md here or in agents/; name the app's folder, or run `fanfold init`"
         )
@@ -50,8 +59,11 @@ def load(
     if env is None:
         export(settings, real)
 
+    # A script may run in any folder. Unless it names one, only the settings there are its own.
+    report.is_app = bool(is_app or (root and specialists))
     tools = load_tools(report)
     skills, servers = load_skills(report), load_servers(report, settings)
+    add_definitions(report, drafts, specialists)
     agents = Composer(report, settings, config, drafts, tools, skills, servers).agents()
     route_prefix, queue_encoding = _host_settings(report)
     reuse = _reuse(report, settings)
@@ -70,12 +82,20 @@ def load(
         agents=MappingProxyType(agents),
         workflow_tools=MappingProxyType(tools.workflow),
         saved_plans=MappingProxyType(plans),
+        program=_program(agents, tools.public),
         workflow_files=python_workflows,
         reuse=reuse,
         route_prefix=route_prefix,
         queue_encoding=queue_encoding,
         notices=_in_order([*report.notices, *_differences(report, agents, settings)]),
     )
+
+
+def _program(agents: Mapping[str, Agent], tools: Mapping[str, ToolGrant]) -> OwnerPolicy:
+    """A program holds the keys, and so needs no grant. It keeps to any budget of `main`'s."""
+    grants = {slug: AgentGrant(a.description, a.response_schema) for slug, a in agents.items()}
+    main = agents["main"].policy if "main" in agents else None
+    return OwnerPolicy(PROGRAM, grants, tools, main.budget if main else Budget(max_nodes=1_000_000))
 
 
 def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:

@@ -57,7 +57,7 @@ class Entry:
 
 def load_servers(report: Report, env: Mapping[str, str]) -> dict[str, Entry] | None:
     """None if the file is too broken to say which servers it names."""
-    if not (path := report.find(report.root, "mcp.json")):
+    if not (report.is_app and (path := report.find(report.root, "mcp.json"))):
         return {}
     source = Source(report, path)
     source.data.pop("$schema", None)

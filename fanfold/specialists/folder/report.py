@@ -15,6 +15,8 @@ class Report:
     notices: list[Problem] = field(default_factory=list)
     key_variables: list[str] = field(default_factory=list)
     """Those that `models:` names as holding keys, which no file may show to a model."""
+    is_app: bool = True
+    """If it is not, its folders and `mcp.json` are another project's, and are not read."""
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -39,5 +41,5 @@ class Report:
 
     def inside(self, name: str) -> list[Path]:
         """What one of the app's own folders holds."""
-        folder = self.find(self.root, name)
+        folder = self.is_app and self.find(self.root, name)
         return self.entries(folder) if folder else []

@@ -86,7 +86,11 @@ def _model(hint: Any) -> type[BaseModel] | None:
 
 
 def _schema(model: type[BaseModel]) -> Schema:
-    schema = model.model_json_schema()
+    return schema_of(model.model_json_schema())
+
+
+def schema_of(schema: Schema) -> Schema:
+    """Pydantic's JSON Schema, as a provider wants it."""
     # A model that holds itself is only a reference, and providers want an object.
     if reference := schema.pop("$ref", None):
         schema |= schema["$defs"][reference.rpartition("/")[2]]

@@ -25,7 +25,14 @@ M = TypeVar("M", bound=BaseModel)
 class Source:
     """A YAML or JSON file, or a Markdown file with YAML frontmatter."""
 
-    def __init__(self, report: Report, path: Path, limit: int = limits.APP_FILE_BYTES) -> None:
+    def __init__(
+        self,
+        report: Report,
+        path: Path,
+        limit: int = limits.APP_FILE_BYTES,
+        given: tuple[dict[str, Any], str] | None = None,
+    ) -> None:
+        """With the keys and the body `given` by a program, the path only names them."""
         self.report = report
         self.path = path
         self.name = report.name(path)
@@ -36,6 +43,10 @@ class Source:
         self.damaged = False
         """Something in it was refused, so whatever is built from it is incomplete."""
         self._head = ""
+        self._is_file = not given
+        if given:
+            self.data, self.body = given
+            return
         try:
             self._parse(text := read_text(path, self.name, limit))
         except Invalid as error:
@@ -79,7 +90,7 @@ class Source:
         nearest = (self._lines.get(at[:length]) for length in range(len(at), -1, -1))
         line = next(filter(None, nearest), 1)
         key = place("", at).removeprefix(".")
-        return Problem(code, f"{self.name}:{line}" + (key and f": {key}"), message)
+        return Problem(code, self.name + f":{line}" * self._is_file + (key and f": {key}"), message)
 
     def refuse(self, *problems: Problem) -> None:
         self.damaged = True

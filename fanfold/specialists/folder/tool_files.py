@@ -77,6 +77,12 @@ class Tools:
             place = self._place(file, function, name)
             self.report.notices.append(Problem("function_not_offered", place, message))
 
+    def offer(self, file: Path, value: Function) -> None:
+        """Take a function that a program has named as a tool."""
+        function = adopt(value)
+        name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        self._add_chat(file, function, marks(function)[0] or ChatMark(name))
+
     def refuse(self, code: str, place: str, message: str) -> None:
         self.damaged = True
         self.report.problems.append(Problem(code, place, redact(message)))

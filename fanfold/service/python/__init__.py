@@ -1,0 +1,1 @@
+"""The front for a Python program or a notebook."""

@@ -1,0 +1,66 @@
+"""A task's rows in the order in which they end, read from the store as the run goes on."""
+
+from fanfold.orchestration.progress import TaskProgress
+from fanfold.orchestration.records import SETTLED, Node
+from fanfold.service import rows
+from fanfold.service.app import App
+
+POLL = 0.05
+
+
+class Feed:
+    def __init__(self, app: App, run_id: str, task: str) -> None:
+        self._app = app
+        self._run_id = run_id
+        self._task = task
+        self._owed: list[range] | None = None
+        """The items that have not been given yet."""
+        self._given = 0
+        self._is_behind = True
+        self.done = False
+
+    async def more(self) -> list[rows.Row]:
+        """Some rows, or none after a short wait. When the run stops, the unfinished ones follow."""
+        run = await self._app.settle(self._run_id, 0 if self._is_behind else POLL)
+        task, self._is_behind = await self._app.task(run, self._task), False
+        if task.width is None:
+            self.done = not run.active
+            return await rows.of_one(self._app, run, task) if self.done else []
+        if run.active and task.counts.ended == self._given:
+            return []
+        result = await (await self._app.results_of(run)).of_map(self._task)
+        owed = [range(task.width)] if self._owed is None else self._owed
+        found, most, self._owed = list[rows.Row](), rows.batch_size(task), []
+        for span in owed:
+            room, start = most - len(found), span.start
+            ended = [] if run.active else list(span[:room])
+            if run.active and room:
+                async for item in result.items(span):
+                    ended += [item.index or 0] * _has_ended(task, item)
+                    if len(ended) == room:
+                        break
+            for some in _spans(ended):
+                self._owed.append(range(start, some.start))
+                found += [
+                    row async for batch in rows.rows(self._app, run, task, some) for row in batch
+                ]
+                start = some.stop
+            self._owed.append(range(start, span.stop))
+        self._owed = [span for span in self._owed if span]
+        self._given, self._is_behind = self._given + len(found), len(found) == most
+        self.done = not (run.active or self._owed)
+        return found
+
+
+def _has_ended(task: TaskProgress, item: Node) -> bool:
+    may_retry = item.attempt <= len(task.vertex.delays)
+    will_retry = item.fault and item.fault.severity == "transient" and may_retry
+    return item.state in SETTLED and not will_retry
+
+
+def _spans(indexes: list[int]) -> list[range]:
+    spans: list[range] = []
+    for index in indexes:
+        start = spans.pop().start if spans and spans[-1].stop == index else index
+        spans.append(range(start, index + 1))
+    return spans

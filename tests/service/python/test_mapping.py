@@ -1,0 +1,187 @@
+import asyncio
+import datetime
+from dataclasses import dataclass
+
+import pandas
+import polars
+import pytest
+from pydantic import BaseModel, field_validator
+
+import fanfold
+from fanfold import App, Specialist
+from fanfold.testing import Call, Error
+from tests.scripts import holding, prompts
+from tests.support import MAIN, ask, plan, query, until, write_app
+
+
+class Verdict(BaseModel):
+    team: str
+
+    @field_validator("team")
+    @classmethod
+    def known(cls, team):
+        assert team != "nobody", "name a team"
+        return team
+
+
+@dataclass
+class Ticket:
+    text: str
+    day: datetime.date = datetime.date(2027, 1, 2)
+
+
+TRIAGE = Specialist("triage", instructions="Route it.", output=Verdict)
+WRITER = Specialist("writer")
+
+
+def routing(request):
+    if "Route" not in request.instructions:
+        return request.prompt
+    return Error(400) if request.prompt == "bad" else {"team": request.prompt[0]}
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch, model):
+    monkeypatch.chdir(tmp_path)
+    model.script = routing
+
+
+@pytest.fixture
+async def app(model):
+    async with App(specialists=[TRIAGE, WRITER], env=model.env) as app:
+        yield app
+
+
+async def test_rows_are_typed_and_keep_the_items_that_were_given(app):
+    tickets = [Ticket("billing"), Ticket("bad")]
+    good, bad = await app.map(TRIAGE, iter(tickets), task="${item.text}")
+    assert (good.source is tickets[0], good.result, good.error) == (True, Verdict(team="b"), None)
+    assert (bad.index, bad.result, bad.error) == (1, None, "workflow_subagent_execution_failed")
+    assert [(run["title"], run["partial"]) for run in await app.runs()] == [("map triage", True)]
+
+
+async def test_rows_come_as_they_end(app, model):
+    model.script, order = holding(held := {"first"}), []
+    async for row in app.map(WRITER, ["first", *map(str, range(1200))]):
+        order.append(row.index)
+        if len(order) == 1200:
+            held.clear()
+    assert (order[-1], sorted(order)) == (0, list(range(1201)))
+
+
+async def test_an_item_that_will_be_tried_again_is_given_once(app, model):
+    replies = iter([asyncio.Event().wait, lambda: asyncio.sleep(0, "late")])
+    model.script = lambda request: next(replies)()
+    execution = {"timeout": "PT1S", "retry": {"max_attempts": 2, "backoff": {"initial": "PT0.3S"}}}
+    assert [row.result for row in await app.map(WRITER, ["a"], execution=execution)] == ["late"]
+
+
+async def test_a_model_mends_what_the_types_own_validator_refuses(app, model):
+    model.script = lambda r: {"team": "access" if "name a team" in str(r.body) else "nobody"}
+    assert (await app.map(TRIAGE, ["x"])).one() == Verdict(team="access")
+
+
+async def test_a_function_is_a_tool_of_its_own_specialist_alone(model, tmp_path):
+    def plan_of(customer: str) -> str:
+        """Look a customer's plan up."""
+        return f"{customer}: gold"
+
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools" / "deploy.py").write_text("raise SystemExit('another project')")
+    model.script = lambda r: (
+        str(r.tools)
+        if r.prompt == "?"
+        else (r.tool_results or [Call("plan_of", customer="ann")])[0]
+    )
+    clerk = Specialist("clerk", tools=[plan_of])
+    async with App(specialists=[clerk, WRITER], env=model.env) as app:
+        assert (await app.map(clerk, ["go"])).one() == "ann: gold"
+        assert "plan_of" not in (await app.map(WRITER, ["?"])).one()
+
+
+@pytest.mark.parametrize("team", ["${item.result.team}", "${item.result.data.team}"])
+async def test_a_reduce_groups_rows_and_is_told_of_those_that_failed(app, team):
+    rows = app.map(TRIAGE, ["apple", "bad", "cherry", "avocado"])
+    groups = await app.reduce(
+        WRITER, rows, "${group} $${x} ${items}", group_by=team, each="${item.source}"
+    )
+    assert [row.group for row in groups] == ["a", "c"]
+    assert (
+        groups[0].result
+        == 'a ${x} [\n"apple",\n"avocado"\n]\n\n1 of 4 items failed and may be missing. Say so.'
+    )
+
+
+async def test_a_reduce_takes_any_values(app):
+    answer = await app.reduce(WRITER, [Ticket("a"), Verdict(team="b"), 3])
+    assert answer.one() == '[\n{"day": "2027-01-02", "text": "a"},\n{"team": "b"},\n3\n]'
+
+
+async def test_leaving_early_stops_the_spending_and_the_same_call_goes_on(app, model):
+    model.script = holding(held := set(map(str, range(3, 100))))
+    rows = app.map(WRITER, map(str, range(100)), max_parallelism=4)
+    async for _ in rows:
+        break
+
+    async def suspended():
+        return (await app.status(rows.run_id))["runtime_status"] == "Suspended"
+
+    await until(suspended)
+    done, asked = (await app.status(rows.run_id))["counts"]["completed"], model.count
+    held.clear()
+    again = app.map(WRITER, map(str, range(100)))
+    assert (len(await again), again.run_id, asked < 10) == (100, rows.run_id, True)
+    assert model.count - asked <= 100 - done + 4
+
+
+async def test_an_edited_specialist_does_not_continue_the_old_ones_run(app, model):
+    with pytest.raises(fanfold.RunStopped, match="max-tokens") as stopped:
+        await app.map(WRITER, ["a", "b", "c"], max_tokens=1)
+    edited = Specialist("writer", instructions="Be brief.")
+    async with App(specialists=[edited], env=model.env) as later:
+        await (rows := later.map(edited, ["a", "b", "c"]))
+    assert rows.run_id != stopped.value.status["workflow_id"]
+
+
+async def test_any_runs_results_are_rows_and_code_mixes_with_a_folder(model, tmp_path):
+    write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="    - agent: triage\n", keys="")})
+    async with App(tmp_path, specialists=[TRIAGE], env=model.env) as app:
+        each = ask("each", "${item}", "triage", for_each="${input}")
+        teams = query("teams", "SELECT result.data.team FROM r", r="${each.result}")
+        run = await app.start(plan(each, teams), ["x", "y"])
+        assert [row.result.team async for row in app.results(run, "teams", Verdict)] == ["x", "y"]
+        assert [row.source for row in await app.results(run, "each")] == ["x", "y"]
+        assert (await app.map("outsider", ["hi"])).one() == "hi"
+        with pytest.raises(fanfold.Invalid, match="not an agent"):
+            await app.start(plan(ask("a", "x", "outsider")), agent="(program)")
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+def test_a_frame_goes_in_and_comes_back_with_its_answers(model, library):
+    day = datetime.datetime(2027, 1, 2)
+    frame = library.DataFrame({"text": ["ab", "bad"], "team": [1.5, None], "at": [day, None]})
+    with App(specialists=[TRIAGE, WRITER], env=model.env) as app:
+        table = getattr(app.map(TRIAGE, frame, "${item.text}"), f"to_{library.__name__}")()
+        app.map(WRITER, frame).all()
+    assert list(table.columns) == ["text", "team", "at", "data_team", "status", "error"]
+    assert (table["data_team"][0], table["at"][0], table["status"][1]) == ("a", day, "failed")
+    assert '{"at": null, "team": null, "text": "bad"}' in prompts(model)
+
+
+async def test_mistakes_name_their_place(app):
+    with pytest.raises(fanfold.Invalid, match=r"Specialist\('a'\): timeout: "):
+        App(specialists=[Specialist("a", timeout="soon")])
+    with pytest.raises(fanfold.Invalid, match=r"items\[1\]"):
+        await app.map(WRITER, [1, object()])
+    with pytest.raises(fanfold.Invalid, match="did you mean 'text'"):
+        await app.map(WRITER, [Ticket("a")], "${item.txet}")
+    with pytest.raises(RuntimeError, match="use await"):
+        await app.runs(), app.map(WRITER, [1]).all()
+
+
+def test_each_public_name_has_a_docstring_and_a_place_in_the_manual():
+    from tests.test_manual import PAGES
+
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert [name for name in fanfold.__all__ if name not in manual] == []
+    assert [name for name in fanfold.__all__ if not getattr(fanfold, name).__doc__] == []

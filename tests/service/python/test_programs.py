@@ -1,0 +1,78 @@
+"""The manual's program: as a script, under mypy, in a Jupyter kernel, and killed."""
+
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.scripts import holding, prompts
+from tests.service.cli.shell import Shell, wait_for
+from tests.support import ROOT
+from tests.test_manual import blocks, python
+
+PROGRAM = blocks("docs/python.md", "python")[0]
+
+
+@pytest.fixture
+def folder(tmp_path, model):
+    def script(request):
+        if "Route" not in request.instructions:
+            return f"{request.prompt.count('problem')} to do"
+        return {"team": "billing" if "charged" in request.prompt else "other", "problem": "x"}
+
+    model.script = script
+    (tmp_path / "tickets.csv").write_text("id,text\n1,I was charged\n2,Hello\n3,charged again\n")
+    return tmp_path
+
+
+def test_the_manuals_program_runs_and_its_runs_are_listed(folder, model):
+    assert len(PROGRAM.splitlines()) <= 15
+    printed = python(folder, model.env, "-c", PROGRAM)
+    assert {"billing 2 to do", "other 1 to do"} < set(printed.splitlines())
+    assert "I was charged  billing" in printed
+    with Shell(folder) as fanfold:
+        assert len(fanfold("runs", "--json").json["workflows"]) == 2
+
+
+def test_strict_mypy_infers_the_rows_type(folder):
+    (folder / "program.py").write_text(f"{PROGRAM}reveal_type((rows[0].result, briefing.result))\n")
+    cache = f"--cache-dir={ROOT}/.mypy_cache/program"
+    said = python(folder, {}, "-m", "mypy", "--strict", cache, "program.py")
+    assert "tuple[program.Verdict | None, str | None]" in said.replace("builtins.", "")
+
+
+def test_a_notebook_shows_progress_and_may_await_too(folder, model, monkeypatch):
+    for name, value in model.env.items():
+        monkeypatch.setenv(name, value)
+    cells = [
+        PROGRAM,
+        "app = fanfold.App(specialists=[writer]); app.map(writer, ['problem']).one()",
+        "[row.result async for row in app.map(writer, ['a'])], len(await app.runs())",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    first, second, third = (str(cell.outputs) for cell in notebook.cells)
+    assert "3/3 completed" in first and "billing 2 to do" in first
+    assert "1 to do" in second and "(['0 to do'], 4)" in third
+
+
+def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
+    model.script = holding(held := {"40", "41"})
+    program = """if True:
+        import fanfold
+        echo = fanfold.Specialist("echo")
+        with fanfold.App(specialists=[echo]) as app:
+            print(len(app.map(echo, map(str, range(100)), max_parallelism=2).all()))
+    """
+    with Shell(tmp_path, model.env) as fanfold:
+        with subprocess.Popen(
+            [sys.executable, "-c", program], cwd=tmp_path, env=fanfold.env
+        ) as run:
+            wait_for(lambda: held <= set(prompts(model)))
+            run.kill()
+        [killed] = fanfold("runs", "--json").json["workflows"]
+        assert "run that program again" in fanfold("resume", killed["workflow_id"]).err
+    held.clear()
+    assert (python(tmp_path, model.env, "-c", program), model.count) == ("100\n", 102)
