@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-import runpy
 import shutil
 import time
 
@@ -10,14 +9,9 @@ import pytest
 from fanfold import App
 from fanfold.service.triggers.firing import fire
 from fanfold.testing import Error
-from tests.support import ROOT
-
-SAMPLE = ROOT / "samples" / "pr-portfolio"
-DEMO = runpy.run_path(str(SAMPLE / "demo" / "github.py"))
-stand_in = runpy.run_path(str(SAMPLE / "demo" / "model.py"))["script"]
+from tests.samples.portfolio import DEMO, REQUEST, SAMPLE, stand_in, two_days
 
 TOKEN = "synthetic-github-token"
-REQUEST = {"repositories": ["example/storefront", "example/payments"], "destination": "r.html"}
 
 
 class GitHub(DEMO["FakeGitHub"]):
@@ -89,6 +83,18 @@ async def test_the_saved_plan_asks_no_coordinator_and_makes_the_same_requests(ap
     (run_id,) = await fire(app, "routine", {"body_json": REQUEST}, key=None)
     assert (await app.wait(run_id))["output"]["results"]["publish"]["reviewed"] == 4
     assert sorted(each.prompt for each in model.requests[before:]) == sorted(planned)
+
+
+@pytest.mark.parametrize("agent", ["routine", "main"])
+async def test_the_next_days_report_has_every_change_for_a_tenth_of_the_cost(tmp_path, agent):
+    first, second, changes = await two_days(tmp_path, agent)
+
+    assert (len(first.statuses), len(changes)) == (298, 15)  # GitHub fails on two.
+    assert second.statuses == first.statuses | changes
+    older = {number: days + 1 for number, days in first.idle_days.items()}
+    assert second.idle_days == older | dict.fromkeys(changes, 0)
+    assert second.prompt_tokens < first.prompt_tokens / 10
+    assert second.cost < first.cost / 10
 
 
 def asked(github, number):

@@ -13,6 +13,10 @@ STUCK = re.compile(r"(\S+) \(idle since (\S+)\) (.*)", re.DOTALL)
 
 async def script(request: Request) -> Any:
     await asyncio.sleep(random.uniform(0.02, 0.15))  # Long enough to watch the run move.
+    return answer(request)
+
+
+def answer(request: Request) -> Any:
     if "get_pull_request" in request.tools:
         return _analyse(request)
     if "brief a team lead" in request.instructions:
