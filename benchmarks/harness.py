@@ -18,10 +18,13 @@ FANFOLD = [sys.executable, "-m", "fanfold"]
 EACH = ask("each", "Review ${item}", for_each="${input}")
 MAP_REDUCE = plan(EACH, ask("all", "Sum up:\n${items}", "writer", reduce="${each.result}"))
 
+# Some images set this. Each process would then compile all that it imports, at every start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @contextmanager
 def model(*options):
-    """The environment that points at a fresh scripted model."""
+    """The environment that points at a fresh scripted model. It turns reuse off."""
     command = [sys.executable, "-m", "benchmarks.model", *map(str, options)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
@@ -51,21 +54,25 @@ def timed(command, **how):
     return time.perf_counter() - began
 
 
-def contend(name, env, items, in_flight):
+def run_contender(name, job, env, root):
     """Run one file of contenders/ in a new process. A peer gets an environment of its own."""
-    script = Path(__file__).parent / "contenders" / f"on_{name}.py"
+    script = Path(__file__).parent / "contenders" / f"{name}.py"
     own = script.read_text().startswith("# /// script")
     python = (
         ["uv", "run", "-q", "--python", sys.executable, "--script"] if own else [sys.executable]
     )
-    with folder(max_parallelism=in_flight) as root:
-        job = json.dumps({"items": items, "in_flight": in_flight, "plan": MAP_REDUCE})
-        done = subprocess.run(
-            [*python, script], input=job, env=env, cwd=root, text=True, capture_output=True
-        )
+    done = subprocess.run(
+        [*python, script], input=json.dumps(job), env=env, cwd=root, text=True, capture_output=True
+    )
     if done.returncode:
         raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def contend(name, env, items, in_flight):
+    job = {"items": items, "in_flight": in_flight, "plan": MAP_REDUCE}
+    with folder(max_parallelism=in_flight) as root:
+        return run_contender(f"on_{name}", job, env, root)
 
 
 def show(label, **figures):

@@ -1,6 +1,10 @@
-"""Fanfold through its Python interface, with default durability and logging."""
+"""Fanfold through its Python interface, with default durability and logging.
+
+Reuse is on, so each reply is looked for and stored. The run is fresh, so none is reused.
+"""
 
 import asyncio
+import os
 
 from job import JOB, measure
 
@@ -8,11 +12,12 @@ from fanfold import App
 
 
 async def main():
-    async with App(".") as app:
+    async with App(".", env=os.environ | {"FANFOLD_REUSE": "true"}) as app:
 
         async def run(items):
-            status = await app.run(JOB["plan"], items)
+            status = await app.run(JOB["plan"], items, fresh=True)
             assert status["runtime_status"] == "Completed", status["error"]
+            assert not status["usage"]["reused_replies"]
             return len(status["output"]["results"]["each"])
 
         await measure(run)

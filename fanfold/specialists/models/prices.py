@@ -1,6 +1,7 @@
 """What a model costs and how much it can read, from `models:` or else from genai-prices.
 
-Its table takes a third of a second to import, so it is not opened until a figure is needed.
+Its table is not opened until a figure is needed. Importing it takes 20 ms, or ten times as long
+where Python has no compiled copy of it.
 """
 
 import time
