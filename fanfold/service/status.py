@@ -26,7 +26,6 @@ from fanfold.orchestration.progress import (
 from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
-from fanfold.service.trials import Projection, project
 
 MISSING_LISTED = 100
 
@@ -119,6 +118,17 @@ class TaskStatus(TypedDict):
     projected_cost: float | None
     """Of a running map, once it is under way: what all its items will have cost."""
     seconds_left: float | None
+
+
+class Projection(TypedDict):
+    """Of a run that reuses nothing."""
+
+    calls: int
+    """Requests to models."""
+    tokens: int
+    cost: float | None
+    seconds: float | None
+    """None if the trial bought no reply for some task, and so could not time it."""
 
 
 class TrialStatus(TypedDict):
@@ -298,6 +308,8 @@ async def read_status(
         if task.has_result and (status["final"] or not final)
     ]
     if progress["trial"] and run.status == "Completed":
+        from fanfold.service.trials import project  # It needs Pydantic, which is slow to import.
+
         progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
     results = await _results(stored, shown, inline, link)

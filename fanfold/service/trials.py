@@ -7,8 +7,6 @@ from graphlib import TopologicalSorter
 from math import ceil
 from typing import Any, NamedTuple
 
-from typing_extensions import TypedDict
-
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.sampling import read_packing, read_sample
 from fanfold.orchestration.progress import TaskProgress
@@ -17,22 +15,12 @@ from fanfold.orchestration.stores.protocols import Store, read_document
 from fanfold.policy.plan import AgentTask, Plan
 from fanfold.policy.references import referenced
 from fanfold.policy.trials import tried
+from fanfold.service.status import Projection
 from fanfold.specialists.catalog import Agent
 
 OUTPUT_WEIGHT = 4
 """About how many times dearer a model's writing is than its reading."""
 _NARROWS = re.compile(r"\b(group\s+by|limit|distinct)\b", re.IGNORECASE)
-
-
-class Projection(TypedDict):
-    """Of a run that reuses nothing."""
-
-    calls: int
-    """Requests to models."""
-    tokens: int
-    cost: float | None
-    seconds: float | None
-    """None if the trial bought no reply for some task, and so could not time it."""
 
 
 class _Growth(NamedTuple):

@@ -33,6 +33,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ApprovalMode(StrEnum):
+    """Whether a person must approve each call of a tool."""
+
     NEVER_REQUIRE = "never_require"
     ALWAYS_REQUIRE = "always_require"
 

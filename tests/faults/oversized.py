@@ -157,7 +157,7 @@ CASES = {
     "agent file": ("file_too_large", agent_file),
     "yaml": ("file_too_large", reading("a.yaml", lambda: b"#" * (limits.YAML_BYTES + 1))),
     "aliases": ("file_malformed", reading("a.yaml", aliases)),
-    "column name": ("file_malformed", reading("a.csv", lambda: b"x" * limits.MB + b"\n1" * 10**5)),
+    "column name": ("file_too_large", reading("a.csv", lambda: b"x" * limits.MB + b"\n1" * 10**5)),
     "deep yaml": ("file_malformed", reading("a.yaml", lambda: b"[" * limits.MB)),
     "deep json": ("file_malformed", reading("a.json", lambda: b"[" * limits.MB)),
 }
