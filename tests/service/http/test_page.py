@@ -13,8 +13,14 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 expect.set_options(timeout=30_000)
 
 
+HURRY = """{
+    const wait = setTimeout;
+    setTimeout = (act, delay, ...rest) => wait(act, delay / 5, ...rest);
+}"""
+
+
 @pytest.fixture
-async def page():
+async def real_time_page():
     """A script error, or anything that the content security policy had to block, fails the test."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=CHROMIUM)
@@ -29,6 +35,13 @@ async def page():
     assert faults == []
 
 
+@pytest.fixture
+async def page(real_time_page):
+    """Its timers run five times as fast, so that a test does not sit through polls and rests."""
+    await real_time_page.context.add_init_script(HURRY)
+    return real_time_page
+
+
 async def open_run(page, site, run):
     await page.goto(f"{site.url}/console/#key={ADMIN_KEY}&run={run}")
 
@@ -36,6 +49,14 @@ async def open_run(page, site, run):
 async def say(page, text):
     await page.get_by_label("Message", exact=True).fill(text)
     await page.keyboard.press("Enter")
+
+
+async def copied(page, control):
+    """The text that a click on `control` puts on the clipboard."""
+    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    await page.evaluate("navigator.clipboard.writeText('')")
+    await control.click()
+    return await until(lambda: page.evaluate("navigator.clipboard.readText()"))
 
 
 async def becomes(page, state):

@@ -18,7 +18,7 @@ from fanfold.service import notifications
 from fanfold.testing import Call, Error, Reply
 from tests.data.documents import pdf
 from tests.service.http.conftest import KEY, KEYS, Gate, coordinating
-from tests.service.http.test_page import page, pytestmark, say  # noqa: F401
+from tests.service.http.test_page import copied, page, pytestmark, real_time_page, say  # noqa: F401
 from tests.support import ask, plan, until
 
 GREET = plan(ask("greet", "Hello ${item.name}", for_each="${input}"))
@@ -69,8 +69,9 @@ async def test_a_turn_goes_on_through_a_reload_and_keeps_its_words_file_and_run(
     await expect(log.get_by_role("link")).to_have_attribute("href", f"#run={run['workflow_id']}")
 
 
+@pytest.mark.parametrize("clicks", [["Retry"], ["Edit", "Send"]], ids=" ".join)
 async def test_a_stream_that_is_cut_after_the_run_started_is_retried_without_a_second(
-    page, site, model
+    page, site, model, clicks
 ):
     model.script = starting_then(lambda _: "It is running.")
     log = await open_chat(page, site)
@@ -82,10 +83,12 @@ async def test_a_stream_that_is_cut_after_the_run_started_is_retried_without_a_s
     # The history is out of reach too, or it would show the reply before anyone could retry.
     await page.route("**/history*", lambda route: route.abort())
     await page.route("**/chatstream", cut, times=1)
+    await attach(page, PEOPLE)
     await say(page, "Go")
     await expect(page.get_by_role("alert")).to_contain_text("connection was lost")
     await expect(page.get_by_label("Message")).to_be_empty()
-    await button(page, "Retry").click()
+    for name in clicks:
+        await button(page, name).click()
     await expect(log).to_contain_text("It is running.")
     await page.unroute("**/history*")
     await expect(page.get_by_role("status")).to_be_empty()
@@ -289,7 +292,6 @@ ANSWER = """__bold__ &amp; main.py https://example.invalid/a
 
 async def test_an_answer_is_drawn_copied_and_opened_wide(page, site, model):
     model.script = lambda _: ANSWER
-    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     log = await open_chat(page, site)
     await say(page, "Show me")
     await expect(log.locator("strong")).to_have_text("bold")
@@ -299,9 +301,7 @@ async def test_an_answer_is_drawn_copied_and_opened_wide(page, site, model):
     await expect(log.locator("td").last).to_have_css("text-align", "end")
 
     for whose, text in ((".assistant", ANSWER), (".asked", "Show me")):
-        await button(log.locator(whose), "Copy").click()
-        await expect(button(log.locator(whose), "Copied")).to_be_visible()
-        assert await page.evaluate("navigator.clipboard.readText()") == text
+        assert await copied(page, button(log.locator(whose), "Copy")) == text
     await button(page, "Open wide").click()
     await expect(page.get_by_role("dialog").locator("td")).to_have_count(2)
     assert (await page.get_by_role("dialog").bounding_box())["width"] > 1200

@@ -8,15 +8,24 @@ from contextlib import AsyncExitStack
 import pytest
 from playwright.async_api import expect
 
+from fanfold import App, Specialist
 from fanfold.service.http.server import serving
 from fanfold.testing import Error, Reply
 from tests.hub import DurableApp
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.service.http.conftest import ADMIN_KEY, CHAT, KEYS, Gate, Site, coordinating
-from tests.service.http.test_page import becomes, open_run, page, pytestmark, say
+from tests.service.http.test_page import (
+    becomes,
+    copied,
+    open_run,
+    page,
+    pytestmark,
+    real_time_page,
+    say,
+)
 from tests.support import ask, call, plan, specialist, until, write_app
 
-__all__ = ["page", "pytestmark"]
+__all__ = ["page", "pytestmark", "real_time_page"]
 
 TOLERANT = {"continue_on_error": True}
 TICKETS = [{"id": number, "text": f"ticket {number}"} for number in range(120)]
@@ -46,21 +55,20 @@ async def click_twice(page, control, pause):
         await asyncio.sleep(pause)
 
 
-@pytest.mark.parametrize("pause", [0.15, 0.45])
-async def test_a_second_click_does_not_approve_the_next_request(page, site, pause):
-    publish = call("publish", "publish", depends_on=["a", "b"])
-    run = await site.run(plan(approval("a"), approval("b"), publish))
+async def test_a_second_click_does_not_approve_the_next_request(real_time_page, site):
+    page, run = real_time_page, await site.run(plan(*map(approval, "abc")))
     await open_run(page, site, run)
-    await expect(button(page, "Approve")).to_have_count(2)
-    await click_twice(page, button(page, "Approve").first, pause)
-    await expect(button(page, "Approve")).to_be_enabled()
-    assert [each.node_id for each in await site.app.pending(run)] == ["b"]
-    await button(page, "Approve").click()
-    await becomes(page, "completed")
+    await expect(button(page, "Approve")).to_have_count(3)
+    for pause, left in ((0.15, ["b", "c"]), (0.45, ["c"])):
+        await click_twice(page, button(page, "Approve").first, pause)
+        await expect(button(page, "Approve").first).to_be_enabled()
+        assert [each.node_id for each in await site.app.pending(run)] == left
 
 
-async def test_a_double_click_cancels_or_resumes_and_does_not_undo_itself(page, site, model):
-    model.script = Gate().holding("never")
+async def test_a_double_click_cancels_or_resumes_and_does_not_undo_itself(
+    real_time_page, site, model
+):
+    page, model.script = real_time_page, Gate().holding("never")
     run = await site.start(plan(ask("a", "x")))
     await open_run(page, site, run)
     for label, following, epoch in (("Cancel", "Resume", 1), ("Resume", "Cancel", 2)):
@@ -88,7 +96,6 @@ async def test_a_maps_table_pages_searches_filters_copies_and_downloads(page, si
         return "=URGENT <b>" if request.prompt == "ticket 101" else "calm"
 
     model.script = script
-    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     await open_run(page, site, await site.run(TRIAGE, TICKETS))
     await expect(page.get_by_label("Node").locator(".badge").first).to_have_text("partial")
     await tab(page, "results").click()
@@ -103,10 +110,8 @@ async def test_a_maps_table_pages_searches_filters_copies_and_downloads(page, si
 
     await table.get_by_label("Search").fill("urgent")
     await expect(rows).to_have_text([re.compile("ticket 101=URGENT <b>")])
-    await button(table, "Copy").click()
-    await expect(button(table, "Copied")).to_be_visible()
-    copied = await page.evaluate("navigator.clipboard.readText()")
-    assert copied.splitlines()[1] == "101\tticket 101\t'=URGENT <b>\tcompleted\t"
+    text = await copied(page, button(table, "Copy"))
+    assert text.splitlines()[1] == "101\tticket 101\t'=URGENT <b>\tcompleted\t"
 
     await table.get_by_label("Search").fill("")
     await table.get_by_label("State").select_option("failed")
@@ -131,7 +136,6 @@ async def test_a_search_goes_on_past_what_the_server_reads_at_once(page, site, m
 async def test_an_array_of_objects_is_a_table_and_a_long_answer_opens_wide(page, site, model):
     model.script = lambda _: "A **long** answer"
     tasks = plan(ask("prose", "x"), call("rows", "echo", {"value": "${input}"}))
-    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     await open_run(page, site, await site.run(tasks, TICKETS))
     node = page.get_by_label("Node")
     await expect(node.locator("thead th")).to_have_text(["#", "id", "text"])
@@ -141,9 +145,7 @@ async def test_an_array_of_objects_is_a_table_and_a_long_answer_opens_wide(page,
 
     await page.locator("[data-task=prose] button").click()
     await expect(node.locator("strong").first).to_have_text("long")
-    await button(node, "Copy").click()
-    await expect(button(node, "Copied")).to_be_visible()
-    assert await page.evaluate("navigator.clipboard.readText()") == "A **long** answer"
+    assert await copied(page, button(node, "Copy")) == "A **long** answer"
     await button(node, "Open wide").click()
     await expect(page.get_by_role("dialog").locator(".prose")).to_have_text("A long answer")
 
@@ -192,6 +194,56 @@ async def test_a_run_that_a_chat_starts_is_called_after_the_message(page, site, 
     await page.goto(f"{site.url}/console/#key={ADMIN_KEY}")
     await say(page, "Sum up this week")
     await expect(page.locator(".title h1")).to_have_text("Sum up this week")
+
+
+async def test_a_run_that_a_chat_starts_leaves_a_half_written_answer_alone(page, site, model):
+    model.script = coordinating(plan(ask("a", "x")))
+    await open_run(page, site, await site.run(plan(approval("ok"))))
+    await page.get_by_label("comment").fill("Only if")
+    await say(page, "Sum up this week")
+    await expect(page.get_by_role("log")).to_contain_text("I started it.")
+    await expect(page.get_by_label("comment")).to_have_value("Only if")
+
+
+async def test_a_trial_says_what_it_left_out_and_what_the_whole_run_would_take(page, serve, model):
+    site = await serve(PRICED, max_cost=100)
+    model.script = lambda _: Reply("fine", usage=(50, 100))
+    await site.run(plan(call("other", "echo")))
+    tasks = plan(*TRIAGE["tasks"], approval("ok", depends_on=["triage"]))
+    await open_run(page, site, await site.app.start(tasks, TICKETS, sample=3))
+    await becomes(page, "trial")
+    for said in ("3 items of each map", "stops before ok", "120 calls", "$180.00", "its budget"):
+        await expect(page.locator(".summary")).to_contain_text(said)
+    await page.get_by_label("State of the runs").select_option("trial")
+    await expect(page.locator(".runs strong")).to_have_text(["Trial: triage → ok"])
+
+
+async def test_a_narrow_card_shows_a_running_maps_whole_forecast(page, serve, model):
+    site, hold = await serve(PRICED), Gate().holding("never")
+    reply = Reply("fine", usage=(50, 100))
+    model.script = lambda request: reply if request.number <= 60 else hold(request)
+    await page.set_viewport_size({"width": 390, "height": 720})
+    await open_run(page, site, await site.start(plan(*TRIAGE["tasks"], call("b", "echo")), TICKETS))
+    card = page.locator("[data-task=triage]")
+    for shown in (
+        card.get_by_text("$180.00 in all"),
+        card.get_by_text("left"),
+        card.locator("svg"),
+    ):
+        await expect(shown).to_be_in_viewport(ratio=1)
+    assert await card.evaluate("card => card.scrollWidth <= card.clientWidth")
+
+
+async def test_a_run_that_only_its_program_can_continue_offers_no_resume(page, site, model):
+    hold, clerk = Gate().holding("never"), Specialist("clerk", instructions="File it.")
+    model.script = lambda request: hold(request) if request.prompt == "slow" else "fine"
+    async with App(site.app.root, specialists=[clerk], env=model.env) as program:
+        await anext(aiter(program.map(clerk, ["quick", "slow"])))
+    (run,) = await site.app.runs()
+    await open_run(page, site, run["workflow_id"])
+    await expect(page.locator(".summary")).to_contain_text("run that program again")
+    await expect(page.locator(".summary")).not_to_contain_text("resume", ignore_case=True)
+    await expect(page.locator(".actions button")).to_have_text(["Terminate"])
 
 
 async def test_a_table_shows_long_numbers_whole_and_hostile_text_as_text(page, site):
@@ -246,6 +298,15 @@ async def test_the_timeline_tells_a_failing_provider_from_a_rate_limit(page, sit
         await expect(page.locator(".track small")).to_have_text(
             re.compile(f"^waited [^,]* {cause}")
         )
+
+
+async def test_the_timeline_blames_slots_only_where_they_can_run_out(page, serve):
+    site = await serve(max_parallelism=2)
+    for count in (2, 3):
+        run = await site.run(TRIAGE, TICKETS[:count])
+        await open_run(page, site, f"{run}&tab=timeline")
+        await expect(page.locator(".track small")).to_contain_text(f"{count} nodes")
+        await expect(page.locator("rect[data-kind=slot]")).to_have_count(count - 2)
 
 
 async def test_a_wait_for_slots_that_a_rate_limit_holds_is_put_down_to_that(page, serve):

@@ -7,7 +7,14 @@ from playwright.async_api import expect
 
 from fanfold.errors import StoreError
 from tests.service.http.conftest import ADMIN_KEY, CHAT, KEY, Gate, coordinating
-from tests.service.http.test_page import becomes, open_run, page, pytestmark, say  # noqa: F401
+from tests.service.http.test_page import (  # noqa: F401
+    becomes,
+    open_run,
+    page,
+    pytestmark,
+    real_time_page,
+    say,
+)
 from tests.service.http.test_page_chat import WAIT, button, open_chat
 from tests.support import ask, plan, specialist
 
@@ -138,6 +145,17 @@ async def test_a_laptop_has_room_for_a_chat_beside_a_run(page, site, model, widt
     await expect(page.locator(".chats")).to_be_visible()
     await button(page, "Show or hide the chat").click()
     await expect(log).to_be_visible()
+
+
+async def test_a_link_to_a_run_shows_the_other_runs_in_place_of_an_empty_chat(page, site):
+    await page.set_viewport_size({"width": 1280, "height": 800})
+    await open_run(page, site, await site.start(WAIT))
+    await expect(page.get_by_label("Runs", exact=True)).to_be_visible()
+    await button(page, "Show or hide the chat").click()
+    await say(page, "Hello")
+    await expect(page.get_by_role("log")).to_contain_text("re: Hello")
+    await page.reload()
+    await expect(page.get_by_role("log")).to_be_visible()
 
 
 async def test_a_phone_shows_one_pane_and_stays_in_the_chat_when_a_run_starts(page, site, model):

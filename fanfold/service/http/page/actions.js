@@ -1,8 +1,11 @@
 // What a person can do to a run in each of its states.
 
 import { h } from "./dom.js";
-import { cost, count } from "./format.js";
+import { cost, count, stateOf } from "./format.js";
 import { guarded } from "./guard.js";
+
+const ACTIVE = ["running", "waiting"];
+const FINAL = ["completed", "trial", "terminated"];
 
 /** By the code that a run stops with: the budget that ran out, and what has been spent of it. */
 const BUDGETS = {
@@ -29,16 +32,21 @@ export function budgetOf(run) {
   );
 }
 
-export function buttons(state, hasBudgetBox, perform) {
-  if (state === "running" || state === "waiting")
-    return guarded("button", "Cancel", () => perform("cancel"));
-  if (["completed", "trial", "terminated"].includes(state)) return null;
+/** Whether a run has stopped that only a Python program, which has its specialists, can resume. */
+export const needsItsProgram = (run) =>
+  run.agent === "(program)" &&
+  ![...ACTIVE, ...FINAL].includes(stateOf(run)) &&
+  run.tasks.some((task) => task.type === "sub_agent");
+
+export function buttons(state, withResume, perform) {
+  if (ACTIVE.includes(state)) return guarded("button", "Cancel", () => perform("cancel"));
+  if (FINAL.includes(state)) return null;
   const terminate = () =>
     confirm("End this run for good? It cannot be resumed.") && perform("terminate");
   const label = state === "partial" ? "Retry failed" : "Resume";
   return [
     state !== "partial" && guarded("button", "Terminate", terminate),
-    !hasBudgetBox && guarded("button.primary", label, () => perform("resume")),
+    withResume && guarded("button.primary", label, () => perform("resume")),
   ];
 }
 

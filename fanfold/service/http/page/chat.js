@@ -37,15 +37,17 @@ export function Chat(agent, agents, { onRun, reveal }) {
   let history = { messages: [] };
   let limit = PAGE;
   let frame;
+  /** The message that was last taken back to be edited. */
+  let edited;
 
   const welcome = h("div.empty", h("h3", agent.name), h("p", agent.description), h("p.hint", HINT));
   const transcript = Transcript(welcome, showEarlier, {
     retry: (key) => send(outbox.messages.get(key)),
-    edit: (key) => takeBack(outbox.messages.get(key)),
+    edit: (key) => takeBack((edited = outbox.messages.get(key))),
     discard,
   });
   const composer = Composer({
-    onSend: (text, copy, chosen) => send({ key: randomId(), text, upload: copy }, chosen),
+    onSend: (text, copy, chosen) => send({ key: keyFor(text, chosen), text, upload: copy }, chosen),
     onStop: stop,
     onDrop: reveal,
   });
@@ -98,6 +100,13 @@ export function Chat(agent, agents, { onRun, reveal }) {
   function takeBack({ key, text, upload }, chosen, why) {
     composer.restore(text, chosen ?? upload, why);
     discard(key);
+  }
+
+  /** A message that is sent back unchanged is a retry, since its turn may have started a run. */
+  function keyFor(text, file) {
+    const key = edited?.text === text && edited.upload === file ? edited.key : randomId();
+    edited = null;
+    return key;
   }
 
   async function send({ key, text, upload }, chosen) {

@@ -63,7 +63,7 @@ export function Composer({ onSend, onStop, onDrop }) {
       // A browser refuses to read a file that was saved again after it was chosen.
       copy = chosen && new File([await chosen.arrayBuffer()], chosen.name);
     } catch {
-      return attach(null, `${chosen.name} has changed or cannot be read. Attach it again.`);
+      return attach(undefined, `${chosen.name} has changed or cannot be read. Attach it again.`);
     } finally {
       send.disabled = false;
     }

@@ -96,7 +96,8 @@ function Card(id, { id: name, shape }) {
       head,
       h("span.kind", icon(task.grouped ? "tree" : shape === "single" ? task.type : shape)),
       h("span.line", h("strong", name), badge(state)),
-      h("small", details(task).filter(Boolean).join(" · ")),
+      phrases(details(task)),
+      phrases(forecast(task)),
     );
   });
 
@@ -105,6 +106,19 @@ function Card(id, { id: name, shape }) {
     await grid?.update(run, task, node);
   }
   return { element, update };
+}
+
+/** A line breaks only between its phrases, so that no figure is parted from its unit. */
+function phrases(all) {
+  const shown = all.filter(Boolean).map((each, i) => [i > 0 && " · ", h("span", each)]);
+  return shown.length > 0 && h("small", shown);
+}
+
+function forecast(task) {
+  return [
+    task.seconds_left > 0 && `about ${duration(task.seconds_left)} left`,
+    task.projected_cost && `about ${cost(task.projected_cost)} in all`,
+  ];
 }
 
 function details(task) {
@@ -116,8 +130,6 @@ function details(task) {
     task.items != null && task.counts.skipped > 0 && `${count(task.counts.skipped)} skipped`,
     calls > 1 && `${count(calls)} calls`,
     task.seconds != null && duration(task.seconds),
-    task.seconds_left > 0 && `about ${duration(task.seconds_left)} left`,
-    task.projected_cost && `${cost(task.projected_cost)} in all`,
     task.state === "waiting" && task.type === "wait" && `until ${clock(task.due)}`,
     task.usage.cost != null
       ? cost(task.usage.cost)

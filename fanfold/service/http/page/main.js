@@ -1,6 +1,6 @@
 import { agent, base, get } from "./api.js";
 import { Chat } from "./chat.js";
-import { Conversations, currentAgent } from "./conversations.js";
+import { Conversations, currentAgent, isListed } from "./conversations.js";
 import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { brand, Entry, takeKey } from "./entry.js";
 import { key, signOut } from "./keys.js";
@@ -56,7 +56,7 @@ function admit(me) {
 function show(me) {
   const stage = h("main");
   const talkingTo = currentAgent(me.agents);
-  const panes = Panes(Boolean(talkingTo));
+  const panes = Panes(Boolean(talkingTo), talkingTo && isListed(talkingTo.slug));
   const reveal = () => panes.show("chat");
   const runs = Runs(() => {
     chat?.wake();
@@ -66,7 +66,8 @@ function show(me) {
   let run;
 
   function onRun(id) {
-    location.hash = link({ run: id });
+    // Opening another run would throw away an answer that is half written.
+    if (!run?.isBeingAnswered()) location.hash = link({ run: id });
     runs.wake();
   }
 

@@ -7,7 +7,7 @@ const roomForAll = matchMedia("(width >= 1440px)");
 const PANES = { lists: "Chats and runs", chat: "Chat", run: "Run" };
 const ICONS = { lists: "menu", chat: "chat", run: "graph" };
 
-export function Panes(hasChat) {
+export function Panes(hasChat, hasMessages) {
   const { classList, dataset } = document.body;
   const buttons = Object.fromEntries(
     Object.entries(PANES).map(([pane, label]) => [
@@ -28,6 +28,8 @@ export function Panes(hasChat) {
 
   function hasRun(open) {
     buttons.run.hidden = !open;
+    // Someone who follows a link to a run needs the other runs more than a chat with nothing in it.
+    if (!dataset.pane && !hasMessages && !roomForAll.matches) classList.add("no-chat");
     if (!open) classList.remove("no-chat");
     if (!dataset.pane || (!open && dataset.pane === "run")) show(open ? "run" : home);
   }

@@ -1,4 +1,4 @@
-import { budgetOf, BudgetBox, buttons } from "./actions.js";
+import { budgetOf, BudgetBox, buttons, needsItsProgram } from "./actions.js";
 import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
@@ -9,6 +9,7 @@ import { link, linkHere, place } from "./place.js";
 import { poll } from "./poll.js";
 import { Failures, Input, Results } from "./results.js";
 import { Timeline } from "./timeline.js";
+import { Trial } from "./trial.js";
 import { json } from "./values.js";
 
 const TABS = {
@@ -21,6 +22,7 @@ const TABS = {
 };
 /** The other views want the whole width, and show a node only once one is picked. */
 const WITH_A_NODE = ["graph", "timeline"];
+const RERUN = "A Python program started this run. To go on, run that program again.";
 
 /** One run: its heading, what it asks of a person, a view of its tasks, and one node. */
 export function Run(id, admin, onChange) {
@@ -28,12 +30,13 @@ export function Run(id, admin, onChange) {
   const actions = h("div.actions");
   const figures = h("div.figures");
   const problem = h("p.problem", { role: "alert" });
-  const fault = h("div");
+  const fault = h("div.fault");
   const requests = h("div.requests");
   const links = Object.fromEntries(Object.keys(TABS).map((name) => [name, h("a", name)]));
   const view = h("div.view");
   const panes = h("div.panes");
   const inspector = Inspector(id, admin);
+  const trial = Trial(id);
   const close = iconButton("close", "Close the run", () => (location.hash = ""));
   const element = h(
     "section.run",
@@ -41,7 +44,7 @@ export function Run(id, admin, onChange) {
     h("header", title, actions, close),
     h(
       "div.body",
-      h("div.summary", figures, problem, fault, requests),
+      h("div.summary", figures, trial.element, problem, fault, requests),
       h("nav.tabs", { "aria-label": "Views" }, Object.values(links)),
       panes,
     ),
@@ -72,20 +75,23 @@ export function Run(id, admin, onChange) {
     },
   );
 
-  const drawHeading = whenChanged((name, state, error, remedy, reason, budget) => {
+  const drawHeading = whenChanged((name, state, error, remedy, reason, budget, program) => {
     fill(title, h("h1", { title: name, dir: "auto" }, name), format.badge(state));
-    fill(actions, buttons(state, admin && budget, perform));
+    fill(actions, buttons(state, !program && !(admin && budget), perform));
     let wayOn = h("strong", remedy);
-    if (budget) {
-      // The end of the message, like the remedy, names an option of the command line.
+    // The end of the message, like the remedy, gives a way to resume that is not open here.
+    if (state === "suspended" && (budget || program)) {
       error = { ...error, message: error.message.split(";")[0] };
-      wayOn = admin ? BudgetBox(budget, perform) : h("strong", "Ask the operator to raise it.");
+      if (program) wayOn = null;
+      else if (admin) wayOn = BudgetBox(budget, perform);
+      else wayOn = h("strong", "Ask the operator to raise it.");
     }
     fill(
       fault,
       error
         ? Fault(error, wayOn, state)
         : reason && h("p.callout", { "data-state": state }, reason),
+      program && h("p.hint", RERUN),
     );
   });
 
@@ -120,7 +126,7 @@ export function Run(id, admin, onChange) {
     const elapsed = run.seconds ?? format.now() - created - run.paused_seconds;
     const about = [format.date(created), run.agent];
     links.failures.hidden = !counts.failed;
-    drawHeading(run.title, state, run.error, run.remedy, run.reason, budget);
+    drawHeading(run.title, state, run.error, run.remedy, run.reason, budget, needsItsProgram(run));
     drawFigures(counts, run.usage, format.duration(elapsed), about);
     fill(requests, formsOf(run.pending));
   }
@@ -145,7 +151,11 @@ export function Run(id, admin, onChange) {
     fill(view, views[tab].element);
     fill(panes, view, node && inspector.element);
     panes.classList.toggle("picked", Boolean(picked));
-    return Promise.all([views[tab].update(run, node), node && inspector.update(run, node)]);
+    return Promise.all([
+      trial.update(run),
+      views[tab].update(run, node),
+      node && inspector.update(run, node),
+    ]);
   }
 
   async function refresh() {
@@ -164,7 +174,9 @@ export function Run(id, admin, onChange) {
   }
 
   const polling = poll(refresh, 500, 4000);
-  return { id, element, draw: () => draw()?.catch(polling.wake), ...polling };
+  const isBeingAnswered = () =>
+    [...requests.querySelectorAll("input, select, textarea")].some((field) => field.value);
+  return { id, element, isBeingAnswered, draw: () => draw()?.catch(polling.wake), ...polling };
 }
 
 function Fault({ code, node_id: node, message }, wayOn, state) {

@@ -12,6 +12,7 @@ const STATES = [
   "running",
   "completed",
   "partial",
+  "trial",
   "failed",
   "suspended",
   "canceled",

@@ -20,10 +20,14 @@ export class Record {
   #nodes = new Map();
   #ends = new Map();
   #began = [];
+  #slots;
+  /** By pool, how many times a node has begun. */
+  #starts = {};
   #last = 0;
   stops = [];
 
-  constructor(tasks) {
+  constructor({ tasks, max_parallelism }) {
+    this.#slots = max_parallelism;
     this.#tasks = new Map(tasks.map((task) => [task.id, { ...task, lanes: new Map() }]));
   }
 
@@ -78,6 +82,7 @@ export class Record {
   /** Begin a span, after those that explain why it did not begin sooner. */
   #open(task, lane, kind, time) {
     close(lane, time, "completed");
+    this.#starts[task.pool] = (this.#starts[task.pool] ?? 0) + 1;
     const [first, latest, previous] = [this.#began[0], this.#began.at(-1), lane.spans.at(-1)];
     if (previous?.to >= latest) {
       if (previous.kind === "failed")
@@ -85,7 +90,9 @@ export class Record {
     } else {
       const ready = Math.min(time, Math.max(first, this.#readyAt(task, lane.node)));
       if (!previous) lane.spans.push({ kind: "dependencies", from: first, to: ready });
-      lane.spans.push({ kind: "slot", from: Math.max(ready, latest), to: time });
+      // The slots cannot run out before that many nodes have begun.
+      const cause = this.#starts[task.pool] > this.#slots ? "slot" : "engine";
+      lane.spans.push({ kind: cause, from: Math.max(ready, latest), to: time });
     }
     lane.spans.push((lane.open = { kind, from: time }));
   }

@@ -11,6 +11,7 @@ const SLOWEST = 3;
 const NOTICEABLE = 0.05;
 const WAITS = {
   dependencies: "dependencies",
+  engine: "the engine",
   slot: "a slot",
   rate_limit: "the rate limit",
   provider: "a failing provider",
@@ -49,7 +50,7 @@ export function Timeline(id) {
   }
 
   async function update(run, node) {
-    record ??= new Record(run.tasks);
+    record ??= new Record(run);
     await (reading ??= read().finally(() => (reading = null)));
     const start = seconds(run.created_time);
     const end = Math.max(record.last, start + 0.001, run.runtime_status === "Running" ? now() : 0);

@@ -1,0 +1,44 @@
+// What a trial covered, and what the whole run would take.
+
+import { get, runUrl } from "./api.js";
+import { fill, h } from "./dom.js";
+import { cost, count, duration, stateOf } from "./format.js";
+
+export function Trial(id) {
+  const element = h("div");
+  let loaded;
+
+  async function update(run) {
+    if (!run.trial || run.last_updated_time === loaded) return;
+    // Only the whole status of a finished trial has the projection.
+    const { trial } = stateOf(run) === "trial" ? await get(runUrl(id)) : run;
+    const { items, untried, projection } = trial;
+    const stopped = untried.length ? `, and it stops before ${untried.join(", ")}` : "";
+    const scope = `This is a trial on at most ${count(items)} items of each map${stopped}.`;
+    fill(
+      element,
+      h(
+        "div.callout",
+        { "data-state": "trial" },
+        h("p", scope, " Its counts and summaries cover only those."),
+        projection && h("strong", forecast(projection, run)),
+      ),
+    );
+    loaded = run.last_updated_time;
+  }
+  return { element, update };
+}
+
+function forecast(whole, run) {
+  const figures = [
+    `${count(whole.calls)} calls`,
+    `${count(whole.tokens)} tokens`,
+    whole.cost == null ? "an unknown cost" : cost(whole.cost),
+    whole.seconds != null && duration(whole.seconds),
+  ];
+  const over = whole.tokens > run.max_tokens || whole.cost > (run.max_cost ?? Infinity);
+  return [
+    `The whole run would take about ${figures.filter(Boolean).join(", ")}.`,
+    over && " That is over its budget, so it would be suspended on the way.",
+  ];
+}
