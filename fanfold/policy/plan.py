@@ -17,6 +17,8 @@ class Frozen(BaseModel):
 
 
 class Backoff(Frozen):
+    """The wait before the first retry, how it grows, and the most that it may be."""
+
     initial: Duration = "PT1S"
     multiplier: float = Field(default=2.0, ge=1, le=10)
     max: Duration = "PT15M"
@@ -29,6 +31,8 @@ class Backoff(Frozen):
 
 
 class Retry(Frozen):
+    """How often a transient failure is tried again."""
+
     max_attempts: int = Field(ge=1, le=5)
     backoff: Backoff | None = None
 
