@@ -18,6 +18,15 @@ def azurite(tmp_path_factory):
         yield connection_string
 
 
+@pytest.fixture(scope="session")
+def temporal():
+    """Temporal's server. Tests share it: point each at it with `new_env()`."""
+    from tests.temporal import Temporal
+
+    with Temporal() as running:
+        yield running
+
+
 @pytest.fixture
 def hub(monkeypatch):
     """A task hub on loopback. Its `env` points an app at it."""

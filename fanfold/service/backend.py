@@ -15,9 +15,14 @@ OpenStore = Callable[[Path, Env], Store]
 OpenEngine = Callable[[Path, Env, Store], Engine]
 """Each is given the app's folder and settings, on the event loop that will use what it opens."""
 
-ENGINES = ("embedded", "durable")
+ENGINES = ("embedded", "durable", "temporal")
 STORES = ("sqlite", "azure")
-_IN_AZURE_EXTRA = ("durable", "azure")
+_EXTRAS = {
+    "durable": ("azure", "durabletask"),
+    "azure": ("azure", "durabletask"),
+    "temporal": ("temporal", "temporalio"),
+}
+"""For each choice that needs one: Fanfold's extra, and a module that comes with it."""
 
 
 def home(root: Path, env: Env) -> Path:
@@ -39,8 +44,9 @@ def _choice(env: Env, setting: str, what: str, names: tuple[str, ...], default: 
     if name not in names:
         # The value is not quoted, because it may be a connection string.
         raise Invalid(Problem("setting_invalid", setting, f"is not {what}; {suggest(name, names)}"))
-    if name in _IN_AZURE_EXTRA and not find_spec("durabletask"):
-        raise Invalid(Problem("extra_missing", setting, f"{name} needs Fanfold's azure extra"))
+    if name in _EXTRAS and not find_spec(_EXTRAS[name][1]):
+        message = f"{name} needs Fanfold's {_EXTRAS[name][0]} extra"
+        raise Invalid(Problem("extra_missing", setting, message))
     return name
 
 
@@ -64,6 +70,11 @@ def open_engine(root: Path, env: Env, store: Store) -> Engine:
         from fanfold.orchestration.engines.embedded import EmbeddedEngine
 
         return EmbeddedEngine(home(root, env), store)
+    if engine_name(env) == "temporal":
+        from fanfold.orchestration.engines.temporal.connection import Server
+        from fanfold.orchestration.engines.temporal.engine import TemporalEngine
+
+        return TemporalEngine(store, Server(env))
     from fanfold.orchestration.engines.durable.connection import Connection
     from fanfold.orchestration.engines.durable.engine import DurableEngine
 

@@ -2,12 +2,10 @@
 
 import asyncio
 import secrets
-import time
-from collections.abc import Coroutine
 from contextvars import Context
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -18,11 +16,11 @@ from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.activities.budget import Account, budgets_of
 from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.engines import driver_locks
+from fanfold.orchestration.engines.driver import STOPPED, AsyncDriver, answered
 from fanfold.orchestration.records import Run
-from fanfold.orchestration.scheduler.commands import Activity, End, Sleep
+from fanfold.orchestration.scheduler.commands import Activity
 from fanfold.orchestration.scheduler.core import Scheduler
-from fanfold.orchestration.scheduler.events import Answered, Event, Finished, Started, Woke
-from fanfold.orchestration.scheduler.outcomes import Verdict
+from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.tracing import span
 
@@ -31,8 +29,6 @@ if TYPE_CHECKING:
     from fanfold.policy.plan import Plan
 
 STARTS_PER_ROUND = 8
-NAP = 5.0
-"""The loop's clock stops while a laptop sleeps, so a long wait checks the wall clock this often."""
 
 
 class EmbeddedEngine:
@@ -100,14 +96,44 @@ class EmbeddedEngine:
     async def _drive(self, run: Run, activities: "Activities") -> None:
         with span("run", {"workflow_id": run.id, "agent": run.agent}):
             try:
-                verdict = await _Driver(self._store, activities, self._pace, run).run()
+                verdict = await self._carry_out(run, activities)
             except Exception as error:
                 log.error("run_broken", workflow_id=run.id, exc_info=error)
                 cause = str(error) if isinstance(error, FanfoldError) else None
                 verdict = Verdict.of(lifecycle.broken(cause))
-            if verdict:
+            if verdict.fault != STOPPED:
                 await lifecycle.finish(self._store, run, verdict.fault)
         del self._driving[run.id, run.epoch]
+
+    async def _carry_out(self, run: Run, activities: "Activities") -> Verdict:
+        store, spent = self._store, await lifecycle.spent(self._store, run)
+        accounts = [
+            Account(each, each.limit - each.units(spent)) for each in budgets_of(run.allowance)
+        ]
+        context = await activities.context(run, accounts, RunReplies(store, run, shared=False))
+
+        async def execute(job: Activity) -> Outcome:
+            await self._pace.wait()
+            # `watch` sees another process's stop only at its next poll. Until then, this keeps us
+            # from paying for results that the store would refuse.
+            latest = await store.runs.get(run.id)
+            if latest and latest.is_active_in(run.epoch):
+                return await activities.execute(context, job)
+            driver.end(Verdict.of(STOPPED))
+            return Failed(STOPPED)
+
+        async def watch() -> None:
+            latest = run
+            while (latest := await store.runs.changed(latest, timeout=60)).is_active_in(run.epoch):
+                driver.hear(answered(latest))
+            driver.end(Verdict.of(STOPPED))
+
+        driver = AsyncDriver(Scheduler(context.graph, run.allowance), execute)
+        try:
+            driver.spawn(watch())
+            return await driver.start()
+        finally:
+            await driver.close()
 
     async def notify(self, run: Run) -> None:
         """Nothing to do: a driver watches its run's record, which other processes change too."""
@@ -117,86 +143,3 @@ class EmbeddedEngine:
         if "_lock" in vars(self):
             self._lock.release()
             Path(self._lock.lock_file).unlink(missing_ok=True)
-
-
-class _Driver:
-    """Carries out one scheduler's commands, and feeds it what comes of them."""
-
-    def __init__(self, store: Store, activities: "Activities", pace: Pace, run: Run) -> None:
-        self._store = store
-        self._pace = pace
-        self._activities = activities
-        self._run = run
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._ended: asyncio.Future[Verdict | None] = asyncio.get_running_loop().create_future()
-
-    async def run(self) -> Verdict | None:
-        """None if the run was stopped or taken from outside."""
-        run, spent = self._run, await lifecycle.spent(self._store, self._run)
-        accounts = [
-            Account(each, each.limit - each.units(spent)) for each in budgets_of(run.allowance)
-        ]
-        replies = RunReplies(self._store, run, shared=False)
-        self._context = await self._activities.context(run, accounts, replies)
-        self._scheduler = Scheduler(self._context.graph, self._run.allowance)
-        try:
-            self._spawn(self._watch())
-            self._feed(Started())
-            return await self._ended
-        finally:
-            await cancel(list(self._tasks))
-
-    def _feed(self, event: Event) -> None:
-        if self._ended.done():
-            return
-        for command in self._scheduler.handle(event):
-            match command:
-                case End(verdict):
-                    self._ended.set_result(verdict)
-                case Sleep():
-                    self._spawn(self._sleep(command))
-                case _:
-                    assert isinstance(command, Activity)
-                    self._spawn(self._execute(command))
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-
-    def _reap(self, task: asyncio.Task[None]) -> None:
-        self._tasks.remove(task)
-        error = RuntimeError("a node canceled itself") if task.cancelled() else task.exception()
-        if error and not self._ended.done():
-            self._ended.set_exception(error)
-
-    async def _execute(self, job: Activity) -> None:
-        await self._pace.wait()
-        # `_watch` sees another process's stop only at its next poll. Until then, this keeps us
-        # from paying for results that the store would refuse.
-        latest = await self._store.runs.get(self._run.id)
-        if not (latest and latest.is_active_in(self._run.epoch)):
-            self._let_go()
-            return
-        self._feed(Finished(job, await self._activities.execute(self._context, job)))
-
-    async def _sleep(self, sleep: Sleep) -> None:
-        due, left = time.time() + sleep.seconds, sleep.seconds
-        while left > 0:
-            await asyncio.sleep(min(left, NAP))
-            left = min(left - NAP, due - time.time())
-        self._feed(Woke(sleep.job))
-
-    async def _watch(self) -> None:
-        run = self._run
-        while True:
-            before, run = run, await self._store.runs.changed(run, timeout=60)
-            if not run.is_active_in(self._run.epoch):
-                break
-            for request_id in run.answers.keys() - before.answers.keys():
-                self._feed(Answered(run.answers[request_id].task))
-        self._let_go()
-
-    def _let_go(self) -> None:
-        if not self._ended.done():
-            self._ended.set_result(None)

@@ -1,7 +1,7 @@
-"""Large maps in partitions, for engines that replay a scheduler's whole history at each step.
+"""Large maps in partitions, for engines that keep a history of a scheduler's every step.
 
-A partition carries a range of items through chained maps. It has a scheduler and a history of its
-own, works on slots that the run's scheduler lends it, and reports only counts.
+A partition carries a range of items through chained maps. It has a scheduler of its own,
+works on slots that the run's scheduler lends it, and reports only counts.
 """
 
 from math import ceil, isqrt
@@ -45,7 +45,13 @@ class Drain(Command, frozen=True):
 
 
 class PartitioningScheduler(Scheduler):
-    """A run's scheduler, which hands its large maps to partitions."""
+    """A run's scheduler, which hands its large maps to partitions, `at_once` at a time."""
+
+    def __init__(
+        self, graph: Graph, allowance: Allowance, at_once: int = PARTITIONS_AT_ONCE
+    ) -> None:
+        self.at_once = at_once
+        super().__init__(graph, allowance)
 
     def _machine(self, vertex: Vertex) -> Machine:
         return _PartitionedMap(vertex, self) if vertex.shape == "map" else super()._machine(vertex)
@@ -72,7 +78,7 @@ class PartitioningScheduler(Scheduler):
         if not isinstance(job, Partition):
             return job
         free = min(self._free[pool] for pool in self._pools(job))
-        wanted = min(job.stop - job.start, ceil(self.allowance.slots / PARTITIONS_AT_ONCE))
+        wanted = min(job.stop - job.start, ceil(self.allowance.slots / self.at_once))
         # A partition never gets more slots than it starts with, so it waits for a fair share.
         return replace(job, slots=min(free, wanted)) if free >= max(1, wanted // 2) else None
 
@@ -84,6 +90,8 @@ class PartitioningScheduler(Scheduler):
 
 
 class _PartitionedMap(MapMachine):
+    host: PartitioningScheduler
+
     def recall(self, span: range) -> None:
         if self.width > PARTITION_ABOVE:
             self.open(set())  # Each partition recalls its own items.
@@ -97,8 +105,8 @@ class _PartitionedMap(MapMachine):
         # The square root keeps the run's history as short as each partition's.
         longest = max(PARTITION_SIZE, isqrt(self.width))
         # Partitions come in whole rounds, so that the last does not run alone on a few slots.
-        rounds = ceil(self.width / longest / PARTITIONS_AT_ONCE)
-        size = ceil(self.width / rounds / PARTITIONS_AT_ONCE)
+        rounds = ceil(self.width / longest / self.host.at_once)
+        size = ceil(self.width / rounds / self.host.at_once)
         # A map that has no digest yet still waits for another task, and is offered the items later.
         carried = {stage.vertex.id: stage.digest for stage in self.chain() if stage.digest}
         for start in span[::size]:

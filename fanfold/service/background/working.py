@@ -1,9 +1,12 @@
-"""`fanfold worker`: does the work of runs on the Durable engine."""
+"""`fanfold worker`: does the work of runs on the Durable or the Temporal engine."""
 
 import asyncio
+from contextlib import AbstractAsyncContextManager
 
 from fanfold.errors import Invalid, Problem
 from fanfold.logs import log
+from fanfold.orchestration.engines.distributed.activities import WorkerActivities
+from fanfold.orchestration.engines.distributed.shifts import GRACE
 from fanfold.orchestration.engines.durable.settings import Settings
 from fanfold.service import backend
 from fanfold.service.app import App
@@ -12,20 +15,33 @@ from fanfold.service.background.upkeep import keep_loading_edits, keep_recoverin
 
 async def work(app: App, max_activities: int) -> None:
     """Until canceled. Calls in flight then get a while to finish; a second cancel ends them."""
-    if backend.engine_name(app.env) != "durable":
-        message = "a worker serves the durable engine; set it to durable, or use `fanfold serve`"
-        raise Invalid(Problem("setting_invalid", "FANFOLD_ENGINE", message))
-    from fanfold.orchestration.engines.durable.connection import Connection
-    from fanfold.orchestration.engines.durable.hub_activities import DurableActivities
-    from fanfold.orchestration.engines.durable.worker import working
-
-    connection = Connection(Settings.of(app.env))
+    working = worker_of(app, max_activities)
     # A worker without a model or a store would suspend every run that it touched.
     owners = (agent.policy for agent in app.catalog.agents.values() if agent.policy)
     app.runner.require({slug for policy in owners for slug in policy.agents})
     await app.store.runs.find(limit=1)
 
-    functions = DurableActivities(app.store, app.activities).functions
-    async with working(connection, functions, max_activities):
-        log.info("worker_started", hub=connection.settings.hub, max_activities=max_activities)
+    async with working:
+        engine = backend.engine_name(app.env)
+        log.info("worker_started", engine=engine, max_activities=max_activities)
         await asyncio.gather(keep_recovering(app), keep_loading_edits(app))
+
+
+def worker_of(
+    app: App, max_activities: int, grace: float = GRACE
+) -> AbstractAsyncContextManager[None]:
+    """It takes work from its entry to its exit."""
+    if (engine := backend.engine_name(app.env)) == "embedded":
+        message = "a worker serves another engine; set temporal or durable, or use `fanfold serve`"
+        raise Invalid(Problem("setting_invalid", "FANFOLD_ENGINE", message))
+    activities = WorkerActivities(app.store, app.activities)
+    if engine == "temporal":
+        from fanfold.orchestration.engines.temporal import worker as temporal
+        from fanfold.orchestration.engines.temporal.connection import Server
+
+        return temporal.working(Server(app.env), activities, max_activities, grace)
+    from fanfold.orchestration.engines.durable import worker as durable
+    from fanfold.orchestration.engines.durable.connection import Connection
+
+    connection = Connection(Settings.of(app.env))
+    return durable.working(connection, activities.functions, max_activities, grace)

@@ -37,9 +37,10 @@ async def worker(
     max_activities: Annotated[int, Option(min=1, metavar="N", help="How many at once.")] = 64,
     folder: Folder = HERE,
 ) -> None:
-    """Work for the Durable Task Scheduler.
+    """Work for Temporal or the Durable Task Scheduler.
 
     \b
+    FANFOLD_ENGINE=temporal TEMPORAL_ADDRESS=localhost:7233 fanfold worker
     FANFOLD_ENGINE=durable fanfold worker --max-activities 128
     """
     from fanfold.service.background.working import work

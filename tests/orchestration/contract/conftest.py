@@ -8,9 +8,20 @@ import pytest
 from fanfold import App
 from tests.hub import DurableApp
 from tests.support import write_app
+from tests.temporal import TemporalApp
+
+APPS = {"embedded": App, "durable": DurableApp, "temporal": TemporalApp}
 
 
-@pytest.fixture(params=["embedded-sqlite", "embedded-azure", "durable-sqlite", "durable-azure"])
+@pytest.fixture(
+    params=[
+        "embedded-sqlite",
+        "embedded-azure",
+        "durable-sqlite",
+        "durable-azure",
+        "temporal-sqlite",
+    ]
+)
 def engine(request):
     return request.param
 
@@ -21,6 +32,8 @@ def env(engine, model, request):
     env = model.env | {"FANFOLD_STORE": store}
     if name == "durable":
         env |= request.getfixturevalue("hub").env
+    if name == "temporal":
+        env |= request.getfixturevalue("temporal").new_env()
     if store == "azure":
         env["AzureWebJobsStorage"] = request.getfixturevalue("azurite")
         env["FANFOLD_STORE_NAME"] = f"t{secrets.token_hex(8)}"
@@ -30,7 +43,7 @@ def env(engine, model, request):
 @pytest.fixture
 async def open_app(engine, env, tmp_path):
     """Write the app folder and open it. Opening it again is a restart, if the first was closed."""
-    kind = App if engine.startswith("embedded") else DurableApp
+    kind = APPS[engine.partition("-")[0]]
     async with AsyncExitStack() as stack:
 
         async def open_app(files=None, **settings):

@@ -20,7 +20,7 @@ APPROVAL = plan({"id": "gate", "type": "approval", "prompt": "Go?"})
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr("fanfold.orchestration.engines.durable.engine.RECHECK", 0.1)
+    monkeypatch.setattr("fanfold.orchestration.engines.distributed.engine.RECHECK", 0.1)
 
 
 def failing(monkeypatch, store, method, error, times):

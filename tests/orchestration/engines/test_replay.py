@@ -10,7 +10,7 @@ from durabletask.worker import _OrchestrationExecutor, _Registry
 from google.protobuf.json_format import Parse
 from msgspec import convert
 
-from fanfold.orchestration.engines.durable.messages import Assignment
+from fanfold.orchestration.engines.distributed.messages import Assignment
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from tests.orchestration.engines.record import HISTORIES
 

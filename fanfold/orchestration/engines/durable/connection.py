@@ -1,6 +1,9 @@
 """The SDK's client and worker, for a Durable Task Scheduler or any server of its protocol."""
 
+import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -9,12 +12,12 @@ from durabletask.azuremanaged.client import AsyncDurableTaskSchedulerClient
 from durabletask.azuremanaged.worker import DurableTaskSchedulerWorker
 from durabletask.grpc_options import GrpcChannelOptions
 from durabletask.worker import ConcurrencyOptions
+from grpc import RpcError
 from grpc.aio import AioRpcError
 
+from fanfold.orchestration.engines.distributed.engine import PATIENCE, Unreachable
 from fanfold.orchestration.engines.durable.settings import CREDENTIALS, Settings
 
-PATIENCE = 15.0
-"""Seconds for a task hub to answer."""
 REPLAYS_AT_ONCE = 4
 """Replay is pure Python, so more threads would only take turns."""
 
@@ -73,7 +76,12 @@ class Connection:
                 await opened.close()
 
 
-def unreachable(error: Exception) -> str:
-    """Why a call to the task hub failed, in words that are safe to show."""
-    status = error.code().name if isinstance(error, AioRpcError) else "no answer"
-    return f"the task hub did not take the request ({status})"
+@asynccontextmanager
+async def asking() -> AsyncIterator[None]:
+    """Calls to the task hub within it have a deadline, and fail with Unreachable."""
+    try:
+        async with asyncio.timeout(PATIENCE):
+            yield
+    except (RpcError, TimeoutError) as error:
+        status = error.code().name if isinstance(error, AioRpcError) else "no answer"
+        raise Unreachable(f"the task hub did not take the request ({status})") from error

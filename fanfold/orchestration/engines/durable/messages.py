@@ -1,49 +1,12 @@
-"""What a task hub's history holds.
+"""What only a task hub's history holds. As in `distributed.messages`, it is a stored format."""
 
-Runs in flight replay it, so a new field needs a default, and a renamed one keeps its `name`.
-"""
+from msgspec import Struct
 
-from typing import Any
-
-from msgspec import Struct, field
-
-from fanfold.codes import Code
-from fanfold.errors import Failure
-from fanfold.orchestration.records import Allowance, Fault, Graph, Run
-from fanfold.orchestration.scheduler.commands import Activity
-from fanfold.orchestration.scheduler.outcomes import Verdict
+from fanfold.orchestration.engines.distributed.messages import Ticket
+from fanfold.orchestration.records import Graph
 from fanfold.orchestration.scheduler.partitions import Partition
 
-Payload = dict[str, Any]
-"""A message as the SDK carries it."""
-
-BEGIN = "fanfold_begin"
-EXECUTE = "fanfold_execute"
-FINISH = "fanfold_finish"
-NEWS = "fanfold_news"
-
 VERSION = 2
-STOPPED = Fault.of(Failure(Code.INTERRUPTED, "the run was stopped"))
-
-
-class Ticket(Struct, frozen=True):
-    """One epoch of one run."""
-
-    run: str
-    epoch: int
-    created: float
-    """It tells the run from a pruned one with the same key, which the hub may still hold."""
-
-    @classmethod
-    def of(cls, run: Run) -> "Ticket":
-        return cls(run.id, run.epoch, run.created)
-
-    @property
-    def instance(self) -> str:
-        return f"{self.run}.{self.epoch}"
-
-    def admits(self, run: Run) -> bool:
-        return run.is_active_in(self.epoch) and run.created == self.created
 
 
 class OrchestratorInput(Struct, frozen=True, omit_defaults=True):
@@ -54,30 +17,3 @@ class OrchestratorInput(Struct, frozen=True, omit_defaults=True):
     graph: Graph = ()
     version: int = 1
     """The format of its history."""
-
-
-class SchedulerInput(Struct, frozen=True):
-    """What a run's scheduler starts from."""
-
-    graph: Graph
-    allowance: Allowance
-    spent: int = 0
-    """Only histories of format version 1 have it."""
-
-
-class Assignment(Struct, frozen=True):
-    ticket: Ticket
-    job: Activity
-
-
-class Ending(Struct, frozen=True):
-    ticket: Ticket
-    verdict: Verdict = field(name="outcome")
-
-
-class News(Struct, frozen=True, omit_defaults=True):
-    """Told to an orchestration from outside. Telling it twice does no harm."""
-
-    stopped: bool = False
-    answers: dict[str, str] = {}
-    """The task of each request that has been answered."""

@@ -5,29 +5,30 @@ from datetime import timedelta
 from typing import Any
 
 from durabletask.task import OrchestrationContext, RetryPolicy, Task, TaskFailedError, when_any
-from msgspec import Struct, convert, to_builtins
+from msgspec import convert
 from msgspec.structs import replace
 
 from fanfold.errors import FanfoldError
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.engines.durable.messages import (
+from fanfold.orchestration.engines.distributed.messages import (
     BEGIN,
     EXECUTE,
     FINISH,
     NEWS,
-    STOPPED,
     Assignment,
     Ending,
     News,
-    OrchestratorInput,
     Payload,
     SchedulerInput,
+    payload_of,
 )
+from fanfold.orchestration.engines.driver import STOPPED, Driver
+from fanfold.orchestration.engines.durable.messages import OrchestratorInput
 from fanfold.orchestration.engines.durable.version_1 import Version1Partition, Version1Run
 from fanfold.orchestration.records import Graph
 from fanfold.orchestration.scheduler.commands import Activity, Command, End, Job, Sleep
 from fanfold.orchestration.scheduler.core import Scheduler
-from fanfold.orchestration.scheduler.events import Answered, Event, Finished, Halted, Started, Woke
+from fanfold.orchestration.scheduler.events import Finished, Halted, Started, Woke
 from fanfold.orchestration.scheduler.outcomes import Verdict
 from fanfold.orchestration.scheduler.partitions import (
     Drain,
@@ -56,10 +57,10 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
     if given.partition:
         kind = Version1Partition if given.version == 1 else PartitionScheduler
         part = kind(given.graph, given.partition)
-        return _payload((yield from _Driver(ctx, given, given.graph, part).run()))
+        return payload_of((yield from _Driver(ctx, given, given.graph, part).run()))
 
     try:
-        begun = yield ctx.call_activity(BEGIN, input=_payload(ticket), retry_policy=RETRIES)
+        begun = yield ctx.call_activity(BEGIN, input=payload_of(ticket), retry_policy=RETRIES)
     except TaskFailedError as error:
         verdict = _broken(error)
     else:
@@ -70,12 +71,12 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
             else PartitioningScheduler(start.graph, start.allowance)
         )
         verdict = yield from _Driver(ctx, given, start.graph, whole).run()
-    ending = _payload(Ending(ticket, verdict))
+    ending = payload_of(Ending(ticket, verdict))
     yield ctx.call_activity(FINISH, input=ending, retry_policy=PERSISTENCE)
-    return _payload(verdict)
+    return payload_of(verdict)
 
 
-class _Driver:
+class _Driver(Driver):
     def __init__(
         self,
         ctx: OrchestrationContext,
@@ -83,42 +84,33 @@ class _Driver:
         graph: Graph,
         scheduler: Scheduler,
     ) -> None:
+        super().__init__(scheduler)
         self._ctx = ctx
         self._given = given
         self._ticket = given.ticket
         self._graph = graph
-        self._scheduler = scheduler
         self._awaited: dict[Task[Any], Job | Sleep] = {}
         self._partitions: dict[str, Task[Any]] = {}
-        self._answers: set[str] = set()
         self._verdict: Verdict | None = None
 
     def run(self) -> Generator[Task[Any], Any, Verdict]:
         news = self._ctx.wait_for_external_event(NEWS)
-        self._feed(Started())
+        self.feed(Started())
         while not self._verdict:
             done = yield when_any([news, *self._awaited])
             if done is news:
-                self._hear(convert(news.get_result(), News))
+                self._take(convert(news.get_result(), News))
                 news = self._ctx.wait_for_external_event(NEWS)
             elif isinstance(command := self._awaited.pop(done), Sleep):
-                self._feed(Woke(command.job))
+                self.feed(Woke(command.job))
             else:
-                self._feed(Finished(command, convert(_reply(done), command.outcomes)))
+                self.feed(Finished(command, convert(_reply(done), command.outcomes)))
         return self._verdict
 
-    def _hear(self, news: News) -> None:
+    def _take(self, news: News) -> None:
         if news.stopped:
-            self._feed(Halted(STOPPED))
-        for request_id, task in news.answers.items():
-            if request_id not in self._answers:
-                self._answers.add(request_id)
-                self._feed(Answered(task))
-
-    def _feed(self, event: Event) -> None:
-        if not self._verdict:
-            for command in self._scheduler.handle(event):
-                self._obey(command)
+            self.feed(Halted(STOPPED))
+        self.hear(news.answers)
 
     def _obey(self, command: Command) -> None:
         ctx = self._ctx
@@ -130,12 +122,12 @@ class _Driver:
             case Drain():
                 for instance, task in self._partitions.items():
                     if task in self._awaited:
-                        ctx.send_event(instance, NEWS, data=_payload(News(stopped=True)))
+                        ctx.send_event(instance, NEWS, data=payload_of(News(stopped=True)))
             case Partition():
                 self._awaited[self._delegate(command)] = command
             case _:
                 assert isinstance(command, Activity)
-                assignment = _payload(Assignment(self._ticket, command))
+                assignment = payload_of(Assignment(self._ticket, command))
                 task = ctx.call_activity(EXECUTE, input=assignment, retry_policy=RETRIES)
                 self._awaited[task] = command
 
@@ -144,20 +136,15 @@ class _Driver:
         carried = tuple(vertex for vertex in self._graph if vertex.id in job.digests)
         self._partitions[instance] = self._ctx.call_sub_orchestrator(
             fanfold_run,
-            input=_payload(replace(self._given, partition=job, graph=carried)),
+            input=payload_of(replace(self._given, partition=job, graph=carried)),
             instance_id=instance,
         )
         return self._partitions[instance]
 
 
-def _payload(message: Struct) -> Payload:
-    payload: Payload = to_builtins(message)
-    return payload
-
-
 def _reply(done: Task[Any]) -> Payload:
     """Every job's outcomes include a failure, in the same form as a verdict's."""
-    return _payload(_broken(done.get_exception())) if done.is_failed else done.get_result()
+    return payload_of(_broken(done.get_exception())) if done.is_failed else done.get_result()
 
 
 def _broken(error: TaskFailedError) -> Verdict:

@@ -1,13 +1,13 @@
-"""The orchestrator's three activities, as async functions from payload to payload."""
+"""A worker's three activities, as async functions from payload to payload."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from msgspec import Struct, convert, to_builtins
+from msgspec import Struct, convert
 
 from fanfold import limits
 from fanfold.concurrency import cancel
@@ -18,18 +18,19 @@ from fanfold.orchestration.activities.budget import budgets_of
 from fanfold.orchestration.activities.context import Recent, RunContext
 from fanfold.orchestration.activities.dispatch import Activities
 from fanfold.orchestration.activities.reuse import RunReplies
-from fanfold.orchestration.engines.durable.messages import (
+from fanfold.orchestration.engines.distributed.messages import (
     BEGIN,
     EXECUTE,
     FINISH,
-    STOPPED,
     Assignment,
     Ending,
     Payload,
     SchedulerInput,
     Ticket,
+    payload_of,
 )
-from fanfold.orchestration.engines.shared_budget import SharedAccount
+from fanfold.orchestration.engines.distributed.shared_budget import SharedAccount
+from fanfold.orchestration.engines.driver import STOPPED, answered
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
@@ -41,7 +42,7 @@ Function = Callable[[Payload], Awaitable[Payload]]
 CONTEXTS_KEPT = 16
 
 
-class DurableActivities:
+class WorkerActivities:
     """A process has one, on one event loop. Register each of `functions` under its name."""
 
     def __init__(self, store: Store, activities: Activities) -> None:
@@ -111,23 +112,36 @@ class DurableActivities:
         return await self._activities.context(run, accounts, replies, patience=limits.DEFER_SECONDS)
 
     async def _watch(self, ticket: Ticket, run: Run) -> None:
+        async for _ in self._changes(ticket, run):
+            pass
+
+    async def answers(self, ticket: Ticket) -> AsyncIterator[dict[str, str]]:
+        """All the run's answers so far, again and again until its epoch is over."""
+        async for run in self._changes(ticket, None):
+            yield answered(run)
+
+    async def _changes(self, ticket: Ticket, run: Run | None) -> AsyncIterator[Run]:
+        runs = self._store.runs
         with suppress(NotFound):
-            while ticket.admits(run):
+            while True:
                 try:
-                    run = await self._store.runs.changed(run, timeout=60)
+                    run = await (runs.changed(run, timeout=60) if run else runs.get(ticket.run))
                 except StoreError:
                     # A paid call is not given up because one look at the run failed.
                     await asyncio.sleep(1)
+                    continue
+                if not (run and ticket.admits(run)):
+                    return
+                yield run
 
 
 async def _deliver(
     kind: type[M], handle: Callable[[M], Awaitable[Struct]], payload: Payload
 ) -> Payload:
     try:
-        reply: Payload = to_builtins(await handle(convert(payload, kind)))
-        return reply
+        return payload_of(await handle(convert(payload, kind)))
     except Exception as error:
         log.error("activity_broken", message=payload, exc_info=error)
         cause = str(error) if isinstance(error, FanfoldError) else "a worker failed; see its log"
-    # It is raised outside the `except`, because the SDK copies an error's chain into the history.
+    # It is raised outside the `except`, because an SDK copies an error's chain into the history.
     raise FanfoldError(cause)

@@ -1,0 +1,1 @@
+"""What the engines that spread a run over workers have in common."""

@@ -1,0 +1,127 @@
+"""A worker's activities as Temporal runs them: with heartbeats, and one more that drives."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from msgspec import convert
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from fanfold.errors import FanfoldError
+from fanfold.orchestration import lifecycle
+from fanfold.orchestration.engines.distributed.activities import Function, WorkerActivities
+from fanfold.orchestration.engines.distributed.messages import (
+    BEGIN,
+    EXECUTE,
+    FINISH,
+    Assignment,
+    Payload,
+    SchedulerInput,
+    Ticket,
+    payload_of,
+)
+from fanfold.orchestration.engines.distributed.shifts import Shift, WorkerStopped
+from fanfold.orchestration.engines.driver import STOPPED, AsyncDriver
+from fanfold.orchestration.engines.temporal.workflow import BROKEN, DRIVE, HISTORY_FULL, Delegation
+from fanfold.orchestration.scheduler.commands import Activity
+from fanfold.orchestration.scheduler.core import Scheduler
+from fanfold.orchestration.scheduler.events import Halted
+from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
+from fanfold.orchestration.scheduler.partitions import PartitionScheduler
+from fanfold.values import encode
+
+HEARTBEAT = 0.5
+"""Seconds. A cancel reaches an activity in the reply to a heartbeat."""
+RETRY_DELAYS = (1.0, 2.0, 4.0)
+"""These ride out a store that fails, without giving up the calls beside the one that met it."""
+REPLY_BYTES = 32_000
+"""Only a reduce with thousands of batches has a longer one, and they would fill the history."""
+
+
+class TemporalActivities:
+    def __init__(self, activities: WorkerActivities, shift: Shift, max_activities: int) -> None:
+        self._activities = activities
+        self._shift = shift
+        self._room = asyncio.Semaphore(max_activities)
+
+    def definitions(self) -> list[Function]:
+        return [self._define(name) for name in (BEGIN, EXECUTE, FINISH, DRIVE)]
+
+    def _define(self, name: str) -> Function:
+        @activity.defn(name=name)
+        async def perform(payload: Payload) -> Payload:
+            try:
+                return await _beating(self._shift.run(partial(self._perform, name), payload))
+            except WorkerStopped as error:
+                at_once = timedelta(milliseconds=1)
+                raise ApplicationError(str(error), next_retry_delay=at_once) from None
+            except FanfoldError as error:
+                raise ApplicationError(str(error), type=BROKEN) from None
+
+        return perform
+
+    async def _perform(self, name: str, payload: Payload) -> Payload:
+        if name == DRIVE:
+            return payload_of(await self._drive(convert(payload, Delegation)))
+        reply = await self._retrying(name, payload)
+        too_long = name == EXECUTE and len(encode(reply)) > REPLY_BYTES
+        return payload_of(Failed(HISTORY_FULL)) if too_long else reply
+
+    async def _retrying(self, name: str, payload: Payload) -> Payload:
+        async with self._room:
+            for delay in RETRY_DELAYS:
+                with suppress(FanfoldError):
+                    return await self._activities.functions[name](payload)
+                await asyncio.sleep(delay)
+            return await self._activities.functions[name](payload)
+
+    async def _drive(self, given: Delegation) -> Verdict:
+        """Finished nodes are in the store, so another worker can begin this again at any time."""
+        start = convert(await self._retrying(BEGIN, payload_of(given.ticket)), SchedulerInput)
+        scheduler = (
+            PartitionScheduler(start.graph, given.partition)
+            if given.partition
+            else Scheduler(start.graph, start.allowance)
+        )
+        driver = AsyncDriver(scheduler, partial(self._execute, given.ticket))
+
+        async def drain_if_canceled() -> None:
+            await activity.wait_for_cancelled()
+            driver.feed(Halted(STOPPED))
+
+        async def listen() -> None:
+            async for answers in self._activities.answers(given.ticket):
+                driver.hear(answers)
+            driver.feed(Halted(STOPPED))
+
+        try:
+            driver.spawn(drain_if_canceled())
+            driver.spawn(listen())
+            verdict = await driver.start()
+        finally:
+            await driver.close()
+        if verdict.fault == STOPPED and activity.is_cancelled():
+            raise WorkerStopped  # Temporal gives the rest to another, unless it was what canceled.
+        return verdict
+
+    async def _execute(self, ticket: Ticket, job: Activity) -> Outcome:
+        try:
+            reply = await self._retrying(EXECUTE, payload_of(Assignment(ticket, job)))
+        except FanfoldError as error:
+            return Failed(lifecycle.broken(str(error)))
+        outcome: Outcome = convert(reply, job.outcomes)
+        return outcome
+
+
+async def _beating(work: Awaitable[Payload]) -> Payload:
+    """The SDK's cancel does not interrupt the work, because calls in flight are paid for."""
+    working = asyncio.ensure_future(work)
+    while True:
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([working], timeout=HEARTBEAT)
+        if working.done():
+            return working.result()
+        activity.heartbeat()

@@ -1,0 +1,57 @@
+"""Where Temporal is, from the SDK's own settings: environment variables, or its profile file."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from fanfold.errors import Invalid, Problem
+from fanfold.logs import conceal, log
+from fanfold.orchestration.engines.distributed.engine import PATIENCE, Unreachable
+
+ADDRESS = "TEMPORAL_ADDRESS"
+QUEUE = "TEMPORAL_TASK_QUEUE"
+
+
+class Server:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        try:
+            self._config = ClientConfig.load_client_connect_config(override_env_vars=dict(env))
+        except (RuntimeError, OSError) as error:
+            # Further lines would quote the profile file, which may hold a key.
+            cause = str(error).partition("\n")[0]
+            raise Invalid(Problem("setting_invalid", "TEMPORAL_*", cause)) from None
+        if "target_host" not in self._config:
+            message = "the temporal engine needs it, as in localhost:7233"
+            raise Invalid(Problem("setting_invalid", ADDRESS, message))
+        conceal(self._config.get("api_key", ""))
+        self.queue = env.get(QUEUE, "").strip() or "fanfold"
+        self._client: Client | None = None
+
+    @asynccontextmanager
+    async def asking(self) -> AsyncIterator[Client]:
+        """Calls within it have a deadline, and fail with Unreachable."""
+        try:
+            async with asyncio.timeout(PATIENCE):
+                self._client = self._client or await self._connect()
+                yield self._client
+        except RPCError as error:
+            raise self._unreachable(error.status.name) from error
+        except TimeoutError as error:
+            raise self._unreachable("no answer") from error
+
+    async def _connect(self) -> Client:
+        try:
+            return await Client.connect(**self._config)
+        except (RuntimeError, ValueError) as error:
+            log.warning("temporal_connection_failed", cause=str(error))
+            raise self._unreachable("no connection") from error
+
+    def _unreachable(self, why: str) -> Unreachable:
+        address, namespace = self._config["target_host"], self._config.get("namespace", "default")
+        return Unreachable(
+            f"Temporal at {address} did not take the request for the namespace {namespace} ({why})"
+        )

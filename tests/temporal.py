@@ -1,0 +1,89 @@
+"""Temporal's development server on loopback, and an app that has a worker of its own."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+from contextlib import AsyncExitStack
+
+import pytest
+from temporalio.client import Client
+
+from fanfold import App
+from fanfold.service.background.working import worker_of
+
+SETTINGS = {
+    # Without these, a timer takes a second at least, and each task queue is four.
+    "history.timerProcessorMaxTimeShift": '"10ms"',
+    "matching.numTaskqueueReadPartitions": "1",
+    "matching.numTaskqueueWritePartitions": "1",
+}
+
+
+class Temporal:
+    """With a `file`, it keeps its state through `kill` and `start`."""
+
+    def __init__(self, file=None, settings=SETTINGS):
+        if not (program := shutil.which("temporal")):
+            pytest.skip("Temporal is not installed: conda install -c conda-forge temporalio-cli")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        self._command = [program, "server", "start-dev", "--headless"]
+        self._command += ["--ip", "127.0.0.1", "--port", str(self.port)]
+        self._command += ["--db-filename", file] if file else []
+        for setting in settings.items():
+            self._command += ["--dynamic-config-value", "=".join(setting)]
+
+    def new_env(self):
+        """It points an app at a task queue of its own."""
+        return {
+            "FANFOLD_ENGINE": "temporal",
+            "TEMPORAL_ADDRESS": self.address,
+            "TEMPORAL_TASK_QUEUE": secrets.token_hex(8),
+            "TEMPORAL_CONFIG_FILE": os.devnull,
+        }
+
+    def start(self):
+        self._process = subprocess.Popen(
+            self._command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        )
+        assert any(f":{self.port}" in line for line in self._process.stdout), (
+            "Temporal did not start"
+        )
+
+    def kill(self):
+        self._process.kill()
+        self._process.communicate()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class TemporalApp(App):
+    """Has a worker of its own, unless `max_activities` is 0."""
+
+    def __init__(self, root, *, env, max_activities=64, grace=0):
+        super().__init__(root, env=env)
+        self._capacity = max_activities, grace
+        self._worker = AsyncExitStack()
+
+    async def __aenter__(self):
+        if self._capacity[0]:
+            await self._worker.enter_async_context(worker_of(self, *self._capacity))
+        return self
+
+    async def close(self):
+        await self._worker.aclose()
+        await super().close()
+
+    async def workflow(self, run_id):
+        """Temporal's handle on the run's latest epoch."""
+        run = await self.find(run_id)
+        client = await Client.connect(self.env["TEMPORAL_ADDRESS"])
+        return client.get_workflow_handle(f"{run.id}.{run.epoch}.{run.created * 1000:.0f}")
