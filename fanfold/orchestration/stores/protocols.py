@@ -4,6 +4,7 @@ Every method raises StoreError when it cannot. An awaited write is durable when 
 others follow soon, in order.
 """
 
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -250,8 +251,30 @@ class TimerStore(Protocol):
 
     async def begin(self, name: str, schedule: str, at: float) -> None: ...
 
-    async def tick(self, name: str, schedule: str, at: float, body: bytes) -> bool:
-        """Record the time and send the message, in one commit. False if the last is unfinished."""
+    async def tick(
+        self, name: str, schedule: str, at: float, body: bytes, *, last: float = math.inf
+    ) -> bool:
+        """Record the time and send the message, in one commit.
+
+        False if the last tick is unfinished, or if another server has ticked since `last`.
+        """
+
+
+Decide = Callable[[Mapping[str, bytes]], bytes | None]
+"""Given the terms of a name's other holders, it returns this holder's, or None to hold nothing."""
+
+
+class LeaseStore(Protocol):
+    """What processes hold for a while, and lose by dying. A name may have several holders."""
+
+    async def holders(self, name: str) -> dict[str, bytes]:
+        """The terms of each lease that has not run out."""
+
+    def hold(self, name: str, holder: str, seconds: float, decide: Decide) -> Awaitable[bool]:
+        """Atomically take, renew or give up a lease. True if it is then held.
+
+        `decide` may be called again. In a `shared` store, this lands before any later write.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,6 +289,9 @@ class Store:
     chats: ChatStore
     queues: QueueStore
     timers: TimerStore
+    leases: LeaseStore
+    shared: bool
+    """Whether several servers may use it at once, from any machines."""
     poll: float
     """Seconds between a server's looks for work. Where a look is paid for, they are rarer."""
     shrink: Callable[[], Awaitable[None]]

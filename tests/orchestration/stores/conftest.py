@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fanfold.orchestration.records import Allowance, Node, Run
+from fanfold.orchestration.stores.sql.postgres_store import open_postgres_store
 from fanfold.orchestration.stores.sql.sqlite_store import open_sqlite_store
 
 
@@ -22,7 +23,12 @@ def azure_env(azurite):
     return {"AzureWebJobsStorage": azurite, "FANFOLD_STORE_NAME": secrets.token_hex(8)}
 
 
-@pytest.fixture(params=["sqlite", "azure"])
+@pytest.fixture
+def postgres_env(postgres):
+    return postgres.env()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "azure"])
 async def connect(request, tmp_path):
     """Each call opens the same store again, as another process would."""
     async with AsyncExitStack() as stack:
@@ -32,6 +38,8 @@ async def connect(request, tmp_path):
                 from fanfold.orchestration.stores.azure.azure_store import open_azure_store
 
                 store = open_azure_store(request.getfixturevalue("azure_env"), tmp_path)
+            elif request.param == "postgres":
+                store = open_postgres_store(request.getfixturevalue("postgres_env"))
             else:
                 store = open_sqlite_store(tmp_path)
             stack.push_async_callback(store.close)

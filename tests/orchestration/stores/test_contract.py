@@ -1,4 +1,4 @@
-"""What both stores promise."""
+"""What every store promises."""
 
 import asyncio
 import random
@@ -16,6 +16,7 @@ from tests.orchestration.stores.conftest import a_node, a_run
 from tests.support import until
 
 AWKWARD = ["a/b\\c#d?e", "it's 100%", "\t\n\x7f", "日本語", "x" * 2000, "..", "a~b", "Run", "-", ""]
+AWKWARD += ["a\0b", "a\x010b", "ab", "%s ?1 \\'; --"]
 
 
 def noise(size):

@@ -8,6 +8,7 @@ from pathlib import Path
 from fanfold.errors import StoreError
 from fanfold.orchestration.stores.azure.account import Account
 from fanfold.orchestration.stores.azure.chat_rows import ChatRows
+from fanfold.orchestration.stores.azure.lease_rows import LeaseRows
 from fanfold.orchestration.stores.azure.log_rows import LogRows
 from fanfold.orchestration.stores.azure.migrations import MIGRATIONS
 from fanfold.orchestration.stores.azure.node_rows import NodeRows
@@ -15,8 +16,8 @@ from fanfold.orchestration.stores.azure.reply_rows import ReplyRows
 from fanfold.orchestration.stores.azure.run_rows import DocumentRows, RunRows
 from fanfold.orchestration.stores.azure.table import Table
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.orchestration.stores.sql.database import Database
 from fanfold.orchestration.stores.sql.queue_tables import SqlQueues, SqlTimers
+from fanfold.orchestration.stores.sql.sqlite_store import Sqlite
 from fanfold.values import digest
 
 POLL = 2.0
@@ -28,7 +29,7 @@ def open_azure_store(env: Mapping[str, str], home: Path, folder: str = "") -> St
     Only `fanfold serve` reads the store's queues and timers, and one server serves a folder, so
     those stay in a file in `home`.
     """
-    account, local = Account(env), Database(home)
+    account, local = Account(env), Sqlite(home)
     table = Table(account, store_name(env, folder), MIGRATIONS)
     replies, logs = ReplyRows(table), LogRows(table)
     nodes = NodeRows(table, replies)
@@ -44,6 +45,8 @@ def open_azure_store(env: Mapping[str, str], home: Path, folder: str = "") -> St
         chats=ChatRows(table),
         queues=SqlQueues(local),
         timers=SqlTimers(local),
+        leases=LeaseRows(table),
+        shared=False,
         poll=POLL,
         shrink=local.shrink,
         close=closing.aclose,

@@ -1,122 +1,69 @@
-"""SQLite with group commit: many writes share one fsync, and each returns once it is on disk."""
+"""What the tables need of a database, and group commit: many writes share one transaction.
+
+One transaction writes at a time, among all processes. So a write may read, decide and change
+with no lock of its own, and a log's `seq` rises in the order in which its entries become visible.
+"""
 
 import asyncio
-import sqlite3
-import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from fanfold.errors import StoreError
-from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
 
 T = TypeVar("T")
-Write = Callable[[sqlite3.Connection], Any]
 
-PATIENCE = 15.0
-"""Seconds to hold results in memory while the file is locked or the disk is full."""
 LINGER = 0.02
 """Seconds that a write which nobody awaits is held, so that it shares a commit with others."""
-SHRINK_PAGES = 5_000
 
 
-class Database:
-    """The file is opened at the first use. It belongs to one event loop, except for `later`."""
+class Rows(Protocol):
+    def fetchall(self) -> list[Any]: ...
 
-    def __init__(self, home: Path) -> None:
-        self.path = home / "fanfold.db"
+
+class Transaction(Protocol):
+    def execute(self, sql: str, parameters: Sequence[Any], /) -> Rows: ...
+
+
+Write = Callable[[Transaction], Any]
+
+
+class Database(ABC):
+    """It connects at the first use. It belongs to one event loop, except for `later`."""
+
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._reader: sqlite3.Connection | None = None
         self._pending: deque[tuple[Write, asyncio.Future[Any] | None]] = deque()
         self._lingering = False
         self._closed = False
         self._flusher: asyncio.Task[None] | None = None
 
-    def open(self) -> sqlite3.Connection:
-        """The connection for reading, to a file that exists and has today's format."""
-        if not self._reader:
-            try:
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                # Closing any handle on an open file would drop this process's SQLite locks.
-                if not self.path.exists():
-                    self.path.touch(mode=0o600)
-                self._migrate(reader := self._connect())
-            except (OSError, sqlite3.Error) as error:
-                raise self._error(error) from error
-            self._reader = reader
-        return self._reader
+    @abstractmethod
+    async def read(self, sql: str, *parameters: Any) -> list[Any]: ...
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
-            self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False
-        )
+    @abstractmethod
+    async def _commit(self, writes: list[Write]) -> list[Any]:
+        """What each write returned, or the exception that is its caller's alone."""
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        def version() -> int:
-            found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-            if found > len(MIGRATIONS):
-                raise StoreError(
-                    f"{self.path} has format version {found}, and this Fanfold reads up to "
-                    f"{len(MIGRATIONS)}; upgrade Fanfold"
-                )
-            return found
+    @abstractmethod
+    def _error(self, cause: Exception) -> StoreError: ...
 
-        # A backup made by `VACUUM INTO` has the version, but not the mode.
-        mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
-        if version() == len(MIGRATIONS) and mode == "wal":
-            return
-        from filelock import FileLock
+    @abstractmethod
+    async def shrink(self) -> None: ...
 
-        # SQLite refuses, rather than waits, when two processes switch a new file to WAL at once.
-        with FileLock(self.path.with_suffix(".lock"), timeout=PATIENCE, mode=0o600):
-            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            connection.execute("PRAGMA journal_mode = WAL")
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for migration in MIGRATIONS[version() :]:
-                    for statement in migration:
-                        connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    def may_exist(self) -> bool:
+        return True
 
-    @cached_property
-    def _writer(self) -> sqlite3.Connection:
-        writer = self._connect()
-        writer.execute("PRAGMA synchronous = FULL")
-        # Deleted text is zeroed within its page. `shrink` drops the pages that become empty.
-        writer.execute("PRAGMA secure_delete = FAST")
-        # From here on, waiting for a lock is done without blocking the event loop.
-        writer.execute("PRAGMA busy_timeout = 0")
-        return writer
+    async def may_have_changed(self) -> bool:
+        """False if nothing was committed since the last call."""
+        return True
 
-    @cached_property
-    def _syncer(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(1, "fanfold-commit")
+    def write(self, write: Callable[[Transaction], T]) -> "asyncio.Future[T]":
+        """`write` may run again after a rollback, and on another thread.
 
-    def _error(self, cause: Exception) -> StoreError:
-        remedies = {
-            "SQLITE_FULL": "free some space, then continue the run",
-            "SQLITE_BUSY": "close the program that holds it",
-            "SQLITE_CORRUPT": "restore it from a backup, or move it aside to start afresh",
-            "SQLITE_NOTADB": "restore it from a backup, or move it aside to start afresh",
-        }
-        name = getattr(cause, "sqlite_errorname", "")
-        remedy = remedies.get(name, "check the disk and the folder's permissions")
-        return StoreError(f"cannot use the store {self.path}: {cause}; {remedy}")
-
-    def read(self, sql: str, *parameters: Any) -> list[Any]:
-        """It runs on the caller's thread: an indexed read is quicker than a hop to another."""
-        try:
-            return self.open().execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise self._error(error) from error
-
-    def write(self, write: Callable[[sqlite3.Connection], T]) -> "asyncio.Future[T]":
-        """`write` may run again after a rollback. It is applied even if its caller is canceled."""
-        self.open()
+        It is applied even if its caller is canceled.
+        """
         done: asyncio.Future[T] = self._loop.create_future()
         self._pending.append((write, done))
         self._flush_now()
@@ -148,65 +95,32 @@ class Database:
             try:
                 results = await self._commit([write for write, _ in batch])
             except Exception as error:
-                results = [self._error(error)] * len(batch)
+                failure = error if isinstance(error, StoreError) else self._error(error)
+                results = [failure] * len(batch)
             for (_, done), result in zip(batch, results, strict=True):
                 if done and not done.done():
                     failed = isinstance(result, Exception)
                     (done.set_exception if failed else done.set_result)(result)
-
-    async def _commit(self, writes: list[Write]) -> list[Any]:
-        deadline, pause = time.monotonic() + PATIENCE, 0.001
-        while True:
-            try:
-                self._writer.execute("BEGIN IMMEDIATE")
-                # Only the fsync goes to a thread. There, each statement would first have to wait
-                # for this thread to give up the GIL.
-                results = [_attempt(write, self._writer) for write in writes]
-                await self._loop.run_in_executor(self._syncer, self._writer.commit)
-                return results
-            except Exception as error:
-                self._writer.rollback()
-                if not isinstance(error, sqlite3.OperationalError) or time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(pause := min(pause * 2, 0.1))
-
-    async def shrink(self) -> None:
-        if self._reader and self.read("PRAGMA freelist_count")[0][0]:
-            try:
-                await asyncio.to_thread(self._shrink)
-            except sqlite3.Error as error:
-                raise self._error(error) from error
-
-    def _shrink(self) -> None:
-        with closing(self._connect()) as connection:
-            if not connection.execute("PRAGMA auto_vacuum").fetchone()[0]:
-                # A file of format version 1 must be rewritten once before it can shrink in steps.
-                connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
-            while connection.execute("PRAGMA freelist_count").fetchone()[0]:
-                connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
-                time.sleep(LINGER)  # Other writers get their turn.
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
         self._flush_now()
         self._closed = True
         if self._flusher:
             await self._flusher
-            self._syncer.shutdown()
-            self._writer.close()
-        if self._reader:
-            self._reader.close()
 
 
 def _statement(sql: str, parameters: Sequence[Any]) -> Write:
-    return lambda connection: connection.execute(sql, parameters).rowcount
+    def write(transaction: Transaction) -> None:
+        transaction.execute(sql, parameters)
+
+    return write
 
 
-def _attempt(write: Write, connection: sqlite3.Connection) -> Any:
+def attempt(write: Write, transaction: Transaction, database_error: type[Exception]) -> Any:
     """A write may raise before it changes anything. The others in its commit still land."""
     try:
-        return write(connection)
-    except sqlite3.Error:
+        return write(transaction)
+    except database_error:
         raise
     except Exception as refusal:
         return refusal

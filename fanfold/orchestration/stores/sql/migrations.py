@@ -1,8 +1,15 @@
-"""The schema, as the steps that build it. Append only: `user_version` counts the steps applied.
+"""The schema, as the steps that build it. Append only: the format version counts the steps.
 
 Columns are for what queries select by; each `record` is the whole struct. A reply's is
 MessagePack, and the others are JSON.
 """
+
+from fanfold.errors import StoreError
+
+
+class SqliteOnly(str):
+    """It rewrites rows of format version 1, which no PostgreSQL store ever had."""
+
 
 _FIRST_SUMS = ("size", "input_tokens", "output_tokens", "total_tokens")
 _DETAILS = {
@@ -17,8 +24,8 @@ def _counting(sums: tuple[str, ...], latest: tuple[str, ...] = ()) -> tuple[str,
 
     Of each column in `latest`, a tally keeps the last value that was not NULL.
     """
-    changes = [f"{name} = {name} + excluded.{name}" for name in sums]
-    changes += (f"{name} = coalesce(excluded.{name}, {name})" for name in latest)
+    changes = [f"{name} = tallies.{name} + excluded.{name}" for name in sums]
+    changes += (f"{name} = coalesce(excluded.{name}, tallies.{name})" for name in latest)
 
     def count(row: str, sign: str) -> str:
         values = [*(f"{sign}{row}.{name}" for name in sums), *(f"{row}.{name}" for name in latest)]
@@ -28,9 +35,9 @@ def _counting(sums: tuple[str, ...], latest: tuple[str, ...] = ()) -> tuple[str,
             ) VALUES (
                 {row}.run, {row}.task, {row}.digest, {row}.epoch, {row}.state, {sign}1,
                 {sign}{row}.cost, {", ".join(values)}
-            ) ON CONFLICT DO UPDATE SET
-                nodes = nodes + excluded.nodes,
-                cost = coalesce(cost + excluded.cost, cost, excluded.cost),
+            ) ON CONFLICT (run, task, digest, epoch, state) DO UPDATE SET
+                nodes = tallies.nodes + excluded.nodes,
+                cost = coalesce(tallies.cost + excluded.cost, tallies.cost, excluded.cost),
                 {", ".join(changes)};
         """
 
@@ -49,7 +56,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE runs (
             id TEXT PRIMARY KEY, agent TEXT NOT NULL, session TEXT, created REAL NOT NULL,
-            epoch INTEGER NOT NULL, active INTEGER NOT NULL, owed INTEGER NOT NULL,
+            epoch INTEGER NOT NULL, active BOOLEAN NOT NULL, owed BOOLEAN NOT NULL,
             record BLOB NOT NULL
         )""",
         "CREATE INDEX runs_by_age ON runs (created)",
@@ -99,14 +106,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (agent, session, name)
         )""",
         # Version 1 kept them as documents of a made-up run, each named by the hash of its body.
-        """WITH attached AS MATERIALIZED (
+        SqliteOnly("""WITH attached AS MATERIALIZED (
             SELECT name, min(rowid) AS id FROM documents WHERE run GLOB 'chat-*' GROUP BY name
         )
         INSERT OR IGNORE INTO attachments
         SELECT agent, session, attached.name, body FROM messages
         JOIN attached ON attached.name = json_extract(CAST(record AS TEXT), '$.attachment')
-        JOIN documents ON documents.rowid = attached.id""",
-        "DELETE FROM documents WHERE run GLOB 'chat-*'",
+        JOIN documents ON documents.rowid = attached.id"""),
+        SqliteOnly("DELETE FROM documents WHERE run GLOB 'chat-*'"),
         *(
             f"ALTER TABLE {table} ADD COLUMN {name} {kind} DEFAULT 0"
             for table in ("nodes", "tallies")
@@ -124,5 +131,23 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE claims (
             run TEXT, key TEXT, reply TEXT, node TEXT NOT NULL, PRIMARY KEY (run, key, reply)
         ) WITHOUT ROWID""",
+        "ALTER TABLE runs ADD COLUMN version INTEGER",
+        SqliteOnly(
+            "UPDATE runs SET version = coalesce(json_extract(CAST(record AS TEXT), '$.version'), 0)"
+        ),
+        """CREATE TABLE leases (
+            name TEXT, holder TEXT, until REAL NOT NULL, terms BLOB NOT NULL,
+            PRIMARY KEY (name, holder)
+        ) WITHOUT ROWID""",
     ),
 )
+
+
+def statements_after(version: int, store: object) -> list[str]:
+    """Those that bring a store of that format version to today's."""
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{store} has format version {version}, and this Fanfold reads up to "
+            f"{len(MIGRATIONS)}; upgrade Fanfold"
+        )
+    return [statement for migration in MIGRATIONS[version:] for statement in migration]

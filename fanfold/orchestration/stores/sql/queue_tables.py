@@ -1,6 +1,6 @@
-"""Queues and timers. Any process may send a message; the folder's one server receives."""
+"""Queues and timers. Any process may send a message, and servers receive them."""
 
-import sqlite3
+import math
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,19 @@ from uuid import uuid4
 
 from fanfold import limits
 from fanfold.orchestration.stores.protocols import Held, SetAside
-from fanfold.orchestration.stores.sql.database import Database
+from fanfold.orchestration.stores.sql.database import Database, Transaction
 from fanfold.values import admit_bytes, decode, encode
 
 _SEND = "INSERT INTO queued VALUES (?1, ?2, ?3, ?3, 0, NULL, ?4)"
 _DELETE = "DELETE FROM queued WHERE id = ?"
 _DUE = "SELECT id FROM queued WHERE queue = ? AND fault IS NULL AND due <= ? ORDER BY due LIMIT ?"
-_RECORD_TIME = "REPLACE INTO timers VALUES (?, ?, ?)"
+_RECORD_TIME = """
+    INSERT INTO timers VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET schedule = ?2, last = ?3
+"""
+_TICKED = """
+    SELECT 1 FROM queued WHERE queue = ?1 AND fault IS NULL
+    UNION ALL SELECT 1 FROM timers WHERE name = ?1 AND schedule = ?2 AND last > ?3
+"""
 
 
 class SqlQueue:
@@ -34,7 +40,7 @@ class SqlQueue:
     async def receive(self, most: int) -> list[Held]:
         now = time.time()
         # An idle server looks many times a second, and a read needs no commit.
-        if not self.database.read(_DUE, self.name, now, most):
+        if not await self.database.read(_DUE, self.name, now, most):
             return []
         sql = f"""
             UPDATE queued SET due = ?, deliveries = deliveries + 1 WHERE id IN ({_DUE})
@@ -45,8 +51,9 @@ class SqlQueue:
         return sorted((Held(*row) for row in rows), key=lambda message: message.sent)
 
     async def postpone(self, message: Held, delay: float) -> None:
-        sql = "UPDATE queued SET due = ? WHERE id = ?"
-        await self.database.execute(sql, time.time() + delay, message.id)
+        # A server that stalled past its lease must not release what another now holds.
+        sql = "UPDATE queued SET due = ? WHERE id = ? AND deliveries = ?"
+        await self.database.execute(sql, time.time() + delay, message.id, message.count)
 
     async def acknowledge(self, message: Held) -> None:
         await self.database.execute(_DELETE, message.id)
@@ -54,7 +61,11 @@ class SqlQueue:
     async def set_aside(self, message: Held, code: str, reason: str) -> None:
         fault = encode({"error_code": code, "error": reason})
         row = (message.id, self.name, message.sent, message.count, fault, message.body)
-        await self.database.execute("REPLACE INTO queued VALUES (?, ?, ?, 0, ?, ?, ?)", *row)
+        sql = """
+            INSERT INTO queued VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6)
+            ON CONFLICT (id) DO UPDATE SET deliveries = ?4, fault = ?5
+        """
+        await self.database.execute(sql, *row)
 
     async def aclose(self) -> None:
         """The database belongs to the store, which closes it."""
@@ -73,20 +84,20 @@ class SqlQueues:
 
     async def list_set_aside(self, limit: int, body_bytes: int) -> list[SetAside]:
         # Looking at a store in Azure must not create this file beside the app.
-        if not self.database.path.exists():
+        if not self.database.may_exist():
             return []
         sql = """
             SELECT queue, fault, id, substr(body, 1, ?), deliveries, sent FROM queued
             WHERE fault IS NOT NULL ORDER BY sent DESC LIMIT ?
         """
-        return [_set_aside(row) for row in self.database.read(sql, body_bytes, limit)]
+        return [_set_aside(row) for row in await self.database.read(sql, body_bytes, limit)]
 
     async def get_set_aside(self, id: str) -> SetAside | None:
         sql = """
             SELECT queue, fault, id, body, deliveries, sent FROM queued
             WHERE fault IS NOT NULL AND id = ?
         """
-        return next(map(_set_aside, self.database.read(sql, id)), None)
+        return next(map(_set_aside, await self.database.read(sql, id)), None)
 
     async def delete(self, id: str) -> None:
         await self.database.execute(_DELETE, id)
@@ -104,18 +115,23 @@ class SqlTimers:
 
     async def last(self, name: str, schedule: str) -> float | None:
         sql = "SELECT last FROM timers WHERE name = ? AND schedule = ?"
-        rows = self.database.read(sql, name, schedule)
+        rows = await self.database.read(sql, name, schedule)
         return rows[0][0] if rows else None
 
     async def begin(self, name: str, schedule: str, at: float) -> None:
         await self.database.execute(_RECORD_TIME, name, schedule, at)
 
-    async def tick(self, name: str, schedule: str, at: float, body: bytes) -> bool:
-        def tick(connection: sqlite3.Connection) -> None:
-            connection.execute(_RECORD_TIME, (name, schedule, at))
-            connection.execute(_SEND, (str(uuid4()), name, at, body))
+    async def tick(
+        self, name: str, schedule: str, at: float, body: bytes, *, last: float = math.inf
+    ) -> bool:
+        def tick(transaction: Transaction) -> bool:
+            if transaction.execute(_TICKED, (name, schedule, last)).fetchall():
+                return False
+            transaction.execute(_RECORD_TIME, (name, schedule, at))
+            transaction.execute(_SEND, (str(uuid4()), name, at, body))
+            return True
 
-        if self.database.read("SELECT 1 FROM queued WHERE queue = ? AND fault IS NULL", name):
+        # A timer that waits for its last turn asks many times a second, and a read needs no commit.
+        if await self.database.read(_TICKED, name, schedule, last):
             return False
-        await self.database.write(tick)
-        return True
+        return await self.database.write(tick)

@@ -14,8 +14,8 @@ DELETED_AT_ONCE = 2_000
 _reply = Decoder(Reply).decode
 _encode = Encoder().encode
 
-_CLAIM = "INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)"
-_OLD = "SELECT rowid FROM replies WHERE bought < ? LIMIT ?"
+_CLAIM = "INSERT INTO claims VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_OLD = "SELECT rowid FROM replies WHERE bought < ? ORDER BY bought LIMIT ?"
 
 
 @dataclass
@@ -24,7 +24,7 @@ class SqlReplies:
 
     async def find(self, key: str, since: float) -> list[Reply]:
         sql = "SELECT record FROM replies WHERE key = ? AND +bought >= ?"
-        return [_reply(record) for (record,) in self.database.read(sql, key, since)]
+        return [_reply(record) for (record,) in await self.database.read(sql, key, since)]
 
     def add(self, reply: Reply) -> None:
         sql = "INSERT INTO replies VALUES (?, ?, ?, ?)"
@@ -36,16 +36,16 @@ class SqlReplies:
 
     async def claims(self, run_id: str, key: str) -> dict[str, str]:
         sql = "SELECT reply, node FROM claims WHERE run = ? AND key = ?"
-        return dict(self.database.read(sql, run_id, key))
+        return dict(await self.database.read(sql, run_id, key))
 
     async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
-        row = run_id, reply.key, reply.id, node
-        return await self.database.write(lambda writer: writer.execute(_CLAIM, row).rowcount > 0)
+        sql, row = f"{_CLAIM} RETURNING 1", (run_id, reply.key, reply.id, node)
+        return bool(await self.database.write(lambda each: each.execute(sql, row).fetchall()))
 
     def note_claim(self, run_id: str, node: str, reply: Reply) -> None:
         self.database.later(_CLAIM, run_id, reply.key, reply.id, node)
 
     async def delete(self, before: float) -> None:
-        while self.database.read(_OLD, before, 1):
+        while await self.database.read(_OLD, before, 1):
             sql = f"DELETE FROM replies WHERE rowid IN ({_OLD})"
             await self.database.execute(sql, before, DELETED_AT_ONCE)

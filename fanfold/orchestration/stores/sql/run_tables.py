@@ -1,6 +1,5 @@
 """Runs, and what belongs to them: documents, nodes and logs."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from msgspec.json import Decoder
 from fanfold.errors import NotFound
 from fanfold.orchestration.records import Node, Run, State, Tally, task_of
 from fanfold.orchestration.stores.protocols import PAGE
-from fanfold.orchestration.stores.sql.database import Database
+from fanfold.orchestration.stores.sql.database import Database, Transaction
 from fanfold.orchestration.stores.watchers import Watchers
 from fanfold.usage import Usage
 from fanfold.values import decode, encode
@@ -26,20 +25,28 @@ _run = Decoder(Run).decode
 _node = Decoder(Node).decode
 
 _RUN = "SELECT record FROM runs WHERE id = ?"
-_PUT_RUN = "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-_PUT_DOCUMENT = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)"
+_PUT_RUN = """
+    INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+    ON CONFLICT (id) DO UPDATE SET
+        agent = ?2, session = ?3, created = ?4, epoch = ?5, active = ?6, owed = ?7,
+        record = excluded.record, version = ?9
+"""
+_PUT_DOCUMENT = """
+    INSERT INTO documents VALUES (?, ?, ?)
+    ON CONFLICT (run, name) DO UPDATE SET body = excluded.body
+"""
 # The last line is `validity.replaces`, which must be decided inside the write.
 _PUT_NODE = """
     INSERT INTO nodes SELECT
         ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16,
         ?17, ?18, ?19, ?20, ?21
     WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
-    ON CONFLICT DO UPDATE SET
+    ON CONFLICT (run, task, position) DO UPDATE SET
         digest = ?4, epoch = ?5, state = ?6, size = ?7, input_tokens = ?8, output_tokens = ?9,
-        total_tokens = ?10, cost = ?11, record = ?12, result = ?13,
+        total_tokens = ?10, cost = ?11, record = excluded.record, result = excluded.result,
         cached_tokens = ?14, reasoning_tokens = ?15, tool_mistakes = ?16, bought_replies = ?17,
         reused_replies = ?18, saved_tokens = ?19, saved_cost = ?20, unpriced_models = ?21
-    WHERE epoch < ?5 OR (epoch = ?5 AND state != 'completed')
+    WHERE nodes.epoch < ?5 OR (nodes.epoch = ?5 AND nodes.state != 'completed')
 """
 
 
@@ -47,30 +54,30 @@ class SqlRuns:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._watchers = Watchers(self.get, self._versions, POLL)
-        self._commits_seen: object = None
 
     async def create(self, run: Run, documents: Mapping[str, bytes]) -> bool:
-        def create(connection: sqlite3.Connection) -> bool:
-            if connection.execute(_RUN, (run.id,)).fetchone():
+        def create(transaction: Transaction) -> bool:
+            if transaction.execute(_RUN, (run.id,)).fetchall():
                 return False
-            connection.execute(_PUT_RUN, _run_row(run))
-            connection.executemany(_PUT_DOCUMENT, [(run.id, *each) for each in documents.items()])
+            transaction.execute(_PUT_RUN, _run_row(run))
+            for name, body in documents.items():
+                transaction.execute(_PUT_DOCUMENT, (run.id, name, body))
             return True
 
         return await self.database.write(create)
 
     async def get(self, run_id: str) -> Run | None:
-        rows = self.database.read(_RUN, run_id)
+        rows = await self.database.read(_RUN, run_id)
         return _run(rows[0][0]) if rows else None
 
     async def update(self, run_id: str, change: Callable[[Run], Run | None]) -> Run:
-        def update(connection: sqlite3.Connection) -> Run:
-            if not (row := connection.execute(_RUN, (run_id,)).fetchone()):
+        def update(transaction: Transaction) -> Run:
+            if not (rows := transaction.execute(_RUN, (run_id,)).fetchall()):
                 raise NotFound(f"no run has the id {run_id!r}")
-            run = _run(row[0])
+            run = _run(rows[0][0])
             if changed := change(run):
                 run = changed.but(version=run.version + 1, updated=time.time())
-                connection.execute(_PUT_RUN, _run_row(run))
+                transaction.execute(_PUT_RUN, _run_row(run))
             return run
 
         run = await self.database.write(update)
@@ -81,14 +88,10 @@ class SqlRuns:
         return await self._watchers.changed(run, timeout)
 
     async def _versions(self, run_ids: Collection[str]) -> dict[str, int] | None:
-        commits, self._commits_seen = self._commits_seen, self.database.read("PRAGMA data_version")
-        if commits == self._commits_seen:
+        if not await self.database.may_have_changed():
             return None
-        sql = """
-            SELECT id, coalesce(json_extract(CAST(record AS TEXT), '$.version'), 0) FROM runs
-            WHERE id IN (SELECT value FROM json_each(?))
-        """
-        return dict(self.database.read(sql, encode(list(run_ids)).decode()))
+        sql = "SELECT id, version FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(await self.database.read(sql, encode(list(run_ids)).decode()))
 
     async def find(
         self,
@@ -104,13 +107,13 @@ class SqlRuns:
         given = {clause: value for clause, value in given.items() if value is not None}
         where = " AND ".join([*given, *["active"] * active, *["owed"] * owed]) or "true"
         sql = f"SELECT record FROM runs WHERE {where} ORDER BY created DESC LIMIT ?"
-        return [_run(record) for (record,) in self.database.read(sql, *given.values(), limit)]
+        return [_run(record) for (record,) in await self.database.read(sql, *given.values(), limit)]
 
     async def delete(self, run_id: str) -> None:
-        def delete(connection: sqlite3.Connection) -> None:
-            connection.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+        def delete(transaction: Transaction) -> None:
+            transaction.execute("DELETE FROM runs WHERE id = ?", (run_id,))
             for table in ("documents", "nodes", "tallies", "claims", "logs"):
-                connection.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
+                transaction.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
 
         await self.database.write(delete)
 
@@ -124,7 +127,7 @@ class SqlDocuments:
 
     async def get(self, run_id: str, name: str) -> bytes | None:
         sql = "SELECT body FROM documents WHERE run = ? AND name = ?"
-        rows = self.database.read(sql, run_id, name)
+        rows = await self.database.read(sql, run_id, name)
         return rows[0][0] if rows else None
 
 
@@ -140,12 +143,12 @@ class SqlNodes:
 
     async def get(self, run_id: str, task: str, index: int | None = None) -> Node | None:
         sql = "SELECT record, result FROM nodes WHERE run = ? AND task = ? AND position = ?"
-        rows = self.database.read(sql, run_id, task, -1 if index is None else index)
+        rows = await self.database.read(sql, run_id, task, -1 if index is None else index)
         return _whole_node(*rows[0]) if rows else None
 
     async def tasks(self, run_id: str) -> list[Node]:
         sql = "SELECT record FROM nodes INDEXED BY task_nodes WHERE run = ? AND position = -1"
-        return [_node(record) for (record,) in self.database.read(sql, run_id)]
+        return [_node(record) for (record,) in await self.database.read(sql, run_id)]
 
     async def items(
         self,
@@ -158,16 +161,18 @@ class SqlNodes:
         limit: int = PAGE,
     ) -> list[Node]:
         sql = f"""
-            SELECT record, {"result" if results else "x''"} FROM nodes
+            SELECT record, {"result" if results else "NULL"} FROM nodes
             WHERE run = ?1 AND task = ?2 AND position >= ?3 AND position < ?4
                 AND (?5 IS NULL OR state = ?5)
             ORDER BY position LIMIT ?6
         """
-        rows = self.database.read(sql, run_id, task, max(span.start, 0), span.stop, state, limit)
+        rows = await self.database.read(
+            sql, run_id, task, max(span.start, 0), span.stop, state, limit
+        )
         return [_whole_node(*row) for row in rows]
 
     async def tallies(self, run_id: str) -> list[Tally]:
-        rows = self.database.read("SELECT * FROM tallies WHERE run = ? AND nodes > 0", run_id)
+        rows = await self.database.read("SELECT * FROM tallies WHERE run = ? AND nodes > 0", run_id)
         return [
             Tally(task, digest, epoch, state, nodes, size, _usage(*usage))
             for _, task, digest, epoch, state, nodes, size, *usage in rows
@@ -181,7 +186,8 @@ class SqlLogs:
     def append(self, run_id: str, entry: "Entry") -> None:
         node = entry.get("node_id")
         row = (run_id, node and task_of(node), node, str(entry.get("event"))[:60], encode(entry))
-        self.database.later("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+        sql = "INSERT INTO logs (run, task, node, event, record) VALUES (?, ?, ?, ?, ?)"
+        self.database.later(sql, *row)
 
     async def read(
         self,
@@ -199,12 +205,15 @@ class SqlLogs:
             ORDER BY seq LIMIT ?5
         """
         wanted = None if events is None else encode(list(events)).decode()
-        rows = self.database.read(sql, run_id, after, node, wanted, limit)
+        rows = await self.database.read(sql, run_id, after, node, wanted, limit)
         return [decode(record) | {"seq": seq} for seq, record in rows]
 
 
 def _run_row(run: Run) -> tuple[Any, ...]:
-    return run.id, run.agent, run.session, run.created, run.epoch, run.active, run.owed, encode(run)
+    return (
+        *(run.id, run.agent, run.session, run.created, run.epoch, run.active, run.owed),
+        *(encode(run), run.version),
+    )
 
 
 def _node_row(node: Node) -> tuple[Any, ...]:
@@ -226,6 +235,6 @@ def _usage(*columns: Any) -> Usage:
     return usage
 
 
-def _whole_node(record: bytes, result: bytes) -> Node:
+def _whole_node(record: bytes, result: bytes | None) -> Node:
     node = _node(record)
     return node.but(result=result) if result else node
