@@ -19,12 +19,15 @@ GRACE = 3.0
 
 @asynccontextmanager
 async def background(app: App) -> AsyncIterator[None]:
-    """Raises Conflict if the folder is being served, and Invalid if a setting cannot be used."""
+    """Raises Invalid for a bad setting, and Conflict if a store for one server has one already."""
     retention, store = upkeep.retention_of(app), app.store
     webhook.url(app.env)
     async with AsyncExitStack() as stack:
-        stack.enter_context(_only_server(app))
-        await store.queues.release_all()
+        if store.shared:
+            await store.runs.find(limit=1)  # A server that cannot reach its store does not start.
+        else:
+            stack.enter_context(_only_server(app))
+            await store.queues.release_all()
         turns, loops = Tasks(), Tasks()
         listeners = await stack.enter_async_context(aclosing(Listeners(app, turns)))
         stack.push_async_callback(turns.stop, GRACE)

@@ -34,8 +34,11 @@ class Timer:
         late = now - self._due > LATE
         body = encode({"past_due": late, "schedule_status": status, "schedule": self._schedule})
         # The store refuses a tick while the last one's turn goes on, so turns never overlap.
-        if await self._timers.tick(self._name, self._schedule, now, body):
+        if await self._timers.tick(self._name, self._schedule, now, body, last=self._last):
             self._starting, self._last, self._due = False, now, following
+        elif (last := await self._timers.last(self._name, self._schedule) or 0) > self._last:
+            # Another server has ticked.
+            self._last, self._due = last, next_tick(self._schedule, last)
 
     async def _recall(self) -> None:
         last = await self._timers.last(self._name, self._schedule)

@@ -320,6 +320,39 @@ async def test_a_timer_ticks_again_only_once_its_last_tick_is_handled(store):
     assert await store.timers.tick("timer:a", "daily", 4.0, b"third")
 
 
+async def test_of_servers_that_saw_the_same_last_tick_one_ticks(store, connect):
+    await store.timers.begin("timer:a", "daily", 1.0)
+    ticks = (connect().timers.tick("timer:a", "daily", 2.0, b"", last=1.0) for _ in range(4))
+    assert sum(await asyncio.gather(*ticks)) == 1
+    queue = store.queues.open("timer:a")
+    [tick] = await queue.receive(9)
+    await queue.acknowledge(tick)
+    assert not await store.timers.tick("timer:a", "daily", 2.1, b"", last=1.0)
+
+
+async def test_a_receiver_that_lost_a_message_cannot_release_it(store, connect):
+    queue, other = store.queues.open("jobs"), connect().queues.open("jobs")
+    await queue.send(b"1")
+    [stale] = await queue.receive(9)
+    await queue.postpone(stale, 0)
+    assert len(await other.receive(9)) == 1
+    await queue.postpone(stale, 0)
+    assert await queue.receive(9) == []
+
+
+async def test_a_lease_is_decided_atomically_and_ends_by_time_or_by_choice(store, connect):
+    def if_room(others):
+        return b"terms" if len(others) < 2 else None
+
+    won = await asyncio.gather(*(connect().leases.hold("a", n, 60, if_room) for n in "0123"))
+    first, second = (str(n) for n in range(4) if won[n])
+    assert await store.leases.holders("a") == {first: b"terms", second: b"terms"}
+    assert await store.leases.hold("a", first, 0, if_room)
+    assert await store.leases.holders("a") == {second: b"terms"}
+    assert not await store.leases.hold("a", second, 60, lambda _: None)
+    assert await store.leases.holders("a") == await store.leases.holders("b") == {}
+
+
 def a_reply(id, bought, message=b"text"):
     fields = {"key": "k", "run": "run", "node": "map[0]", "place": "", "usage": Usage()}
     return Reply(id=id, bought=bought, message=message, **fields)

@@ -42,8 +42,14 @@ async def test_a_queued_message_and_a_chain_of_maps_from_the_first_release_go_on
         assert (await app.status(run))["usage"]["cost"] is None
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-@pytest.mark.parametrize("name", ["sqlite.db", "azure.gz"])
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        (name, version)
+        for name, first in {"sqlite.db": 1, "azure.gz": 1, "postgres.gz": 2}.items()
+        for version in range(first, len(MIGRATIONS) + 1)
+    ],
+)
 async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
     name, version, tmp_path, model, request
 ):
@@ -51,6 +57,8 @@ async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
     if name == "azure.gz":
         env |= request.getfixturevalue("azure_env") | request.getfixturevalue("hub").env
         kind, restore = DurableApp, work.restore_azure
+    if name == "postgres.gz":
+        env, restore = env | request.getfixturevalue("postgres_env"), work.restore_postgres
     restore(tmp_path, env, file)
     held = json.loads(file.with_suffix(".json").read_text())
     async with kind(work.folder(tmp_path), env=env) as app:

@@ -1,0 +1,80 @@
+"""Two `fanfold serve` processes on one PostgreSQL store, each with a home of its own."""
+
+import asyncio
+import json
+import re
+import subprocess
+from collections import Counter
+from contextlib import ExitStack
+from itertools import pairwise
+
+import httpx2
+
+from fanfold import App
+from fanfold.service.triggers import queues
+from tests.postgres import PASSWORD
+from tests.service.cli.shell import Shell, read_until
+from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.support import call, plan, specialist, until, write_app
+
+KEYS = {"FANFOLD_KEY": "the-key-of-both-servers", "FANFOLD_ADMIN_KEY": "the-admin-key-of-both"}
+TIMER = "trigger: {type: timer_trigger, args: {schedule: '* * * * * *'}}\n"
+FILES = {
+    "clock.agent.md": specialist("clock", TIMER),
+    "talker.agent.md": specialist("talker", "builtin_endpoints: true\n"),
+}
+MESSAGES = 40
+
+
+async def test_each_message_tick_notification_and_turn_is_taken_once(
+    tmp_path, model, hook, postgres
+):
+    # The webhook is told only of runs that fail.
+    plans = planner(plan(*DELIVER["tasks"], call("end", "fail", depends_on=["deliver"])))
+
+    async def script(request):
+        if "talker" in request.instructions:
+            await asyncio.sleep(0.1)
+        return plans(request)
+
+    def asked(agent):
+        return [request for request in model.requests if agent in request.instructions]
+
+    model.script, env = script, model.env | postgres.env() | hook.env | KEYS
+    root, log = write_app(tmp_path / "app", FILES, keys=QUEUE), tmp_path / "log"
+    with ExitStack() as stack:
+        errors = stack.enter_context(log.open("a"))
+        servers = [
+            stack.enter_context(Shell(root, env | {"FANFOLD_HOME": str(tmp_path / home)})).start(
+                "serve", "--port", "0", stdin=subprocess.DEVNULL, stderr=errors
+            )
+            for home in ("one", "two")
+        ]
+        urls = [re.search(r"http://[\d.:]+", read_until(s.stdout, "http://"))[0] for s in servers]
+        headers = {"x-functions-key": KEYS["FANFOLD_KEY"], "x-ms-session-id": "chat"}
+        async with (
+            App(root, env=env) as app,
+            httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as client,
+        ):
+            await asyncio.gather(*(queues.send(app, "jobs", b"%d" % n) for n in range(MESSAGES)))
+            turns = (
+                client.post(f"{url}/api/agents/talker/chat", json={"prompt": "hi"})
+                for url in urls * 2
+            )
+            assert [each.status_code for each in await asyncio.gather(*turns)] == [200] * 4
+            await until(lambda: len(hook.events) >= MESSAGES and len(asked("clock")) >= 3)
+            for server in servers:
+                server.terminate()
+            assert [server.wait() for server in servers] == [0, 0]
+            runs = await app.store.runs.find(limit=99)
+
+    assert sorted(each["got"] for each in published(app)) == list(range(MESSAGES))
+    assert len(asked("You coordinate")) == 2 * MESSAGES
+    assert [run.epoch for run in runs] == [1] * MESSAGES
+    assert Counter(event["workflow_id"] for event in hook.events) == {run.id: 1 for run in runs}
+    ticks = [json.loads(re.search(r"\{.*\}", each.prompt, re.S)[0]) for each in asked("clock")]
+    for one, following in pairwise(tick["schedule_status"] for tick in ticks):
+        assert one["next"] < following["next"]
+    # Each turn saw all of those before it, whichever server took them.
+    assert [len(request.body["messages"]) for request in asked("talker")] == [2, 4, 6, 8]
+    assert PASSWORD not in log.read_text()
