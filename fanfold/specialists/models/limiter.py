@@ -21,6 +21,8 @@ from fanfold.specialists.catalog import Model
 SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 15.0
 """The longest pause that we choose ourselves. A provider's Retry-After may be longer."""
+CONCURRENCY, REQUESTS, TOKENS = "max_concurrency", "requests_per_minute", "tokens_per_minute"
+KEEPS_REFUSING = "The provider keeps refusing requests for their rate. Try again later."
 
 
 @dataclass(slots=True)
@@ -36,15 +38,25 @@ class Ticket:
     """The limiter's count of answers at that moment."""
 
 
+def limits_of(model: Model) -> dict[str, float]:
+    """Those that its entry under `models:` sets."""
+    given = {name: getattr(model, name) for name in (CONCURRENCY, REQUESTS, TOKENS)}
+    return {name: limit for name, limit in given.items() if limit}
+
+
 class Limiter:
     def __init__(self, model: Model) -> None:
         self.answers = 0
         """How many requests have ever succeeded."""
-        self._model = model
+        self._limits = limits_of(model)
+        self._shares = self._limits
+        """How much of each limit this process may use."""
         self._requesters: dict[str, deque[tuple[Ticket, asyncio.Future[None]]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._in_flight = 0
-        self._next_request = 0.0
+        self._last_issued = -math.inf
+        self._last_rate = 0.0
+        """The share of `requests_per_minute` under which the last request was sent."""
         self._last_minute: deque[Ticket] = deque()
         self._minute_tokens = 0
 
@@ -62,7 +74,7 @@ class Limiter:
     @property
     def limit(self) -> float:
         learned = self._floor + (self._successes / (2 * self._floor + 8)) ** 2
-        return min(learned, self._model.max_concurrency or limits.OPEN_REQUESTS)
+        return min(learned, self._shares.get(CONCURRENCY, limits.OPEN_REQUESTS))
 
     def try_acquire(self, ticket: Ticket) -> bool:
         now = monotonic()
@@ -104,7 +116,8 @@ class Limiter:
             self._refusing_since, self._pauses = now, 0
         refusing = now - self._refusing_since
         if refusing > limits.THROTTLED_SECONDS or retry_after > limits.RETRY_AFTER_SECONDS:
-            self._give_up()
+            self._fail_waiting(KEEPS_REFUSING)
+            raise throttled()
         if now >= self._paused_until:
             self._offered, self._vacancies = self._in_flight, 0
             self._pauses += 1
@@ -122,36 +135,45 @@ class Limiter:
         if self.answers == ticket.answers and ticket.ahead >= 8:
             self._floor, self._successes = ticket.ahead // 4, 0
 
-    def _give_up(self) -> None:
+    async def close(self) -> None:
+        """It holds nothing outside this process."""
+
+    def _fail_waiting(self, message: str) -> None:
         for waiting in self._requesters.values():
             for _, admitted in waiting:
                 if not admitted.done():
-                    admitted.set_exception(throttled())
+                    admitted.set_exception(throttled(message))
         self._requesters.clear()
-        raise throttled()
 
     def _delay(self, ticket: Ticket, now: float) -> float:
-        """Seconds until the ticket could be issued; infinite if a request must end first."""
-        if self._in_flight + 1 > self.limit:
+        """Seconds until the ticket could be issued; infinite if time alone will not do."""
+        if self._in_flight + 1 > self.limit or not all(self._shares.values()):
             return math.inf
-        ready = self._next_request
+        ready = now
+        if rate := self._shares.get(REQUESTS):
+            ready = self._last_issued + 60 / rate
         if self._vacancies < 1:
             ready = max(ready, self._paused_until)
-        if rate := self._model.tokens_per_minute:
-            while self._last_minute and self._last_minute[0].issued <= now - 60:
-                self._minute_tokens -= self._last_minute.popleft().tokens
-            if self._minute_tokens and self._minute_tokens + ticket.tokens > rate:
+        if rate := self._shares.get(TOKENS):
+            # A request that is larger than the whole limit gets a minute to itself.
+            if (needed := min(ticket.tokens, self._limits[TOKENS])) > rate:
+                return math.inf
+            if self._tokens_in_minute(now) + needed > rate:
                 ready = max(ready, self._last_minute[0].issued + 60)
         return ready - now
+
+    def _tokens_in_minute(self, now: float) -> int:
+        while self._last_minute and self._last_minute[0].issued <= now - 60:
+            self._minute_tokens -= self._last_minute.popleft().tokens
+        return self._minute_tokens
 
     def _issue(self, ticket: Ticket, now: float) -> None:
         ticket.issued, ticket.in_pause = now, now < self._paused_until
         ticket.ahead, ticket.answers = self._in_flight, self.answers
         self._in_flight += 1
         self._vacancies -= ticket.in_pause
-        if rate := self._model.requests_per_minute:
-            self._next_request = now + 60 / rate
-        if self._model.tokens_per_minute:
+        self._last_issued, self._last_rate = now, self._shares.get(REQUESTS, 0)
+        if TOKENS in self._limits:
             self._last_minute.append(ticket)
             self._minute_tokens += ticket.tokens
 
@@ -181,6 +203,5 @@ class Limiter:
                 self._requesters[requester] = waiting
 
 
-def throttled() -> Failure:
-    message = "The provider keeps refusing requests for their rate. Try again later."
+def throttled(message: str = KEEPS_REFUSING) -> Failure:
     return Failure(Code.THROTTLED, message)
