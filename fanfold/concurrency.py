@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def cancel(tasks: Collection[asyncio.Task[Any]], patience: float = 2) -> None:
@@ -12,6 +14,15 @@ async def cancel(tasks: Collection[asyncio.Task[Any]], patience: float = 2) -> N
         task.cancel()
     if tasks:
         await asyncio.wait(tasks, timeout=patience)
+
+
+async def cooperatively(items: AsyncIterator[T], per_round: int = 500) -> AsyncIterator[T]:
+    """Let other tasks run during a long scan. A read of SQLite never yields to the loop."""
+    count = 0
+    async for item in items:
+        yield item
+        if not (count := count + 1) % per_round:
+            await asyncio.sleep(0)
 
 
 class Pace:

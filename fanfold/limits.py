@@ -88,7 +88,7 @@ ACTIVE_RUNS = 10
 """Runs that one session may have active at once."""
 PROMPT_BYTES = 1 * MB
 HISTORY_MESSAGES = 200
-"""Only this many of a chat's latest messages are read back."""
+"""A model is given at most this many of a chat's latest messages."""
 SHOWN_BYTES = 24_000
 """How much of a run's results a coordinator's model is shown."""
 MESSAGE_BYTES = 32 * MB

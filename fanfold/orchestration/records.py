@@ -107,6 +107,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How often the process has died while this node's tool was running."""
     started: float
     ended: float | None = None
+    worked: float = 0
+    """The seconds that a map took before a resume opened it again."""
     usage: Usage = field(default_factory=Usage)
     """The total over all attempts and epochs."""
     fault: Fault | None = None
@@ -197,6 +199,23 @@ class Ledger(Struct, frozen=True):
     """The workers that may yet give part of their share back."""
 
 
+class Throughput(Struct, frozen=True):
+    """How fast a task's model may be asked."""
+
+    at_once: int
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+
+
+class Trial(Struct, frozen=True):
+    """A run that tries each map on a few items."""
+
+    items: int
+    untried: tuple[str, ...]
+    """The tasks that were cut from its plan."""
+    throughput: dict[str, Throughput]
+
+
 class Delivery(Struct, frozen=True):
     """How far the notification of one stop has come."""
 
@@ -205,6 +224,8 @@ class Delivery(Struct, frozen=True):
     due: float = 0
     """No process may try before then: one holds the lease, or a retry is waiting."""
     told: frozenset[str] = frozenset()
+    error: str = ""
+    """Why the chat's latest try failed, in words that anyone may see."""
 
 
 class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -216,14 +237,22 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its session was made for this one run, so it is not a chat's."""
     workflow: str | None = None
     """The name, if this is a run of a named workflow."""
+    title: str | None = None
+    input: str | None = None
+    """A few words on the input, for a list of runs. The input itself is a document."""
     fingerprint: str
     """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
     reuse: Literal["on", "fresh", "off"] = "on"
     """A fresh run stores its replies in place of the old ones. With "off", it stores none."""
+    trial: Trial | None = None
     status: RunState
     created: float
     updated: float
+    stopped: float | None = None
+    """When its work last stopped, unless it is active."""
+    pauses: tuple[tuple[float, float], ...] = ()
+    """From each earlier stop to the resume after it."""
     version: int = 0
     """Raised by the store with each change."""
     epoch: int = 1
@@ -271,6 +300,16 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def owed(self) -> bool:
         return self.notification == "owed" and not self.active
 
+    @property
+    def ended(self) -> float | None:
+        """Format version 1 did not keep `stopped`, and the last change is the nearest thing."""
+        return None if self.active else self.stopped or self.updated
+
+    def seconds(self, start: float, end: float) -> float:
+        """The time between the two in which the run was not stopped."""
+        paused = sum(max(0, min(end, until) - max(start, since)) for since, until in self.pauses)
+        return round(max(0, end - start - paused), 3)
+
     def is_active_in(self, epoch: int) -> bool:
         return self.active and self.epoch == epoch
 
@@ -287,6 +326,12 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """The name under which the chat store keeps the attachment."""
     notification: str | None = field(default=None, name="notice")
     """Set if the server wrote the message: the run and the stop that it reports."""
+    key: str | None = None
+    """The sender's name for the message, so that sending it again takes no second turn."""
+    file: str | None = None
+    """The name of the file that came with the message."""
+    runs: tuple[str, ...] = ()
+    """The runs that were started in the turn that this message ends."""
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)

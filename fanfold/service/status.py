@@ -3,6 +3,7 @@
 `Summary` is what a list shows. `Progress` adds the tasks, and `Status` adds the results.
 """
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, cast
@@ -15,10 +16,17 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.orchestration import records
 from fanfold.orchestration.activities.collections import Results
-from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
-from fanfold.orchestration.records import Fault, Node, Run, RunState, State
+from fanfold.orchestration.progress import (
+    TaskProgress,
+    TaskState,
+    open_questions,
+    read_progress,
+    summarize,
+)
+from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
+from fanfold.service.trials import Projection, project
 
 MISSING_LISTED = 100
 
@@ -35,6 +43,8 @@ class Counts(TypedDict):
 
 
 class Usage(TypedDict):
+    """What model requests took and cost, and what reusing replies saved."""
+
     input_tokens: int
     output_tokens: int
     total_tokens: int
@@ -78,6 +88,8 @@ class Level(TypedDict):
 
 
 class TaskStatus(TypedDict):
+    """How far one task of a run has come."""
+
     id: str
     type: str
     shape: Literal["single", "map", "tree"]
@@ -86,7 +98,13 @@ class TaskStatus(TypedDict):
     source: str | None
     final: bool
     """No other task uses it, so it is what the run was for."""
-    state: State
+    grouped: bool
+    """It is a reduce with `group_by`: a map whose items are groups."""
+    pool: int
+    """Tasks of one pool share the run's slots."""
+    state: TaskState
+    partial: bool
+    """It has completed, but some of its items failed."""
     counts: Counts
     usage: Usage
     items: int | None
@@ -95,16 +113,39 @@ class TaskStatus(TypedDict):
     levels: list[Level]
     started: float | None
     ended: float | None
+    seconds: float | None
+    """How long it took, less the time in which the run was stopped."""
     due: float | None
+    projected_cost: float | None
+    """Of a running map, once it is under way: what all its items will have cost."""
+    seconds_left: float | None
+
+
+class TrialStatus(TypedDict):
+    items: int
+    """How many of each map's it tries."""
+    untried: list[str]
+    """The tasks that it stops before."""
+    projection: NotRequired[Projection]
+    """A completed trial's `Status` has it."""
 
 
 class Summary(TypedDict):
+    """A run as a list shows it."""
+
     workflow_id: str
     runtime_status: RunState
     agent: str
     workflow: str | None
+    title: str
+    input_outline: str | None
     created_time: str
     last_updated_time: str
+    seconds: float | None
+    """Once it has stopped: how long it took, less `paused_seconds`."""
+    paused_seconds: float
+    """The time between its earlier stops and their resumes."""
+    trial: TrialStatus | None
     counts: Counts
     partial: bool
     waiting: bool
@@ -116,6 +157,8 @@ class Summary(TypedDict):
 
 
 class Progress(Summary):
+    """A run with its tasks, and without their results."""
+
     remedy: str | None
     """What to do about `error`."""
     reason: str | None
@@ -128,6 +171,8 @@ class Progress(Summary):
 
 
 class Status(Progress):
+    """A run with its tasks, its results, and what is missing from them."""
+
     custom_status: Any
     missing: list[Missing]
     """The first failed nodes. `counts.failed` says how many there are."""
@@ -152,14 +197,25 @@ async def read_summary(store: Store, run: Run) -> Summary:
     return _summary(run, summarize(tasks), waiting=bool(_pending(run, tasks)))
 
 
+def title_of(run: Run) -> str:
+    """Format version 1 kept no titles."""
+    return run.title or run.workflow or f"Run {run.id[:8]}"
+
+
 def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
+    trial = run.trial
     return {
         "workflow_id": run.id,
         "runtime_status": run.status,
         "agent": run.agent,
         "workflow": run.workflow,
+        "title": title_of(run),
+        "input_outline": run.input,
         "created_time": timestamp(run.created),
         "last_updated_time": timestamp(run.updated),
+        "seconds": run.ended and run.seconds(run.created, run.ended),
+        "paused_seconds": round(sum(until - since for since, until in run.pauses), 3),
+        "trial": {"items": trial.items, "untried": list(trial.untried)} if trial else None,
         "counts": to_builtins(totals.counts),
         "partial": run.status == "Completed" and totals.counts.failed > 0,
         "waiting": waiting,
@@ -180,7 +236,7 @@ def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
         "max_cost": run.allowance.cost,
         "max_parallelism": run.allowance.slots,
         "pending": pending,
-        "tasks": [_task(task, final=task.vertex.id not in used) for task in tasks],
+        "tasks": [_task(run, task, final=task.vertex.id not in used) for task in tasks],
     }
 
 
@@ -189,9 +245,9 @@ def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
     return cast(list[Pending], to_builtins(questions))
 
 
-def _task(task: TaskProgress, *, final: bool) -> TaskStatus:
+def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
     vertex, node = task.vertex, task.node
-    levels = sorted(task.levels, key=lambda name: (len(name), name))
+    cost, seconds_left = _outlook(run, task)
     return {
         "id": vertex.id,
         "type": vertex.type,
@@ -200,16 +256,35 @@ def _task(task: TaskProgress, *, final: bool) -> TaskStatus:
         "needs": list(vertex.needs),
         "source": vertex.source,
         "final": final,
+        "grouped": vertex.grouped,
+        "pool": vertex.pool,
         "state": task.state,
+        "partial": task.partial,
         "counts": to_builtins(task.counts),
         "usage": to_builtins(task.usage),
         "items": task.width,
         "bytes": task.size,
-        "levels": [{"task": name, "calls": task.levels[name]} for name in levels],
+        "levels": [{"task": name, "calls": level.calls} for name, level in task.levels.items()],
         "started": node.started if node else None,
         "ended": node.ended if node else None,
+        "seconds": node.worked + run.seconds(node.started, node.ended)
+        if node and node.ended
+        else None,
         "due": node.due if node else None,
+        "projected_cost": cost,
+        "seconds_left": seconds_left,
     }
+
+
+def _outlook(run: Run, task: TaskProgress) -> tuple[float | None, float | None]:
+    """A running map's whole cost and its time left, if the rest goes as its ended items did."""
+    counts, node = task.counts, task.node
+    # Until as many have ended as are running, the quick ones would stand for all.
+    if not (node and task.state == "running" and counts.ended >= max(counts.running, 1)):
+        return None, None
+    worked, cost = node.worked + run.seconds(node.started, time.time()), task.usage.cost
+    growth = counts.total / counts.ended
+    return cost and cost * growth, round(worked * (growth - 1), 1)
 
 
 async def read_status(
@@ -222,6 +297,8 @@ async def read_status(
         for task, status in zip(tasks, progress["tasks"], strict=True)
         if task.has_result and (status["final"] or not final)
     ]
+    if progress["trial"] and run.status == "Completed":
+        progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
     results = await _results(stored, shown, inline, link)
     return {
@@ -295,8 +372,8 @@ def _custom_status(run: Progress) -> Any:
     def state(task: TaskStatus) -> dict[str, Any]:
         if task["items"] is None:
             return {"state": task["state"]}
-        name = {"running": "expanded", "completed": "aggregated"}.get(task["state"], task["state"])
-        return {"state": name, "expanded_count": task["items"]}
+        names = {"running": "expanded", "stopped": "expanded", "completed": "aggregated"}
+        return {"state": names.get(task["state"], task["state"]), "expanded_count": task["items"]}
 
     return {
         "schema_version": 2,
@@ -318,6 +395,8 @@ def standing(run: Summary) -> str:
     """The run's state in one word. A run with anything missing is never called completed."""
     if run["waiting"]:
         return "waiting"
+    if run["trial"] and run["runtime_status"] == "Completed":
+        return "trial"
     return "partial" if run["partial"] else run["runtime_status"].lower()
 
 

@@ -10,12 +10,14 @@ from contextlib import (
 )
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from time import monotonic
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from fanfold.errors import Failure, FanfoldError
 from fanfold.usage import Usage
 
 Event = dict[str, Any]
+Wait = Literal["rate_limit", "provider", "budget"]
 
 
 class Clock:
@@ -146,6 +148,8 @@ class Turn:
     tool_calls: list[Event] = field(default_factory=list)
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
     """By tool and arguments, the calls that failed and have not worked since."""
+    waits: dict[Wait, float] = field(default_factory=dict)
+    """Seconds by cause, since the last request was sent."""
 
     def emit(self, event: Event) -> None:
         if self.on_event:
@@ -154,12 +158,22 @@ class Turn:
     def say(self, words: str) -> None:
         self.emit({"type": "delta", "content": words})
 
+    @contextmanager
+    def waiting(self, cause: Wait) -> Iterator[None]:
+        """Wrap what holds a request back in this. The clock stops, and the log names the cause."""
+        began = monotonic()
+        try:
+            with self.clock.stopped():
+                yield
+        finally:
+            self.waits[cause] = self.waits.get(cause, 0) + monotonic() - began
+
     @asynccontextmanager
     async def throttled(self) -> AsyncIterator[None]:
         """Wrap a wait for a rate limit in this. It may raise StillThrottled."""
         deadline = self.supervisor.defer_at if self.supervisor and not self.rounds else None
         try:
-            with self.clock.stopped():
+            with self.waiting("rate_limit"):
                 async with asyncio.timeout_at(deadline):
                     yield
         except TimeoutError:
