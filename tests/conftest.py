@@ -2,6 +2,7 @@ import pytest
 
 from fanfold.testing import ScriptedModel
 from tests.azurite import running_azurite
+from tests.postgres import running_postgres
 
 
 @pytest.fixture
@@ -25,6 +26,13 @@ def temporal():
 
     with Temporal() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share. Each call of its `env` names a new store."""
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture

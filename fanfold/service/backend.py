@@ -16,7 +16,7 @@ OpenEngine = Callable[[Path, Env, Store], Engine]
 """Each is given the app's folder and settings, on the event loop that will use what it opens."""
 
 ENGINES = ("embedded", "durable", "temporal")
-STORES = ("sqlite", "azure")
+STORES = ("sqlite", "azure", "postgresql://…")
 _EXTRAS = {
     "durable": ("azure", "durabletask"),
     "azure": ("azure", "durabletask"),
@@ -34,6 +34,11 @@ def engine_name(env: Env) -> str:
 
 
 def store_name(env: Env) -> str:
+    if env.get("FANFOLD_STORE", "").strip().lower().startswith("postgres"):
+        if not find_spec("psycopg"):
+            message = "PostgreSQL needs Fanfold's postgres extra"
+            raise Invalid(Problem("extra_missing", "FANFOLD_STORE", message))
+        return "postgres"
     # Workers on several machines need a store that all of them can reach.
     usual = "azure" if engine_name(env) == "durable" else "sqlite"
     return _choice(env, "FANFOLD_STORE", "a store", STORES, usual)
@@ -58,6 +63,10 @@ def store_may_exist(root: Path, env: Env) -> bool:
 def open_store(root: Path, env: Env) -> Store:
     if store_name(env) == "sqlite":
         return open_sqlite_store(home(root, env))
+    if store_name(env) == "postgres":
+        from fanfold.orchestration.stores.sql.postgres_store import open_postgres_store
+
+        return open_postgres_store(env)
     if engine_name(env) == "durable" and not env.get("FANFOLD_STORE_NAME"):
         Settings.of(env)  # The store is then named after the hub, so a mistake there comes first.
     from fanfold.orchestration.stores.azure.azure_store import open_azure_store

@@ -1,4 +1,4 @@
-"""Every test in this folder runs on each engine and each store."""
+"""Every test in this folder runs on each engine and each store, though not on every pair."""
 
 import secrets
 from contextlib import AsyncExitStack
@@ -16,10 +16,11 @@ APPS = {"embedded": App, "durable": DurableApp, "temporal": TemporalApp}
 @pytest.fixture(
     params=[
         "embedded-sqlite",
+        "embedded-postgres",
         "embedded-azure",
         "durable-sqlite",
         "durable-azure",
-        "temporal-sqlite",
+        "temporal-postgres",
     ]
 )
 def engine(request):
@@ -34,6 +35,8 @@ def env(engine, model, request):
         env |= request.getfixturevalue("hub").env
     if name == "temporal":
         env |= request.getfixturevalue("temporal").new_env()
+    if store == "postgres":
+        env |= request.getfixturevalue("postgres").env()
     if store == "azure":
         env["AzureWebJobsStorage"] = request.getfixturevalue("azurite")
         env["FANFOLD_STORE_NAME"] = f"t{secrets.token_hex(8)}"
