@@ -21,6 +21,8 @@ T = TypeVar("T")
 POLL = 0.2
 PATIENCE = 60.0
 """Seconds to hold results in memory while the server restarts or fails over."""
+SHORTEST_PATIENCE = 0.5
+"""Enough to replace the connections that an outage has left broken."""
 READERS = 3
 
 _LANDED = "SELECT 1 FROM commits WHERE writer = ? AND number = ?"
@@ -46,6 +48,7 @@ class Postgres(Database):
         self._writer = ThreadPoolExecutor(1, "fanfold-commit")
         self._cursors: dict[int, Cursor] = {}
         """By thread. It is empty until the server has been reached."""
+        self._failing_since: dict[ThreadPoolExecutor, float] = {}
         self._name = secrets.token_hex(8)
         self._commits = 0
 
@@ -81,15 +84,21 @@ class Postgres(Database):
         return [(await self._commit([write]))[0] for write in writes]
 
     async def _run(self, threads: ThreadPoolExecutor, work: Callable[[Cursor], T]) -> T:
-        deadline, pause = time.monotonic() + PATIENCE, 0.005
+        began, pause = time.monotonic(), 0.005
         while True:
             if self._closed and threads is self._readers:
                 raise StoreError(f"{self._schema} has been closed")
             try:
-                return await self._loop.run_in_executor(threads, self._connected, work)
+                result = await self._loop.run_in_executor(threads, self._connected, work)
+                self._failing_since.pop(threads, None)
+                return result
             except psycopg.Error as error:
                 # If the server was never reached, a setting is more likely wrong than it is down.
-                if not (self._cursors and _may_pass(error)) or time.monotonic() > deadline:
+                if not (self._cursors and _may_pass(error)):
+                    raise
+                # Patience is for a whole outage, or each step of a shutdown would wait anew.
+                since = self._failing_since.setdefault(threads, time.monotonic())
+                if time.monotonic() > max(since + PATIENCE, began + SHORTEST_PATIENCE):
                     raise
             await asyncio.sleep(pause := min(pause * 2, 0.5))
 
