@@ -87,3 +87,9 @@ class TemporalApp(App):
         run = await self.find(run_id)
         client = await Client.connect(self.env["TEMPORAL_ADDRESS"])
         return client.get_workflow_handle(f"{run.id}.{run.epoch}.{run.created * 1000:.0f}")
+
+    async def history(self, run_id):
+        """Once the workflow has ended."""
+        workflow = await self.workflow(run_id)
+        await workflow.result()
+        return await workflow.fetch_history()

@@ -8,9 +8,10 @@ from functools import partial
 
 from msgspec import convert
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from fanfold.errors import FanfoldError
+from fanfold.logs import log
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.engines.distributed.activities import Function, WorkerActivities
 from fanfold.orchestration.engines.distributed.messages import (
@@ -40,6 +41,9 @@ RETRY_DELAYS = (1.0, 2.0, 4.0)
 REPLY_BYTES = 32_000
 """Only a reduce with thousands of batches has a longer one, and they would fill the history."""
 
+# The SDK logs a traceback for any other error, and we have logged what matters of these.
+_quiet = partial(ApplicationError, category=ApplicationErrorCategory.BENIGN)
+
 
 class TemporalActivities:
     def __init__(self, activities: WorkerActivities, shift: Shift, max_activities: int) -> None:
@@ -57,9 +61,9 @@ class TemporalActivities:
                 return await _beating(self._shift.run(partial(self._perform, name), payload))
             except WorkerStopped as error:
                 at_once = timedelta(milliseconds=1)
-                raise ApplicationError(str(error), next_retry_delay=at_once) from None
+                raise _quiet(str(error), next_retry_delay=at_once) from None
             except FanfoldError as error:
-                raise ApplicationError(str(error), type=BROKEN) from None
+                raise _quiet(str(error), type=BROKEN) from None
 
         return perform
 
@@ -90,6 +94,7 @@ class TemporalActivities:
 
         async def drain_if_canceled() -> None:
             await activity.wait_for_cancelled()
+            log.info("activity_draining", workflow_id=given.ticket.run)
             driver.feed(Halted(STOPPED))
 
         async def listen() -> None:
