@@ -63,7 +63,9 @@ class WorkerActivities:
 
     async def _begin(self, ticket: Ticket) -> SchedulerInput:
         if not (run := await self._store.runs.get(ticket.run)):
-            raise NotFound(f"the run {ticket.run} is not in this worker's store")
+            raise NotFound(
+                f"the run {ticket.run} is not in this worker's store; check FANFOLD_STORE"
+            )
         graph = await read_graph(self._store, run.id)
         return SchedulerInput(graph, run.allowance)
 

@@ -1,14 +1,16 @@
 """A worker's activities as Temporal runs them: with heartbeats, and one more that drives."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 from msgspec import convert
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
 
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
@@ -91,10 +93,13 @@ class TemporalActivities:
             else Scheduler(start.graph, start.allowance)
         )
         driver = AsyncDriver(scheduler, partial(self._execute, given.ticket))
+        draining = False
 
-        async def drain_if_canceled() -> None:
-            await activity.wait_for_cancelled()
+        async def drain_after(cause: Callable[[], Awaitable[None]]) -> None:
+            nonlocal draining
+            await cause()
             log.info("activity_draining", workflow_id=given.ticket.run)
+            draining = True
             driver.feed(Halted(STOPPED))
 
         async def listen() -> None:
@@ -103,12 +108,13 @@ class TemporalActivities:
             driver.feed(Halted(STOPPED))
 
         try:
-            driver.spawn(drain_if_canceled())
+            driver.spawn(drain_after(activity.wait_for_cancelled))
+            driver.spawn(drain_after(_cut_off))
             driver.spawn(listen())
             verdict = await driver.start()
         finally:
             await driver.close()
-        if verdict.fault == STOPPED and activity.is_cancelled():
+        if verdict.fault == STOPPED and draining:
             raise WorkerStopped  # Temporal gives the rest to another, unless it was what canceled.
         return verdict
 
@@ -119,6 +125,24 @@ class TemporalActivities:
             return Failed(lifecycle.broken(str(error)))
         outcome: Outcome = convert(reply, job.outcomes)
         return outcome
+
+
+async def _cut_off() -> None:
+    """Return once Temporal has taken no heartbeat for so long that it will turn to another worker.
+
+    The two would then buy the same items. The SDK does not say whether its own heartbeats arrive.
+    """
+    info, now = activity.info(), asyncio.get_running_loop().time
+    assert info.heartbeat_timeout
+    silence = info.heartbeat_timeout.total_seconds()
+    handle = activity.client().get_async_activity_handle(task_token=info.task_token)
+    with suppress(TimeoutError, AsyncActivityCancelledError):
+        async with asyncio.timeout(silence) as deadline:
+            while True:
+                await asyncio.sleep(silence / 6)
+                with suppress(RPCError):
+                    await handle.heartbeat()
+                    deadline.reschedule(now() + silence)
 
 
 async def _beating(work: Awaitable[Payload]) -> Payload:

@@ -1,11 +1,14 @@
 """Where Temporal is, from the SDK's own settings: environment variables, or its profile file."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import cache
 
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from fanfold.errors import Invalid, Problem
@@ -14,6 +17,14 @@ from fanfold.orchestration.engines.distributed.engine import PATIENCE, Unreachab
 
 ADDRESS = "TEMPORAL_ADDRESS"
 QUEUE = "TEMPORAL_TASK_QUEUE"
+
+
+@cache
+def _runtime() -> Runtime:
+    """The SDK's own would print warnings on standard output, into a result or MCP's messages."""
+    forwarding = LogForwardingConfig(logging.getLogger("fanfold.temporal"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))
 
 
 class Server:
@@ -45,7 +56,7 @@ class Server:
 
     async def _connect(self) -> Client:
         try:
-            return await Client.connect(**self._config)
+            return await Client.connect(**self._config, runtime=_runtime())
         except (RuntimeError, ValueError) as error:
             log.warning("temporal_connection_failed", cause=str(error))
             raise self._unreachable("no connection") from error

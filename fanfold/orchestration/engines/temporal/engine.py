@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from msgspec import convert
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
@@ -10,6 +11,7 @@ from fanfold.orchestration.engines.distributed.engine import DistributedEngine
 from fanfold.orchestration.engines.distributed.messages import NEWS, News, Ticket, payload_of
 from fanfold.orchestration.engines.temporal.connection import Server
 from fanfold.orchestration.engines.temporal.workflow import RunWorkflow, WorkflowInput
+from fanfold.orchestration.scheduler.outcomes import Verdict
 from fanfold.orchestration.stores.protocols import Store
 
 HISTORY_EVENTS = 20_000
@@ -36,10 +38,14 @@ class TemporalEngine(DistributedEngine):
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
                 return False
-            state = await client.get_workflow_handle(_workflow_id(ticket)).describe()
+            workflow = client.get_workflow_handle(_workflow_id(ticket))
+            state, fault = await workflow.describe(), None
+            if state.status == WorkflowExecutionStatus.COMPLETED:
+                # A worker with another store can tell of that only here.
+                fault = convert(await workflow.result(), Verdict).fault
         if state.status and state.status != WorkflowExecutionStatus.RUNNING:
             ending = f"its workflow is {state.status.name.lower()} in Temporal"
-            await self._suspend_if_dead(ticket, ending)
+            await self._suspend_if_dead(ticket, fault.message if fault else ending)
         return state.history_length <= _UNTOUCHED
 
     async def _send(self, ticket: Ticket, news: News) -> None:

@@ -177,7 +177,7 @@ def _call(
         start_to_close_timeout=timedelta(days=3650),
         heartbeat_timeout=silence,
         retry_policy=RetryPolicy(
-            # A worker that was only cut off needs this long to notice, and to start nothing more.
+            # A worker that was only cut off has this long to finish the calls that it has begun.
             initial_interval=silence / 3,
             backoff_coefficient=1,
             maximum_attempts=DELIVERIES,

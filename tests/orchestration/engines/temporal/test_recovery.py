@@ -8,7 +8,7 @@ import pytest
 from fanfold.errors import StoreError
 from tests.hub import worker_process
 from tests.orchestration.engines.test_recovery import ALL, APPROVAL, EACH, ONE, failing
-from tests.scripts import markers, prompts, results, resumed
+from tests.scripts import holding, markers, prompts, reached, results, resumed
 from tests.support import ask, plan, until, write_app
 from tests.temporal import Temporal, TemporalApp
 
@@ -62,6 +62,27 @@ async def test_two_workers_outlive_a_kill_of_one_and_of_temporal_and_of_postgres
     assert repeated <= Counter(interrupted)
 
 
+async def test_a_worker_that_is_cut_off_stops_buying_and_prints_nothing(
+    model, tmp_path, monkeypatch, caplog, capfd, small_partitions
+):
+    monkeypatch.setattr(f"{ENGINE}.engine.SILENCE", 3)
+    caplog.set_level("INFO", "fanfold")
+    model.script = holding(held := {f"<{i}>" for i in range(32)})
+    root = write_app(tmp_path, max_parallelism=2)
+    with Temporal(tmp_path / "temporal.db") as server:
+        async with TemporalApp(root, env=model.env | server.new_env()) as app:
+            run = await app.start(plan(EACH), list(range(32)))
+            await until(lambda: model.count == 2)
+            server.kill()
+            await until(lambda: caplog.text.count("activity_draining") == 2)
+            held.clear()
+            await until(lambda: reached(app, run, completed=2, running=0))
+            assert model.count == 2
+            server.start()
+            assert (await app.wait(run))["runtime_status"] == "Completed"
+    assert (model.count, capfd.readouterr().out) == (32, "")
+
+
 async def test_a_store_that_fails_briefly_interrupts_no_call(
     app, model, monkeypatch, quick_retries, small_partitions
 ):
@@ -108,6 +129,17 @@ async def test_a_run_without_a_worker_is_unclaimed_until_one_starts(open_app, mo
     assert await starter.is_unclaimed(run)
     await open_app()
     assert (await starter.wait(run))["runtime_status"] == "Completed"
+
+
+async def test_a_worker_with_another_store_says_so(
+    env, open_app, tmp_path, monkeypatch, quick_retries
+):
+    monkeypatch.setattr("fanfold.orchestration.engines.distributed.engine.RECHECK", 0.1)
+    app = await open_app(max_activities=0)
+    async with TemporalApp(write_app(tmp_path / "elsewhere"), env=env):
+        status = await app.run(ONE)
+    assert status["runtime_status"] == "Suspended"
+    assert "is not in this worker's store" in status["error"]["message"]
 
 
 async def test_a_key_used_again_after_pruning_runs_afresh(app):
