@@ -14,7 +14,9 @@ from fanfold import App
 from fanfold.service.background.working import worker_of
 
 SETTINGS = {
-    # Without these, a timer takes a second at least, and each task queue is four.
+    # Without these, each step takes 50 ms, each timer a second, and each task queue is four.
+    "history.transferProcessorMaxPollRPS": "1000",
+    "history.timerProcessorMaxPollRPS": "1000",
     "history.timerProcessorMaxTimeShift": '"10ms"',
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
