@@ -13,6 +13,7 @@ MODULES = (
     "console",
     "sessions",
     "durable",
+    "temporal",
 )
 
 wanted = set(sys.argv[1:])

@@ -2,6 +2,7 @@ import pytest
 
 from fanfold.testing import ScriptedModel
 from tests.azurite import running_azurite
+from tests.postgres import running_postgres
 
 
 @pytest.fixture
@@ -16,6 +17,22 @@ def azurite(tmp_path_factory):
     """A connection string. Tests share the account: give each its own `FANFOLD_STORE_NAME`."""
     with running_azurite(tmp_path_factory.mktemp("azurite")) as connection_string:
         yield connection_string
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    """Temporal's server. Tests share it: point each at it with `new_env()`."""
+    from tests.temporal import Temporal
+
+    with Temporal() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share. Each call of its `env` names a new store."""
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture

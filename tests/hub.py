@@ -19,8 +19,8 @@ from durabletask.internal import orchestrator_service_pb2_grpc as stubs
 from durabletask.testing import InMemoryOrchestrationBackend
 
 from fanfold import App
+from fanfold.orchestration.engines.distributed.activities import WorkerActivities
 from fanfold.orchestration.engines.durable.connection import Connection
-from fanfold.orchestration.engines.durable.hub_activities import DurableActivities
 from fanfold.orchestration.engines.durable.settings import SETTING, Settings
 from fanfold.orchestration.engines.durable.worker import working
 
@@ -167,7 +167,7 @@ class Hub(InMemoryOrchestrationBackend):
 
 
 def with_a_store(env):
-    return env if "AzureWebJobsStorage" in env else env | {"FANFOLD_STORE": "sqlite"}
+    return env if "AzureWebJobsStorage" in env else {"FANFOLD_STORE": "sqlite"} | env
 
 
 class DurableApp(App):
@@ -181,7 +181,7 @@ class DurableApp(App):
 
     async def __aenter__(self):
         if self._max_activities:
-            functions = DurableActivities(self.store, self.activities).functions
+            functions = WorkerActivities(self.store, self.activities).functions
             connection = Connection(Settings.of(self.env))
             worker = working(connection, functions, self._max_activities, self._grace)
             await self._worker.enter_async_context(worker)

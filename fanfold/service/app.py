@@ -124,7 +124,7 @@ class App(Runs):
             return
         self.catalog, self.env, self.refused_edit = catalog, catalog.env, None
         if runner := vars(self).get("runner"):
-            self.runner = Runner(catalog, runner)
+            self.runner = Runner(catalog, runner, lambda: self.store.leases)
             self._retiring.add(task := asyncio.create_task(runner.retire()))
             task.add_done_callback(self._retiring.remove)
         logs.log.info("edit_loaded", agents=len(catalog.agents))
@@ -134,7 +134,7 @@ class App(Runs):
 
     @cached_property
     def runner(self) -> Runner:
-        return Runner(self.catalog)
+        return Runner(self.catalog, leases=lambda: self.store.leases)
 
     @cached_property
     def activities(self) -> Activities:
@@ -142,17 +142,17 @@ class App(Runs):
 
     @cached_property
     def turns(self) -> Turns:
-        return Turns()
+        return Turns(self.store)
 
     async def close(self) -> None:
         """Runs still in flight stay active, and go on when an app next waits for or serves them."""
         if turns := vars(self).pop("turns", None):
             await turns.finish()
-        await super().close()
-        vars(self).pop("activities", None)
+        await self._close_parts("engine")
         await cancel(list(self._retiring))
-        if runner := vars(self).pop("runner", None):
-            await runner.close()
+        # The runner gives its shares of the models' limits back through the store.
+        await self._close_parts("runner", "store")
+        vars(self).pop("activities", None)
 
     def policy(self, agent: str | OwnerPolicy | None = None) -> OwnerPolicy:
         """That of `agent`, else of `main`, else of the only agent with workflows enabled.

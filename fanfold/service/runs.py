@@ -106,7 +106,10 @@ class Runs:
         await self.close()
 
     async def close(self) -> None:
-        for part in ("engine", "store"):
+        await self._close_parts("engine", "store")
+
+    async def _close_parts(self, *parts: str) -> None:
+        for part in parts:
             if opened := vars(self).pop(part, None):
                 await opened.close()
 
@@ -195,7 +198,7 @@ class Runs:
             return False
         from fanfold.orchestration.engines import driver_locks
 
-        return not driver_locks.alive(self.home, run.driver)
+        return not await driver_locks.alive(self.home, self.store, run.driver)
 
     async def pending(self, run_id: str) -> list[Question]:
         """The questions that the run waits to have answered."""

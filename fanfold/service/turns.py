@@ -10,6 +10,8 @@ from weakref import WeakValueDictionary
 from fanfold.concurrency import Pace, cancel
 from fanfold.errors import Conflict, Stopping
 from fanfold.orchestration.records import Message
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.service.leases import alone_among_servers
 from fanfold.specialists.turn import Event
 
 T = TypeVar("T")
@@ -63,7 +65,8 @@ class _Chat:
 
 
 class Turns:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.stopping = asyncio.Event()
         """Once it is set, callers that follow a run stop waiting."""
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -77,8 +80,9 @@ class Turns:
         chat = self._chats.setdefault((turn.slug, turn.session), _Chat())
         # A timeout cancels only the block, whereas the task may have more to do than this turn.
         chat.turns[turn] = stop = asyncio.timeout(None)
+        lease = alone_among_servers(self._store, f"chat/{turn.slug}/{turn.session}")
         try:
-            async with stop, chat.lock:
+            async with stop, chat.lock, lease:
                 yield
         except TimeoutError:
             if stop.expired():

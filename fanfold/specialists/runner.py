@@ -23,6 +23,7 @@ from fanfold.values import encode
 
 if TYPE_CHECKING:
     from fanfold.specialists.models.model_client import ModelClient
+    from fanfold.specialists.models.shared_limiter import Leases
     from fanfold.specialists.specialist import Specialist
     from fanfold.specialists.tools.mcp_client import Connection
 
@@ -47,8 +48,17 @@ class TurnResult:
 class Runner:
     """Bound to the event loop that first uses it. Close it on that loop."""
 
-    def __init__(self, catalog: Catalog, before: "Runner | None" = None) -> None:
-        """After an edit, the models keep what the runner `before` has learned of their limits."""
+    def __init__(
+        self,
+        catalog: Catalog,
+        before: "Runner | None" = None,
+        leases: "Callable[[], Leases] | None" = None,
+    ) -> None:
+        """After an edit, the models keep what the runner `before` has learned of their limits.
+
+        Through `leases`, they share the limits that the app sets with other processes.
+        """
+        self._leases = leases
         self.catalog = catalog
         self._threads = Threads()
         self._models: list[ModelClient] = before._models if before else []
@@ -284,7 +294,7 @@ class Runner:
 
         client = next((each for each in self._models if each.serves(model, endpoint)), None)
         if not client:
-            self._models.append(client := ModelClient(model, endpoint, env))
+            self._models.append(client := ModelClient(model, endpoint, env, self._leases))
         self._specialists[slug] = Specialist(
             agent,
             _instructions(agent),

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from fanfold import App
-from fanfold.orchestration.engines import embedded
+from fanfold.orchestration.engines import driver
 from tests.scripts import holding, reached
 from tests.support import ask, plan, until, write_app
 
@@ -11,7 +11,7 @@ from tests.support import ask, plan, until, write_app
 @pytest.fixture
 def jump(monkeypatch):
     real = time.time
-    monkeypatch.setattr(embedded, "NAP", 0.05)
+    monkeypatch.setattr(driver, "NAP", 0.05)
     return lambda hours: monkeypatch.setattr(time, "time", lambda: real() + hours * 3600)
 
 

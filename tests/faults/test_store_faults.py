@@ -8,7 +8,7 @@ import pytest
 
 from fanfold import App
 from fanfold.errors import StoreError
-from fanfold.orchestration.stores.sql import database
+from fanfold.orchestration.stores.sql import sqlite_store
 from tests.scripts import holding, prompts, reached
 from tests.support import ask, call, plan, until, write_app
 
@@ -69,7 +69,7 @@ async def test_a_long_outage_is_reported_and_the_run_goes_on_after_it(
     app, model, fault, monkeypatch
 ):
     run, held = await half_done(app, model)
-    monkeypatch.setattr(database, "PATIENCE", 0.1)
+    monkeypatch.setattr(sqlite_store, "PATIENCE", 0.1)
     with fault(app):
         held.clear()
         for _ in range(2):

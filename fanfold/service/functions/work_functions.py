@@ -5,8 +5,14 @@ from functools import cache, partial
 
 from msgspec import convert
 
-from fanfold.orchestration.engines.durable.hub_activities import DurableActivities
-from fanfold.orchestration.engines.durable.messages import BEGIN, EXECUTE, FINISH, Ending, Payload
+from fanfold.orchestration.engines.distributed.activities import WorkerActivities
+from fanfold.orchestration.engines.distributed.messages import (
+    BEGIN,
+    EXECUTE,
+    FINISH,
+    Ending,
+    Payload,
+)
 from fanfold.service import webhook
 from fanfold.service.app import App
 from fanfold.service.background import upkeep
@@ -19,8 +25,8 @@ RETENTION = "0 17 * * * *"
 
 def activity_functions(app: App) -> Iterator[Function]:
     @cache  # It waits for an invocation, because the store belongs to the loop that opens it.
-    def activities() -> DurableActivities:
-        return DurableActivities(app.store, app.activities)
+    def activities() -> WorkerActivities:
+        return WorkerActivities(app.store, app.activities)
 
     async def perform(name: str, payload: Payload) -> Payload:
         reply = await activities().functions[name](payload)

@@ -23,10 +23,11 @@ from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration, Model
 from fanfold.specialists.models import prices, refusals, replies, reuse
 from fanfold.specialists.models.exchange import Client, Exchange, Request
-from fanfold.specialists.models.limiter import Limiter, Ticket, throttled
+from fanfold.specialists.models.limiter import Limiter, Ticket, limits_of, throttled
 from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.refusals import Retryable, Throttled, Unreachable, Unsupported
+from fanfold.specialists.models.shared_limiter import Leases, SharedLimiter
 from fanfold.specialists.models.transport import Transport
 from fanfold.specialists.turn import Quote, Turn
 from fanfold.usage import Usage
@@ -57,10 +58,18 @@ class _Stalled(Exception):
 
 
 class ModelClient:
-    def __init__(self, model: Model, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        endpoint: Endpoint,
+        env: Mapping[str, str],
+        leases: Callable[[], Leases] | None,
+    ) -> None:
         self._model = model
         self._endpoint = endpoint
-        self._limiter = Limiter(model)
+        self._limiter = (
+            SharedLimiter(model, leases) if leases and limits_of(model) else Limiter(model)
+        )
         self._outages = Outages(model.name)
         self._prices = prices.Prices(model, env)
         self._transport = Transport(endpoint, env)
@@ -102,6 +111,7 @@ class ModelClient:
         return message
 
     async def close(self) -> None:
+        await self._limiter.close()
         await self._transport.aclose()
 
     async def _send(self, request: Request, turn: Turn) -> _Reply:

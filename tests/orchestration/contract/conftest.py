@@ -1,4 +1,4 @@
-"""Every test in this folder runs on each engine and each store."""
+"""Every test in this folder runs on each engine and each store, though not on every pair."""
 
 import secrets
 from contextlib import AsyncExitStack
@@ -8,9 +8,21 @@ import pytest
 from fanfold import App
 from tests.hub import DurableApp
 from tests.support import write_app
+from tests.temporal import TemporalApp
+
+APPS = {"embedded": App, "durable": DurableApp, "temporal": TemporalApp}
 
 
-@pytest.fixture(params=["embedded-sqlite", "embedded-azure", "durable-sqlite", "durable-azure"])
+@pytest.fixture(
+    params=[
+        "embedded-sqlite",
+        "embedded-postgres",
+        "embedded-azure",
+        "durable-sqlite",
+        "durable-azure",
+        "temporal-postgres",
+    ]
+)
 def engine(request):
     return request.param
 
@@ -21,6 +33,10 @@ def env(engine, model, request):
     env = model.env | {"FANFOLD_STORE": store}
     if name == "durable":
         env |= request.getfixturevalue("hub").env
+    if name == "temporal":
+        env |= request.getfixturevalue("temporal").new_env()
+    if store == "postgres":
+        env |= request.getfixturevalue("postgres").env()
     if store == "azure":
         env["AzureWebJobsStorage"] = request.getfixturevalue("azurite")
         env["FANFOLD_STORE_NAME"] = f"t{secrets.token_hex(8)}"
@@ -30,7 +46,7 @@ def env(engine, model, request):
 @pytest.fixture
 async def open_app(engine, env, tmp_path):
     """Write the app folder and open it. Opening it again is a restart, if the first was closed."""
-    kind = App if engine.startswith("embedded") else DurableApp
+    kind = APPS[engine.partition("-")[0]]
     async with AsyncExitStack() as stack:
 
         async def open_app(files=None, **settings):

@@ -1,4 +1,4 @@
-"""What both stores promise."""
+"""What every store promises."""
 
 import asyncio
 import random
@@ -16,6 +16,7 @@ from tests.orchestration.stores.conftest import a_node, a_run
 from tests.support import until
 
 AWKWARD = ["a/b\\c#d?e", "it's 100%", "\t\n\x7f", "日本語", "x" * 2000, "..", "a~b", "Run", "-", ""]
+AWKWARD += ["a\0b", "a\x010b", "ab", "%s ?1 \\'; --"]
 
 
 def noise(size):
@@ -317,6 +318,39 @@ async def test_a_timer_ticks_again_only_once_its_last_tick_is_handled(store):
     [aside] = await store.queues.list_set_aside(9, body_bytes=3)
     assert (aside.queue, aside.message.body, aside.code) == ("timer:a", b"fir", "it_broke")
     assert await store.timers.tick("timer:a", "daily", 4.0, b"third")
+
+
+async def test_of_servers_that_saw_the_same_last_tick_one_ticks(store, connect):
+    await store.timers.begin("timer:a", "daily", 1.0)
+    ticks = (connect().timers.tick("timer:a", "daily", 2.0, b"", last=1.0) for _ in range(4))
+    assert sum(await asyncio.gather(*ticks)) == 1
+    queue = store.queues.open("timer:a")
+    [tick] = await queue.receive(9)
+    await queue.acknowledge(tick)
+    assert not await store.timers.tick("timer:a", "daily", 2.1, b"", last=1.0)
+
+
+async def test_a_receiver_that_lost_a_message_cannot_release_it(store, connect):
+    queue, other = store.queues.open("jobs"), connect().queues.open("jobs")
+    await queue.send(b"1")
+    [stale] = await queue.receive(9)
+    await queue.postpone(stale, 0)
+    assert len(await other.receive(9)) == 1
+    await queue.postpone(stale, 0)
+    assert await queue.receive(9) == []
+
+
+async def test_a_lease_is_decided_atomically_and_ends_by_time_or_by_choice(store, connect):
+    def if_room(others):
+        return b"terms" if len(others) < 2 else None
+
+    won = await asyncio.gather(*(connect().leases.hold("a", n, 60, if_room) for n in "0123"))
+    first, second = (str(n) for n in range(4) if won[n])
+    assert await store.leases.holders("a") == {first: b"terms", second: b"terms"}
+    assert await store.leases.hold("a", first, 0, if_room)
+    assert await store.leases.holders("a") == {second: b"terms"}
+    assert not await store.leases.hold("a", second, 60, lambda _: None)
+    assert await store.leases.holders("a") == await store.leases.holders("b") == {}
 
 
 def a_reply(id, bought, message=b"text"):
