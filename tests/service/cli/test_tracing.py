@@ -13,7 +13,8 @@ async def test_a_collector_gets_a_runs_spans_nested_and_without_content(fanfold,
     bodies = []
 
     async def collect(request):
-        bodies.append(await request.read())
+        if request.path == "/v1/traces":
+            bodies.append(await request.read())
         return web.Response()
 
     model.script = lambda r: Error(400, "private cause") if "2" in r.prompt else "private answer"
