@@ -441,21 +441,21 @@ class Code(StrEnum):
         "terminal",
         "without a run",
         "The agent ended a trigger's turn without starting a run.",
-        "Tell it to start one, then use fanfold resend.",
+        "Tell it to start one, then resend the message.",
     )
     INPUT_REFUSED = (
         "trigger_input_refused",
         "terminal",
         "refused",
         "The saved plan that a trigger names does not take the event as its input.",
-        "Send a corrected message, or change the plan and use fanfold resend.",
+        "Send a corrected message, or change the plan and resend this one.",
     )
     TRIGGER_INTERRUPTED = (
         "trigger_interrupted",
         "terminal",
         "interrupted",
         "The server stopped again and again in one message's turn.",
-        "Find what stops it, then use fanfold resend.",
+        "Find what stops it, then resend the message.",
     )
     TRIGGER_FAILED = (
         "trigger_failed",

@@ -44,7 +44,8 @@ async def stop(
     def change(latest: Run) -> Run | None:
         if (latest.status, latest.epoch) != (run.status, run.epoch):
             return None
-        return latest.but(status=status, fault=fault, reason=reason, summary=summary, driver=None)
+        latest = latest.but(stopped=latest.ended or time.time(), driver=None)
+        return latest.but(status=status, fault=fault, reason=reason, summary=summary)
 
     latest = await store.runs.update(run.id, change)
     if (latest.status, latest.epoch) == (status, run.epoch):
@@ -125,11 +126,14 @@ def resumed(run: Run, tasks: list[TaskProgress]) -> Run:
     graph = tuple(task.vertex for task in tasks)
     unfinished = (task.vertex.id for task in tasks if not task.succeeded)
     unstarted = (task.vertex.id for task in tasks if not task.node)
+    now = time.time()
     return validity.resumed(run, graph, unfinished, unstarted).but(
         status="Running",
         fault=None,
         reason=None,
         summary=None,
+        stopped=None,
+        pauses=(*run.pauses, (run.ended or now, now)),
         crashing_nodes=0,
         notification="unwanted" if run.notification == "unwanted" else "owed",
     )

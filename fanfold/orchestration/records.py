@@ -107,6 +107,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How often the process has died while this node's tool was running."""
     started: float
     ended: float | None = None
+    worked: float = 0
+    """The seconds that a map took before a resume opened it again."""
     usage: Usage = field(default_factory=Usage)
     """The total over all attempts and epochs."""
     fault: Fault | None = None
@@ -218,6 +220,9 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its session was made for this one run, so it is not a chat's."""
     workflow: str | None = None
     """The name, if this is a run of a named workflow."""
+    title: str | None = None
+    input: str | None = None
+    """A few words on the input, for a list of runs. The input itself is a document."""
     fingerprint: str
     """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
@@ -226,6 +231,10 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     status: RunState
     created: float
     updated: float
+    stopped: float | None = None
+    """When its work last stopped, unless it is active."""
+    pauses: tuple[tuple[float, float], ...] = ()
+    """From each earlier stop to the resume after it."""
     version: int = 0
     """Raised by the store with each change."""
     epoch: int = 1
@@ -272,6 +281,16 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def owed(self) -> bool:
         return self.notification == "owed" and not self.active
+
+    @property
+    def ended(self) -> float | None:
+        """Format version 1 did not keep `stopped`, and the last change is the nearest thing."""
+        return None if self.active else self.stopped or self.updated
+
+    def seconds(self, start: float, end: float) -> float:
+        """The time between the two in which the run was not stopped."""
+        paused = sum(max(0, min(end, until) - max(start, since)) for since, until in self.pauses)
+        return round(max(0, end - start - paused), 3)
 
     def is_active_in(self, epoch: int) -> bool:
         return self.active and self.epoch == epoch

@@ -196,6 +196,7 @@ class Coordinator:
             input,
             turn=turn.asked.key,
             notify=True,
+            title=turn.asked.text,
             started=turn.runs,
             over_http=self._over_http,
         )

@@ -15,8 +15,14 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.orchestration import records
 from fanfold.orchestration.activities.collections import Results
-from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
-from fanfold.orchestration.records import Fault, Node, Run, RunState, State
+from fanfold.orchestration.progress import (
+    TaskProgress,
+    TaskState,
+    open_questions,
+    read_progress,
+    summarize,
+)
+from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
 
@@ -86,7 +92,13 @@ class TaskStatus(TypedDict):
     source: str | None
     final: bool
     """No other task uses it, so it is what the run was for."""
-    state: State
+    grouped: bool
+    """It is a reduce with `group_by`: a map whose items are groups."""
+    pool: int
+    """Tasks of one pool share the run's slots."""
+    state: TaskState
+    partial: bool
+    """It has completed, but some of its items failed."""
     counts: Counts
     usage: Usage
     items: int | None
@@ -95,6 +107,8 @@ class TaskStatus(TypedDict):
     levels: list[Level]
     started: float | None
     ended: float | None
+    seconds: float | None
+    """How long it took, less the time in which the run was stopped."""
     due: float | None
 
 
@@ -103,8 +117,14 @@ class Summary(TypedDict):
     runtime_status: RunState
     agent: str
     workflow: str | None
+    title: str
+    input_outline: str | None
     created_time: str
     last_updated_time: str
+    seconds: float | None
+    """Once it has stopped: how long it took, less `paused_seconds`."""
+    paused_seconds: float
+    """The time between its earlier stops and their resumes."""
     counts: Counts
     partial: bool
     waiting: bool
@@ -152,14 +172,23 @@ async def read_summary(store: Store, run: Run) -> Summary:
     return _summary(run, summarize(tasks), waiting=bool(_pending(run, tasks)))
 
 
+def title_of(run: Run) -> str:
+    """Format version 1 kept no titles."""
+    return run.title or run.workflow or f"Run {run.id[:8]}"
+
+
 def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
     return {
         "workflow_id": run.id,
         "runtime_status": run.status,
         "agent": run.agent,
         "workflow": run.workflow,
+        "title": title_of(run),
+        "input_outline": run.input,
         "created_time": timestamp(run.created),
         "last_updated_time": timestamp(run.updated),
+        "seconds": run.ended and run.seconds(run.created, run.ended),
+        "paused_seconds": round(sum(until - since for since, until in run.pauses), 3),
         "counts": to_builtins(totals.counts),
         "partial": run.status == "Completed" and totals.counts.failed > 0,
         "waiting": waiting,
@@ -180,7 +209,7 @@ def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
         "max_cost": run.allowance.cost,
         "max_parallelism": run.allowance.slots,
         "pending": pending,
-        "tasks": [_task(task, final=task.vertex.id not in used) for task in tasks],
+        "tasks": [_task(run, task, final=task.vertex.id not in used) for task in tasks],
     }
 
 
@@ -189,9 +218,8 @@ def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
     return cast(list[Pending], to_builtins(questions))
 
 
-def _task(task: TaskProgress, *, final: bool) -> TaskStatus:
+def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
     vertex, node = task.vertex, task.node
-    levels = sorted(task.levels, key=lambda name: (len(name), name))
     return {
         "id": vertex.id,
         "type": vertex.type,
@@ -200,14 +228,20 @@ def _task(task: TaskProgress, *, final: bool) -> TaskStatus:
         "needs": list(vertex.needs),
         "source": vertex.source,
         "final": final,
+        "grouped": vertex.grouped,
+        "pool": vertex.pool,
         "state": task.state,
+        "partial": task.partial,
         "counts": to_builtins(task.counts),
         "usage": to_builtins(task.usage),
         "items": task.width,
         "bytes": task.size,
-        "levels": [{"task": name, "calls": task.levels[name]} for name in levels],
+        "levels": [{"task": name, "calls": level.calls} for name, level in task.levels.items()],
         "started": node.started if node else None,
         "ended": node.ended if node else None,
+        "seconds": node.worked + run.seconds(node.started, node.ended)
+        if node and node.ended
+        else None,
         "due": node.due if node else None,
     }
 
@@ -295,8 +329,8 @@ def _custom_status(run: Progress) -> Any:
     def state(task: TaskStatus) -> dict[str, Any]:
         if task["items"] is None:
             return {"state": task["state"]}
-        name = {"running": "expanded", "completed": "aggregated"}.get(task["state"], task["state"])
-        return {"state": name, "expanded_count": task["items"]}
+        names = {"running": "expanded", "stopped": "expanded", "completed": "aggregated"}
+        return {"state": names.get(task["state"], task["state"]), "expanded_count": task["items"]}
 
     return {
         "schema_version": 2,

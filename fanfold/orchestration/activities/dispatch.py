@@ -185,6 +185,8 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
 async def _close(context: RunContext, job: Close) -> Outcome:
     stored, node = await context.begin(job.task, job.group, job.digest)
     if opened := validity.made_from(stored, job.digest):
+        if opened.ended and not job.fault:
+            return outcome_of(opened)
         node = opened.but(epoch=node.epoch)
     if job.level:
         last = await reduces.part(context, job.task, job.level, job.start)

@@ -6,7 +6,7 @@ from fanfold.orchestration.activities import reduce_items, superseded
 from fanfold.orchestration.activities.attempt import record
 from fanfold.orchestration.activities.collections import Collection, Sources
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.records import Fault
+from fanfold.orchestration.records import Fault, Node
 from fanfold.orchestration.scheduler.commands import Expand, Recall
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span
 from fanfold.orchestration.stores.protocols import scan
@@ -18,8 +18,7 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
     stored, node = await context.begin(job.task, None, job.digest)
     earlier = validity.made_from(stored, job.digest)
     if earlier and earlier.width is not None:
-        state = "skipped" if earlier.state == "skipped" else node.state
-        await record(context, node.but(state=state, width=earlier.width, started=earlier.started))
+        await _open_again(context, earlier, node)
         return Expanded(earlier.width, begun=True)
     vertex = context.vertices[job.task]
     if stored and not earlier:
@@ -45,6 +44,25 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
         await Sources(node, context.document).write(items, context.put_document)
         await record(context, node.but(width=items.count))
     return Expanded(items.count)
+
+
+async def _open_again(context: RunContext, earlier: Node, node: Node) -> None:
+    """A map that has nothing left to do stays as it ended, and so keeps its times."""
+    run, nodes = context.run, context.store.nodes
+    if earlier.state in ("completed", "skipped") and not await _retries_items(context, earlier):
+        await nodes.put(run.id, earlier.but(epoch=node.epoch))
+    elif earlier.ended:
+        worked = earlier.worked + run.seconds(earlier.started, earlier.ended)
+        await record(context, node.but(width=earlier.width, worked=worked))
+    else:
+        await record(context, earlier.but(epoch=node.epoch, state=node.state))
+
+
+async def _retries_items(context: RunContext, task: Node) -> bool:
+    run = context.run
+    parts = (each for each in await context.store.nodes.tallies(run.id) if each.task == task.task)
+    current = (each for each in parts if validity.is_part_of(task, each))
+    return any(validity.state_of(run, each) == "pending" for each in current)
 
 
 async def _is_wanted(context: RunContext, task: CallTask) -> bool:

@@ -58,7 +58,7 @@ def _plain(terminal: Terminal) -> Iterator[Show]:
 
     def show(run: Progress) -> None:
         for task in run["tasks"]:
-            name, state = task["id"], task["state"]
+            name, state = task["id"], views.state_of_task(task).text
             now = state, _settled(task) * 10 // max(task["counts"]["total"], 1)
             if state != "pending" and told.get(name) != now:
                 told[name] = now
@@ -80,7 +80,7 @@ def _table(run: Progress, seconds: float) -> Table:
     table, tasks = Table.grid(padding=(0, 2), pad_edge=True), run["tasks"]
     shown = {task["id"] for task in sorted(tasks, key=_dullness)[:ROWS]}
     for task in (task for task in tasks if task["id"] in shown):
-        state, counts = views.coloured(task["state"]), task["counts"]
+        state, counts = views.state_of_task(task), task["counts"]
         partial = counts["failed"] and task["items"]
         bar = ProgressBar(
             max(counts["total"], 1),

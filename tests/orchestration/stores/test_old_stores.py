@@ -21,6 +21,8 @@ def within(old, new):
     """A later version may add fields."""
     if isinstance(old, dict):
         return {key: within(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [within(*pair) for pair in zip(old, new, strict=True)]
     return new
 
 

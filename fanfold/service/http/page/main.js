@@ -8,7 +8,8 @@ import { Panes } from "./panes.js";
 import { link, place } from "./place.js";
 import { onTrouble, poll, retryFailing } from "./poll.js";
 import { Run } from "./run.js";
-import { Runs, SetAside } from "./runs.js";
+import { Runs } from "./runs.js";
+import { SetAside } from "./set-aside.js";
 
 const banner = h("p.banner", { role: "status" });
 const entry = Entry(admit);
