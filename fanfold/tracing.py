@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, which cost nothing until a tracer provider is set."""
+"""OpenTelemetry spans, which cost nothing until a tracer provider is set, and requests' times."""
 
 import asyncio
 from collections.abc import Iterator
