@@ -24,6 +24,9 @@ from fanfold.orchestration.engines.durable.hub_activities import DurableActiviti
 from fanfold.orchestration.engines.durable.settings import SETTING, Settings
 from fanfold.orchestration.engines.durable.worker import working
 
+REAL_HUB = {SETTING: given} if (given := os.environ.get("FANFOLD_TEST_HUB")) else {}
+"""The connection string of a hub on which the contract suite is to run, in place of `Hub`."""
+
 
 class Hub(InMemoryOrchestrationBackend):
     """Sends a worker no more than it asked for, and redelivers what a lost worker held."""
