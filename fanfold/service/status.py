@@ -3,6 +3,7 @@
 `Summary` is what a list shows. `Progress` adds the tasks, and `Status` adds the results.
 """
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, cast
@@ -25,6 +26,7 @@ from fanfold.orchestration.progress import (
 from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
+from fanfold.service.trials import Projection, project
 
 MISSING_LISTED = 100
 
@@ -41,6 +43,8 @@ class Counts(TypedDict):
 
 
 class Usage(TypedDict):
+    """What model requests took and cost, and what reusing replies saved."""
+
     input_tokens: int
     output_tokens: int
     total_tokens: int
@@ -84,6 +88,8 @@ class Level(TypedDict):
 
 
 class TaskStatus(TypedDict):
+    """How far one task of a run has come."""
+
     id: str
     type: str
     shape: Literal["single", "map", "tree"]
@@ -110,9 +116,23 @@ class TaskStatus(TypedDict):
     seconds: float | None
     """How long it took, less the time in which the run was stopped."""
     due: float | None
+    projected_cost: float | None
+    """Of a running map, once it is under way: what all its items will have cost."""
+    seconds_left: float | None
+
+
+class TrialStatus(TypedDict):
+    items: int
+    """How many of each map's it tries."""
+    untried: list[str]
+    """The tasks that it stops before."""
+    projection: NotRequired[Projection]
+    """A completed trial's `Status` has it."""
 
 
 class Summary(TypedDict):
+    """A run as a list shows it."""
+
     workflow_id: str
     runtime_status: RunState
     agent: str
@@ -125,6 +145,7 @@ class Summary(TypedDict):
     """Once it has stopped: how long it took, less `paused_seconds`."""
     paused_seconds: float
     """The time between its earlier stops and their resumes."""
+    trial: TrialStatus | None
     counts: Counts
     partial: bool
     waiting: bool
@@ -136,6 +157,8 @@ class Summary(TypedDict):
 
 
 class Progress(Summary):
+    """A run with its tasks, and without their results."""
+
     remedy: str | None
     """What to do about `error`."""
     reason: str | None
@@ -148,6 +171,8 @@ class Progress(Summary):
 
 
 class Status(Progress):
+    """A run with its tasks, its results, and what is missing from them."""
+
     custom_status: Any
     missing: list[Missing]
     """The first failed nodes. `counts.failed` says how many there are."""
@@ -178,6 +203,7 @@ def title_of(run: Run) -> str:
 
 
 def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
+    trial = run.trial
     return {
         "workflow_id": run.id,
         "runtime_status": run.status,
@@ -189,6 +215,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
         "last_updated_time": timestamp(run.updated),
         "seconds": run.ended and run.seconds(run.created, run.ended),
         "paused_seconds": round(sum(until - since for since, until in run.pauses), 3),
+        "trial": {"items": trial.items, "untried": list(trial.untried)} if trial else None,
         "counts": to_builtins(totals.counts),
         "partial": run.status == "Completed" and totals.counts.failed > 0,
         "waiting": waiting,
@@ -220,6 +247,7 @@ def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
 
 def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
     vertex, node = task.vertex, task.node
+    cost, seconds_left = _outlook(run, task)
     return {
         "id": vertex.id,
         "type": vertex.type,
@@ -243,7 +271,20 @@ def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
         if node and node.ended
         else None,
         "due": node.due if node else None,
+        "projected_cost": cost,
+        "seconds_left": seconds_left,
     }
+
+
+def _outlook(run: Run, task: TaskProgress) -> tuple[float | None, float | None]:
+    """A running map's whole cost and its time left, if the rest goes as its ended items did."""
+    counts, node = task.counts, task.node
+    # Until as many have ended as are running, the quick ones would stand for all.
+    if not (node and task.state == "running" and counts.ended >= max(counts.running, 1)):
+        return None, None
+    worked, cost = node.worked + run.seconds(node.started, time.time()), task.usage.cost
+    growth = counts.total / counts.ended
+    return cost and cost * growth, round(worked * (growth - 1), 1)
 
 
 async def read_status(
@@ -256,6 +297,8 @@ async def read_status(
         for task, status in zip(tasks, progress["tasks"], strict=True)
         if task.has_result and (status["final"] or not final)
     ]
+    if progress["trial"] and run.status == "Completed":
+        progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
     results = await _results(stored, shown, inline, link)
     return {
@@ -352,6 +395,8 @@ def standing(run: Summary) -> str:
     """The run's state in one word. A run with anything missing is never called completed."""
     if run["waiting"]:
         return "waiting"
+    if run["trial"] and run["runtime_status"] == "Completed":
+        return "trial"
     return "partial" if run["partial"] else run["runtime_status"].lower()
 
 
