@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
-from fanfold import limits
+from fanfold import limits, metrics
 from fanfold.codes import CODES, Code
 from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
@@ -166,6 +166,9 @@ async def attempt(
         named = current.node.but(item=current.name_item())
         node = validity.failed(run, stored, named, _as_failure(error), blame or node.id)
     await record(context, node, node.usage.total_tokens - before)
+    if node.fault or node.state in SETTLED:
+        state = node.state if node.state in SETTLED else "suspended"
+        metrics.attempt_ended(state, node.fault.code if node.fault else None)
     return current.outcome or outcome_of(node)
 
 

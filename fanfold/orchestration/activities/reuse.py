@@ -14,7 +14,7 @@ import time
 from collections import OrderedDict
 from typing import Self
 
-from fanfold import limits
+from fanfold import limits, metrics
 from fanfold.errors import Failure
 from fanfold.orchestration.records import Node, Reply, Run, node_id
 from fanfold.orchestration.stores.protocols import Store
@@ -122,6 +122,7 @@ class Reuse:
             if not (reply := await self._claim(pool)):
                 return None
             self._node.usage.add(reply.usage.as_saving())
+            metrics.reply_reused(reply.usage)
         self._used.append(reply)
         return reply
 

@@ -5,10 +5,12 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextman
 
 from filelock import FileLock, Timeout
 
+from fanfold import metrics
 from fanfold.errors import Conflict
 from fanfold.service import webhook
 from fanfold.service.app import App
 from fanfold.service.background import upkeep
+from fanfold.service.background.backlog import read_backlog
 from fanfold.service.tasks import Tasks, repeat
 from fanfold.service.triggers.listeners import Listeners
 
@@ -34,6 +36,7 @@ async def background(app: App) -> AsyncIterator[None]:
         stack.push_async_callback(listeners.stop)
         stack.push_async_callback(loops.stop)
 
+        stack.enter_context(metrics.reporting_backlog(lambda: read_backlog(store)))
         await listeners.update()
         app.follow_edits()
         loops.spawn("recovery", upkeep.keep_recovering(app))

@@ -13,7 +13,7 @@ from fanfold.service.app import App
 from fanfold.service.background.upkeep import keep_loading_edits, keep_recovering
 
 
-async def work(app: App, max_activities: int) -> None:
+async def work(app: App, max_activities: int, taking_work: asyncio.Event) -> None:
     """Until canceled. Calls in flight then get a while to finish; a second cancel ends them."""
     working = worker_of(app, max_activities)
     # A worker without a model or a store would suspend every run that it touched.
@@ -24,7 +24,11 @@ async def work(app: App, max_activities: int) -> None:
     async with working:
         engine = backend.engine_name(app.env)
         log.info("worker_started", engine=engine, max_activities=max_activities)
-        await asyncio.gather(keep_recovering(app), keep_loading_edits(app))
+        taking_work.set()
+        try:
+            await asyncio.gather(keep_recovering(app), keep_loading_edits(app))
+        finally:
+            taking_work.clear()
 
 
 def worker_of(

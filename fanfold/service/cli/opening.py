@@ -45,7 +45,7 @@ def open_runs(terminal: Terminal) -> Runs:
 async def open_app(terminal: Terminal) -> AsyncIterator["App"]:
     from fanfold import logs
     from fanfold.service.app import App
-    from fanfold.service.cli.span_export import exporting
+    from fanfold.service.cli.telemetry import exporting
 
     logs.own_process()
     app = App(terminal.folder)

@@ -1,5 +1,6 @@
 """The commands that run until they are stopped."""
 
+import asyncio
 import logging
 from contextlib import AsyncExitStack
 from typing import Annotated
@@ -35,6 +36,8 @@ async def serve(
 async def worker(
     terminal: Terminal,
     max_activities: Annotated[int, Option(min=1, metavar="N", help="How many at once.")] = 64,
+    host: Annotated[str, Option(help="The address for --port.")] = "127.0.0.1",
+    port: Annotated[int | None, Option(min=0, max=65535, help="Answer health probes.")] = None,
     folder: Folder = HERE,
 ) -> None:
     """Work for Temporal or the Durable Task Scheduler.
@@ -47,8 +50,13 @@ async def worker(
 
     log_to_stderr(logging.INFO)
     interrupt_on_sigterm()
-    async with open_app(terminal) as app:
-        await work(app, max_activities)
+    async with open_app(terminal) as app, AsyncExitStack() as stack:
+        taking_work = asyncio.Event()
+        if port is not None:
+            from fanfold.service.http.worker_probes import answering
+
+            await stack.enter_async_context(answering(app, host, port, taking_work.is_set))
+        await work(app, max_activities, taking_work)
 
 
 async def mcp(terminal: Terminal, folder: Folder = HERE) -> None:

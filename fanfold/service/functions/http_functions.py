@@ -33,6 +33,7 @@ def http_functions(app: App) -> Iterator[Function]:
     # No two of these overlap: the host would choose by the functions' names, not by the best fit.
     both = ("GET", "POST")
     yield function("fanfold-health", "health", "anonymous")
+    yield function("fanfold-ready", "ready", "anonymous")
     yield function("fanfold-console", "console/{*file}", "anonymous")
     yield function("fanfold-me", "me", "function")
     yield function("fanfold-openapi", "openapi.json", "function")

@@ -22,6 +22,7 @@ from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
 from fanfold.service.http.trigger_routes import set_aside_routes, trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
+from fanfold.service.readiness import Readiness
 from fanfold.specialists.catalog import Auth, Catalog
 
 
@@ -142,6 +143,13 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         except HTTPException:
             return Json({"status": "healthy"})
         return Json({"status": "healthy"} | _offers(app))
+
+    readiness = Readiness(lambda: app.store, lambda: not app.turns.stopping.is_set())
+
+    @router.get("/ready", tags=["app"])
+    async def ready() -> Json:
+        """Needs no key. It gives 503 unless the store answers and the server is not stopping."""
+        return Json(*await readiness.reply())
 
     return router
 

@@ -37,7 +37,8 @@ def route(api: FastAPI, base: str, admit: Admit) -> APIRouter:
         document["components"]["securitySchemes"] = {"key": key}
         for path, operations in document["paths"].items():
             for operation in operations.values():
-                operation["security"] = [] if path == f"{base}/health" else [{"key": []}]
+                is_probe = path in (f"{base}/health", f"{base}/ready")
+                operation["security"] = [] if is_probe else [{"key": []}]
                 operation.setdefault("parameters", []).append(_SESSION)
                 for reply in operation["responses"].values():
                     if EventStream.media_type in reply.get("content", ()):

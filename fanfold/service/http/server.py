@@ -97,7 +97,7 @@ async def serving(
     app: App, host: str = "127.0.0.1", port: int = 0
 ) -> AsyncIterator[tuple[Server, asyncio.Task[None]]]:
     """The server once it listens, and a task that ends when a signal has stopped it."""
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         server = Server(app, Keys.load(app.home, app.env, host), listener)
         with server.capture_signals():
             async with aclosing(server), background(app):
@@ -109,7 +109,7 @@ async def serving(
                     await stopped
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

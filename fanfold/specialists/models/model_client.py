@@ -4,19 +4,16 @@ Limits and retries sit below the framework's tool loop, so a retry never repeats
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import count
 from time import monotonic, time
-from typing import Any
 
 from agent_framework import Content, Message
-from opentelemetry import trace
 
-from fanfold import limits, tracing
+from fanfold import limits, metrics, tracing
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
@@ -73,6 +70,7 @@ class ModelClient:
         self._outages = Outages(model.name)
         self._prices = prices.Prices(model, env)
         self._transport = Transport(endpoint, env)
+        self._attributes = tracing.model_attributes(endpoint.provider, model.name)
         self._refused = frozenset[str]()
         """The features that requests have succeeded without, after the server refused them."""
 
@@ -217,12 +215,13 @@ class ModelClient:
             async with turn.throttled():
                 await limiter.acquire(ticket, turn.requester)
         try:
-            with self._span(entry) if tracing.is_on() else nullcontext():
+            with tracing.model_request(self._attributes, entry):
                 async with asyncio.timeout(None) as stall:
                     turn.clock.on_step = self._watch(ticket, turn, stall)
                     response = await exchange.send(client)
                 usage = replies.usage_of(response, request, self._prices)
                 turn.usage.add(usage)
+                metrics.reply_bought(self._attributes, usage)
                 if turn.supervisor:
                     turn.supervisor.settle(usage)
                 entry.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
@@ -280,23 +279,6 @@ class ModelClient:
         brief = replace(request.configuration, max_output_tokens=1)
         again = replace(request, messages=[*earlier, longer], configuration=brief, on_text=None)
         return (await self._send(again, turn)).usage.input_tokens == read
-
-    @contextmanager
-    def _span(self, entry: dict[str, Any]) -> Iterator[None]:
-        attributes = {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": self._endpoint.provider,
-            "gen_ai.request.model": self._model.name,
-        }
-        name, tracer = f"chat {self._model.name}", trace.get_tracer("fanfold")
-        with tracer.start_as_current_span(name, None, trace.SpanKind.CLIENT, attributes) as span:
-            try:
-                yield
-            except Failure as failure:
-                span.set_attribute("error.type", str(entry.get("status", failure.code)))
-                raise
-            for key in ("input_tokens", "output_tokens"):
-                span.set_attribute(f"gen_ai.usage.{key}", entry[key])
 
 
 def _longer(content: Content) -> Content:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fanfold import App
-from tests.hub import DurableApp
+from tests.hub import REAL_HUB, DurableApp
 from tests.support import write_app
 from tests.temporal import TemporalApp
 
@@ -32,7 +32,7 @@ def env(engine, model, request):
     name, store = engine.split("-")
     env = model.env | {"FANFOLD_STORE": store}
     if name == "durable":
-        env |= request.getfixturevalue("hub").env
+        env |= request.getfixturevalue("hub").env | REAL_HUB
     if name == "temporal":
         env |= request.getfixturevalue("temporal").new_env()
     if store == "postgres":

@@ -1,3 +1,4 @@
+import asyncio
 import sys
 
 import pytest
@@ -64,20 +65,20 @@ async def test_a_connection_string_may_name_an_identity_in_any_case_and_order(ki
 async def test_a_worker_refuses_the_embedded_engine(tmp_path, model):
     async with App(write_app(tmp_path), env=model.env) as app:
         with pytest.raises(Invalid, match="FANFOLD_ENGINE"):
-            await work(app, 1)
+            await work(app, 1, asyncio.Event())
 
 
 async def test_a_worker_says_that_its_hub_is_unreachable(open_app, hub):
     app = await open_app(max_activities=0)
     hub.hang_up()
     with pytest.raises(StoreError, match=rf"UNAVAILABLE.*127.0.0.1:{hub.port}"):
-        await work(app, 1)
+        await work(app, 1, asyncio.Event())
 
 
 async def test_a_worker_without_a_model_does_not_start(tmp_path, hub):
     async with DurableApp(write_app(tmp_path), env=hub.env, max_activities=0) as app:
         with pytest.raises(Invalid, match="OPENAI_API_KEY"):
-            await work(app, 1)
+            await work(app, 1, asyncio.Event())
 
 
 async def test_a_plan_too_wide_for_the_hub_is_refused_unrun(app, model, monkeypatch):

@@ -18,11 +18,11 @@ def endpoints(auth):
     return f"builtin_endpoints: {{chat_api: true, http_auth: {auth}}}\n"
 
 
-async def test_without_a_key_every_route_but_health_is_refused(site):
+async def test_without_a_key_every_route_but_the_probes_is_refused(site):
     paths = (await site.get("/openapi.json"))["paths"]
     assert (await site.client().get("/health")).json() == {"status": "healthy"}
     assert (await site.get("/health"))["agent_count"] == 4
-    del paths["/api/health"]
+    del paths["/api/health"], paths["/api/ready"]
     for client in (site.client(), site.client("a-wrong-key")):
         for path, methods in paths.items():
             for method in methods:
