@@ -71,6 +71,10 @@ class Fronts:
     async def python(self, items):
         assert (await self.app.run("job", items))["runtime_status"] == "Completed"
 
+    async def typed(self, items):
+        rows = await self.app.map("analyst", items, task="Review ${item}")
+        assert (await self.app.reduce("writer", rows)).one() == "Looks fine."
+
     async def cli(self, items):
         (self.app.root / "input.json").write_text(json.dumps(items))
         command = [*FANFOLD, "run", "job", "--input", "input.json", "--json"]
@@ -109,7 +113,7 @@ async def through_each(engine, root, env, origin, sizes):
         Client(streamable_http_client(f"{origin}/runtime/webhooks/mcp", http_client=web)) as mcp,
     ):
         fronts = Fronts(app, web, mcp)
-        for name in ("python", "cli", "http", "mcp", "queue"):
+        for name in ("python", "typed", "cli", "http", "mcp", "queue"):
             front = getattr(fronts, name)
             await front(["a warm-up"])
             seconds = {f"{size}_items": await seconds_of(front, ["x"] * size) for size in sizes}

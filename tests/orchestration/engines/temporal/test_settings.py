@@ -71,7 +71,7 @@ async def test_a_run_goes_over_tls_with_an_api_key(env, tmp_path):
                 assert (await app.run(ONE))["runtime_status"] == "Completed"
             async with App(tmp_path, env=env | {"TEMPORAL_API_KEY": "a-wrong-key"}) as app:
                 with pytest.raises(StoreError, match="TEMPORAL_ settings") as refused:
-                    await work(app, 1)
+                    await work(app, 1, asyncio.Event())
         finally:
             await gateway.stop(None)
     assert "a-wrong-key" not in str(refused.value)
@@ -80,7 +80,7 @@ async def test_a_run_goes_over_tls_with_an_api_key(env, tmp_path):
 async def test_a_worker_names_a_namespace_that_does_not_exist(env, tmp_path):
     async with App(write_app(tmp_path), env=env | {"TEMPORAL_NAMESPACE": "absent"}) as app:
         with pytest.raises(StoreError, match=r"namespace absent \(NOT_FOUND\)"):
-            await work(app, 1)
+            await work(app, 1, asyncio.Event())
 
 
 async def test_a_run_that_is_stored_while_temporal_is_away_starts_later(env, open_app, tmp_path):
