@@ -57,12 +57,12 @@ def tables():
             words = "run", "plan.json", "--input", "in.csv", "--output", "out.csv"
             code, seconds, megabytes = measured(root, env, *words)
             with (root / "out.csv").open(encoding="utf-8-sig", newline="") as file:
-                assert (code, sum(row["verdict"] == "fine" for row in csv.DictReader(file))) == (
-                    0,
-                    rows,
-                )
+                fine = sum(row["verdict"] == "fine" for row in csv.DictReader(file))
+            assert (code, fine) == (0, rows)
+            stored = sum(file.stat().st_size for file in root.glob(".fanfold/fanfold.db*"))
         label = f"{rows:,} rows through a map, a query, {rows // 100:,} groups and a CSV export"
-        show(label, seconds=seconds, ms_a_row=seconds / rows * 1e3, megabytes=megabytes)
+        each = {"ms_a_row": seconds / rows * 1e3, "stored_bytes_a_row": stored // rows}
+        show(label, seconds=seconds, megabytes=megabytes, **each)
 
 
 def documents():

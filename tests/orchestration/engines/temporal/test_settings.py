@@ -1,5 +1,6 @@
 """Temporal's own settings reach the connection, and a mistake in them is named."""
 
+import asyncio
 import socket
 import subprocess
 import sys
