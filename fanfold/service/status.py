@@ -129,6 +129,10 @@ class Projection(TypedDict):
     cost: float | None
     seconds: float | None
     """None if the trial bought no reply for some task, and so could not time it."""
+    nodes: int
+    max_nodes: int
+    guessed: list[str]
+    """The tasks for which the figures rest on a guess at the number of rows, items or groups."""
 
 
 class TrialStatus(TypedDict):

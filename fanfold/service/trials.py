@@ -1,26 +1,25 @@
 """A trial, and what the whole run would take, from what the trial took."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping
-from graphlib import TopologicalSorter
+from collections.abc import Iterator, Mapping
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from fanfold.data.splitting import BYTES_PER_TOKEN
 from fanfold.errors import Invalid, Problem
-from fanfold.orchestration.activities.sampling import read_packing, read_sample
+from fanfold.orchestration.activities.sampling import read_packing
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, Throughput, Trial, task_of
-from fanfold.orchestration.stores.protocols import Store, read_document
-from fanfold.policy.plan import AgentTask, Plan
-from fanfold.policy.references import referenced
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.policy.plan import AgentTask, CallTask, Plan
+from fanfold.policy.references import mapped
 from fanfold.policy.trials import tried
 from fanfold.service.status import Projection
+from fanfold.service.trial_sizes import Size, sizes
 from fanfold.specialists.catalog import Agent
 
 OUTPUT_WEIGHT = 4
 """About how many times dearer a model's writing is than its reading."""
-_NARROWS = re.compile(r"\b(group\s+by|limit|distinct)\b", re.IGNORECASE)
 
 
 class _Growth(NamedTuple):
@@ -36,6 +35,9 @@ def trial_of(plan: Plan, items: int, agents: Mapping[str, Agent], slots: int) ->
     if items < 1:
         raise Invalid(Problem("value_invalid", "sample", "must be 1 or more"))
     part, throughput = tried(plan), {}
+    if not part.tasks:
+        message = "a trial of this plan would ask no specialist, and only act on part of the items"
+        raise Invalid(Problem("value_invalid", "sample", f"{message}; use a smaller input instead"))
     for task in part.tasks:
         if isinstance(task, AgentTask):
             model = agents[task.agent].model
@@ -44,16 +46,35 @@ def trial_of(plan: Plan, items: int, agents: Mapping[str, Agent], slots: int) ->
                 at_once, model.requests_per_minute, model.tokens_per_minute
             )
     kept = {task.id for task in part.tasks}
-    return part, Trial(items, tuple(t.id for t in plan.tasks if t.id not in kept), throughput)
+    untried = tuple(task.id for task in plan.tasks if task.id not in kept)
+    return part, Trial(items, untried, throughput, dict(_as_wide_as(plan, kept)))
+
+
+def _as_wide_as(plan: Plan, kept: set[str]) -> Iterator[tuple[str, str]]:
+    tasks = {task.id: task for task in plan.tasks}
+    arrays = {t.id: t.for_each for t in plan.tasks if isinstance(t, CallTask) and t.for_each}
+    for name in arrays.keys() - kept:
+        alike = (other for other in arrays if other in kept and arrays[other] == arrays[name])
+        if other := mapped(arrays[name], tasks) or next(alike, None):
+            yield name, other
 
 
 async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projection:
     assert run.trial
-    scales, busy = await _scales(store, run, tasks), await _busy_seconds(store, run)
-    whole = Projection(calls=0, tokens=0, cost=0.0, seconds=0.0)
+    size, busy = await sizes(store, run, tasks), await _busy_seconds(store, run)
+    asking = (task.vertex.id for task in tasks if task.vertex.type == "sub_agent")
+    whole = Projection(
+        calls=0,
+        tokens=0,
+        cost=0.0,
+        seconds=0.0,
+        nodes=_nodes(run.trial, size),
+        max_nodes=run.allowance.nodes,
+        guessed=sorted({guess for name in asking for guess in size[name].guessed}),
+    )
     for task in tasks:
         name, usage = task.vertex.id, task.usage
-        growth = await _growth(store, run, task, scales[name])
+        growth = _with_quotes(await _growth(store, run, task, size[name]), task, size[name])
         replies = usage.bought_replies + usage.reused_replies
         calls, tokens = (
             replies * growth.calls,
@@ -74,6 +95,15 @@ async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projecti
     return whole
 
 
+def _nodes(trial: Trial, size: dict[str, Size]) -> int:
+    def of(name: str) -> float:
+        while name in trial.as_wide_as:
+            name = trial.as_wide_as[name]
+        return size[name].nodes if name in size else 1
+
+    return round(sum(map(of, (*size, *trial.untried))))
+
+
 def _seconds(
     task: TaskProgress, work: float, growth: float, calls: float, tokens: float, limits: Throughput
 ) -> float:
@@ -89,43 +119,36 @@ def _seconds(
     )
 
 
-async def _scales(store: Store, run: Run, tasks: list[TaskProgress]) -> dict[str, float]:
-    """How many times more items each task would read in the whole run."""
-    plan: dict[str, Any] = await read_document(store.documents, run.id, "plan")
-    written = {task["id"]: task for task in plan["tasks"]}
-    vertices, reads, gives = {t.vertex.id: t.vertex for t in tasks}, {}, dict[str, float]()
-    for name in TopologicalSorter({n: v.inputs for n, v in vertices.items()}).static_order():
-        vertex, task = vertices[name], written[name]
-        data = referenced([task.get(key) for key in ("for_each", "reduce", "from", "args")])
-        scale = max((gives[each] for each in data), default=1)
-        if (sample := await read_sample(store, run.id, name)) and sample.indexes:
-            scale *= sample.population / len(sample.indexes)
-        # Groups, an answer and a query's totals are taken to be as many as they were.
-        merges = "reduce" in task or (vertex.type == "sub_agent" and vertex.shape == "single")
-        reads[name], gives[name] = (
-            scale,
-            1 if merges or _NARROWS.search(task.get("sql", "")) else scale,
-        )
-    return reads
-
-
-async def _growth(store: Store, run: Run, task: TaskProgress, scale: float) -> _Growth:
+async def _growth(store: Store, run: Run, task: TaskProgress, size: Size) -> _Growth:
     if not task.levels:
-        return _Growth(*[scale if task.vertex.shape == "map" else 1] * 3)
+        return _Growth(*[size.reads if task.vertex.shape == "map" else 1] * 3)
     trees = range(task.width or 1)
     answer = task.size / len(trees)
 
-    async def totals(scale: float) -> list[float]:
+    async def totals(scale: float, groups: float) -> list[float]:
+        """Each of the trial's trees stands for `groups` trees of `scale` times its items."""
         calls = read = 0.0
         for tree in trees:
             if packing := await read_packing(store, run.id, task.vertex.id, tree):
                 leaves = ceil(packing.items * scale / packing.room) or 1
                 calls += (own := leaves + (leaves > 1))
                 read += own * packing.fixed + packing.items * scale + (own - 1) * answer
-        return [calls, read + calls * answer, read + calls * answer * OUTPUT_WEIGHT]
+        written = calls * answer
+        return [groups * each for each in (calls, read + written, read + written * OUTPUT_WEIGHT)]
 
-    pairs = zip(await totals(scale), await totals(1), strict=True)
+    pairs = zip(await totals(size.reads / size.gives, size.gives), await totals(1, 1), strict=True)
     return _Growth(*(whole / (trial or 1) for whole, trial in pairs))
+
+
+def _with_quotes(growth: _Growth, task: TaskProgress, size: Size) -> _Growth:
+    """A prompt that quotes a sampled result grows with it, and its answer is taken not to."""
+    usage = task.usage
+    if not (tokens := usage.total_tokens + usage.saved_tokens):
+        return growth
+    calls = (usage.bought_replies + usage.reused_replies) * growth.calls
+    more = calls * size.more_bytes / BYTES_PER_TOKEN
+    weighted = tokens + (OUTPUT_WEIGHT - 1) * task.size / BYTES_PER_TOKEN
+    return _Growth(growth.calls, growth.tokens + more / tokens, growth.cost + more / weighted)
 
 
 async def _busy_seconds(store: Store, run: Run) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """A trial's choice of items, and what it notes so that the whole run can be projected."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
@@ -11,15 +11,22 @@ from msgspec import Struct, convert
 from fanfold.errors import Failure
 from fanfold.orchestration.activities.collections import Array, Collection
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.records import Vertex
 from fanfold.orchestration.stores.protocols import Store, read_document
-from fanfold.policy.plan import CallTask
-from fanfold.values import as_text, digest, encode
+from fanfold.policy.plan import AgentTask, CallTask
+from fanfold.policy.references import mapped
+from fanfold.policy.templates import ABSENT, Template
+from fanfold.values import as_text, digest, encode, key_of
 
 
 class Sample(Struct):
+    length: int
+    """That of the whole array."""
     population: int
     """How many items the whole run would make a call for."""
     indexes: list[int]
+    groups: dict[str, int]
+    """How many the population has, for each reduce whose `group_by` reads only its items."""
 
 
 class Packing(Struct):
@@ -39,7 +46,8 @@ async def sampled(context: RunContext, task: CallTask, items: Collection) -> Col
     for index, item in enumerate(values):
         if (size := await _size(context, task, item, index)) is not None:
             sizes[index] = size
-    sample = Sample(len(sizes), _choose(sizes, context.run.trial.items))
+    groups = dict(_count_groups(context, task, [values[index] for index in sizes]))
+    sample = Sample(len(values), len(sizes), _choose(sizes, context.run.trial.items), groups)
     await context.put_document(f"samples/{task.id}", encode(sample))
     return Array([values[index] for index in sample.indexes])
 
@@ -54,6 +62,21 @@ async def _size(context: RunContext, task: CallTask, item: Any, index: int) -> i
         return len(as_text(await context.resolve(task, item=item, index=index)))
     except Failure:
         return 0  # It will fail without a call, and is the kind of item that a trial should show.
+
+
+def _count_groups(
+    context: RunContext, head: CallTask, population: list[Any]
+) -> Iterator[tuple[str, int]]:
+    for task in context.tasks.values():
+        if not (isinstance(task, AgentTask) and task.group_by):
+            continue
+        keys, source = Template(task.group_by).references, mapped(task.reduce, context.tasks)
+        if (chain_head(context.vertices, source) if source else task.id) != head.id:
+            continue
+        if all(key.root == "item" and (not source or key.path[:1] == ("source",)) for key in keys):
+            items = ({"source": item} if source else item for item in population)
+            found = ([None if (v := k.find(item)) is ABSENT else v for k in keys] for item in items)
+            yield task.id, len(set(map(key_of, found)))
 
 
 def _choose(sizes: dict[int, int], count: int) -> list[int]:
@@ -73,11 +96,16 @@ async def whole_index(context: RunContext, task: str, index: int) -> int:
     """`${index}` is what it would be in the whole run, so that the whole run reuses the reply."""
     if not context.run.trial:
         return index
-    while source := context.vertices[task].source:
-        task = source
+    task = chain_head(context.vertices, task)
     read = partial(read_sample, context.store, context.run.id, task)
     sample: Sample | None = await context.shared(("sample", task), read)
     return sample.indexes[index] if sample and not context.vertices[task].grouped else index
+
+
+def chain_head(vertices: Mapping[str, Vertex], task: str) -> str:
+    while source := vertices[task].source:
+        task = source
+    return task
 
 
 async def read_sample(store: Store, run_id: str, task: str) -> Sample | None:

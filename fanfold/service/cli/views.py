@@ -103,8 +103,14 @@ def trial(status: Status) -> Lines:
     figures = [f"{whole['calls']:,} calls", f"{whole['tokens']:,} tokens"]
     figures += ["an unknown cost" if cost is None else dollars(cost)]
     figures += [duration(seconds)] if seconds is not None else []
-    yield [f"The whole run would take about {', '.join(figures)}. It reuses the trial's replies."]
-    if whole["tokens"] > status["max_tokens"] or (cost or 0) > (status["max_cost"] or math.inf):
+    yield [f"The whole run would take about {', '.join(figures)}."]
+    if whole["guessed"]:
+        yield [f"That rests on a guess at the size of {', '.join(whole['guessed'])}."]
+    yield ["It can reuse the answers for the items that were tried, but not summaries of them."]
+    if whole["nodes"] > whole["max_nodes"]:
+        over = f"{whole['nodes']:,} nodes are over workflows.max_nodes ({whole['max_nodes']:,})"
+        yield [Styled(f"Its {over}, so it would fail.", "yellow")]
+    elif whole["tokens"] > status["max_tokens"] or (cost or 0) > (status["max_cost"] or math.inf):
         yield [Styled("That is over its budget, so it would be suspended on the way.", "yellow")]
 
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from fanfold.errors import Invalid
 from tests.scripts import holding, prompts, published, reached, results
 from tests.support import ask, call, plan, query, until
 
@@ -34,6 +35,21 @@ async def test_a_trial_acts_on_no_answer_and_the_whole_run_reuses_it(app, model)
     assert sorted(prompts(model)) == sorted(f"{row['n']}: {row['text']}" for row in ROWS)
 
 
+async def test_a_tool_acts_on_a_sample_only_for_a_specialist_that_reads_its_result(app, model):
+    fetch = call("fetch", "echo", {"value": "${item}"}, for_each="${input}")
+    count = query("count", "SELECT count(*) AS n FROM r", r="${fetch.result}")
+    send = call("send", "publish", {"total": "${count.result}"})
+    mail = call("mail", "publish", {"to": "${item.n}"}, for_each="${input}")
+    after = ask("after", "${mail.result}", depends_on=["send"])
+    read = ask("read", "${item.result.text}", for_each="${fetch.result}")
+    status = await app.run(plan(fetch, count, send, mail, after, read), ROWS, sample=5)
+    assert (status["trial"]["untried"], model.count) == (["send", "mail", "after"], 5)
+    assert status["trial"]["projection"]["nodes"] == 3 * len(ROWS) + 3
+    with pytest.raises(Invalid, match="would ask no specialist"):
+        await app.run(plan(fetch, count, send), ROWS, sample=5)
+    assert published(app) == []
+
+
 async def test_a_trial_tries_only_items_that_would_be_asked_and_reduces_no_whole_array(app, model):
     late = {"ref": "${item.n}", "operator": "at_least", "value": 27}
     tasks = plan(
@@ -60,6 +76,36 @@ async def test_twenty_items_project_the_whole_run(open_app, model):
         "cost": usage["cost"],
     }
     assert {name: projected[name] for name in real} == pytest.approx(real, rel=0.15)
+
+
+def asked_of(sql):
+    return query("q", sql, r="${review.result}"), ask("next", "${item}", for_each="${q.result}")
+
+
+@pytest.mark.parametrize("engine", ["embedded-sqlite"])
+@pytest.mark.parametrize(
+    ("tasks", "guessed"),
+    [
+        ([DIGEST | {"reduce": "${input}", "group_by": "${item.customer}"}], []),
+        ([DIGEST | {"group_by": "${item.source.customer}"}], []),
+        ([DIGEST | {"group_by": "${item.result.text}"}], ["digest"]),
+        (asked_of("SELECT source.text FROM r ORDER BY source.n LIMIT 40"), ["q"]),
+        (asked_of("SELECT source.n FROM r GROUP BY ALL"), ["q"]),
+        (asked_of("SELECT count(*) AS n FROM r"), ["q"]),
+        ([ask("once", "All: ${review.result}")], []),
+    ],
+)
+async def test_groups_rows_and_quoted_results_grow_with_the_input(app, model, tasks, guessed):
+    rows = [{"n": n, "customer": n % 40, "text": "word " * 20} for n in range(80)]
+    model.script = lambda request: f"Finding {request.prompt[:2]}" + " of some length" * 5
+    whole = plan(REVIEW, *tasks)
+    projected = (await app.run(whole, rows, sample=10))["trial"]["projection"]
+    real = await app.run(whole, rows, fresh=True)
+    usage = real["usage"]
+    assert (projected["calls"], projected["guessed"]) == (usage["bought_replies"], guessed)
+    assert projected["nodes"] == real["counts"]["total"]
+    assert projected["tokens"] == pytest.approx(usage["total_tokens"], rel=0.1)
+    assert projected["cost"] == pytest.approx(usage["cost"], rel=0.1)
 
 
 async def test_a_running_map_projects_its_cost(app, model):

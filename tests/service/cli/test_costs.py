@@ -4,7 +4,7 @@ import pytest
 
 from fanfold.testing import Call, Reply
 from tests.service.cli.shell import Shell
-from tests.support import ask, plan, specialist, write_app
+from tests.support import ask, call, plan, query, specialist, write_app
 
 EACH = plan(ask("each", "${item}", for_each=[1, 2, 3]))
 DIES_ONCE = """
@@ -75,3 +75,18 @@ def test_a_trial_shows_its_answers_and_says_what_it_is(fanfold):
     assert (tried.code, tried.err.count("a confidential answer")) == (0, 2)
     assert "Trial only" in tried.err and "about 3 calls, 3,000,000 tokens, $0.7650" in tried.err
     assert "Trial only" in fanfold("runs").out
+
+
+def test_a_trial_says_what_it_guessed_and_that_the_whole_run_has_too_many_nodes(fanfold):
+    # The nodes of the map that is not tried count, and so do those of the items that are skipped.
+    few = {"ref": "${item}", "operator": "less_than", "value": 9}
+    tasks = plan(
+        ask("each", "${item}", for_each="${input}", when=few),
+        call("send", "publish", {"text": "${item.result.text}"}, for_each="${each.result}"),
+        query("top", "SELECT source FROM r LIMIT 5", r="${each.result}"),
+        ask("report", "${top.result}"),
+    )
+    files = fanfold.save("big.json", tasks), "--input", fanfold.save("in.json", list(range(5000)))
+    said = fanfold("run", *files, "--sample", "2").err
+    assert "Its 10,002 nodes are over workflows.max_nodes (10,000)" in said
+    assert "a guess at the size of top." in said
