@@ -26,6 +26,7 @@ from fanfold.orchestration.progress import (
 from fanfold.orchestration.records import Fault, Node, Run, RunState
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
+from fanfold.service.projection import Projection
 
 MISSING_LISTED = 100
 
@@ -118,21 +119,6 @@ class TaskStatus(TypedDict):
     projected_cost: float | None
     """Of a running map, once it is under way: what all its items will have cost."""
     seconds_left: float | None
-
-
-class Projection(TypedDict):
-    """Of a run that reuses nothing."""
-
-    calls: int
-    """Requests to models."""
-    tokens: int
-    cost: float | None
-    seconds: float | None
-    """None if the trial bought no reply for some task, and so could not time it."""
-    nodes: int
-    max_nodes: int
-    guessed: list[str]
-    """The tasks for which the figures rest on a guess at the number of rows, items or groups."""
 
 
 class TrialStatus(TypedDict):

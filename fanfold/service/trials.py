@@ -14,7 +14,7 @@ from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy.plan import AgentTask, CallTask, Plan
 from fanfold.policy.references import mapped
 from fanfold.policy.trials import tried
-from fanfold.service.status import Projection
+from fanfold.service.projection import Projection
 from fanfold.service.trial_sizes import Size, sizes
 from fanfold.specialists.catalog import Agent
 
