@@ -214,6 +214,8 @@ class Trial(Struct, frozen=True):
     untried: tuple[str, ...]
     """The tasks that were cut from its plan."""
     throughput: dict[str, Throughput]
+    as_wide_as: dict[str, str] = {}
+    """For an untried map: the map that it follows, or a tried one over the same array."""
 
 
 class Delivery(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fanfold import limits
 from fanfold.orchestration.activities.collections import MapResult
-from fanfold.orchestration.progress import TaskProgress
+from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import Run, State, Vertex
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.policy.templates import Entry
@@ -70,8 +70,21 @@ async def rows(
 ) -> AsyncIterator[list[Row]]:
     """A row for each of a map's items, whatever became of it, a batch at a time."""
     result = await (await runs.results_of(run)).of_map(task.vertex.id)
+    positions = await _positions(runs, run, task.vertex.id) if run.trial else None
     async for batch in entries(result, task, span, sources=True):
-        yield [row_of(task.vertex, entry) for entry in batch]
+        found = [row_of(task.vertex, entry) for entry in batch]
+        yield [r._replace(position=positions[r.position]) for r in found] if positions else found
+
+
+async def _positions(runs: Runs, run: Run, task: str) -> list[int] | None:
+    """Where a trial's items stand in the whole array. Groups stand in none."""
+    # It needs Pydantic, which is slow to import.
+    from fanfold.orchestration.activities.sampling import chain_head, read_sample
+
+    vertices = {vertex.id: vertex for vertex in await read_graph(runs.store, run.id)}
+    head = vertices[chain_head(vertices, task)]
+    sample = None if head.grouped else await read_sample(runs.store, run.id, head.id)
+    return sample.indexes if sample else None
 
 
 async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:

@@ -92,9 +92,10 @@ async def _of_map(
             row = _listed(rows.row_of(task.vertex, entry))
             yield {**row, "message": item.fault.message} if item.fault else row
         return
-    async for batch in rows.rows(runs, run, task, span):
-        for each in batch:
-            yield _listed(each)
+    # A row keeps its node's index even in a trial, because pages and links go by that.
+    async for batch in rows.entries(result, task, span, sources=True):
+        for entry in batch:
+            yield _listed(rows.row_of(task.vertex, entry))
 
 
 def _listed(row: rows.Row) -> Row:

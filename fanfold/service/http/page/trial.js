@@ -36,9 +36,16 @@ function forecast(whole, run) {
     whole.cost == null ? "an unknown cost" : cost(whole.cost),
     whole.seconds != null && duration(whole.seconds),
   ];
-  const over = whole.tokens > run.max_tokens || whole.cost > (run.max_cost ?? Infinity);
   return [
     `The whole run would take about ${figures.filter(Boolean).join(", ")}.`,
-    over && " That is over its budget, so it would be suspended on the way.",
+    whole.guessed.length > 0 && ` That rests on a guess at the size of ${whole.guessed.join(", ")}.`,
+    obstacle(whole, run),
   ];
+}
+
+function obstacle(whole, run) {
+  if (whole.nodes > whole.max_nodes)
+    return ` Its ${count(whole.nodes)} nodes are more than its owner allows, so it would fail.`;
+  const over = whole.tokens > run.max_tokens || whole.cost > (run.max_cost ?? Infinity);
+  return over && " That is over its budget, so it would be suspended on the way.";
 }
