@@ -74,9 +74,13 @@ _HOMES = {
     "specialists.definition": ("Specialist",),
 }
 
+# A type checker that saw this would accept any name, such as a misspelt one.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
-    home = next((home for home, names in _HOMES.items() if name in names), "specialists.authoring")
-    return getattr(import_module(f"fanfold.{home}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
+        home = next(
+            (home for home, names in _HOMES.items() if name in names), "specialists.authoring"
+        )
+        return getattr(import_module(f"fanfold.{home}"), name)

@@ -1,9 +1,14 @@
 """A specialist that a program defines, in place of an agent's file."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Unpack
 
 from typing_extensions import TypedDict, TypeVar
+
+from fanfold.errors import Invalid, Problem
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T", default=str)
 
@@ -35,13 +40,16 @@ class Specialist(Generic[T]):
         name: str,
         *,
         instructions: str = "",
-        output: type[T] | None = None,
+        output: "TypeForm[T]" = str,  # type: ignore[assignment]
         tools: Sequence[Callable[..., Any] | str] = (),
         **keys: Unpack[AgentKeys],
     ) -> None:
         self.name = name
         self.instructions = instructions
-        self.output = output
+        if isinstance(output, Mapping):
+            message = "must be a type; give a JSON Schema as response_schema"
+            raise Invalid(Problem("value_invalid", f"{self!r}: output", message))
+        self.output: Any = output
         self.tools = tuple(tools)
         self.keys = keys
 

@@ -1,46 +1,92 @@
-"""A program's objects as JSON values. pandas and Polars are used only if the program has them."""
+"""Rows as pandas and Polars tables. Those libraries are used only if the program has them."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, is_dataclass
+from importlib import import_module
+from typing import Any, Protocol
 
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic import BaseModel
 
-from fanfold.errors import Invalid, Problem
-
-
-def records(items: Iterable[Any]) -> list[Any]:
-    """The items, or a dataframe's rows as dicts. Iterating over a frame would give its columns."""
-    frame: Any = items
-    if hasattr(frame, "to_dicts"):
-        return list(frame.to_dicts())
-    if hasattr(frame, "to_pylist"):
-        return list(frame.to_pylist())
-    if hasattr(frame, "notna"):
-        if frame.ndim == 2 and any(frame.index.names):
-            frame = frame.reset_index(allow_duplicates=True)
-        if frame.ndim == 2 and not frame.columns.is_unique:
-            raise _invalid("items", "has two columns of one name; rename one")
-        known = frame.astype(object).where(frame.notna(), None)
-        return list(known.to_dict("records") if frame.ndim == 2 else known)
-    if isinstance(items, str | bytes | Mapping):
-        raise _invalid("items", f"is one {type(items).__name__}; put it in a list")
-    return list(items)
+from fanfold.data.writers.table import Columns
+from fanfold.service import rows
 
 
-def as_json(items: list[Any]) -> list[Any]:
-    def plain(value: Any) -> Any:
-        if not hasattr(value, "tolist"):  # NumPy's arrays and numbers have it.
-            raise PydanticSerializationError(f"a {type(value).__name__} is not JSON data")
-        return value.tolist()
+class Table(Protocol):
+    """One of pandas, Polars or Arrow."""
 
-    values = []
-    for index, item in enumerate(items):
-        try:
-            values.append(to_jsonable_python(item, fallback=plain, by_alias=False))
-        except ValueError as error:
-            raise _invalid(f"items[{index}]", str(error)) from None
-    return values
+    @property
+    def columns(self) -> Any: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
 
 
-def _invalid(path: str, message: str) -> Invalid:
-    return Invalid(Problem("input_invalid", path, message))
+def is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc")
+
+
+def _is_polars(value: Any) -> bool:
+    return hasattr(value, "to_dicts")
+
+
+def copy(items: Any) -> Any:
+    """A table that later edits do not reach, or None if the items are no pandas or Polars table."""
+    if is_pandas(items):
+        return (items if items.ndim == 2 else items.to_frame("item")).copy()
+    return items.clone() if _is_polars(items) else None
+
+
+def take(frame: Any, positions: list[int]) -> Any:
+    return frame.iloc[positions] if is_pandas(frame) else frame[positions, :]
+
+
+def to_pandas(found: list[rows.Row], given: Any) -> Any:
+    """If the items were `given` as a pandas table, its index, columns and types are kept."""
+    pandas = import_module("pandas")
+
+    def typed(cells: list[Any]) -> Any:
+        # pandas would turn whole numbers with a gap into floats, which round a long id.
+        return pandas.array(cells) if set(map(type, cells)) == {int, type(None)} else cells
+
+    own = list(given.columns) if is_pandas(given) else None
+    names, columns = _columns(found, own)
+    table = pandas.DataFrame({name: typed(cells) for name, cells in columns.items()})
+    if own is None:
+        return table
+    labels = [old if str(old) == new else new for old, new in zip(own, names, strict=True)]
+    given = take(given, [row.position for row in found]).set_axis(labels, axis=1)
+    return pandas.concat([given.reset_index(drop=True), table], axis=1).set_axis(given.index)
+
+
+def to_polars(found: list[rows.Row], given: Any) -> Any:
+    own = given.columns if _is_polars(given) else None
+    names, columns = _columns(found, own)
+    table = import_module("polars").DataFrame(columns, strict=False)
+    if own is None:
+        return table
+    given = take(given, [row.position for row in found])
+    return given.rename(dict(zip(own, names, strict=True))).hstack(table)
+
+
+def _columns(
+    found: list[rows.Row], own: Sequence[Any] | None
+) -> tuple[list[str], dict[str, list[Any]]]:
+    """An export's columns. Of a table's `own`, which stand for the sources, only the names."""
+    table, parts = Columns(rows.PREFIXES), []
+    table.expect(0, *map(str, own or ()))
+    for row in found:
+        source = _plain(row.source) if own is None else None
+        parts.append(rows.parts(row._replace(source=source, answer=_plain(row.answer))))
+        table.note(parts[-1])
+    table.expect(2, "status", "error")
+    cells, kept = list(map(table.cells, parts)), len(own or ())
+    added = list(enumerate(table.columns))[kept:]
+    return table.columns[:kept], {name: [row[n] for row in cells] for n, name in added}
+
+
+def _plain(value: Any) -> Any:
+    """Unlike JSON, this keeps a date a date."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump()
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    return {str(key): each for key, each in value.items()} if isinstance(value, dict) else value

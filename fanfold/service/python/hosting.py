@@ -1,25 +1,31 @@
 """An app inside a program: which event loop it lives on, and the runs that it follows."""
 
 import asyncio
-import atexit
+import concurrent.futures.thread  # noqa: F401  Its exit hook must be registered before ours.
 import inspect
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cached_property, wraps
-from itertools import count
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from fanfold.orchestration.records import Run
-from fanfold.policy.owner import OwnerPolicy
 from fanfold.service.app import App
 from fanfold.service.python.portal import Portal
 
+if TYPE_CHECKING:
+    from fanfold.logs import Entry
+
 R = TypeVar("R")
+
+_with_portals: set["Host"] = set()
+_opening = threading.RLock()
 
 
 class Host(App):
-    """It lives on the loop that first awaits it. If a blocking call comes first, it makes one."""
+    """It lives on the loop that first awaits it. `with`, or a blocking call, makes it one first."""
 
     _portal: Portal | None = None
+    _loop: asyncio.AbstractEventLoop | None = None
+    _closed = False
 
     @cached_property
     def followed(self) -> set[str]:
@@ -27,80 +33,97 @@ class Host(App):
         return set()
 
     def __enter__(self) -> Self:
+        self._closed = False
+        self._open_portal()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._portal:
             self.sync(self._close())
-            self._close_portal()
+            self._let_go()
+
+    async def __aenter__(self) -> Self:
+        self._closed = False
+        self._loop = self._loop or asyncio.get_running_loop()
+        return self
 
     def sync(self, work: Awaitable[R]) -> R:
         """Wait for one of the app's coroutines, as in `app.sync(app.status(run_id))`."""
-        if not self._portal:
-            if "store" in vars(self):
-                getattr(work, "close", lambda: None)()
-                raise RuntimeError("this App is in use on an event loop; use await or async for")
-            self._portal = Portal()
-            atexit.register(self.__exit__)
-        return self._portal.wait(work)
+        try:
+            portal = self._open_portal()
+        except RuntimeError:
+            getattr(work, "close", lambda: None)()
+            raise
+        return portal.wait(work)
 
-    async def on_own_loop(self, work: Awaitable[R]) -> R:
-        if self._portal and self._portal.loop is not asyncio.get_running_loop():
-            return await asyncio.wrap_future(self._portal.submit(work))
-        return await work
+    async def on_own_loop(self, work: Callable[[], Awaitable[R]]) -> R:
+        self._require_loop()
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._portal and not self._portal.is_current:
+            return await asyncio.wrap_future(self._portal.submit(work()))
+        return await work()
+
+    def require_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("this App is closed; use it, and read its rows, inside its `with`")
+
+    def _require_loop(self) -> None:
+        if self._loop and self._loop.is_closed():
+            raise RuntimeError(
+                "this App's event loop has ended; use `async with App(...)` inside each "
+                "asyncio.run, or `with App(...)` around them all"
+            )
+
+    def _open_portal(self) -> Portal:
+        with _opening:
+            self.require_open()
+            self._require_loop()
+            if not (self._loop or "store" in vars(self)):
+                self._portal = Portal()
+                self._loop = self._portal.loop
+                _with_portals.add(self)
+        if not self._portal or self._portal.is_current:
+            raise RuntimeError("this App is in use on an event loop; use await or async for")
+        return self._portal
 
     async def close(self) -> None:
         """A run that a loop was reading is suspended. Others stay active, for the next process."""
-        await self.on_own_loop(self._close())
-        self._close_portal()
-
-    def _close_portal(self) -> None:
-        if portal := vars(self).pop("_portal", None):
-            atexit.unregister(self.__exit__)
-            portal.close()
+        await self.on_own_loop(self._close)
+        self._let_go()
 
     async def _close(self) -> None:
-        for run_id in list(self.followed):
-            await self.leave(run_id)
-        await super().close()
+        try:
+            for run_id in list(self.followed):
+                await self.leave(run_id)
+        finally:
+            self.followed.clear()
+            await super().close()
+
+    def _let_go(self) -> None:
+        portal, self._closed, self._portal, self._loop = self._portal, True, None, None
+        _with_portals.discard(self)
+        if portal:
+            portal.close()
 
     async def leave(self, run_id: str) -> None:
         """Nobody reads the run any more, so it must stop spending."""
-        await self.suspend(run_id)
+        if await self.look_up(run_id):
+            await self.suspend(run_id)
         self.followed.discard(run_id)
 
-    async def start_or_continue(
-        self, plan: dict[str, Any], input: Any, policy: OwnerPolicy, work: str, **how: Any
-    ) -> str:
-        """Continue the run that this same `work` left unfinished, or else start one."""
-        for number in count():
-            key = f"{work}/{number}"
-            run_id = self.run_id(key, policy.owner)
-            if run_id in self.followed:
-                continue
-            self.followed.add(run_id)
-            run = await self.look_up(run_id)
-            if not run or (not how.get("fresh") and await self._is_unfinished(run)):
-                break
-            self.followed.remove(run_id)
-        try:
-            if run:
-                await self.resume(run_id, budget=policy.budget)
-            else:
-                await self.start(plan, input, agent=policy, key=key, **how)
-        except BaseException:
-            self.followed.remove(run_id)
-            raise
-        return run_id
+    if not TYPE_CHECKING:
 
-    async def _is_unfinished(self, run: Run) -> bool:
-        return run.status in ("Suspended", "Failed") or await self.is_abandoned(run.id)
+        @wraps(App.logs)
+        async def logs(self, *args: Any, **kwargs: Any) -> AsyncIterator["Entry"]:
+            entries = super().logs(*args, **kwargs)
+            while entry := await self.on_own_loop(lambda: anext(entries, None)):
+                yield entry
 
 
 def _on_own_loop(method: Callable[..., Awaitable[R]]) -> Callable[..., Awaitable[R]]:
     @wraps(method)
     async def moved(self: Host, *args: Any, **kwargs: Any) -> R:
-        return await self.on_own_loop(method(self, *args, **kwargs))
+        return await self.on_own_loop(lambda: method(self, *args, **kwargs))
 
     return moved
 
@@ -109,3 +132,12 @@ def _on_own_loop(method: Callable[..., Awaitable[R]]) -> Callable[..., Awaitable
 for _name, _method in inspect.getmembers(App, inspect.iscoroutinefunction):
     if not _name.startswith("_") and _name not in vars(Host):
         setattr(Host, _name, _on_own_loop(_method))
+
+
+def _close_all() -> None:
+    for host in list(_with_portals):
+        host.__exit__()
+
+
+# `atexit` is too late: by then Python has shut down the thread pools that the store writes with.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]

@@ -12,7 +12,13 @@ T = TypeVar("T")
 class Portal:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run, name="fanfold", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="fanfold", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the caller runs on the loop, as an `async` tool does, and so must not wait."""
+        return threading.current_thread() is self._thread
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop):

@@ -1,15 +1,15 @@
 """What a program is given of a task's result."""
 
-from dataclasses import asdict, dataclass, is_dataclass
-from importlib import import_module
+import re
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
-
-from fanfold.data.writers.table import Columns
+from fanfold.codes import Code
 from fanfold.errors import FanfoldError
 from fanfold.orchestration.records import State
 from fanfold.service import rows
+from fanfold.service.failures import Cause
+from fanfold.service.python import frames
 from fanfold.service.status import Status, why_unfinished
 
 S = TypeVar("S", covariant=True)
@@ -29,10 +29,21 @@ class Row(Generic[S, T]):
     error: str | None
     """The code of its failure."""
     group: Any = None
+    partial: bool = False
+    """It was reduced from rows of which some had failed, so its result may lack them."""
 
 
 class RowList(list[Row[S, T]]):
     """A task's rows, in order. As a frame they have the columns of an exported table."""
+
+    run_id = ""
+    frame: Any = None
+    """The table that the items came from, if any. A row's `index` is its position there."""
+
+    @property
+    def partial(self) -> bool:
+        """Whether any row has failed, or is `partial` itself."""
+        return any(row.status == "failed" or row.partial for row in self)
 
     def one(self) -> T:
         """The result of the only row, such as that of a reduce without `group_by`."""
@@ -41,42 +52,37 @@ class RowList(list[Row[S, T]]):
         return self[0].result
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame`."""
-        return import_module("pandas").DataFrame(self._columns())
+        """A `pandas.DataFrame`, with the index of the one that the items came from."""
+        return frames.to_pandas(self._stored(), self.frame)
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
-        return import_module("polars").DataFrame(self._columns(), strict=False)
+        return frames.to_polars(self._stored(), self.frame)
 
-    def _columns(self) -> dict[str, list[Any]]:
-        table = Columns(rows.PREFIXES)
-        parts = [
-            rows.parts(rows.Row(r.index, _plain(r.source), _plain(r.result), r.status, r.error))
-            for r in self
-        ]
-        for each in parts:
-            table.note(each)
-        table.expect(2, "status", "error")
-        cells = list(map(table.cells, parts))
-        return {name: [row[n] for row in cells] for n, name in enumerate(table.columns)}
+    def _stored(self) -> list[rows.Row]:
+        return [rows.Row(r.index, r.source, r.result, r.status, r.error) for r in self]
 
 
 class RunStopped(FanfoldError):
     """A run failed, or was suspended or canceled. What it finished is kept."""
 
-    def __init__(self, status: Status) -> None:
+    def __init__(self, status: Status, cause: Cause | None = None) -> None:
+        """`cause` is the commonest one among the items that failed."""
         error = why_unfinished(status)
         assert error
-        said = [f"{error['message']} [{error['code']}]", status["remedy"]]
-        super().__init__(
-            f"run {status['workflow_id']} is {status['runtime_status'].lower()}: "
-            + " ".join(filter(None, said))
-        )
+        code, remedy = error["code"], status["remedy"] or ""
+        said = f"{error['message']} [{code}]."
+        if code in (Code.OUT_OF_MONEY, Code.OUT_OF_TOKENS):
+            limit = "max_cost" if code == Code.OUT_OF_MONEY else "max_tokens"
+            said = f"{limit}={status.get(limit)} does not cover the next request [{code}]."
+            remedy = f"Call again with a higher {limit}=."
+        elif cause and code in (Code.ALL_ITEMS_FAILED, Code.MIN_SUCCESS_MISSED):
+            said += f" {cause['count']:,} {cause['label']}: {cause['message']} [{cause['code']}]."
+            remedy = cause["remedy"]
+        elif code == Code.INTERRUPTED:
+            said = f"the run was interrupted [{code}]."
+        # The remedies are written for the command line, and a program has no run to resume.
+        remedy = re.sub(r"\b([Rr])esume( the run)?", r"\1un it again", remedy)
+        state = status["runtime_status"].lower()
+        super().__init__(f"run {status['workflow_id']} is {state}: {said} {remedy}".rstrip())
         self.status = status
-
-
-def _plain(value: Any) -> Any:
-    """Unlike JSON, this keeps a date a date."""
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

@@ -1,11 +1,14 @@
 """Rows that are still to come, for `for`, `async for` and `await` alike."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from functools import partial
 from typing import Any, Generic
 
-from fanfold.service import rows
+from fanfold.service import failures
+from fanfold.service.python.call import Call
 from fanfold.service.python.feed import Feed
 from fanfold.service.python.hosting import Host
+from fanfold.service.python.jobs import Job
 from fanfold.service.python.notebook import ProgressLine
 from fanfold.service.python.row import Row, RowList, RunStopped, S, T
 from fanfold.service.status import Progress
@@ -17,57 +20,52 @@ class Rows(Generic[S, T]):
     `for` and `async for` give each row as it ends. `await` and `all()` give a `RowList`, in order.
     """
 
-    def __init__(
-        self,
-        app: Host,
-        task: str,
-        convert: Callable[[rows.Row], Row[S, T]],
-        run: str | Callable[[], Awaitable[str]],
-    ) -> None:
-        """`run` is the id of one that is only read, or else starts the program's own."""
-        self.run_id = run if isinstance(run, str) else ""
-        """The run's id, once it has started."""
+    def __init__(self, app: Host, task: str, parse: Callable[[Any], T], run: str | Call) -> None:
+        """`run` is the id of one that is only read, or else the program's own."""
+        self.run_id = run if isinstance(run, str) else run.run_id
+        """The run has this id once it has started."""
         self._app = app
         self._task = task
-        self._convert = convert
-        self._start = None if isinstance(run, str) else run
+        self._parse = parse
+        self._call = None if isinstance(run, str) else run
 
     def __iter__(self) -> Iterator[Row[S, T]]:
-        app, line = self._app, ProgressLine()
-        feed = app.sync(self._open())
+        app, line, feed = self._app, ProgressLine(), Feed(self._app, self.run_id, self._task)
         try:
+            yield from app.sync(self._open(feed))
             while not feed.done:
                 found, progress = app.sync(self._more(feed, line))
                 line.show(progress)
                 yield from found
             app.sync(self._check())
         finally:
-            if self._start and self.run_id in app.followed:
-                app.sync(app.leave(self.run_id))
+            if self._call and self.run_id in app.followed:
+                app.sync(self._call.leave(feed))
 
     async def __aiter__(self) -> AsyncIterator[Row[S, T]]:
-        app, line = self._app, ProgressLine()
-        feed = await app.on_own_loop(self._open())
+        app, line, feed = self._app, ProgressLine(), Feed(self._app, self.run_id, self._task)
         try:
+            for row in await app.on_own_loop(partial(self._open, feed)):
+                yield row
             while not feed.done:
-                found, progress = await app.on_own_loop(self._more(feed, line))
+                found, progress = await app.on_own_loop(partial(self._more, feed, line))
                 line.show(progress)
                 for row in found:
                     yield row
-            await app.on_own_loop(self._check())
+            await app.on_own_loop(self._check)
         finally:
-            if self._start and self.run_id in app.followed:
-                await app.on_own_loop(app.leave(self.run_id))
+            if self._call and self.run_id in app.followed:
+                await app.on_own_loop(partial(self._call.leave, feed))
 
     def __await__(self) -> Generator[Any, None, RowList[S, T]]:
         async def collected() -> RowList[S, T]:
-            return _in_order([row async for row in self])
+            return self._in_order([row async for row in self])
 
         return collected().__await__()
 
     def all(self) -> RowList[S, T]:
         """Wait for every row."""
-        return _in_order(list(self))
+        return self._in_order(list(self))
 
     def one(self) -> T:
         """Wait for the result of a reduce without `group_by`."""
@@ -82,28 +80,39 @@ class Rows(Generic[S, T]):
         return self.all().to_polars()
 
     def __repr__(self) -> str:
-        state = f"of run {self.run_id}" if self.run_id else "not started: loop over or await them"
-        return f"<Rows {state}>"
+        if self._call and not self._job.task:
+            return "<Rows not started: loop over or await them>"
+        return f"<Rows of run {self.run_id}>"
 
-    async def _open(self) -> Feed:
-        if self._start and not (
-            self.run_id and (await self._app.find(self.run_id)).status == "Completed"
-        ):
-            self.run_id = await self._start()
-        return Feed(self._app, self.run_id, self._task)
+    @property
+    def _job(self) -> Job:
+        return self._call.job if self._call else Job()
+
+    async def _open(self, feed: Feed) -> list[Row[S, T]]:
+        """Returns the rows that need no answer."""
+        self._app.require_open()
+        if self._call:
+            await self._call.join(feed)
+        return self._job.unasked
 
     async def _more(
         self, feed: Feed, line: ProgressLine
     ) -> tuple[list[Row[S, T]], Progress | None]:
-        # The program's own run then raises an error, which says more than rows without an answer.
-        found = [row for row in await feed.more() if row.status != "pending" or not self._start]
-        progress = await self._app.progress(self.run_id) if line.is_due(feed.done) else None
-        return list(map(self._convert, found)), progress
+        self._app.require_open()
+        found = [
+            self._job.row(row, self._parse(row.answer) if row.status == "completed" else None)
+            for row in await feed.more()
+            # The program's own run then raises an error, which says more than unanswered rows.
+            if row.status != "pending" or not self._call
+        ]
+        return found, await self._app.progress(self.run_id) if line.is_due(feed.done) else None
 
     async def _check(self) -> None:
-        if self._start and (run := await self._app.find(self.run_id)).status != "Completed":
-            raise RunStopped(await self._app.final_status(run))
+        if self._call and (run := await self._app.find(self.run_id)).status != "Completed":
+            causes = (await failures.causes(self._app, run))["causes"]
+            raise RunStopped(await self._app.final_status(run), next(iter(causes), None))
 
-
-def _in_order(found: list[Row[S, T]]) -> RowList[S, T]:
-    return RowList(sorted(found, key=lambda row: row.index))
+    def _in_order(self, found: list[Row[S, T]]) -> RowList[S, T]:
+        rows = RowList(sorted(found, key=lambda row: row.index))
+        rows.run_id, rows.frame = self.run_id, self._job.frame
+        return rows

@@ -32,6 +32,7 @@ class Ticket:
 
 TRIAGE = Specialist("triage", instructions="Route it.", output=Verdict)
 WRITER = Specialist("writer")
+REUSE = {"FANFOLD_REUSE": "true"}
 
 
 def routing(request):
@@ -117,9 +118,9 @@ async def test_a_reduce_takes_any_values(app):
     assert answer.one() == '[\n{"day": "2027-01-02", "text": "a"},\n{"team": "b"},\n3\n]'
 
 
-async def test_leaving_early_stops_the_spending_and_the_same_call_goes_on(app, model):
+async def test_leaving_early_stops_the_spending_and_the_same_rows_go_on(app, model):
     model.script = holding(held := set(map(str, range(3, 100))))
-    rows = app.map(WRITER, map(str, range(100)), max_parallelism=4)
+    rows = app.map(WRITER, map(str, range(100)), max_parallelism=4, fresh=True)
     async for _ in rows:
         break
 
@@ -129,18 +130,108 @@ async def test_leaving_early_stops_the_spending_and_the_same_call_goes_on(app, m
     await until(suspended)
     done, asked = (await app.status(rows.run_id))["counts"]["completed"], model.count
     held.clear()
-    again = app.map(WRITER, map(str, range(100)))
-    assert (len(await again), again.run_id, asked < 10) == (100, rows.run_id, True)
-    assert model.count - asked <= 100 - done + 4
+    every = await rows
+    assert (len(every), every.run_id, len(await app.runs())) == (100, rows.run_id, 1)
+    assert asked < 10 and model.count - asked <= 100 - done + 4
 
 
-async def test_an_edited_specialist_does_not_continue_the_old_ones_run(app, model):
-    with pytest.raises(fanfold.RunStopped, match="max-tokens") as stopped:
-        await app.map(WRITER, ["a", "b", "c"], max_tokens=1)
-    edited = Specialist("writer", instructions="Be brief.")
-    async with App(specialists=[edited], env=model.env) as later:
-        await (rows := later.map(edited, ["a", "b", "c"]))
-    assert rows.run_id != stopped.value.status["workflow_id"]
+async def test_a_loop_that_was_left_does_not_stop_the_next_one(app):
+    rows = app.map(WRITER, range(20), max_parallelism=1)
+    async for _ in rows:
+        break
+    assert len(await rows) == 20
+
+
+def test_a_list_counts_what_ended_while_a_run_was_being_stopped(model):
+    with App(specialists=[WRITER], env=model.env) as app:
+        for _ in (rows := app.map(WRITER, range(300))):
+            break
+    with app:
+        assert app.sync(app.runs())[0]["counts"] == app.sync(app.progress(rows.run_id))["counts"]
+
+
+def test_a_new_call_has_none_of_an_unfinished_runs_old_answers(model):
+    def state() -> str:
+        """Look the state up."""
+        return now
+
+    model.script = lambda r: (r.tool_results or [Call("state")])[0]
+    clerk, now = Specialist("clerk", tools=[state]), "open"
+    with App(specialists=[clerk], env=model.env | REUSE) as app:
+        for _ in app.map(clerk, range(30), max_parallelism=1):
+            break
+        now = "merged"
+        assert {row.result for row in app.map(clerk, range(30))} == {"merged"}
+
+
+async def test_a_limit_is_named_as_a_program_writes_it_and_holds_for_one_call(app):
+    with pytest.raises(fanfold.RunStopped, match=r": max_tokens=1 .* a higher max_tokens=\.$"):
+        await app.map(WRITER, ["a", "b"], max_tokens=1)
+    assert len(await app.map(WRITER, ["a", "b"])) == 2
+
+
+async def test_a_map_whose_items_all_fail_says_why(app):
+    with pytest.raises(fanfold.RunStopped, match=r"1 failed at the provider: .*400"):
+        await app.map(TRIAGE, ["bad"])
+
+
+async def test_a_row_that_failed_or_was_skipped_stays_so_in_the_next_map(app, model):
+    when = {"ref": "${item}", "operator": "not_equals", "value": "no"}
+    first = app.map(TRIAGE, pandas.Series(["bad", "no", "ok"], index=[7, 8, 9]), when=when)
+    rows = await app.map(WRITER, first, "${index} ${item.source} ${item.result.team}")
+    assert [(row.source, row.status, row.result) for row in rows] == [
+        ("bad", "failed", None),
+        ("no", "skipped", None),
+        ("ok", "completed", "2 ok o"),
+    ]
+    assert (rows[0].error, model.count) == ("workflow_subagent_execution_failed", 3)
+    assert rows.to_pandas()["answer"][9] == "2 ok o"
+    assert (await app.map(WRITER, rows))[2].result == "2 ok o"
+
+
+async def test_each_group_hears_of_its_own_failures_and_none_is_dropped(app):
+    items = [("lost", "bad"), ("some", "bad"), ("whole", "w"), ("some", "s")]
+    rows = await app.map(TRIAGE, items, "${item.1}")
+    how = {"group_by": "${item.source.0}", "each": "${item.result.team}"}
+    groups = await app.reduce(WRITER, rows, "${group}${items}", **how)
+    note = "\n\n1 of this group's items failed and are missing. Say so."
+    assert [(row.group, row.result, row.partial, row.error) for row in groups] == [
+        ("whole", 'whole[\n"w"\n]', False, None),
+        ("some", f'some[\n"s"\n]{note}', True, None),
+        ("lost", None, True, "workflow_upstream_failed"),
+    ]
+    assert (await app.reduce(WRITER, groups[:2])).partial
+    assert not (await app.reduce(WRITER, groups[:1])).partial
+
+
+async def test_a_group_that_fails_is_a_row(app, model):
+    model.script = lambda request: Error(400) if "a" in request.prompt else "fine"
+    groups = await app.reduce(WRITER, ["a", "b"], group_by="${item}")
+    assert [(row.group, row.status) for row in groups] == [("a", "failed"), ("b", "completed")]
+
+
+async def test_a_generator_may_fill_one_dict_again_and_again(app):
+    def items(item):
+        for item["n"] in range(3):
+            yield item
+
+    rows = await app.map(WRITER, items({}), "n${item.n}")
+    assert [(row.source["n"], row.result) for row in rows] == [(0, "n0"), (1, "n1"), (2, "n2")]
+
+
+async def test_a_frame_keeps_its_index_and_types(app):
+    ids = pandas.array([2**60 + 1, None, 3], dtype="Int64")
+    frame = pandas.DataFrame({"id": ids, 0: ["x", "y", "z"]}, index=[5, 5, 1])
+    rows = await app.map(WRITER, frame, "${item.0}")
+    pandas.testing.assert_frame_equal(rows.to_pandas()[["id", 0]], frame)
+    assert rows.to_pandas()["answer"][1] == "z"
+    assert rows.to_polars()["0"].to_list() == ["x", "y", "z"]
+    assert (await app.map(WRITER, [2**60 + 1, None])).to_pandas()["item"][0] == 2**60 + 1
+    small = polars.DataFrame({"status": polars.Series([1], dtype=polars.Int8)})
+    assert (await app.map(WRITER, small)).to_polars().schema["source_status"] == polars.Int8
+    for empty in (frame[:0], small[:0]):
+        rows = await app.map(WRITER, empty)
+        assert len(rows.to_pandas()) == len(rows.to_polars()) == 0
 
 
 async def test_any_runs_results_are_rows_and_code_mixes_with_a_folder(model, tmp_path):
@@ -175,8 +266,29 @@ async def test_mistakes_name_their_place(app):
         await app.map(WRITER, [1, object()])
     with pytest.raises(fanfold.Invalid, match="did you mean 'text'"):
         await app.map(WRITER, [Ticket("a")], "${item.txet}")
-    with pytest.raises(RuntimeError, match="use await"):
-        await app.runs(), app.map(WRITER, [1]).all()
+    with pytest.raises(fanfold.Invalid, match=r"output: .* response_schema"):
+        Specialist("a", output={"type": "object"})
+    with pytest.raises(fanfold.Invalid, match=r"group_by: .*\$\{item.team\}"):
+        await app.reduce(WRITER, [{"team": 1}], group_by="team")
+    with pytest.raises(fanfold.Invalid, match="did you mean 'text'"):
+        rows = await app.map(TRIAGE, [Ticket("a"), Ticket("bad")], "${item.text}")
+        await app.reduce(WRITER, rows, group_by="${item.source.txet}")
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "message"),
+    [
+        ([1], {"task": "Classify {item}"}, "task: is the same for every item"),
+        ([1], {"max_cost": 0}, "max_cost: "),
+        ([1], {"max_parallelism": 0}, "max_parallelism: "),
+        (polars.LazyFrame({"a": [1]}), {}, "collect"),
+        (["a", "\ud800"], {}, r"items\[1\]"),
+        (3, {}, "put it in a list"),
+    ],
+)
+async def test_a_bad_call_is_refused(app, items, options, message):
+    with pytest.raises(fanfold.Invalid, match=message):
+        await app.map(WRITER, items, **options)
 
 
 def test_each_public_name_has_a_docstring_and_a_place_in_the_manual():

@@ -1,5 +1,7 @@
 """The manual's program: as a script, under mypy, in a Jupyter kernel, and killed."""
 
+import os
+import re
 import subprocess
 import sys
 
@@ -7,9 +9,10 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from fanfold import App
 from tests.scripts import holding, prompts
 from tests.service.cli.shell import Shell, wait_for
-from tests.support import ROOT
+from tests.support import MAIN, ROOT, write_app
 from tests.test_manual import blocks, python
 
 PROGRAM = blocks("docs/python.md", "python")[0]
@@ -37,10 +40,24 @@ def test_the_manuals_program_runs_and_its_runs_are_listed(folder, model):
 
 
 def test_strict_mypy_infers_the_rows_type(folder):
-    (folder / "program.py").write_text(f"{PROGRAM}reveal_type((rows[0].result, briefing.result))\n")
+    more = """
+reveal_type((rows[0].result, briefing.result))
+reveal_type(rows[0].source)
+reveal_type(app.map(triage, app.map(writer, [1])).all()[0])
+reveal_type(fanfold.Specialist("a", output=typing.Literal["x", "y"]))
+reveal_type(fanfold.Specialist("a", output=Verdict | None))
+fanfold.Specialsit  # type: ignore[attr-defined]
+"""
+    (folder / "program.py").write_text(PROGRAM + more)
     cache = f"--cache-dir={ROOT}/.mypy_cache/program"
     said = python(folder, {}, "-m", "mypy", "--strict", cache, "program.py")
-    assert "tuple[program.Verdict | None, str | None]" in said.replace("builtins.", "")
+    assert re.findall('type is "(.*)"', re.sub(r"\w+\.(?=\w)", "", said)) == [
+        "tuple[Verdict | None, str | None]",
+        "dict[str, Any]",
+        "Row[int, Verdict]",
+        "Specialist[Literal['x'] | Literal['y']]",
+        "Specialist[Verdict | None]",
+    ]
 
 
 def test_a_notebook_shows_progress_and_may_await_too(folder, model, monkeypatch):
@@ -66,7 +83,8 @@ def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
         with fanfold.App(specialists=[echo]) as app:
             print(len(app.map(echo, map(str, range(100)), max_parallelism=2).all()))
     """
-    with Shell(tmp_path, model.env) as fanfold:
+    env = model.env | {"FANFOLD_REUSE": "true"}
+    with Shell(tmp_path, env) as fanfold:
         with subprocess.Popen(
             [sys.executable, "-c", program], cwd=tmp_path, env=fanfold.env
         ) as run:
@@ -74,5 +92,34 @@ def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
             run.kill()
         [killed] = fanfold("runs", "--json").json["workflows"]
         assert "run that program again" in fanfold("resume", killed["workflow_id"]).err
-    held.clear()
-    assert (python(tmp_path, model.env, "-c", program), model.count) == ("100\n", 102)
+        held.clear()
+        assert (python(tmp_path, env, "-c", program), model.count) == ("100\n", 102)
+        runs = fanfold("runs", "--json").json["workflows"]
+    assert [run["runtime_status"] for run in runs] == ["Completed", "Suspended"]
+
+
+async def test_a_server_does_not_go_on_with_a_killed_scripts_run(tmp_path, model):
+    model.script = holding({"a"})
+    write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="", keys="")})
+    program = "import fanfold; fanfold.App('.').map('outsider', ['a']).all()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | model.env
+    ) as run:
+        wait_for(lambda: model.count)
+        run.kill()
+    async with App(tmp_path, env=model.env) as server:
+        await server.recover()
+        assert [run["runtime_status"] for run in await server.runs()] == ["Suspended"]
+
+
+def test_a_script_that_ends_in_mid_loop_suspends_its_run(tmp_path, model):
+    model.script = holding({"b"})
+    program = """if True:
+        import fanfold
+        app = fanfold.App(specialists=[fanfold.Specialist("echo")])
+        rows = iter(app.map("echo", ["a", "b"]))
+        print(next(rows).result)
+    """
+    assert python(tmp_path, model.env, "-c", program) == "a\n"
+    with Shell(tmp_path) as fanfold:
+        assert fanfold("runs", "--json").json["workflows"][0]["runtime_status"] == "Suspended"
