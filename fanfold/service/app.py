@@ -390,11 +390,19 @@ class App(Runs):
             run = await lifecycle.stop(self.store, run, "Suspended", fault=lifecycle.INTERRUPTED)
             await self.engine.notify(run)
 
+    async def suspend_orphans(self) -> None:
+        """Suspend the runs of programs that have died, since nobody reads their results."""
+        for run in await self.store.runs.find(agent=PROGRAM, active=True, limit=sys.maxsize):
+            if await self.is_abandoned(run.id):
+                await lifecycle.stop(self.store, run, "Suspended", fault=lifecycle.INTERRUPTED)
+
     async def recover(self) -> None:
-        """Take over the active runs that no living process drives."""
+        """Take over the active runs that no living process drives, except a program's."""
+        await self.suspend_orphans()
         for run in await self.store.runs.find(active=True, limit=sys.maxsize):
             try:
-                await self.drive(run)
+                if not (run.agent == PROGRAM and run.driver):
+                    await self.drive(run)
             except Exception as error:  # One broken run must not keep the others waiting.
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)
 

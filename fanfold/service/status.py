@@ -13,7 +13,7 @@ from msgspec import to_builtins
 # Pydantic describes these types for OpenAPI, and before Python 3.12 it needs this TypedDict.
 from typing_extensions import TypedDict
 
-from fanfold.codes import remedy_for
+from fanfold.codes import Code, remedy_for
 from fanfold.orchestration import records
 from fanfold.orchestration.activities.collections import Results
 from fanfold.orchestration.progress import (
@@ -191,7 +191,9 @@ def error_of(fault: Fault | None) -> Error | None:
 
 async def read_summary(store: Store, run: Run) -> Summary:
     """A run that has stopped keeps its totals, so listing it reads no nodes."""
-    if run.summary:
+    # A stop from outside is stored while nodes still end, so the totals kept then fall short.
+    from_outside = run.reason or (run.fault and run.fault.code == Code.INTERRUPTED)
+    if run.summary and not from_outside:
         return _summary(run, run.summary, waiting=False)
     tasks = await read_progress(store, run)
     return _summary(run, summarize(tasks), waiting=bool(_pending(run, tasks)))
