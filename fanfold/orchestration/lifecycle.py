@@ -17,6 +17,7 @@ from fanfold.usage import Usage
 from fanfold.values import encode
 
 INTERRUPTED = Fault.of(Failure(Code.INTERRUPTED, "the run was interrupted; resume it"))
+ORPHANED = Fault.of(Failure(Code.INTERRUPTED, "the program that was reading it has died"))
 
 
 def broken(cause: str | None) -> Fault:

@@ -277,7 +277,7 @@ class App(Runs):
         first = await self.find(run.id)
         if first.fingerprint != run.fingerprint:
             raise Conflict(f"this key began {run.id} with another plan or input; use a new key")
-        if first.active or first.fault == lifecycle.INTERRUPTED:
+        if first.active or first.fault in (lifecycle.INTERRUPTED, lifecycle.ORPHANED):
             await self.resume(run.id)
 
     def _graph(self, plan: Plan, run: Run) -> Graph:
@@ -394,7 +394,7 @@ class App(Runs):
         """Suspend the runs of programs that have died, since nobody reads their results."""
         for run in await self.store.runs.find(agent=PROGRAM, active=True, limit=sys.maxsize):
             if await self.is_abandoned(run.id):
-                await lifecycle.stop(self.store, run, "Suspended", fault=lifecycle.INTERRUPTED)
+                await lifecycle.stop(self.store, run, "Suspended", fault=lifecycle.ORPHANED)
 
     async def recover(self) -> None:
         """Take over the active runs that no living process drives, except a program's."""

@@ -9,9 +9,8 @@ POLL = 0.05
 
 
 class Feed:
-    def __init__(self, app: App, run_id: str, task: str) -> None:
+    def __init__(self, app: App, task: str) -> None:
         self._app = app
-        self._run_id = run_id
         self._task = task
         self._owed: list[range] | None = None
         """The items that have not been given yet."""
@@ -19,9 +18,9 @@ class Feed:
         self._is_behind = True
         self.done = False
 
-    async def more(self) -> list[rows.Row]:
+    async def more(self, run_id: str) -> list[rows.Row]:
         """Some rows, or none after a short wait. When the run stops, the unfinished ones follow."""
-        run = await self._app.settle(self._run_id, 0 if self._is_behind else POLL)
+        run = await self._app.settle(run_id, 0 if self._is_behind else POLL)
         task, self._is_behind = await self._app.task(run, self._task), False
         if task.width is None:
             self.done = not run.active

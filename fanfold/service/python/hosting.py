@@ -4,8 +4,10 @@ import asyncio
 import concurrent.futures.thread  # noqa: F401  Its exit hook must be registered before ours.
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cached_property, wraps
+from itertools import count
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from fanfold.service.app import App
@@ -31,6 +33,11 @@ class Host(App):
     def followed(self) -> set[str]:
         """The runs that the program's loops are reading."""
         return set()
+
+    @cached_property
+    def key_numbers(self) -> defaultdict[str, Iterator[int]]:
+        """Those that this app has not tried, so that a repeated call looks at each run once."""
+        return defaultdict(count)
 
     def __enter__(self) -> Self:
         self._closed = False

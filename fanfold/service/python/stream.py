@@ -22,15 +22,19 @@ class Rows(Generic[S, T]):
 
     def __init__(self, app: Host, task: str, parse: Callable[[Any], T], run: str | Call) -> None:
         """`run` is the id of one that is only read, or else the program's own."""
-        self.run_id = run if isinstance(run, str) else run.run_id
-        """The run has this id once it has started."""
+        self._run = run
         self._app = app
         self._task = task
         self._parse = parse
         self._call = None if isinstance(run, str) else run
 
+    @property
+    def run_id(self) -> str:
+        """It is empty until the run has started."""
+        return self._run if isinstance(self._run, str) else self._run.run_id
+
     def __iter__(self) -> Iterator[Row[S, T]]:
-        app, line, feed = self._app, ProgressLine(), Feed(self._app, self.run_id, self._task)
+        app, line, feed = self._app, ProgressLine(), Feed(self._app, self._task)
         try:
             yield from app.sync(self._open(feed))
             while not feed.done:
@@ -43,7 +47,7 @@ class Rows(Generic[S, T]):
                 app.sync(self._call.leave(feed))
 
     async def __aiter__(self) -> AsyncIterator[Row[S, T]]:
-        app, line, feed = self._app, ProgressLine(), Feed(self._app, self.run_id, self._task)
+        app, line, feed = self._app, ProgressLine(), Feed(self._app, self._task)
         try:
             for row in await app.on_own_loop(partial(self._open, feed)):
                 yield row
@@ -80,7 +84,7 @@ class Rows(Generic[S, T]):
         return self.all().to_polars()
 
     def __repr__(self) -> str:
-        if self._call and not self._job.task:
+        if not self.run_id:
             return "<Rows not started: loop over or await them>"
         return f"<Rows of run {self.run_id}>"
 
@@ -101,7 +105,7 @@ class Rows(Generic[S, T]):
         self._app.require_open()
         found = [
             self._job.row(row, self._parse(row.answer) if row.status == "completed" else None)
-            for row in await feed.more()
+            for row in await feed.more(self.run_id)
             # The program's own run then raises an error, which says more than unanswered rows.
             if row.status != "pending" or not self._call
         ]

@@ -75,7 +75,15 @@ def test_a_notebook_shows_progress_and_may_await_too(folder, model, monkeypatch)
     assert "1 to do" in second and "(['0 to do'], 4)" in third
 
 
-def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
+@pytest.mark.parametrize(
+    ("reuse", "edit", "calls", "endings"),
+    [
+        ("true", "", 102, ["Completed", "Suspended"]),
+        ("false", "", 102, ["Completed"]),
+        ("false", ", instructions='Edited.'", 142, ["Completed", "Suspended"]),
+    ],
+)
+def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model, reuse, edit, calls, endings):
     model.script = holding(held := {"40", "41"})
     program = """if True:
         import fanfold
@@ -83,7 +91,7 @@ def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
         with fanfold.App(specialists=[echo]) as app:
             print(len(app.map(echo, map(str, range(100)), max_parallelism=2).all()))
     """
-    env = model.env | {"FANFOLD_REUSE": "true"}
+    env = model.env | {"FANFOLD_REUSE": reuse}
     with Shell(tmp_path, env) as fanfold:
         with subprocess.Popen(
             [sys.executable, "-c", program], cwd=tmp_path, env=fanfold.env
@@ -93,9 +101,10 @@ def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model):
         [killed] = fanfold("runs", "--json").json["workflows"]
         assert "run that program again" in fanfold("resume", killed["workflow_id"]).err
         held.clear()
-        assert (python(tmp_path, env, "-c", program), model.count) == ("100\n", 102)
+        again = program.replace('"echo"', '"echo"' + edit)
+        assert (python(tmp_path, env, "-c", again), model.count) == ("100\n", calls)
         runs = fanfold("runs", "--json").json["workflows"]
-    assert [run["runtime_status"] for run in runs] == ["Completed", "Suspended"]
+    assert [run["runtime_status"] for run in runs] == endings
 
 
 async def test_a_server_does_not_go_on_with_a_killed_scripts_run(tmp_path, model):
