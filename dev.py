@@ -26,6 +26,8 @@ groups = ["--no-dev"] if sys.argv[1] == "fanfold" else []
 run = [BIN / "uv", "run", "--project", ROOT, "--python", sys.executable, "--frozen", *groups]
 os.environ["PATH"] += f"{os.pathsep}{BIN}"
 os.environ.pop("VIRTUAL_ENV", None)
+# Some images set this. Each process would then compile all that it imports, at every start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if os.name == "nt":
     sys.exit(subprocess.call([*run, *sys.argv[1:]]))
 os.execv(run[0], [*run, *sys.argv[1:]])

@@ -18,9 +18,6 @@ FANFOLD = [sys.executable, "-m", "fanfold"]
 EACH = ask("each", "Review ${item}", for_each="${input}")
 MAP_REDUCE = plan(EACH, ask("all", "Sum up:\n${items}", "writer", reduce="${each.result}"))
 
-# Some images set this. Each process would then compile all that it imports, at every start.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-
 
 @contextmanager
 def model(*options):

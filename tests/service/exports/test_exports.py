@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import pytest
 
 from fanfold.data.writers import FORMATS
@@ -107,7 +108,7 @@ async def test_the_envelope_in_pieces_is_the_status(open_app, monkeypatch):
     tasks = plan(*maps, call("one", "echo", {"value": {"a": [{}], "b": "x\ny"}}))
     status = await app.run(tasks, {"some": list("abcde"), "none": []})
     text = b"".join([piece async for piece in envelope(app, status["workflow_id"])]).decode()
-    assert text == json.dumps(status, indent=2, ensure_ascii=False) + "\n"
+    assert text == msgspec.json.format(msgspec.json.encode(status)).decode() + "\n"
 
 
 def task(id, *needs, type="sub_agent", shape="single", **more):
