@@ -82,7 +82,17 @@ BUDGET = 6_000
 
 # Forked from a server that has done the imports, so that a life is spent on the run.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "fanfold.specialists.specialist", "agent_framework"])
+processes.set_forkserver_preload(
+    [
+        __name__,
+        "fanfold.orchestration.engines.embedded",
+        "fanfold.specialists.specialist",
+        "fanfold.specialists.models.openai_apis",
+        "genai_prices.data",
+        "openai.resources.chat",
+        "openai.resources.responses",
+    ]
+)
 
 
 def answer(prompt):
@@ -196,6 +206,7 @@ def kill(times, seed=0):
                     return [*ending(root), messages], calls, kills
                 kept, kills = now, kills + 1
                 figures["kills"] += 1
+                figures["kills after a call"] += bool(asked)
 
         def lifetime():
             return random.random() * 0.25 if figures["kills"] < times else 60
