@@ -96,3 +96,16 @@ export function iconButton(name, label, onclick) {
     icon(name),
   );
 }
+
+const TYPING = 250;
+
+/** `restart` is given the milliseconds to wait for the next key, before it asks the server. */
+export function searchBox(label, restart) {
+  return h("input", {
+    type: "search",
+    maxlength: 200,
+    placeholder: "Search",
+    "aria-label": label,
+    oninput: () => restart(TYPING),
+  });
+}

@@ -1,12 +1,11 @@
 import { base, get } from "./api.js";
-import { fill, h, keyed, whenChanged } from "./dom.js";
+import { fill, h, keyed, searchBox, whenChanged } from "./dom.js";
 import { ago, bar, count, date, done, seconds, stateOf } from "./format.js";
 import { link, place } from "./place.js";
 import { poll } from "./poll.js";
 
 const PAGE = 25;
 const COUNTED = 99;
-const TYPING = 250;
 const STATES = [
   "waiting",
   "running",
@@ -22,13 +21,7 @@ const named = (state) => (state === "waiting" ? "needs an answer" : state);
 
 /** The list of runs. `onChange` is called when one appears, stops or resumes. */
 export function Runs(onChange) {
-  const search = h("input", {
-    type: "search",
-    maxlength: 200,
-    placeholder: "Search",
-    "aria-label": "Search the runs",
-    oninput: () => restart(TYPING),
-  });
+  const search = searchBox("Search the runs", restart);
   const state = h(
     "select",
     { "aria-label": "State of the runs", onchange: () => restart(0) },

@@ -1,7 +1,7 @@
 // A map's items beside their answers, or any array. The server pages, searches and filters it.
 
 import { get, runUrl } from "./api.js";
-import { fill, h, keyed, whenChanged } from "./dom.js";
+import { fill, h, keyed, searchBox, whenChanged } from "./dom.js";
 import { badge, count, nodeLink } from "./format.js";
 import { markdown } from "./markdown.js";
 import { isObject } from "./values.js";
@@ -9,7 +9,6 @@ import { isObject } from "./values.js";
 const STATES = ["completed", "failed", "skipped", "pending"];
 /** The parts of a row, each with the name of its one column if it is not an object. */
 const PARTS = { source: "item", answer: "answer" };
-const TYPING = 250;
 const CELL_CHARACTERS = 400;
 
 /**
@@ -17,13 +16,7 @@ const CELL_CHARACTERS = 400;
  * `prose`, answers that are text are Markdown.
  */
 export function Table(id, name, { size = 50, only = {}, tools = [], prose = false } = {}) {
-  const search = h("input", {
-    type: "search",
-    maxlength: 200,
-    placeholder: "Search",
-    "aria-label": "Search the rows",
-    oninput: () => restart(TYPING),
-  });
+  const search = searchBox("Search the rows", restart);
   const state = h(
     "select",
     { "aria-label": "State of the rows", hidden: true, onchange: () => restart(0) },
