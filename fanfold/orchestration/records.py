@@ -4,6 +4,7 @@ These are a file format. A new field needs a default, and a renamed one keeps it
 `validity` explains the fields that decide whether a result still counts.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from msgspec import Struct, field
@@ -55,6 +56,13 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
 
 
 Graph = tuple[Vertex, ...]
+
+
+def chain_head(vertices: Mapping[str, Vertex], task: str) -> str:
+    """The first map of the chain that a map is in. It has the items that the chain began with."""
+    while source := vertices[task].source:
+        task = source
+    return task
 
 
 class Fault(Struct, frozen=True):

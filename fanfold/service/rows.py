@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fanfold import limits
 from fanfold.orchestration.activities.collections import MapResult
 from fanfold.orchestration.progress import TaskProgress, read_graph
-from fanfold.orchestration.records import Run, State, Vertex
+from fanfold.orchestration.records import Run, State, Vertex, chain_head
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.policy.templates import Entry
 from fanfold.service.runs import Runs
@@ -79,7 +79,7 @@ async def rows(
 async def _positions(runs: Runs, run: Run, task: str) -> list[int] | None:
     """Where a trial's items stand in the whole array. Groups stand in none."""
     # It needs Pydantic, which is slow to import.
-    from fanfold.orchestration.activities.sampling import chain_head, read_sample
+    from fanfold.orchestration.activities.sampling import read_sample
 
     vertices = {vertex.id: vertex for vertex in await read_graph(runs.store, run.id)}
     head = vertices[chain_head(vertices, task)]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from fanfold.orchestration.activities.collections import value_of
-from fanfold.orchestration.activities.sampling import chain_head, read_sample
+from fanfold.orchestration.activities.sampling import read_sample
 from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import Run
+from fanfold.orchestration.records import Run, chain_head
 from fanfold.orchestration.stores.protocols import Store, read_document
 from fanfold.policy.references import referenced
 from fanfold.policy.templates import Template

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from fanfold.orchestration import validity
-from fanfold.orchestration.records import SETTLED, Graph, Node, Run
+from fanfold.orchestration.records import SETTLED, Graph, Node, Run, chain_head
 from fanfold.orchestration.stores.protocols import Store, lost, read_document, scan
 from fanfold.policy.templates import Entry
 from fanfold.values import decode, encode
@@ -154,9 +154,7 @@ class Results:
         return [entry async for entry in entries]
 
     async def of_map(self, task: str) -> MapResult:
-        head = task
-        while before := self._vertices[head].source:
-            head = before
+        head = chain_head(self._vertices, task)
         node = await self._node(task)
         sources = Sources(node if head == task else await self._node(head), self._load)
         return MapResult(self._store, self._run, node, sources, self._vertices[task].grouped)

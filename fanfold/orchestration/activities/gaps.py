@@ -8,7 +8,7 @@ from fanfold.codes import UNQUOTABLE
 from fanfold.orchestration.activities.collections import MapResult, preview
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reduce_items import group_of, groups_by_source
-from fanfold.orchestration.records import Node, Vertex
+from fanfold.orchestration.records import Node, Vertex, chain_head
 from fanfold.policy.plan import AgentTask
 from fanfold.policy.references import mapped, templated_fields, upstream
 from fanfold.policy.templates import ABSENT, Reference, Template
@@ -109,10 +109,9 @@ async def _list(
     return lines
 
 
-def _named_parts(context: RunContext, task: AgentTask, head: str, source: Any) -> Any:
+def _named_parts(context: RunContext, task: AgentTask, map: str, source: Any) -> Any:
     """The fields of an item's source that the reduce or the chain's first map names."""
-    while before := context.vertices[head].source:
-        head = before
+    head = chain_head(context.vertices, map)
     if context.vertices[head].grouped:
         return source
     own = Template([task.each, task.group_by]).references

@@ -1,6 +1,6 @@
 """A trial's choice of items, and what it notes so that the whole run can be projected."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
@@ -11,7 +11,7 @@ from msgspec import Struct, convert
 from fanfold.errors import Failure
 from fanfold.orchestration.activities.collections import Array, Collection
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.records import Vertex
+from fanfold.orchestration.records import chain_head
 from fanfold.orchestration.stores.protocols import Store, read_document
 from fanfold.policy.plan import AgentTask, CallTask
 from fanfold.policy.references import mapped
@@ -100,12 +100,6 @@ async def whole_index(context: RunContext, task: str, index: int) -> int:
     read = partial(read_sample, context.store, context.run.id, task)
     sample: Sample | None = await context.shared(("sample", task), read)
     return sample.indexes[index] if sample and not context.vertices[task].grouped else index
-
-
-def chain_head(vertices: Mapping[str, Vertex], task: str) -> str:
-    while source := vertices[task].source:
-        task = source
-    return task
 
 
 async def read_sample(store: Store, run_id: str, task: str) -> Sample | None:
