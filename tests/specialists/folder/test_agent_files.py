@@ -289,6 +289,32 @@ def test_a_key_that_a_model_would_see_stops_the_start(folder, keys, body, place)
     assert KEY not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("GITHUB_TOKEN", KEY),
+        ("db_password", KEY),
+        ("TEMPORAL_API_KEY", KEY),
+        ("FANFOLD_STORE", f"postgresql://me:{KEY}@db/fanfold"),
+        ("REPORTS", f"Server=db;Password={KEY}"),
+    ],
+)
+@pytest.mark.parametrize(("keys", "body"), [("", "Ask for ${}."), ("response_example: ${}", "")])
+def test_a_secret_of_the_users_own_is_kept_from_models_too(folder, name, value, keys, body):
+    with pytest.raises(Invalid, match="looks like a secret") as refusal:
+        folder.agent("main", keys.format(name), body.format(name)).load(**{name: value})
+    assert KEY not in str(refusal.value)
+
+
+def test_values_that_only_resemble_secrets_and_secrets_that_no_model_reads_are_filled_in(folder):
+    env = {"PROJECT_KEY": "OPS", "MAX_TOKENS": "9", "HOME_PAGE": "https://a.test:8/me@x"}
+    folder.write("agents.config.yaml", "models: {m: {base_url: 'https://a.test/$GATE_TOKEN'}}")
+    folder.agent("main", "model: m", "$PROJECT_KEY $MAX_TOKENS $HOME_PAGE $UNSET_TOKEN")
+    main = folder.load(GATE_TOKEN=KEY, **env).agents["main"]
+    assert main.instructions == f"{' '.join(env.values())} $UNSET_TOKEN"
+    assert main.model.base_url == f"https://a.test/{KEY}"
+
+
 def test_the_real_environment_beats_dotenv_which_beats_local_settings(folder):
     settings = '{"Values": {"A": "s", "B": "s", "C": "s", "N": 5, "U": "http://x", /* note */}}'
     folder.write("local.settings.json", settings)
