@@ -2,6 +2,8 @@
 
 import operator
 import re
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -51,7 +53,17 @@ def holds(condition: Condition, actual: Any) -> bool:
         wanted = "a date such as 2027-01-31" if isinstance(theirs, str) else "a plain number"
         message = f"{condition.ref} is {kind_of(actual)} that is not {wanted}"
         raise Failure(Code.NOT_COMPARABLE, message)
+    compare = ORDERS[condition.operator]
     if isinstance(ours, str) and isinstance(theirs, str):
-        # Every time of a day is at most that day.
-        ours, theirs = ours.replace(" ", "T")[: len(theirs)], theirs.replace(" ", "T")
-    return bool(ORDERS[condition.operator](ours, theirs))  # type: ignore[arg-type]
+        return bool(compare(*_comparable_times(ours, theirs)))
+    return bool(compare(ours, theirs))  # type: ignore[arg-type]
+
+
+def _comparable_times(actual: str, bound: str) -> tuple[Any, Any]:
+    """Two times with zones compare as instants. Otherwise `bound` sets the precision."""
+    with suppress(ValueError):
+        instants = datetime.fromisoformat(actual), datetime.fromisoformat(bound)
+        if all(each.tzinfo for each in instants):
+            return instants
+    # The cut makes every time of a day at most that day.
+    return actual.replace(" ", "T")[: len(bound)], bound.replace(" ", "T")

@@ -16,6 +16,8 @@ from fanfold.policy.plan import Condition
         ("", "less_than", 1, False),
         ("2027-01-31 18:00", "at_most", "2027-01-31", True),
         ("2027-01-31T18:00", "greater_than", "2027-01-31 17:00", True),
+        ("2027-01-31T23:00:00-05:00", "greater_than", "2027-02-01T00:00:00Z", True),
+        ("2027-01-31T18:00:00+00:00", "at_least", "2027-01-31T18:00Z", True),
         ("b", "in", ["a", "b"], True),
         (1, "in", [True, "1"], False),
         (None, "in", [None], True),
