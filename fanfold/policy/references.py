@@ -1,6 +1,6 @@
 """Where a task's references stand, and the dependencies that they imply."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fanfold.policy.plan import (
@@ -43,6 +43,12 @@ def referenced(*values: Any) -> set[str]:
 
 def dependencies(task: Task) -> set[str]:
     return referenced(*(value for _, value in templated_fields(task))) | set(task.depends_on)
+
+
+def paths_into(name: str, tasks: Iterable[Task]) -> set[tuple[str, ...]]:
+    """The parts of the named task's result that the tasks read."""
+    fields = [value for task in tasks for _, value in templated_fields(task)]
+    return {each.path for each in Template(fields).references if each.root == name}
 
 
 def upstream(value: Any, tasks: Mapping[str, Task]) -> set[str]:

@@ -9,9 +9,10 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.records import Node, Question
-from fanfold.policy.approvals import HOW_TO_REFUSE, YES_OR_NO, refuses
+from fanfold.policy.approvals import HOW_TO_REFUSE, YES_OR_NO, chooses_no, refuses
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import ApprovalTask, WaitTask
+from fanfold.policy.references import paths_into
 from fanfold.values import as_text
 
 
@@ -49,7 +50,8 @@ async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
             raise unanswered()
         return node
     answer = await context.document(given.document)
-    if refuses(answer):
+    read = paths_into(task.id, context.tasks.values())
+    if refuses(answer) or chooses_no(answer, question.response_schema, read):
         log.info("approval_refused", answer=as_text(answer))
         raise Failure(Code.APPROVAL_REFUSED, "the approval was refused")
     return attempt.completed(answer)

@@ -12,7 +12,7 @@ _REFUSE = "refuse_approval"
 _REFUSE_FIELD = {
     "type": "boolean",
     "title": "Refuse",
-    "description": "Stop the run here. Any other answer lets it go on.",
+    "description": "Stop the run here. Any other answer may let it go on.",
     "default": False,
 }
 _LABELS = ("title", "description", "default")

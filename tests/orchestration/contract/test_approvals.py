@@ -100,13 +100,19 @@ DECISION = {
 
 
 @pytest.mark.parametrize(
-    ("schema", "no"), [(None, False), ({"type": "boolean"}, False), (DECISION, {"approved": False})]
+    ("schema", "no"),
+    [
+        (None, False),
+        ({"type": "boolean"}, False),
+        (DECISION, {"approved": False}),
+        (DECISION, {"decision": "reject"}),
+    ],
 )
 async def test_every_approval_can_be_refused_whatever_its_schema(app, schema, no):
     gate = approval("gate", response_schema=schema)
     run = await app.start(plan(gate, call("out", "publish", depends_on=["gate"])))
     [request] = await asked(app, run)
-    assert ("Any other answer lets the run go on" in request.to_refuse) == bool(schema)
+    assert ("Any other answer may let the run go on" in request.to_refuse) == bool(schema)
     await app.respond(run, request.request_id, no)
     assert ((await app.wait(run))["error"]["code"], published(app)) == (
         "workflow_approval_refused",
