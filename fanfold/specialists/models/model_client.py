@@ -39,6 +39,8 @@ _APIS = {
 FRAMING = 256
 """Tokens that a provider may add around the texts of a request."""
 NOTICEABLE_WAIT = 0.02
+ALWAYS_FITS = 4_096
+"""Bytes of prompt that even the smallest of Ollama's default windows holds."""
 _PROBE = Request([Message("user", [PROBE_PROMPT])], Configuration(max_output_tokens=16))
 
 
@@ -269,19 +271,28 @@ class ModelClient:
         return on_step
 
     async def _was_cut(self, request: Request, reply: _Reply, turn: Turn) -> bool:
-        """Ollama cuts a prompt to its window and answers anyway. Only the token count shows it."""
-        read = reply.usage.input_tokens
-        if not read or (read % 512 and read % 1000):
+        """Ollama fits a prompt to its window and answers anyway. Only the token count shows it."""
+        read, last = reply.usage.input_tokens, len(request.messages) - 1
+        # It drops the oldest messages first, and the oldest of a tool loop is the task. A loop only
+        # grows, so its final request is the one to test.
+        is_final = not any(each.call_id for each in reply.message.contents)
+        may_drop = last and is_final and replies.input_size(request) > ALWAYS_FITS
+        # A single message that is too long is cut to the window, whose size is a round number.
+        may_cut = not (read % 512 and read % 1000)
+        if not (read and (may_drop or may_cut)):
             return False
-        # A round count may be chance. A prompt that was cut counts the same when it is longer.
-        *earlier, last = request.messages
-        longer = Message(last.role, [*last.contents[:-1], _longer(last.contents[-1])])
+        # The count does not change when a message that the model never read is made longer.
+        messages, at = list(request.messages), 0 if may_drop else last
+        messages[at] = _longer(messages[at])
         brief = replace(request.configuration, max_output_tokens=1)
-        again = replace(request, messages=[*earlier, longer], configuration=brief, on_text=None)
+        again = replace(request, messages=messages, configuration=brief, on_text=None)
         return (await self._send(again, turn)).usage.input_tokens == read
 
 
-def _longer(content: Content) -> Content:
-    if content.call_id:
-        return Content.from_function_result(content.call_id, result=f"{content.result} Go on.")
-    return Content.from_text(f"{content.text} Go on.")
+def _longer(message: Message) -> Message:
+    *earlier, last = message.contents
+    if last.call_id:
+        longer = Content.from_function_result(last.call_id, result=f"{last.result} Go on.")
+    else:
+        longer = Content.from_text(f"{last.text} Go on.")
+    return Message(message.role, [*earlier, longer])

@@ -264,6 +264,28 @@ async def test_silence_is_a_wrong_url_unless_the_provider_has_answered_before(
     assert (await app.failure()).severity == severity
 
 
+@pytest.mark.parametrize(("window", "dropped"), [(1_500, True), (4_096, False)])
+async def test_a_task_that_ollama_dropped_from_a_tool_loop_is_too_long(rig, window, dropped):
+    async def ollama(request):
+        said = [each for each in (await request.json())["messages"] if each["role"] != "system"]
+        sizes = [len((each.get("content") or "").split()) for each in said]
+        while sum(sizes) > window:
+            del sizes[0]
+        call = {"id": "1", "function": {"name": "read", "arguments": "{}"}}
+        message = {"content": "Done."} if len(said) > 1 else {"tool_calls": [call]}
+        reply = {"choices": [{"message": message}], "system_fingerprint": "fp_ollama"}
+        return web.json_response(reply | {"usage": {"prompt_tokens": sum(sizes)}})
+
+    async with RawTestServer(ollama) as server:
+        env = {"OPENAI_BASE_URL": str(server.make_url("/v1"))}
+        app = rig(tools='def read(): return "word " * 901', env=lambda _: env)
+        asking = app.ask("word " * 901)
+        if dropped:
+            assert (await app.failure(asking)).code == "subagent_input_too_long"
+        else:
+            assert (await asking)["text"] == "Done."
+
+
 @pytest.mark.parametrize(("window", "cut"), [(512, True), (4096, False)])
 async def test_a_prompt_that_ollama_cut_in_silence_is_too_long(rig, window, cut):
     async def ollama(request):
