@@ -10,7 +10,16 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound, Problem, suggest
+from fanfold.errors import (
+    Conflict,
+    Failure,
+    FanfoldError,
+    Invalid,
+    NotFound,
+    Problem,
+    StoreError,
+    suggest,
+)
 from fanfold.logs import log
 from fanfold.orchestration.records import Run
 from fanfold.policy.approvals import refuses
@@ -50,11 +59,6 @@ class Call:
 
 
 class Tools:
-    """
-    tools = Tools(app)
-    reply = await tools.call("translate", {"input": "Hello"})
-    """
-
     def __init__(self, app: App) -> None:
         self._app = app
         self.wait = _wait(app.env)
@@ -80,9 +84,8 @@ class Tools:
     def begin(self, tool: str, **transport: Any) -> Call:
         return Call(tool, time.monotonic() + self.wait, **transport)
 
-    async def call(self, call: Call | str, arguments: dict[str, Any]) -> ToolResult:
+    async def call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
         """Whatever goes wrong is a reply too."""
-        call = self.begin(call) if isinstance(call, str) else call
         return await _answering(self._call(call, arguments))
 
     async def relay(
@@ -194,13 +197,13 @@ class Tools:
 async def _answering(work: Awaitable[ToolResult]) -> ToolResult:
     try:
         return await work
-    except FanfoldError as error:
-        return refusal(error)
     except Exception as error:
+        # A store's error names its path or its server, which are the operator's to know.
+        if isinstance(error, FanfoldError) and not isinstance(error, StoreError):
+            return refusal(error)
         log.error("mcp_call_failed", exc_info=error)
-        return refusal(
-            Failure(Code.INTERNAL_ERROR, "the call failed; the server's log has the cause")
-        )
+        told = "the call failed; the server's log has the cause"
+        return refusal(Failure(Code.INTERNAL_ERROR, told))
 
 
 def _wait(env: Mapping[str, str]) -> float:

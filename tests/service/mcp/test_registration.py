@@ -21,14 +21,25 @@ def shout(name="Shout"):
     return WorkflowBuilder(name=name, start_executor=upper).build()
 
 
+async def test_a_client_is_not_told_where_a_broken_store_is(tmp_path):
+    (tmp_path / ".fanfold").mkdir()
+    (tmp_path / ".fanfold" / "fanfold.db").write_text("This is no database.")
+    app = App(tmp_path, env={}, workflows=[shout()], enable_workflow_mcp_tool_trigger=True)
+    async with app:
+        tools = Tools(app)
+        reply = await tools.call(tools.begin("Shout"), {"input": "hi"})
+    assert reply.value["error"]["code"] == "internal_error"
+    assert "fanfold.db" not in reply.text
+
+
 async def test_the_constructor_exposes_workflows_in_an_empty_folder(tmp_path):
     app = App(tmp_path, env={}, workflows=[shout()], enable_workflow_mcp_tool_trigger=True)
     async with app:
         app.add_workflow(shout, name="Quiet")
         assert app.workflows["Quiet"].metadata == WorkflowMetadata(mcp_tool_enabled=False)
         tools = Tools(app)
-        assert (await tools.call("Shout", {"input": "hi"})).text == "HI"
-        assert (await tools.call("Quiet", {"input": "hi"})).failed
+        assert (await tools.call(tools.begin("Shout"), {"input": "hi"})).text == "HI"
+        assert (await tools.call(tools.begin("Quiet"), {"input": "hi"})).failed
         assert (await app.run("Quiet", "hi"))["output"]["results"] == {"Quiet": "HI"}
 
 
