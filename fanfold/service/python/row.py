@@ -45,10 +45,15 @@ class RowList(list[Row[S, T]]):
         """Whether any row has failed, or is `partial` itself."""
         return any(row.status == "failed" or row.partial for row in self)
 
-    def one(self) -> T:
-        """The result of the only row, such as that of a reduce without `group_by`."""
+    def one(self, *, partial: bool = False) -> T:
+        """The result of the only row, such as that of a reduce without `group_by`.
+
+        A bare result cannot show that some of its items failed, so that needs `partial=True`.
+        """
         if len(self) != 1 or self[0].result is None:
             raise ValueError(f"expected one row with a result, and there are {len(self):,} rows")
+        if self[0].partial and not partial:
+            raise ValueError("the result lacks rows that failed; accept it with one(partial=True)")
         return self[0].result
 
     def to_pandas(self) -> Any:

@@ -71,9 +71,9 @@ class Rows(Generic[S, T]):
         """Wait for every row."""
         return self._in_order(list(self))
 
-    def one(self) -> T:
+    def one(self, *, partial: bool = False) -> T:
         """Wait for the result of a reduce without `group_by`."""
-        return self.all().one()
+        return self.all().one(partial=partial)
 
     def to_pandas(self) -> Any:
         """Wait for every row, and give them as a `pandas.DataFrame`."""

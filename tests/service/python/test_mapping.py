@@ -200,7 +200,10 @@ async def test_each_group_hears_of_its_own_failures_and_none_is_dropped(app):
         ("some", f'some[\n"s"\n]{note}', True, None),
         ("lost", None, True, "workflow_upstream_failed"),
     ]
-    assert (await app.reduce(WRITER, groups[:2])).partial
+    lacking = await app.reduce(WRITER, groups[:2])
+    assert lacking.partial and lacking.one(partial=True) == lacking[0].result
+    with pytest.raises(ValueError, match="lacks rows that failed"):
+        lacking.one()
     assert not (await app.reduce(WRITER, groups[:1])).partial
 
 
