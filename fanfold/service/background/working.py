@@ -29,6 +29,7 @@ async def work(app: App, max_activities: int, taking_work: asyncio.Event) -> Non
             await asyncio.gather(keep_recovering(app), keep_loading_edits(app))
         finally:
             taking_work.clear()
+            log.info("worker_stopping")
 
 
 def worker_of(

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Annotated
 
 from typer import Option
@@ -56,7 +56,9 @@ async def worker(
             from fanfold.service.http.worker_probes import answering
 
             await stack.enter_async_context(answering(app, host, port, taking_work.is_set))
-        await work(app, max_activities, taking_work)
+        # Being told to stop is how a worker ends, and a supervisor takes 130 for a crash.
+        with suppress(asyncio.CancelledError):
+            await work(app, max_activities, taking_work)
 
 
 async def mcp(terminal: Terminal, folder: Folder = HERE) -> None:

@@ -182,7 +182,7 @@ async def test_two_worker_processes_outlive_a_kill_and_a_restart(hub, model, azu
             held.clear()
             status = await app.wait(run)
         survivor.send_signal(signal.SIGTERM)
-        assert survivor.wait(30) == 130
+        assert survivor.wait(30) == 0
     assert markers(results(status)["all"]["text"]) == [f"<{i}>" for i in range(40)]
     assert all(prompts(model).count(f"<{i}>") == 1 for i in range(12))
     assert 41 + 4 <= model.count <= 41 + 8

@@ -55,7 +55,7 @@ async def test_two_workers_outlive_a_kill_of_one_and_of_temporal_and_of_postgres
                 allowed = 10 * items
                 status = await app.wait(run)
             survivor.send_signal(signal.SIGTERM)
-            assert survivor.wait(30) == 130
+            assert survivor.wait(30) == 0
     assert markers(results(status)["all"]["text"]) == [f"<{i}>" for i in range(items)]
     repeated = Counter(prompts(model)) - Counter(set(prompts(model)))
     assert repeated.total() >= 8
