@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration.stores.protocols import SetAside
+from fanfold.service.leases import alone_among_servers
 from fanfold.service.runs import Runs
 from fanfold.service.status import timestamp
 from fanfold.service.triggers import queues
@@ -55,7 +56,8 @@ async def listed(runs: Runs) -> list[Listed]:
 async def resend(app: "App", id: str) -> str:
     """Send a message again, and return its new id."""
     # Two requests at once would each find the message, and its work would be bought twice.
-    async with _resending.setdefault(id, asyncio.Lock()):
+    here, everywhere = _resending.setdefault(id, asyncio.Lock()), f"resend/{id}"
+    async with here, alone_among_servers(app.store, everywhere):
         found = await _find(app, id)
         sent = await queues.send(app, found.queue, found.message.body, to_timers=True)
         await app.store.queues.delete(id)

@@ -18,7 +18,7 @@ from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 
 _ARGS = ("trigger", "args")
-_BUILT_IN = ("agents", "runs", "workflow", "console", "health", "me", "set-aside")
+_BUILT_IN = ("agents", "runs", "workflow", "console", "health", "ready", "me", "set-aside")
 _PARAMETER = r"\{\*{0,2}([A-Za-z_]\w*)(?:[:=?](?:[^{}]|\{\{|\}\})*)?\}"
 
 
