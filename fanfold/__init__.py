@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fanfold.service.python.app import App
     from fanfold.service.python.row import Row, RowList, RunStopped
     from fanfold.service.python.stream import Rows
-    from fanfold.service.status import Progress, Status, Summary, TaskStatus, Usage
+    from fanfold.service.status_types import Progress, Status, Summary, TaskStatus, Usage
     from fanfold.service.workflows import WorkflowMetadata
     from fanfold.specialists.authoring import (
         ApprovalMode,
@@ -69,7 +69,7 @@ _HOMES = {
     "service.python.app": ("App",),
     "service.python.row": ("Row", "RowList", "RunStopped"),
     "service.python.stream": ("Rows",),
-    "service.status": ("Progress", "Status", "Summary", "TaskStatus", "Usage"),
+    "service.status_types": ("Progress", "Status", "Summary", "TaskStatus", "Usage"),
     "service.workflows": ("WorkflowMetadata",),
     "specialists.definition": ("Specialist",),
 }

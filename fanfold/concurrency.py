@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-async def cancel(tasks: Collection[asyncio.Task[Any]], patience: float = 2) -> None:
-    """Wait `patience` seconds at most, because a user's tool may ignore being canceled."""
+async def cancel(tasks: Collection[asyncio.Task[Any]], timeout: float = 2) -> None:
+    """Wait `timeout` seconds at most, because a user's tool may ignore being canceled."""
     for task in tasks:
         task.cancel()
     if tasks:
-        await asyncio.wait(tasks, timeout=patience)
+        await asyncio.wait(tasks, timeout=timeout)
 
 
 async def cooperatively(items: AsyncIterator[T], per_round: int = 500) -> AsyncIterator[T]:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+BYTES_PER_TOKEN = 4
+"""An estimate for when no provider has counted. Each model counts in its own way."""
 UNRECORDED = "an unrecorded model"
 
 
@@ -59,7 +61,3 @@ class Usage(Struct):
         return Usage(
             cost=0.0, reused_replies=1, saved_tokens=self.total_tokens, saved_cost=self.cost
         )
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.{2 if amount >= 1 or not amount else 4 if amount >= 1e-4 else 6}f}"

@@ -12,12 +12,13 @@ from fanfold import limits
 from fanfold.data.json_text import parse_json, parse_json_lines
 from fanfold.data.readers import binary
 from fanfold.data.readers.csv import read_csv, read_tsv
-from fanfold.data.readers.reading import Reading, Refused, counted, listed
+from fanfold.data.readers.reading import Reading, Refused
 from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
 from fanfold.values import encode
+from fanfold.wording import counted, listed
 
 _TEXT_FORMATS: dict[str, Callable[[str], Reading]] = {
     ".json": lambda text: Reading(parse_json(text)),

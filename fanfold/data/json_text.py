@@ -55,9 +55,8 @@ def parse_json(text: str) -> Any:
         value = _decoder.decode(text)
         if too_deep(value):
             raise ValueError(TOO_DEEP)
-        if re.search(
-            r"\\u[dD]", text
-        ):  # Half of a surrogate pair has no UTF-8 form, so it could not be stored.
+        # Half of a surrogate pair has no UTF-8 form, so it could not be stored.
+        if re.search(r"\\u[dD]", text):
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         hint = "; one value a line belongs in a .jsonl file" if error.msg == "Extra data" else ""

@@ -5,10 +5,9 @@ from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.usage import BYTES_PER_TOKEN
 from fanfold.values import as_text
 
-BYTES_PER_TOKEN = 4
-"""An estimate, because each model counts in its own way."""
 _ADDED = ("part", "parts", "line")
 
 

@@ -38,9 +38,9 @@ _TELLING = {"agent": "sub_agent", "sql": "query"}
 """Fields that show which type a task was meant to have."""
 _DURATIONS = ("timeout", "duration", "initial", "max")
 # These stand in for absent or broken required fields, so that the rest is still checked.
-UNKNOWN = "(unknown)"
+PLACEHOLDER = "(unknown)"
 _STAND_INS = {"id": "_"} | dict.fromkeys(
-    ("agent", "tool", "task", "prompt", "from", "sql"), UNKNOWN
+    ("agent", "tool", "task", "prompt", "from", "sql"), PLACEHOLDER
 )
 
 
@@ -109,9 +109,8 @@ def _read_task(entry: Any, path: str, draft: Draft) -> None:
         broken = {detail["loc"][0] for detail in details if detail["loc"]}
         sound = {key: value for key, value in fields.items() if key not in broken}
         if "for_each" in kind.model_fields and "foreach" in map(_letters, broken):
-            sound.setdefault(
-                "for_each", []
-            )  # Without a stand-in, every ${item} would be reported too.
+            # Without a stand-in, every ${item} would be reported too.
+            sound.setdefault("for_each", [])
         stand_ins = {key: _STAND_INS[key] for key in _STAND_INS.keys() & _names(kind)}
         # Each remaining field has just passed validation, so it is not validated again.
         parts = {key: _PARTS[key](**sound[key]) for key in sound.keys() & _PARTS.keys()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import Problem, suggest
-from fanfold.policy.parsing import UNKNOWN
+from fanfold.policy.parsing import PLACEHOLDER
 from fanfold.policy.plan import AgentTask, CallTask, QueryTask, Task
 from fanfold.policy.plan_shapes import UNSEEN, PlanShapes, items_of
 from fanfold.policy.references import mapped, templated_fields
@@ -79,7 +79,7 @@ class _Check:
         elif field in ("for_each", "reduce") and not isinstance(value, list | None):
             if reason := self._not_an_array(whole(value)):
                 yield Problem("workflow_iteration_not_array", field, reason)
-        elif self._reduces_in(field) and value != UNKNOWN and parse(value).count(ITEMS) != 1:
+        elif self._reduces_in(field) and value != PLACEHOLDER and parse(value).count(ITEMS) != 1:
             message = "must hold ${items} once, where the items to reduce belong"
             yield Problem("workflow_task_invalid", field, message)
         elif field in _ITEM_FIELDS and value and not Template(value).reads_item:

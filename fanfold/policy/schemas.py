@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold import limits
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
-from fanfold.values import decode, encode, too_deep
+from fanfold.values import decode, encode, objects_in, too_deep
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -74,7 +74,7 @@ def slow_part(schema: Schema) -> str | None:
     """What a plan's schema may not hold, because a check of it might never end."""
     from fanfold.policy.validators import linear
 
-    if any("patternProperties" in each for each in _objects(schema)):
+    if any("patternProperties" in each for each in objects_in(schema)):
         return "write propertyNames and additionalProperties in place of patternProperties"
     if any(_texts(list(schema.values()), "$schema")):
         return "$schema belongs at the top only; remove the others"
@@ -87,17 +87,8 @@ def slow_part(schema: Schema) -> str | None:
     return None
 
 
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for child in value:
-            yield from _objects(child)
-
-
 def _texts(value: Any, keyword: str) -> Iterator[str]:
-    return (text for each in _objects(value) if isinstance(text := each.get(keyword), str))
+    return (text for each in objects_in(value) if isinstance(text := each.get(keyword), str))
 
 
 def as_problem(error: "ValidationError", code: str, root: str) -> Problem:

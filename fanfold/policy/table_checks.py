@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fanfold.errors import Failure, Problem, suggest
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.parsing import UNKNOWN
+from fanfold.policy.parsing import PLACEHOLDER
 from fanfold.policy.plan import QueryTask, SplitTask, Task
 from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.reference_checks import kinds_of
@@ -17,7 +17,7 @@ _INVALID = "workflow_task_invalid"
 
 def table_problems(task: Task, policy: OwnerPolicy, shapes: PlanShapes) -> Iterator[Problem]:
     with suppress(ValueError):  # A malformed reference is reported with the others.
-        if isinstance(task, SplitTask) and task.from_ != UNKNOWN:
+        if isinstance(task, SplitTask) and task.from_ != PLACEHOLDER:
             yield from _split(task, shapes)
         if isinstance(task, QueryTask) and isinstance(task.from_, dict):
             yield from _query(task, policy, shapes)
@@ -55,7 +55,7 @@ def _query(task: QueryTask, policy: OwnerPolicy, shapes: PlanShapes) -> Iterator
             yield Problem(_INVALID, f"from.{name}", message)
             return
     try:
-        if task.sql != UNKNOWN:
+        if task.sql != PLACEHOLDER:
             shapes.rows(task)
     except Failure as failure:
         templated = "; sql is no template, so put the value in `from`" if "${" in task.sql else ""

@@ -13,7 +13,7 @@ from fanfold.policy import schemas
 from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.parsing import UNKNOWN, Draft, read
+from fanfold.policy.parsing import PLACEHOLDER, Draft, read
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
@@ -30,9 +30,6 @@ from fanfold.policy.reference_checks import reference_problems
 from fanfold.policy.references import dependencies, mapped
 from fanfold.policy.table_checks import table_problems
 from fanfold.policy.templates import BUILT_IN, templates
-
-LONGEST_ATTEMPT = 600
-LONGEST_SCHEDULE = 3_600
 
 
 def validate(
@@ -60,7 +57,7 @@ def validate(
             _order(task, draft),
             _chain(task, by_id),
             _grants(task, policy),
-            _shape(task),
+            _fields(task),
             _execution(task),
             _wait(task, policy, now),
             condition_problems(task, shapes),
@@ -151,13 +148,13 @@ def _chain(task: Task, tasks: dict[str, Task]) -> Iterator[Problem]:
 
 def _grants(task: Task, policy: OwnerPolicy) -> Iterator[Problem]:
     if isinstance(task, AgentTask):
-        merger = task.combine.agent if task.combine else UNKNOWN
+        merger = task.combine.agent if task.combine else PLACEHOLDER
         for path, slug in {"agent": task.agent, "combine.agent": merger}.items():
-            if slug not in policy.agents and slug != UNKNOWN:
+            if slug not in policy.agents and slug != PLACEHOLDER:
                 message = f"{slug!r} is not granted in {policy.owner}'s workflows.subagents"
                 way_out = suggest(slug, policy.agents)
                 yield Problem("workflow_agent_not_granted", path, f"{message}; {way_out}")
-    if isinstance(task, ToolTask) and task.tool != UNKNOWN:
+    if isinstance(task, ToolTask) and task.tool != PLACEHOLDER:
         if grant := policy.tools.get(task.tool):
             yield from _arguments(task, grant.parameters)
         else:
@@ -180,7 +177,7 @@ def _arguments(task: ToolTask, parameters: dict[str, Any] | None) -> Iterator[Pr
             yield schemas.as_problem(error, "workflow_task_arguments_invalid", "args")
 
 
-def _shape(task: Task) -> Iterator[Problem]:
+def _fields(task: Task) -> Iterator[Problem]:
     if isinstance(task, AgentTask):
         if task.reduce and task.for_each is not None:
             message = "cannot stand beside for_each; for one reduce for each group, use group_by"
@@ -200,13 +197,13 @@ def _execution(task: Task) -> Iterator[Problem]:
         return
     execution, code = task.execution, "workflow_execution_policy_invalid"
     timeout = seconds(execution.timeout) if execution.timeout else 0
-    if timeout > LONGEST_ATTEMPT:
+    if timeout > limits.ATTEMPT_SECONDS:
         yield Problem(code, "execution.timeout", "is at most PT10M; shorten it")
     if execution.min_success is not None and not (execution.continue_on_error and is_map(task)):
         message = "needs continue_on_error, and for_each or group_by; add them or remove this"
         yield Problem(code, "execution.min_success", message)
     retry = execution.retry
-    if retry and timeout * retry.max_attempts + sum(retry.delays) > LONGEST_SCHEDULE:
+    if retry and timeout * retry.max_attempts + sum(retry.delays) > limits.SCHEDULE_SECONDS:
         message = "timeouts and delays add up to more than PT1H; use fewer or shorter attempts"
         yield Problem("workflow_retry_schedule_exceeded", "execution.retry", message)
 

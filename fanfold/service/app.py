@@ -31,7 +31,7 @@ from fanfold.policy.validation import validate, with_tool_policy
 from fanfold.service import backend, titles, trials, webhook
 from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
-from fanfold.service.status import Status
+from fanfold.service.status_types import Status
 from fanfold.service.turns import Turns
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows

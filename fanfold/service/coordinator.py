@@ -13,7 +13,7 @@ from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, sugges
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
-from fanfold.service import history, notifications, preview, status
+from fanfold.service import history, notifications, preview, status_types
 from fanfold.service.app import App
 from fanfold.service.history import History
 from fanfold.service.turns import Listener, OpenTurn, Stopped
@@ -32,7 +32,7 @@ class ChatAnswer(TypedDict):
     response: str
     model: str
     tool_calls: list[Event]
-    usage: status.Usage
+    usage: status_types.Usage
 
 
 _IN_CHAT = """\

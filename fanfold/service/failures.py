@@ -54,5 +54,5 @@ async def _failed(runs: Runs, run: Run, task: TaskProgress) -> AsyncIterator[Nod
     if task.width is None:
         yield task.node
         return
-    async for item in (await (await runs.results_of(run)).of_map(task.vertex.id)).missing():
+    async for item in (await runs.map_result(run, task)).missing():
         yield item

@@ -10,12 +10,13 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities.collections import MapResult, value_of
+from fanfold.orchestration.activities.collections import value_of
 from fanfold.orchestration.progress import TaskProgress, TaskState
 from fanfold.orchestration.records import Node, Run, State, node_id, task_of
-from fanfold.orchestration.stores.protocols import scan
+from fanfold.orchestration.stores.protocols import EVERY, scan
 from fanfold.service.runs import Runs
-from fanfold.service.status import Error, Usage, error_of
+from fanfold.service.status import error_of
+from fanfold.service.status_types import Error, Usage
 
 _ENDINGS = ("completed", "skipped", "failed", "suspended", "interrupted", "deferred", "split")
 _ATTEMPT_EVENTS = ("node_started", *(f"node_{ending}" for ending in _ENDINGS))
@@ -28,7 +29,6 @@ _FIELDS = (
     *("seconds", "waited", "waited_for", "tokens", "input_tokens", "output_tokens"),
 )
 _NODE_ID = re.compile(r"([\w-]+(?:\.\d{1,9})?)(?:\[(\d{1,9})\])?", re.ASCII)
-_LAST_INDEX = 2**31 - 1
 
 
 class NodeStatus(TypedDict):
@@ -85,7 +85,7 @@ async def states(runs: Runs, run: Run, name: str, start: int, limit: int) -> Sta
     span = range(task.width or 0)[start : start + limit]
     letters = ["p"] * len(span)
     if task.node:
-        async for item in (await _map(runs, run, task)).items(span):
+        async for item in (await runs.map_result(run, task)).items(span):
             letters[(item.index or 0) - span.start] = validity.state_of(run, item)[0]
     return {"total": task.width or 0, "start": span.start, "states": "".join(letters)}
 
@@ -96,7 +96,7 @@ async def nodes(
     """The started items of a map, or the calls at one level of a reduce."""
     task = await runs.task(run, task_of(name))
     found: list[NodeStatus] = []
-    async for node in scan(runs.store.nodes, run.id, name, range(start, _LAST_INDEX), state=state):
+    async for node in scan(runs.store.nodes, run.id, name, EVERY[start:], state=state):
         if _is_current(run, task, node):
             if len(found) == limit:
                 return {"nodes": found, "next": node.index}
@@ -153,14 +153,10 @@ async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
     attempts = [] if has_parts else await _attempts(runs, run, name)
     detail = cast(NodeDetail, {**status, "task": written, "attempts": attempts})
     if is_item:
-        detail["source"] = await (await _map(runs, run, task)).sources.read(index or 0)
+        detail["source"] = await (await runs.map_result(run, task)).sources.read(index or 0)
     if stored and stored.state == "completed" and not (is_task and task.width is not None):
         detail["result"] = value_of(stored)
     return detail
-
-
-async def _map(runs: Runs, run: Run, task: TaskProgress) -> MapResult:
-    return await (await runs.results_of(run)).of_map(task.vertex.id)
 
 
 async def _attempts(runs: Runs, run: Run, name: str) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from fanfold.errors import StoreError
 from fanfold.logs import log
 from fanfold.orchestration.stores.protocols import Store
 
-PATIENCE = 3.0
+TIMEOUT = 3.0
 """Seconds for the store to answer."""
 FRESH = 1.0
 """Seconds between reads. Anyone may probe, and some stores charge for each read."""
@@ -38,7 +38,7 @@ class Readiness:
         if not read or (read.done() and now > self._began + FRESH):
             read = self._read = asyncio.create_task(self._store_error())
             self._began = now
-        await asyncio.wait([read], timeout=self._began + PATIENCE - now)
+        await asyncio.wait([read], timeout=self._began + TIMEOUT - now)
         cause = read.result() if read.done() else "the store does not answer"
         if cause and cause != self._logged:
             log.warning("not_ready", cause=cause)

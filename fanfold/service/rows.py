@@ -69,7 +69,7 @@ async def rows(
     runs: Runs, run: Run, task: TaskProgress, span: range | None = None
 ) -> AsyncIterator[list[Row]]:
     """A row for each of a map's items, whatever became of it, a batch at a time."""
-    result = await (await runs.results_of(run)).of_map(task.vertex.id)
+    result = await runs.map_result(run, task)
     positions = await _positions(runs, run, task.vertex.id) if run.trial else None
     async for batch in entries(result, task, span, sources=True):
         found = [row_of(task.vertex, entry) for entry in batch]

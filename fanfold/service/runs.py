@@ -13,24 +13,15 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.collections import Results
+from fanfold.orchestration.activities.collections import MapResult, Results
 from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document
 from fanfold.policy.approvals import refuses
 from fanfold.service import backend
-from fanfold.service.status import (
-    Link,
-    Progress,
-    Status,
-    Summary,
-    progress_of,
-    read_status,
-    read_summary,
-    standing,
-    title_of,
-)
+from fanfold.service.status import Link, progress_of, read_status, read_summary, standing, title_of
+from fanfold.service.status_types import Progress, Status, Summary
 from fanfold.service.visibility import OPERATOR, Viewer
 from fanfold.values import admit, decode, digest
 
@@ -223,6 +214,9 @@ class Runs:
 
     async def results_of(self, run: Run) -> Results:
         return Results(self.store, run, await read_graph(self.store, run.id))
+
+    async def map_result(self, run: Run, task: TaskProgress) -> MapResult:
+        return await (await self.results_of(run)).of_map(task.vertex.id)
 
     async def result(self, run_id: str, task: str, start: int = 0, stop: int | None = None) -> Any:
         """One task's result. Of a map, it is the entries from `start` to `stop`."""

@@ -1,182 +1,35 @@
-"""A run's status, as every front gets it. It is plain JSON data, so fronts only pick and reword.
-
-`Summary` is what a list shows. `Progress` adds the tasks, and `Status` adds the results.
-"""
+"""Reading a run's status from the store, and what a front can tell from it."""
 
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal, NotRequired, cast
+from typing import Any, cast
 
 from msgspec import to_builtins
-
-# Pydantic describes these types for OpenAPI, and before Python 3.12 it needs this TypedDict.
-from typing_extensions import TypedDict
 
 from fanfold.codes import Code, remedy_for
 from fanfold.orchestration import records
 from fanfold.orchestration.activities.collections import Results
-from fanfold.orchestration.progress import (
-    TaskProgress,
-    TaskState,
-    open_questions,
-    read_progress,
-    summarize,
-)
-from fanfold.orchestration.records import Fault, Node, Run, RunState
+from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
+from fanfold.orchestration.records import Fault, Node, Run
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
-from fanfold.service.projection import Projection
+from fanfold.service import azure_status
+from fanfold.service.status_types import (
+    Counts,
+    Error,
+    Missing,
+    Pending,
+    Progress,
+    Status,
+    Summary,
+    TaskStatus,
+)
 
 MISSING_LISTED = 100
 
 Link = Callable[[str], str]
 """Where a task's whole result can be fetched."""
-
-
-class Counts(TypedDict):
-    total: int
-    completed: int
-    failed: int
-    skipped: int
-    running: int
-
-
-class Usage(TypedDict):
-    """What model requests took and cost, and what reusing replies saved."""
-
-    input_tokens: int
-    output_tokens: int
-    total_tokens: int
-    cost: float | None
-    cached_tokens: int
-    reasoning_tokens: int
-    tool_mistakes: int
-    bought_replies: int
-    reused_replies: int
-    saved_tokens: int
-    saved_cost: float | None
-    unpriced_models: list[str]
-    """The models that make `cost` unknown."""
-
-
-class Error(TypedDict):
-    code: str
-    node_id: str | None
-    message: str | None
-
-
-class Missing(TypedDict):
-    node_id: str
-    code: str
-    item: str | None
-
-
-class Pending(TypedDict):
-    request_id: str
-    node_id: str
-    prompt: str
-    response_schema: dict[str, Any]
-    to_refuse: NotRequired[str]
-
-
-class Level(TypedDict):
-    """One level of a reduce."""
-
-    task: str
-    calls: int
-
-
-class TaskStatus(TypedDict):
-    """How far one task of a run has come."""
-
-    id: str
-    type: str
-    shape: Literal["single", "map", "tree"]
-    target: str | None
-    needs: list[str]
-    source: str | None
-    final: bool
-    """No other task uses it, so it is what the run was for."""
-    grouped: bool
-    """It is a reduce with `group_by`: a map whose items are groups."""
-    pool: int
-    """Tasks of one pool share the run's slots."""
-    state: TaskState
-    partial: bool
-    """It has completed, but some of its items failed."""
-    counts: Counts
-    usage: Usage
-    items: int | None
-    bytes: int
-    """About how large its result is."""
-    levels: list[Level]
-    started: float | None
-    ended: float | None
-    seconds: float | None
-    """How long it took, less the time in which the run was stopped."""
-    due: float | None
-    projected_cost: float | None
-    """Of a running map, once it is under way: what all its items will have cost."""
-    seconds_left: float | None
-
-
-class TrialStatus(TypedDict):
-    items: int
-    """How many of each map's it tries."""
-    untried: list[str]
-    """The tasks that it stops before."""
-    projection: NotRequired[Projection]
-    """A completed trial's `Status` has it."""
-
-
-class Summary(TypedDict):
-    """A run as a list shows it."""
-
-    workflow_id: str
-    runtime_status: RunState
-    agent: str
-    workflow: str | None
-    title: str
-    input_outline: str | None
-    created_time: str
-    last_updated_time: str
-    seconds: float | None
-    """Once it has stopped: how long it took, less `paused_seconds`."""
-    paused_seconds: float
-    """The time between its earlier stops and their resumes."""
-    trial: TrialStatus | None
-    counts: Counts
-    partial: bool
-    waiting: bool
-    """It waits for a person."""
-    usage: Usage
-    coordinator_usage: Usage | None
-    """That of the turns that started the run and reported on it, which `usage` leaves out."""
-    error: Error | None
-
-
-class Progress(Summary):
-    """A run with its tasks, and without their results."""
-
-    remedy: str | None
-    """What to do about `error`."""
-    reason: str | None
-    """Why it was canceled or terminated."""
-    max_tokens: int
-    max_cost: float | None
-    max_parallelism: int
-    pending: list[Pending]
-    tasks: list[TaskStatus]
-
-
-class Status(Progress):
-    """A run with its tasks, its results, and what is missing from them."""
-
-    custom_status: Any
-    missing: list[Missing]
-    """The first failed nodes. `counts.failed` says how many there are."""
-    output: dict[str, Any]
 
 
 def timestamp(seconds: float) -> str:
@@ -307,9 +160,9 @@ async def read_status(
     results = await _results(stored, shown, inline, link)
     return {
         **progress,
-        "custom_status": _custom_status(progress),
+        "custom_status": azure_status.custom_status(progress),
         "missing": await _missing(store, run, tasks),
-        "output": {"results": results, **_ending(progress)},
+        "output": {"results": results, **azure_status.ending(progress)},
     }
 
 
@@ -347,52 +200,11 @@ async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Mi
     ]
 
 
-# Callers of Azure's own runtime expect the ending and the progress in these forms too.
-
-
-def _ending(run: Progress) -> dict[str, Any]:
-    counts, error = run["counts"], run["error"]
-    match run["runtime_status"]:
-        case "Canceled":
-            done = {"completed_count": counts["completed"], "total_count": counts["total"]}
-            return {"canceled": True, "reason": run["reason"], **done}
-        case "Terminated":
-            return {"terminated": True, "reason": run["reason"]}
-        case "Failed" if error:
-            where = {"error_code": error["code"], "node_id": error["node_id"]}
-            return {"failed": True, "error": error["message"], **where}
-    return {}
-
-
-def _custom_status(run: Progress) -> Any:
-    tasks, counts = run["tasks"], run["counts"]
-    if all(task["shape"] != "map" for task in tasks) and not counts["skipped"]:
-        done = f"{counts['completed']}/{counts['total']} tasks done"
-        if run["runtime_status"] == "Canceled":
-            return f"canceled at {done}"
-        running = [task["id"] for task in tasks if task["counts"]["running"]]
-        return f"{done}, running={','.join(running[:20])}" if running else done
-
-    def state(task: TaskStatus) -> dict[str, Any]:
-        if task["items"] is None:
-            return {"state": task["state"]}
-        names = {"running": "expanded", "stopped": "expanded", "completed": "aggregated"}
-        return {"state": names.get(task["state"], task["state"]), "expanded_count": task["items"]}
-
-    return {
-        "schema_version": 2,
-        "counts": {
-            "logical_total": len(tasks),
-            "materialized_total": counts["total"],
-            "completed": counts["completed"],
-            "skipped": counts["skipped"],
-            "running": counts["running"],
-        },
-        "nodes": {task["id"]: state(task) for task in tasks},
-    }
-
-
 # What a caller reads from a status when it knows nothing of the run's tasks.
+
+
+def ended(counts: Counts) -> int:
+    return counts["completed"] + counts["failed"] + counts["skipped"]
 
 
 def standing(run: Summary) -> str:

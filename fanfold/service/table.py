@@ -84,7 +84,7 @@ async def page(runs: Runs, run: Run, name: str, start: int, limit: int, only: Fi
 async def _of_map(
     runs: Runs, run: Run, task: TaskProgress, span: range, only: Filter
 ) -> AsyncIterator[Row]:
-    result = await (await runs.results_of(run)).of_map(task.vertex.id)
+    result = await runs.map_result(run, task)
     if only.status == "failed" or only.error:
         # The store finds these, so no other item's result is read.
         async for item in result.items(span, state="failed"):

@@ -4,6 +4,7 @@ from typing import Any
 
 from fanfold.policy.plan import Plan
 from fanfold.values import encode
+from fanfold.wording import counted, one_line
 
 TITLE_CHARACTERS = 100
 INPUT_CHARACTERS = 160
@@ -12,7 +13,7 @@ INPUT_CHARACTERS = 160
 def for_plan(plan: Plan, given: str | None) -> str:
     """Without a title of its own, a run is called after its tasks."""
     steps = " → ".join(task.id for task in plan.tasks[:TITLE_CHARACTERS])
-    return _one_line(given or "", TITLE_CHARACTERS) or _one_line(steps, TITLE_CHARACTERS)
+    return one_line(given or "", TITLE_CHARACTERS) or one_line(steps, TITLE_CHARACTERS)
 
 
 def for_input(input: Any) -> str | None:
@@ -20,9 +21,9 @@ def for_input(input: Any) -> str | None:
     if input is None:
         return None
     if not isinstance(input, list):
-        return _one_line(_words(input), INPUT_CHARACTERS)
-    count = "1 item" if len(input) == 1 else f"{len(input):,} items"
-    return _one_line(f"{count}: {_words(input[0])}", INPUT_CHARACTERS) if input else count
+        return one_line(_words(input), INPUT_CHARACTERS)
+    count = counted(len(input), "item")
+    return one_line(f"{count}: {_words(input[0])}", INPUT_CHARACTERS) if input else count
 
 
 def _words(value: Any) -> str:
@@ -34,8 +35,3 @@ def _words(value: Any) -> str:
         case list():
             return f"[{len(value):,} items]"
     return encode(value).decode()
-
-
-def _one_line(text: str, most: int) -> str:
-    line = " ".join(text.split(maxsplit=most)[:most])
-    return line if len(line) <= most else f"{line[: most - 1]}…"

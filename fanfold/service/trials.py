@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from fanfold.data.splitting import BYTES_PER_TOKEN
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.sampling import read_packing
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, Throughput, Trial, task_of
-from fanfold.orchestration.stores.protocols import Store
+from fanfold.orchestration.stores.protocols import Store, scan_logs
 from fanfold.policy.plan import AgentTask, CallTask, Plan
 from fanfold.policy.references import mapped
 from fanfold.policy.trials import tried
-from fanfold.service.projection import Projection
+from fanfold.service.status_types import Projection
 from fanfold.service.trial_sizes import Size, sizes
 from fanfold.specialists.catalog import Agent
+from fanfold.usage import BYTES_PER_TOKEN
 
 OUTPUT_WEIGHT = 4
 """About how many times dearer a model's writing is than its reading."""
@@ -154,9 +154,6 @@ def _with_quotes(growth: _Growth, task: TaskProgress, size: Size) -> _Growth:
 async def _busy_seconds(store: Store, run: Run) -> dict[str, float]:
     """By task, in requests and tools. A node's own time would include the start of the process."""
     seconds: dict[str, float] = defaultdict(float)
-    after, events = 0, ("model_request", "tool_call")
-    while page := await store.logs.read(run.id, events=events, after=after):
-        for entry in page:
-            seconds[task_of(entry.get("node_id", ""))] += entry.get("seconds", 0)
-        after = page[-1]["seq"]
+    async for entry in scan_logs(store.logs, run.id, ("model_request", "tool_call")):
+        seconds[task_of(entry.get("node_id", ""))] += entry.get("seconds", 0)
     return seconds

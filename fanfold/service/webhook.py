@@ -2,27 +2,21 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem
 from fanfold.orchestration.records import Run
 from fanfold.service.status import timestamp
+from fanfold.specialists.models.providers import is_url
 
 SETTING = "FANFOLD_WEBHOOK_URL"
 SECONDS = 10
 
 
 def url(env: Mapping[str, str]) -> str | None:
-    if not (given := env.get(SETTING, "").strip()):
-        return None
-    try:
-        parts = urlsplit(given)
-        if parts.scheme in ("http", "https") and parts.hostname:
-            return given
-    except ValueError:
-        pass
-    raise Invalid(Problem("setting_invalid", SETTING, "expected an http:// or https:// URL"))
+    if (given := env.get(SETTING, "").strip()) and not is_url(given):
+        raise Invalid(Problem("setting_invalid", SETTING, "expected an http:// or https:// URL"))
+    return given or None
 
 
 async def tell_of(env: Mapping[str, str], run: Run) -> None:

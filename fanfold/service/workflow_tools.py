@@ -12,7 +12,7 @@ from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.policy.guidance import plan_schema
 from fanfold.service.app import App
-from fanfold.service.status import Summary, TaskStatus
+from fanfold.service.status_types import Summary, TaskStatus
 from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import ChatTool, Handler
 from fanfold.specialists.tools.builtin import builtin
@@ -158,8 +158,7 @@ class WorkflowTools:
         """How the person gets a task's whole result, where they are."""
         catalog = self.app.catalog
         if self.over_http and catalog.agents[self.agent].endpoints.chat_api:
-            base = f"/{catalog.route_prefix}".rstrip("/")
-            route = f"{base}/agents/{self.agent}/runs/{run_id}/export/TASK?format=csv"
+            route = f"{catalog.base_path}/agents/{self.agent}/runs/{run_id}/export/TASK?format=csv"
             return f"link to [TASK.csv]({route}); or xlsx, md"
         return f"fanfold export {run_id} FILE.csv --task TASK, in the app's folder; or xlsx, md"
 

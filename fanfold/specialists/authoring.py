@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel
 
+from fanfold import limits
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import Backoff as WorkflowRetryBackoff
 from fanfold.policy.plan import Retry as WorkflowRetryPolicy
@@ -177,7 +178,8 @@ def workflow_tool(
     """
     if retry is not None and not isinstance(retry, WorkflowRetryPolicy):
         raise TypeError("retry must be a WorkflowRetryPolicy")
-    if timeout is not None and not (isinstance(timeout, str) and 0 < seconds(timeout) <= 600):
+    most = limits.ATTEMPT_SECONDS
+    if timeout is not None and not (isinstance(timeout, str) and 0 < seconds(timeout) <= most):
         raise ValueError('timeout must be a duration such as "PT30S", and at most "PT10M"')
     mark = WorkflowMark(name, description, public, retry, timeout)
 

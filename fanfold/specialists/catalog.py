@@ -9,6 +9,7 @@ from fanfold.errors import Problem
 from fanfold.policy.owner import OwnerPolicy, ToolGrant
 from fanfold.policy.plan import Plan, Schema
 
+DEFAULT_TIMEOUT = 900
 PROGRAM = "(program)"
 """Owns the runs that a Python program starts by itself. No request can name it."""
 
@@ -148,7 +149,7 @@ class Agent:
     instructions: str
     file: Path
     model: Model
-    timeout: float = 900
+    timeout: float = DEFAULT_TIMEOUT
     configuration: Configuration = field(default_factory=Configuration)
     tools: tuple[ChatTool, ...] = ()
     skills: tuple[Skill, ...] = ()
@@ -203,6 +204,11 @@ class Catalog:
     """Of messages in Azure Storage queues: `base64` or `none`."""
     notices: tuple[Problem, ...] = ()
     """What `check` should mention, though it stops nothing."""
+
+    @property
+    def base_path(self) -> str:
+        """What every route starts with: `/api`, or nothing."""
+        return f"/{self.route_prefix}".rstrip("/")
 
     def policy_of(self, owner: str) -> OwnerPolicy | None:
         if owner == PROGRAM:

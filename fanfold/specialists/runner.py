@@ -22,9 +22,9 @@ from fanfold.usage import Usage
 from fanfold.values import encode
 
 if TYPE_CHECKING:
+    from fanfold.specialists.agent_loop import AgentLoop
     from fanfold.specialists.models.model_client import ModelClient
     from fanfold.specialists.models.shared_limiter import Leases
-    from fanfold.specialists.specialist import Specialist
     from fanfold.specialists.tools.mcp_client import Connection
 
 T = TypeVar("T")
@@ -63,7 +63,7 @@ class Runner:
         self._threads = Threads()
         self._models: list[ModelClient] = before._models if before else []
         self._connections: dict[str, Connection] = {}
-        self._specialists: dict[str, Specialist] = {}
+        self._loops: dict[str, AgentLoop] = {}
         self._streaks: dict[str, tuple[str, int]] = {}
         """How each specialist last failed, and how many times in a row."""
         self._turns = 0
@@ -74,7 +74,7 @@ class Runner:
         problems: list[Problem] = []
         for slug in slugs:
             try:
-                self._specialist(slug)
+                self._loop(slug)
             except Invalid as invalid:
                 problems += invalid.problems
         if problems:
@@ -134,17 +134,17 @@ class Runner:
         on_event: Callable[[Event], None] | None = None,
     ) -> TurnResult:
         """One turn with history, delegates and `tools`. A tool's StoreError ends it."""
-        specialist, agent = self._specialist(slug), self.catalog.agents[slug]
+        loop, agent = self._loop(slug), self.catalog.agents[slug]
         extra = [*(self._delegate(*each) for each in agent.delegates.items()), *tools]
         turn = Turn(usage, requester, Clock(agent.timeout), on_event)
-        text = await self._take(turn, specialist.converse(messages, guidance, extra), agent)
+        text = await self._take(turn, loop.converse(messages, guidance, extra), agent)
         return TurnResult(text, agent.model.name, turn.tool_calls)
 
     async def call(
         self, tool: WorkflowTool, args: dict[str, Any], *, timeout: float | None = None
     ) -> Any:
         """A workflow tool's result as JSON data, or a Failure."""
-        seconds = timeout or limits.TOOL_SECONDS
+        seconds = timeout or limits.ATTEMPT_SECONDS
         clock = Clock(seconds)
         started, entry = monotonic(), dict[str, Any]()
         try:
@@ -226,7 +226,7 @@ class Runner:
         caller: Clock | None = None,
     ) -> dict[str, Any]:
         try:
-            specialist, agent = self._specialist(slug), self.catalog.agents[slug]
+            loop, agent = self._loop(slug), self.catalog.agents[slug]
         except Invalid as invalid:
             # The run was accepted elsewhere, or earlier, and this process lacks a setting for it.
             no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
@@ -234,7 +234,7 @@ class Runner:
             raise Failure(code, str(invalid)) from None
         if timeout and timeout > agent.timeout:
             timeout = None
-        work = specialist.answer(task, agent.response_schema if schema is None else schema)
+        work = loop.answer(task, agent.response_schema if schema is None else schema)
         clock = Clock(timeout or agent.timeout, caller)
         turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
         turn.replies = replies if agent.reuse and self.catalog.reuse else None
@@ -277,8 +277,8 @@ class Runner:
         task = "Everything the specialist needs: it sees nothing of this conversation."
         return builtin(f"delegate_{slug}", hint, delegate, task=task)
 
-    def _specialist(self, slug: str) -> "Specialist":
-        if ready := self._specialists.get(slug):
+    def _loop(self, slug: str) -> "AgentLoop":
+        if ready := self._loops.get(slug):
             return ready
         agents, env = self.catalog.agents, self.catalog.env
         if slug not in agents:
@@ -289,13 +289,13 @@ class Runner:
         model = agent.model
         endpoint = providers.endpoint(model, env)
 
+        from fanfold.specialists.agent_loop import AgentLoop
         from fanfold.specialists.models.model_client import ModelClient
-        from fanfold.specialists.specialist import Specialist
 
         client = next((each for each in self._models if each.serves(model, endpoint)), None)
         if not client:
             self._models.append(client := ModelClient(model, endpoint, env, self._leases))
-        self._specialists[slug] = Specialist(
+        self._loops[slug] = AgentLoop(
             agent,
             _instructions(agent),
             _tools(agent),
@@ -303,7 +303,7 @@ class Runner:
             client,
             self._threads,
         )
-        return self._specialists[slug]
+        return self._loops[slug]
 
     def _connection(self, server: Server) -> "Connection":
         from fanfold.specialists.tools.mcp_client import Connection

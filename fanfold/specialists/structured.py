@@ -29,8 +29,8 @@ def instruction(schema: Schema) -> str:
 def response_format(schema: Schema) -> dict[str, Any] | None:
     if schema.get("type") != "object":
         return None
-    envelope = {"name": "response", "schema": schema, "strict": _is_strict(schema)}
-    return {"type": "json_schema", "json_schema": envelope}
+    named = {"name": "response", "schema": schema, "strict": _is_strict(schema)}
+    return {"type": "json_schema", "json_schema": named}
 
 
 def _is_strict(schema: Any) -> bool:

@@ -128,4 +128,4 @@ def test_names_that_clash_lose_nothing():
 
 def test_a_table_with_too_many_columns_is_refused(write):
     with pytest.raises(Invalid, match="over 16,384 columns"):
-        write("csv", [{str(n): n} for n in range(limits.EXPORT_COLUMNS + 1)])
+        write("csv", [{str(n): n} for n in range(limits.TABLE_COLUMNS + 1)])

@@ -86,7 +86,7 @@ processes.set_forkserver_preload(
     [
         __name__,
         "fanfold.orchestration.engines.embedded",
-        "fanfold.specialists.specialist",
+        "fanfold.specialists.agent_loop",
         "fanfold.specialists.models.openai_apis",
         "genai_prices.data",
         "openai.resources.chat",

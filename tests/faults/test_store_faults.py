@@ -69,7 +69,7 @@ async def test_a_long_outage_is_reported_and_the_run_goes_on_after_it(
     app, model, fault, monkeypatch
 ):
     run, held = await half_done(app, model)
-    monkeypatch.setattr(sqlite_store, "PATIENCE", 0.1)
+    monkeypatch.setattr(sqlite_store, "RETRY_SECONDS", 0.1)
     with fault(app):
         held.clear()
         for _ in range(2):

@@ -5,7 +5,7 @@ A request is a line for each chunk of rows, and then a `Request`.
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
@@ -14,7 +14,7 @@ from msgspec import Struct, json
 from fanfold import limits
 from fanfold.data.queries.columns import BLANK
 from fanfold.data.sandbox import serve
-from fanfold.values import too_deep
+from fanfold.values import objects_in, too_deep
 
 ROWS_AT_ONCE = 1_000
 MESSAGE_CHARACTERS = 700
@@ -100,21 +100,13 @@ def _admit(database: duckdb.DuckDBPyConnection, sql: str) -> None:
         raise Refusal(
             "refused", "write exactly one SELECT (a PIVOT needs its values listed with IN)"
         )
-    for node in _objects(tree):
+    for node in objects_in(tree):
         if node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "")
             if name.lower() not in TABLE_FUNCTIONS:
                 raise Refusal(
                     "refused", f"a query cannot call {name}; it reads only the tables in `from`"
                 )
-
-
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _objects(child)
 
 
 def _load(database: duckdb.DuckDBPyConnection, request: Request, lines: deque[bytes]) -> None:

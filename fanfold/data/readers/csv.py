@@ -8,9 +8,10 @@ from functools import partial
 from itertools import islice, pairwise
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, listed
+from fanfold.data.readers.reading import Reading
 from fanfold.data.readers.table import HEAD_ROWS, BadRow, read_table
 from fanfold.data.syntax import Malformed
+from fanfold.wording import listed
 
 # Of two separators that fit equally well, the one that is rarer in prose comes first.
 _SEPARATORS = "\t;,|"

@@ -10,10 +10,11 @@ from wcmatch import glob
 
 from fanfold import limits
 from fanfold.data.readers.binary import BinaryReader
-from fanfold.data.readers.reading import Reading, Refused, collect, listed, too_large
+from fanfold.data.readers.reading import Reading, Refused, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
 from fanfold.values import well_formed
+from fanfold.wording import listed
 
 _GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
 _SNIFFED = 8000

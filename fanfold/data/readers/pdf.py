@@ -5,7 +5,8 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Refused, counted, listed, too_large
+from fanfold.data.readers.reading import Reading, Refused, too_large
+from fanfold.wording import counted, listed
 
 
 def read(path: Path, sheet: None) -> Reading:

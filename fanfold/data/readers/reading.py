@@ -1,6 +1,6 @@
 """What every reader gives back, and how it refuses a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -38,12 +38,3 @@ def collect(items: Iterable[Any]) -> list[Any]:
             raise too_large()
     collected: list[Any] = decode(body.removesuffix(b",") + b"]")
     return collected
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[object], most: int = 12) -> str:
-    shown = ", ".join(" ".join(str(name)[:120].split()) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -8,7 +8,8 @@ from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, collect, listed
+from fanfold.data.readers.reading import Reading, collect
+from fanfold.wording import listed
 
 HEAD_ROWS = 30
 """The header is looked for in this many rows that are not blank."""

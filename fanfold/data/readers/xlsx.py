@@ -16,10 +16,11 @@ from python_calamine import (
 )
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Refused, listed
+from fanfold.data.readers.reading import Reading, Refused
 from fanfold.data.readers.table import BadRow, column_letters, is_blank, read_table
 from fanfold.data.readers.xlsx_xml import SheetXml
 from fanfold.errors import suggest
+from fanfold.wording import listed
 
 _OLE_FILE = b"\xd0\xcf\x11\xe0"
 

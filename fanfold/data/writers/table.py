@@ -76,6 +76,6 @@ class Table(Columns):
 
 
 def check_width(columns: int) -> None:
-    if columns > limits.EXPORT_COLUMNS:
-        message = f"needs over {limits.EXPORT_COLUMNS:,} columns; read the run's status as JSON"
+    if columns > limits.TABLE_COLUMNS:
+        message = f"needs over {limits.TABLE_COLUMNS:,} columns; read the run's status as JSON"
         raise Invalid(Problem("export_too_wide", "the table", message))

@@ -19,7 +19,8 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration.records import Allowance
 from fanfold.specialists.turn import Quote
-from fanfold.usage import Usage, dollars
+from fanfold.usage import Usage
+from fanfold.wording import dollars
 
 FIRST_GUESS = 32_000
 """Tokens set aside for a task's turn or uncapped reply, until one has been seen."""

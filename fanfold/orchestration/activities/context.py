@@ -65,7 +65,7 @@ class RunContext:
         app_code: SharedLock,
         tool_slots: asyncio.Semaphore,
         query_slots: asyncio.Semaphore,
-        patience: float | None,
+        defer_after: float | None,
     ) -> None:
         self.store = store
         self._runner = runner
@@ -78,7 +78,7 @@ class RunContext:
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
         self.query_slots = query_slots
-        self.patience = patience
+        self.defer_after = defer_after
         """Seconds after which a node that only waits for a rate limit is deferred."""
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
         self.vertices = {vertex.id: vertex for vertex in graph}

@@ -87,7 +87,7 @@ class Activities:
         run: Run,
         accounts: Sequence[Account],
         replies: RunReplies,
-        patience: float | None = None,
+        defer_after: float | None = None,
     ) -> RunContext:
         self._folder.take_up_edits()
         plan = Plan.model_validate(await read_document(self._store.documents, run.id, "plan"))
@@ -103,7 +103,7 @@ class Activities:
             app_code=self._app_code,
             tool_slots=self._tool_slots,
             query_slots=self._query_slots,
-            patience=patience,
+            defer_after=defer_after,
         )
 
     async def execute(self, context: RunContext, job: Activity) -> Outcome:

@@ -13,7 +13,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Collection
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node, node_id, task_of
-from fanfold.orchestration.stores.protocols import EVERY, PAGE, scan
+from fanfold.orchestration.stores.protocols import EVERY, scan, scan_logs
 from fanfold.policy.plan import CallTask
 from fanfold.values import as_text, encode
 
@@ -108,11 +108,7 @@ async def _given_in_version_1(context: RunContext, node: Node) -> str:
 
 
 async def _logged_givens(context: RunContext, task: str) -> dict[str, str]:
-    givens, after = {}, 0
-    read = partial(context.store.logs.read, context.run.id, node=task, events=["node_started"])
-    while True:
-        for entry in (page := await read(after=after)):
-            givens[entry["node_id"]] = validity.given(entry.get("task") or entry.get("args") or "")
-        if len(page) < PAGE:
-            return givens
-        after = page[-1]["seq"]
+    return {
+        entry["node_id"]: validity.given(entry.get("task") or entry.get("args") or "")
+        async for entry in scan_logs(context.store.logs, context.run.id, ["node_started"], task)
+    }

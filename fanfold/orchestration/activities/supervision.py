@@ -27,8 +27,8 @@ class Supervision:
         self._context = context
         self.node = node
         """The node as readers see it while the attempt goes on."""
-        patience = context.patience
-        self.defer_at = patience and asyncio.get_running_loop().time() + patience
+        defer_after = context.defer_after
+        self.defer_at = defer_after and asyncio.get_running_loop().time() + defer_after
         self._reservations = [account.reservation(node.task) for account in context.accounts]
         self._calls = 0
 

@@ -139,6 +139,17 @@ class LogStore(Protocol):
         """Oldest first, each with a rising `seq`. A task's id selects its items and batches too."""
 
 
+async def scan_logs(
+    logs: LogStore, run_id: str, events: Collection[str], node: str | None = None
+) -> AsyncIterator["Entry"]:
+    """All of `LogStore.read`, a page at a time."""
+    after = 0
+    while page := await logs.read(run_id, node=node, events=events, after=after):
+        for entry in page:
+            yield entry
+        after = page[-1]["seq"]
+
+
 class ReplyStore(Protocol):
     """Models' replies, which outlive the run that bought them.
 

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fanfold.codes import label_of, remedy_for
-from fanfold.service.cli.terminal import Styled, Terminal, one_line
+from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.cli.views import Lines
-from fanfold.service.status import Error
+from fanfold.service.status_types import Error
+from fanfold.wording import one_line
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry

@@ -14,10 +14,11 @@ from fanfold.service.cli import views
 from fanfold.service.cli.opening import open_app, settings
 from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.running import drive
-from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
+from fanfold.service.cli.terminal import Part, Styled, Terminal
 from fanfold.service.triggers import queues
 from fanfold.specialists.models import providers
 from fanfold.testing import ScriptedModel
+from fanfold.wording import one_line
 
 QUEUE = "pr-portfolio"
 SETBACKS = 3

@@ -7,10 +7,11 @@ from typer import Option
 from fanfold.service.cli import views
 from fanfold.service.cli.opening import NoStore, open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
-from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
-from fanfold.service.exports.envelope import envelope
-from fanfold.service.status import Summary
+from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
+from fanfold.service.exports.status_json import status_json
+from fanfold.service.status_types import Summary
 from fanfold.service.triggers import set_aside
+from fanfold.wording import one_line
 
 
 async def runs(
@@ -95,7 +96,7 @@ async def status(
             terminal.json(await stored.plan(run_id))
             return
         if as_json:
-            await terminal.json_pieces(envelope(stored, run_id))
+            await terminal.json_pieces(status_json(stored, run_id))
             return
         run = await stored.status(run_id, inline=views.SHOWN_BYTES, final=True)
         abandoned = await stored.is_abandoned(run_id)

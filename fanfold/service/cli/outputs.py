@@ -17,6 +17,7 @@ from fanfold.service.exports import writing
 from fanfold.service.exports.choosing import candidates
 from fanfold.service.runs import Runs
 from fanfold.service.status import standing
+from fanfold.wording import counted
 
 _TASK_AND_FILE = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
 
@@ -84,7 +85,7 @@ async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> 
     state, run = standing(await runs.progress(run_id)), await runs.find(run_id)
     with _replacing(output.file) as draft:
         written = await writing.write(runs, run, output.task, output.format, draft)
-    facts = [] if (rows := written["rows"]) is None else [f"{rows:,} row{'s' * (rows != 1)}"]
+    facts = [] if (rows := written["rows"]) is None else [counted(rows, "row")]
     facts += (f"{count:,} {why}" for why, count in written["unanswered"].items())
     terminal.note(
         f"Wrote {output.file} from {output.task}{': ' if facts else ''}{', '.join(facts)}.",

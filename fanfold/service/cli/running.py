@@ -16,10 +16,11 @@ from fanfold.service.cli import outputs, views
 from fanfold.service.cli.opening import open_app, read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
-from fanfold.service.cli.terminal import Part, Styled, Terminal, one_line
+from fanfold.service.cli.terminal import Part, Styled, Terminal
 from fanfold.service.exports.choosing import stored_graph
-from fanfold.service.exports.envelope import envelope
-from fanfold.service.status import Status
+from fanfold.service.exports.status_json import status_json
+from fanfold.service.status_types import Status
+from fanfold.wording import one_line
 
 if TYPE_CHECKING:
     from fanfold.service.app import App
@@ -119,7 +120,7 @@ async def _finish(terminal: Terminal, app: "App", run_id: str, files: list[outpu
     # The files come first, because a reader of standard output, such as `head`, may go away.
     written = await outputs.write_all(terminal, app, run_id, files)
     if terminal.as_json or not terminal.out.isatty():
-        await terminal.json_pieces(envelope(app, run_id))
+        await terminal.json_pieces(status_json(app, run_id))
     else:
         terminal.report(status, views.results(terminal, status))
     return exit_status(status) if written else FAILED

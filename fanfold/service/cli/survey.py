@@ -11,10 +11,11 @@ from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
 from fanfold.service.app import App
 from fanfold.service.cli import views
-from fanfold.service.cli.terminal import Part, Styled, columns, one_line
+from fanfold.service.cli.terminal import Part, Styled, columns
 from fanfold.service.forecast import Calls, forecast
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import providers
+from fanfold.wording import counted, one_line
 
 Survey = dict[str, Any]
 
@@ -100,10 +101,10 @@ def lines(found: Survey) -> views.Lines:
         [task["id"], task["does"], _calls(task["calls"]), Styled(_edges(task), "dim")]
         for task in found.get("plan", ())
     ]
-    if counted := [task["calls"] for task in found.get("plan", ()) if task["calls"]]:
-        most = [each["most"] for each in counted]
+    if calls := [task["calls"] for task in found.get("plan", ()) if task["calls"]]:
+        most = [each["most"] for each in calls]
         total = Calls(
-            least=sum(c["least"] for c in counted), most=None if None in most else sum(most)
+            least=sum(c["least"] for c in calls), most=None if None in most else sum(most)
         )
         steps.append([Styled("in all", "bold"), "", _calls(total), ""])
     for title, rows in (
@@ -140,7 +141,7 @@ def _calls(calls: Calls | None) -> str:
         return ""
     least, most = calls["least"], calls["most"]
     if least == most:
-        return f"{least:,} call{'s' * (least != 1)}"
+        return counted(least, "call")
     if most is None:
         return f"{least:,} or more calls" if least else "calls not known beforehand"
     return f"{least:,} to {most:,} calls"

@@ -32,11 +32,6 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
 
 
-def one_line(text: str, most: int = 200) -> str:
-    text = " ".join(text[: most * 4].split())
-    return text if len(text) <= most else f"{text[: most - 3]}..."
-
-
 def text_of(part: Part) -> str:
     return safe(part if isinstance(part, str) else part.text)
 

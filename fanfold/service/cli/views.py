@@ -10,10 +10,10 @@ from typing import Final
 from msgspec.json import format as indented
 
 from fanfold.codes import PLAN_AT_FAULT, Code
-from fanfold.service.cli.terminal import Part, Styled, Terminal, columns, one_line
-from fanfold.service.status import Pending, Progress, Status, Summary, TaskStatus, Usage
-from fanfold.usage import dollars
+from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
+from fanfold.service.status_types import Pending, Progress, Status, Summary, TaskStatus, Usage
 from fanfold.values import as_text, encode
+from fanfold.wording import dollars, one_line
 
 Lines = Iterator[list[Part]]
 

@@ -15,7 +15,8 @@ from rich.text import Text
 from fanfold.service.app import App
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Styled, Terminal
-from fanfold.service.status import Progress, TaskStatus
+from fanfold.service.status import ended
+from fanfold.service.status_types import Progress, TaskStatus
 
 Show = Callable[[Progress], None]
 
@@ -46,11 +47,6 @@ async def watch(terminal: Terminal, app: App, run_id: str) -> None:
         raise
 
 
-def _settled(task: TaskStatus) -> int:
-    counts = task["counts"]
-    return counts["completed"] + counts["failed"] + counts["skipped"]
-
-
 @contextmanager
 def _plain(terminal: Terminal) -> Iterator[Show]:
     """A line when a task changes state, and for each tenth of a map."""
@@ -59,7 +55,7 @@ def _plain(terminal: Terminal) -> Iterator[Show]:
     def show(run: Progress) -> None:
         for task in run["tasks"]:
             name, state = task["id"], views.state_of_task(task).text
-            now = state, _settled(task) * 10 // max(task["counts"]["total"], 1)
+            now = state, ended(task["counts"]) * 10 // max(task["counts"]["total"], 1)
             if state != "pending" and told.get(name) != now:
                 told[name] = now
                 terminal.note(f"  {name}: {state} {views.tally(task)}".rstrip())
@@ -84,7 +80,7 @@ def _table(run: Progress, seconds: float) -> Table:
         partial = counts["failed"] and task["items"]
         bar = ProgressBar(
             max(counts["total"], 1),
-            _settled(task) or bool(task["ended"]),
+            ended(task["counts"]) or bool(task["ended"]),
             width=20,
             complete_style=state.style,
             finished_style="yellow" if partial else state.style,

@@ -8,14 +8,8 @@ from typing import Literal
 
 from fastapi import HTTPException, Request
 
-from fanfold.service.http.access import (
-    KEY_HEADER,
-    check_principal,
-    key_in,
-    own_names,
-    refuse_other_sites,
-    usable,
-)
+from fanfold.service.http.access import KEY_HEADER, key_in, own_names, refuse_other_sites, usable
+from fanfold.service.http.entra import check_principal
 from fanfold.specialists.catalog import Auth
 
 Level = Literal["anonymous", "function", "admin"]

@@ -1,6 +1,5 @@
 """Who may call what. A host that checks keys itself supplies an `Access` of its own."""
 
-import base64
 import ipaddress
 import os
 import secrets
@@ -11,17 +10,16 @@ from pathlib import Path
 from typing import Protocol, Self
 from urllib.parse import urlsplit
 
-import msgspec
 from fastapi import HTTPException, Request
 
 from fanfold import limits
 from fanfold.errors import Invalid, Problem, StoreError
 from fanfold.logs import conceal
+from fanfold.service.http.entra import check_principal
 from fanfold.service.http.meter import Meter
 from fanfold.specialists.catalog import Auth
 
 KEY_HEADER = "x-functions-key"
-_VOUCHERS = ("WEBSITE_AUTH_ENABLED", "AZURE_FUNCTIONS_AGENTS_ENTRA_EASY_AUTH")
 
 
 class Access(Protocol):
@@ -140,37 +138,3 @@ def _kept(file: Path) -> str:
     except OSError as error:
         raise StoreError(f"cannot keep a key in {file}: {error.strerror}") from error
     return key
-
-
-class _Claim(msgspec.Struct):
-    typ: str
-    val: str
-
-
-class _Principal(msgspec.Struct):
-    auth_typ: str
-    claims: list[_Claim]
-
-    def values(self, *types: str) -> set[str]:
-        return {claim.val.lower() for claim in self.claims if claim.typ in types}
-
-
-def check_principal(request: Request, auth: Auth, env: Mapping[str, str]) -> None:
-    """Anyone can write this header, unless App Service authentication stands in front."""
-    if not any(env.get(name, "").lower() in ("true", "1") for name in _VOUCHERS):
-        raise HTTPException(401, "entra needs App Service authentication in front of the app")
-    try:
-        header = base64.b64decode(request.headers.get("x-ms-client-principal", ""), validate=True)
-        principal = msgspec.json.decode(header, type=_Principal)
-    except (ValueError, RecursionError):
-        principal = _Principal("", [])
-    if principal.auth_typ.lower() not in ("aad", "azureactivedirectory"):
-        raise HTTPException(401, "sign in with Microsoft Entra")
-    tenant = ("tid", "http://schemas.microsoft.com/identity/claims/tenantid")
-    for allowed, claims in (
-        ((auth.tenant_id,) if auth.tenant_id else (), tenant),
-        (auth.allowed_audiences, ("aud",)),
-        (auth.allowed_client_ids, ("appid", "azp")),
-    ):
-        if allowed and not principal.values(*claims) & {each.lower() for each in allowed}:
-            raise HTTPException(403, "this identity is not allowed here")

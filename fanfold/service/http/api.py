@@ -18,23 +18,20 @@ from fanfold.service.http.callers import Admit, Caller, admitting
 from fanfold.service.http.chat_routes import chatting
 from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import SESSION_HEADER, Gate
+from fanfold.service.http.operating_routes import operating
 from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
-from fanfold.service.http.trigger_routes import set_aside_routes, trigger_routes
+from fanfold.service.http.set_aside_routes import set_aside_routes
+from fanfold.service.http.trigger_routes import trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
 from fanfold.service.readiness import Readiness
 from fanfold.specialists.catalog import Auth, Catalog
 
 
-def base_of(catalog: Catalog) -> str:
-    """What every path starts with: `/api`, or nothing."""
-    return f"/{catalog.route_prefix.strip('/')}".rstrip("/")
-
-
 def create_api(app: App, access: Access | None = None, *, streaming: bool = True) -> FastAPI:
     """Without `streaming`, for a host that sends only whole replies, no route follows a run."""
     access = access or Keys.load(app.home, app.env)
-    base = base_of(app.catalog)
+    base = app.catalog.base_path
     api = FastAPI(
         title="Fanfold",
         version=version("fanfold"),
@@ -57,7 +54,7 @@ def create_api(app: App, access: Access | None = None, *, streaming: bool = True
             api.include_router(chatting(app, slug, place, places[place]))
     for place, admit in places.items():
         api.include_router(run_routes.reading(app, place, admit, streaming))
-        api.include_router(run_routes.operating(app, place, admit))
+        api.include_router(operating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(exporting(app, places))
     api.include_router(_app_wide(app, base, access, keyed))

@@ -16,7 +16,7 @@ from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
-from fanfold.service.status import Status
+from fanfold.service.status_types import Status
 from fanfold.service.turns import Listener, Turns
 
 _FORM = {

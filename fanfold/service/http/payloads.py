@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from fanfold.errors import Problem
-from fanfold.service.status import Status
+from fanfold.service.status_types import Status
 
 
 class _Body(BaseModel):

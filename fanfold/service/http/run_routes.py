@@ -1,26 +1,23 @@
-"""Routes that read and operate runs. They are served app-wide, and again under each agent."""
+"""Routes that read runs. They are served app-wide, and again under each agent."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 
-from fanfold import limits
 from fanfold.orchestration.records import Run, State
 from fanfold.service import failures, node_status, table
 from fanfold.service.app import App
-from fanfold.service.http import bodies, payloads
+from fanfold.service.http import payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import EventStream, Json
 from fanfold.service.runs import ResultPage, RunPage, Standing
-from fanfold.service.status import Progress, Status
+from fanfold.service.status_types import Progress, Status
 
 INLINE_BYTES = 64 * 1024
 EVENTS_AT_ONCE = 5_000
 
-Endpoint = Callable[..., Awaitable[Json]]
 Start = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Search = Annotated[str, Query(max_length=200)]
@@ -157,67 +154,3 @@ async def _first(count: int, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
         yield event
         if not (count := count - 1):
             return
-
-
-def operating(app: App, base: str, admit: Admit) -> APIRouter:
-    router = APIRouter(prefix=f"{base}/runs/{{workflow_id}}", tags=["runs"])
-
-    def post(path: str, body: type[BaseModel]) -> Callable[[Endpoint], Endpoint]:
-        return router.post(path, response_model=Status, openapi_extra=bodies.described(body))
-
-    @post("/cancel", payloads.StopBody)
-    async def cancel(
-        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
-    ) -> Json:
-        """Interrupt the run. Finished results are kept, and it can be resumed."""
-        run, body = (
-            await caller.find(app, workflow_id),
-            await bodies.read(request, payloads.StopBody),
-        )
-        await app.cancel(run.id, body.reason or f"canceled by {_name(caller)}")
-        return Json(await status_of(app, base, run.id))
-
-    @post("/terminate", payloads.StopBody)
-    async def terminate(
-        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
-    ) -> Json:
-        """End the run for good."""
-        run, body = (
-            await caller.find(app, workflow_id),
-            await bodies.read(request, payloads.StopBody),
-        )
-        await app.terminate(run.id, body.reason or f"terminated by {_name(caller)}")
-        return Json(await status_of(app, base, run.id))
-
-    @post("/resume", payloads.ResumeBody)
-    async def resume(
-        request: Request, workflow_id: str, caller: Annotated[Caller, Depends(admit)]
-    ) -> Json:
-        """Run again what is unfinished or failed."""
-        run, body = (
-            await caller.find(app, workflow_id),
-            await bodies.read(request, payloads.ResumeBody),
-        )
-        if (body.max_tokens or body.max_cost) and not caller.admin:
-            raise HTTPException(403, "only the admin may change max_tokens or max_cost")
-        await app.resume(run.id, max_tokens=body.max_tokens, max_cost=body.max_cost)
-        return Json(await status_of(app, base, run.id))
-
-    @post("/requests/{request_id}", payloads.AnswerBody)
-    async def respond(
-        request: Request,
-        workflow_id: str,
-        request_id: str,
-        caller: Annotated[Caller, Depends(admit)],
-    ) -> Json:
-        """Answer one of the run's `pending` requests. An answer counts once."""
-        run = await caller.find(app, workflow_id)
-        body = await bodies.read(request, payloads.AnswerBody, 2 * limits.ANSWER_BYTES)
-        await app.respond(run.id, request_id, body.response)
-        return Json(await status_of(app, base, run.id))
-
-    return router
-
-
-def _name(caller: Caller) -> str:
-    return "the operator" if caller.admin else "the user"

@@ -16,7 +16,7 @@ from fanfold.errors import Conflict
 from fanfold.service.app import App
 from fanfold.service.background.loops import background
 from fanfold.service.http.access import Keys
-from fanfold.service.http.api import base_of, create_api
+from fanfold.service.http.api import create_api
 from fanfold.service.mcp.tools import Tools
 from fanfold.service.tasks import Tasks
 
@@ -32,7 +32,7 @@ class Server(uvicorn.Server):
         host, port, *_ = listener.getsockname()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.origin = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        self.url = self.origin + base_of(app.catalog)
+        self.url = self.origin + app.catalog.base_path
         self._app, self._tools, self._tasks = app, Tools(app), Tasks()
         self._mcp: ASGIApp | None = None
         self._routes = app.catalog, self._build()

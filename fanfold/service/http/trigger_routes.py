@@ -1,21 +1,16 @@
-"""HTTP triggers, matched as the Functions host would match their routes, and what queue triggers
-have set aside.
-"""
+"""HTTP triggers, matched as the Functions host would match their routes."""
 
 import re
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Request, Response
 from starlette.routing import Route
 
 from fanfold import limits
 from fanfold.service.app import App
 from fanfold.service.http import bodies
 from fanfold.service.http.access import Access
-from fanfold.service.http.callers import admitting
-from fanfold.service.http.sending import Json
-from fanfold.service.triggers import set_aside
-from fanfold.service.triggers.firing import answer_http
-from fanfold.specialists.catalog import Auth, Trigger
+from fanfold.service.triggers.http_answers import answer_http
+from fanfold.specialists.catalog import Trigger
 
 _PARAMETER = re.compile(r"(/?\{(?:[^{}]|\{\{|\}\})+\})")
 _CONSTRAINTS = {
@@ -25,29 +20,6 @@ _CONSTRAINTS = {
     "bool": "(?:true|false)",
     "guid": "[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}",
 }
-
-
-def set_aside_routes(app: App, base: str, access: Access) -> APIRouter:
-    admin = Depends(admitting(access, Auth("admin")))
-    router = APIRouter(prefix=f"{base}/set-aside", tags=["app"], dependencies=[admin])
-
-    @router.get("")
-    async def messages() -> Json:
-        """For the admin only: queue messages that failed too often, newest first."""
-        return Json({"messages": await set_aside.listed(app)})
-
-    @router.post("/{id}/resend")
-    async def resend(id: str) -> Json:
-        """Put the message back on its queue, under the new id that is returned."""
-        return Json({"id": await set_aside.resend(app, id)})
-
-    @router.post("/{id}/discard")
-    async def discard(id: str) -> Json:
-        """Delete the message for good."""
-        await set_aside.discard(app, id)
-        return Json({"id": id})
-
-    return router
 
 
 def trigger_routes(app: App, base: str, access: Access) -> list[Route]:

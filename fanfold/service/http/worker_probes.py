@@ -7,7 +7,6 @@ from aiohttp import web
 
 from fanfold.logs import log
 from fanfold.service.app import App
-from fanfold.service.http.api import base_of
 from fanfold.service.http.server import listen
 from fanfold.service.readiness import Readiness
 
@@ -17,7 +16,7 @@ async def answering(
     app: App, host: str, port: int, working: Callable[[], bool]
 ) -> AsyncIterator[None]:
     """It does without uvicorn, which would take the worker's signals."""
-    readiness, base = Readiness(lambda: app.store, working), base_of(app.catalog)
+    readiness, base = Readiness(lambda: app.store, working), app.catalog.base_path
 
     async def health(_: web.Request) -> web.Response:
         return web.json_response({"status": "healthy"})

@@ -15,7 +15,8 @@ from fanfold.service.http import bodies
 from fanfold.service.http.access import Access
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import Json
-from fanfold.service.status import Pending, Status, final_result, why_unfinished
+from fanfold.service.status import final_result, why_unfinished
+from fanfold.service.status_types import Pending, Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Auth

@@ -5,7 +5,8 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound
-from fanfold.service.status import Status, final_result, standing, why_unfinished
+from fanfold.service.status import final_result, standing, why_unfinished
+from fanfold.service.status_types import Status
 from fanfold.values import as_text
 
 

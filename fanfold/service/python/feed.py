@@ -27,7 +27,7 @@ class Feed:
             return await rows.of_one(self._app, run, task) if self.done else []
         if run.active and task.counts.ended == self._given:
             return []
-        result = await (await self._app.results_of(run)).of_map(self._task)
+        result = await self._app.map_result(run, task)
         owed = [range(task.width)] if self._owed is None else self._owed
         found, most, self._owed = list[rows.Row](), rows.batch_size(task), []
         for span in owed:

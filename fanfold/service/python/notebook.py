@@ -4,8 +4,9 @@ import sys
 import time
 from typing import Any
 
-from fanfold.service.status import Progress, standing
-from fanfold.usage import dollars
+from fanfold.service.status import ended, standing
+from fanfold.service.status_types import Progress
+from fanfold.wording import dollars
 
 REFRESH = 0.25
 WIDTH = 20
@@ -26,10 +27,9 @@ class ProgressLine:
         if not run:
             return
         counts, usage = run["counts"], run["usage"]
-        ended = counts["completed"] + counts["failed"] + counts["skipped"]
-        filled = WIDTH * ended // (counts["total"] or 1)
+        filled = WIDTH * ended(counts) // (counts["total"] or 1)
         facts = [
-            f"{ended:,}/{counts['total']:,} {standing(run)}",
+            f"{ended(counts):,}/{counts['total']:,} {standing(run)}",
             f"{usage['total_tokens']:,} tokens",
         ]
         facts += [f"{counts['failed']:,} failed"] * bool(counts["failed"])

@@ -10,7 +10,8 @@ from fanfold.orchestration.records import State
 from fanfold.service import rows
 from fanfold.service.failures import Cause
 from fanfold.service.python import frames
-from fanfold.service.status import Status, why_unfinished
+from fanfold.service.status import why_unfinished
+from fanfold.service.status_types import Status
 
 S = TypeVar("S", covariant=True)
 T = TypeVar("T", covariant=True)

@@ -11,7 +11,7 @@ from fanfold.service.python.hosting import Host
 from fanfold.service.python.jobs import Job
 from fanfold.service.python.notebook import ProgressLine
 from fanfold.service.python.row import Row, RowList, RunStopped, S, T
-from fanfold.service.status import Progress
+from fanfold.service.status_types import Progress
 
 
 class Rows(Generic[S, T]):

@@ -2,22 +2,19 @@
 
 import base64
 import secrets
-from typing import Any, NamedTuple
+from typing import Any
 
 from fanfold.codes import Code
 from fanfold.data.files import parse_data
-from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, Problem
+from fanfold.errors import Failure, Invalid
 from fanfold.logs import correlated, log
 from fanfold.orchestration.records import Run
 from fanfold.policy.guidance import guidance
-from fanfold.policy.schemas import mismatches
 from fanfold.service import preview
 from fanfold.service.app import App
 from fanfold.service.workflow_tools import WorkflowTools
-from fanfold.specialists import structured
 from fanfold.specialists.catalog import Agent, SavedPlan
 from fanfold.usage import Usage
-from fanfold.values import encode
 
 REPEATED_BODY = 1_000
 """Characters up to which a coordinator is shown a message's text beside its parsed JSON."""
@@ -26,17 +23,6 @@ _UNATTENDED = """\
 A trigger began this turn, and nobody can answer a question. Call start_workflow once, with a plan \
 for the whole job, then end your turn: do not wait or poll. Nobody will read the run's result, so \
 end the plan with a tool task that delivers it, if you have such a tool."""
-_OVER_HTTP = """\
-An HTTP request began this turn, and nobody can answer a question. Call start_workflow once, with \
-a plan for the whole job, then reply at once with its workflow_id: do not wait or poll. Your reply \
-cannot hold the run's result, so end the plan with a tool task that delivers it, if you have such \
-a tool."""
-
-
-class HttpAnswer(NamedTuple):
-    status: int
-    content_type: str
-    body: bytes
 
 
 def message_payload(body: bytes, **fields: Any) -> dict[str, Any]:
@@ -98,99 +84,55 @@ async def fire(app: App, slug: str, payload: dict[str, Any], *, key: str | None)
         await app.drive(run)
         return [run.id]
 
-    input = _input(payload)
+    input = input_of(payload)
     if saved := saved_plan(app, slug):
         require(app, slug)
         try:
             return [await app.start(saved.name, input, key=key and _run_key(app, slug, key))]
         except Invalid as invalid:
-            raise Failure(Code.INPUT_REFUSED, _cause(invalid, payload)) from None
+            raise Failure(Code.INPUT_REFUSED, cause_of(invalid, payload)) from None
     if agent.policy and "body_json" in payload and len(payload.get("body", "")) > REPEATED_BODY:
         payload = {name: value for name, value in payload.items() if name != "body"}
     kind = agent.trigger.type if agent.trigger else "trigger"
-    prompt = f"Triggered by: {kind}\n\nTrigger data:\n{_shown(agent, payload, input)}"
+    prompt = f"Triggered by: {kind}\n\nTrigger data:\n{shown_to(agent, payload, input)}"
     if agent.policy and input is not payload:
         prompt += f"\nIt is the message's {'body_json' if 'body_json' in payload else 'body'}."
-    tools = _tools(app, slug, None, input, key or secrets.token_hex())
-    await _turn(app, agent, prompt, _UNATTENDED, tools)
+    tools = tools_for(app, slug, None, input, key or secrets.token_hex())
+    await take_turn(app, agent, prompt, _UNATTENDED, tools)
     if agent.policy and not tools.started:
-        raise _no_run(tools)
+        raise no_run(tools)
     return tools.started
 
 
-async def answer_http(app: App, slug: str, body: bytes, session: str) -> HttpAnswer:
-    """The reply to an HTTP trigger. The runs that it starts belong to `session`."""
-    agent = app.catalog.agents[slug]
-    try:
-        payload = _request(agent, body)
-    except Invalid as invalid:
-        return _refusal(str(invalid))
-    try:
-        if saved := saved_plan(app, slug):
-            return await _start_for_http(app, slug, saved, payload, session)
-        return await _turn_for_http(app, agent, _input(payload), session)
-    except FanfoldError as error:
-        code = error.code if isinstance(error, Failure) else Code.TRIGGER_FAILED
-        log.error("trigger_failed", agent=slug, code=code, error=str(error))
-        told = str(error) if isinstance(error, Failure) else "The cause is in the server's log."
-        return _json(500, {"error": told, "error_code": code})
-
-
-async def _start_for_http(
-    app: App, slug: str, saved: SavedPlan, payload: dict[str, Any], session: str
-) -> HttpAnswer:
-    require(app, slug)
-    try:
-        run_id = await app.start(saved.name, _input(payload), session=session)
-    except Invalid as invalid:
-        return _refusal(_cause(invalid, payload))
-    except Conflict as conflict:
-        return _json(409, {"error": str(conflict)})
-    return _json(202, {"workflow_id": run_id})
-
-
-async def _turn_for_http(app: App, agent: Agent, input: Any, session: str) -> HttpAnswer:
-    prompt = f"{_contract(agent)}HTTP request data:\n{_shown(agent, input, input)}"
-    tools = _tools(app, agent.slug, session, input, None)
-    text = await _turn(app, agent, prompt, _OVER_HTTP, tools)
-    if tools.refusals and not tools.started:
-        raise _no_run(tools)
-    answer = None if text is None else _reply(agent, text)
-    if answer and (answer.status == 200 or not tools.started):
-        return answer
-    # The run is stored: an error would invite the caller to start it a second time.
-    return _json(202, {"workflow_id": tools.started[0], "error": "The agent gave no valid reply."})
-
-
-def _input(payload: dict[str, Any]) -> Any:
+def input_of(payload: dict[str, Any]) -> Any:
     """A message's body, or else the whole event, which may have a `body` of its own."""
     if "body_json" in payload:
         return payload["body_json"]
     return payload["body"] if "body_encoding" in payload else payload
 
 
-def _cause(invalid: Invalid, payload: dict[str, Any]) -> str:
+def cause_of(invalid: Invalid, payload: dict[str, Any]) -> str:
     """A body that was meant as JSON is refused as a text, which would puzzle its sender."""
     return str(payload.get("body_json_error", invalid))
 
 
-def _refusal(details: str) -> HttpAnswer:
-    return _json(400, {"error": "Input validation failed", "details": details})
-
-
-def _tools(app: App, slug: str, session: str | None, input: Any, key: str | None) -> WorkflowTools:
+def tools_for(
+    app: App, slug: str, session: str | None, input: Any, key: str | None
+) -> WorkflowTools:
     async def given() -> Any:
         return input
 
     return WorkflowTools(app, slug, session, given, key)
 
 
-def _shown(agent: Agent, data: Any, input: Any) -> str:
+def shown_to(agent: Agent, data: Any, input: Any) -> str:
     """An agent without workflows has no `${input}` to refer to, so it reads everything."""
     return preview.describe(data, input) if agent.policy else preview.fenced(data)
 
 
-async def _turn(app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools) -> str | None:
+async def take_turn(
+    app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools
+) -> str | None:
     """The agent's reply. None if it failed when its run was already stored."""
     usage = Usage()
     with correlated(agent=agent.slug):
@@ -215,44 +157,7 @@ async def _turn(app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowT
         return reply.text
 
 
-def _no_run(tools: WorkflowTools) -> Failure:
+def no_run(tools: WorkflowTools) -> Failure:
     if tools.refusals:
         return Failure(Code.PLAN_REFUSED, tools.refusals[-1])
     return Failure(Code.NO_RUN_STARTED, "The agent ended its turn without starting a run.")
-
-
-def _request(agent: Agent, body: bytes) -> dict[str, Any]:
-    if agent.input_schema is not None:
-        input = parse_data("body.json", body) if body.strip() else {}
-        if problems := mismatches(input, agent.input_schema, "input_invalid", "body"):
-            raise Invalid(*problems)
-        return {"body_json": input}
-    payload = message_payload(body if body.strip() else b"{}")
-    if payload["body_encoding"] != "utf-8":
-        raise Invalid(Problem("input_invalid", "body", "is not UTF-8; send JSON or text"))
-    return payload
-
-
-def _contract(agent: Agent) -> str:
-    if agent.response_example:
-        example = agent.response_example
-        return f"Your final reply must be only JSON in the form of this example:\n{example}\n\n"
-    if agent.response_schema is not None:
-        return f"{structured.instruction(agent.response_schema)}\n\n"
-    return ""
-
-
-def _reply(agent: Agent, text: str) -> HttpAnswer:
-    if not _contract(agent):
-        return HttpAnswer(200, "text/plain; charset=utf-8", text.encode())
-    data, problems = structured.parse(text, {})
-    if problems:
-        return _json(500, {"error": "The agent's reply was not JSON.", "raw_response": text})
-    if problems := mismatches(data, agent.response_schema or {}, Code.OUTPUT_INVALID, "reply"):
-        error = "The agent's reply did not match response_schema."
-        return _json(500, {"error": error, "details": "\n".join(map(str, problems))})
-    return _json(200, data)
-
-
-def _json(status: int, value: Any) -> HttpAnswer:
-    return HttpAnswer(status, "application/json", encode(value))

@@ -2,13 +2,22 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from fanfold.data.syntax import Location
 from fanfold.errors import Problem, suggest
 from fanfold.policy.owner import AgentGrant, OwnerPolicy
-from fanfold.specialists.catalog import Agent, Configuration, Endpoints, Model, Skill, WebRequest
+from fanfold.specialists.catalog import (
+    DEFAULT_TIMEOUT,
+    Agent,
+    Configuration,
+    Endpoints,
+    Model,
+    Skill,
+    WebRequest,
+)
 from fanfold.specialists.folder.drafts import Draft
 from fanfold.specialists.folder.environment import absent
 from fanfold.specialists.folder.keys import (
@@ -24,7 +33,7 @@ from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import WORKFLOW_TOOLS, Tools
 from fanfold.specialists.folder.trigger_keys import load_trigger
-from fanfold.specialists.models.providers import DEFAULT_MODEL, chosen, ignores_seed
+from fanfold.specialists.models.providers import default_model, ignores_seed
 
 _SANDBOX = ("system_tools", "dynamic_sessions_code_interpreter")
 _SKILL_TOOLS = ("load_skill", "read_skill_resource", "run_skill_script")
@@ -105,7 +114,7 @@ class Composer:
         return agent
 
     def _model(self, keys: AgentKeys) -> Model:
-        alias = keys.model or self.shared.model or _default_model(self.env)
+        alias = keys.model or self.shared.model or default_model(self.env)
         entry = dict(self.shared.models.get(alias) or ModelKeys())
         return Model(entry.pop("model") or alias, alias, **entry)
 
@@ -142,13 +151,12 @@ class Composer:
 
     @cached_property
     def _default_timeout(self) -> float:
-        try:
-            if 0 < (timeout := float(self.env.get(_TIMEOUT, "").strip() or 900)) < math.inf:
+        given = self.env.get(_TIMEOUT, "").strip() or DEFAULT_TIMEOUT
+        with suppress(ValueError):
+            if 0 < (timeout := float(given)) < math.inf:
                 return timeout
-        except ValueError:
-            pass
         self.report.problems.append(Problem("value_invalid", _TIMEOUT, "expected seconds, above 0"))
-        return 900
+        return DEFAULT_TIMEOUT
 
     def _web_request(self, draft: Draft[AgentKeys]) -> WebRequest | None:
         keys, app = draft.keys, self.shared.system_tools
@@ -278,13 +286,3 @@ def _check_names(
                     (key, part, index),
                     f"{name!r} is unknown; {suggest(name, known)}",
                 )
-
-
-def _default_model(env: Mapping[str, str]) -> str:
-    def setting(name: str) -> str:
-        return env.get(name, "").strip()
-
-    provider = chosen(env)
-    variable = {"azure_openai": "AZURE_OPENAI_DEPLOYMENT", "foundry": "FOUNDRY_MODEL"}.get(provider)
-    own = setting("FANFOLD_MODEL") or setting("AZURE_FUNCTIONS_AGENTS_MODEL")
-    return own or (variable and setting(variable)) or DEFAULT_MODEL

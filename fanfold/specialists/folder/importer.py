@@ -96,9 +96,8 @@ class Importer:
             return False
         if not (spec := PathFinder.find_spec(top, self._path)):
             return False
-        if (
-            not spec.origin
-        ):  # A folder with no code, such as agents/, must not hide a library of its name.
+        # A folder with no code, such as agents/, must not hide a library of its name.
+        if not spec.origin:
             folders = [str(Path(folder, top)) for folder in self._path]
             return any(PathFinder.find_spec(child, folders) for child in rest[:1] or fromlist)
         if importer == f"{self.package}.{top}" and spec.submodule_search_locations is None:

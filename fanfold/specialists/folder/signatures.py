@@ -40,9 +40,8 @@ def for_workflow(function: Function, mark: ChatMark | None) -> tuple[Schema | No
     parameter = _only_parameter(function)
     try:
         hint = _hint(function, parameter)
-    except (
-        NameError
-    ):  # The type is imported only for type checkers, so no model can be built from it.
+    except NameError:
+        # The type is imported only for type checkers, so no model can be built from it.
         hint = dict
     declared = mark.schema if mark and not mark.by_keyword else None
     if model := _model(declared) or _model(hint):

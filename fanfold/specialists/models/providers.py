@@ -105,6 +105,13 @@ def chosen(env: Mapping[str, str]) -> str:
     return env.get(CHOICE, "").strip().lower() or next(iter(configured(env)), "")
 
 
+def default_model(environment: Mapping[str, str]) -> str:
+    env = _filled(environment)
+    own = {"azure_openai": "AZURE_OPENAI_DEPLOYMENT", "foundry": "FOUNDRY_MODEL"}.get(chosen(env))
+    variables = ("FANFOLD_MODEL", "AZURE_FUNCTIONS_AGENTS_MODEL", own)
+    return next((env[name] for name in variables if name in env), DEFAULT_MODEL)
+
+
 def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     """Raises Invalid, naming the variables to set. Touches no network."""
     env = _filled(environment)

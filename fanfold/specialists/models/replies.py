@@ -15,11 +15,8 @@ from fanfold.logs import log
 from fanfold.specialists.models.exchange import Request
 from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.models.refusals import NoRoom
-from fanfold.usage import Usage
+from fanfold.usage import BYTES_PER_TOKEN, Usage
 from fanfold.values import as_text, decode_leniently
-
-BYTES_PER_TOKEN = 4
-"""An estimate, for before the provider has counted, or when it does not."""
 
 WHOLE = {
     *("stop", "eos", "eos_token", "end_turn", "stop_sequence"),

@@ -63,7 +63,7 @@ async def test_results_that_arrive_while_the_server_is_down_are_kept(machine, mo
 async def test_a_long_outage_is_reported(machine, postgres, monkeypatch):
     app = await machine()
     await app.runs()
-    monkeypatch.setattr(postgres_store, "PATIENCE", 0.05)
+    monkeypatch.setattr(postgres_store, "RETRY_SECONDS", 0.05)
     async with down(postgres):
         with pytest.raises(StoreError, match=r"cannot use the store .* in PostgreSQL"):
             await app.store.runs.create(a_run(), {})

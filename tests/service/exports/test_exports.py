@@ -9,7 +9,6 @@ from fanfold.orchestration.records import Vertex
 from fanfold.service import rows
 from fanfold.service.coordinator import Coordinator
 from fanfold.service.exports.choosing import candidates
-from fanfold.service.exports.envelope import envelope
 from fanfold.service.exports.writing import write
 from fanfold.testing import Call, Error
 from tests.support import ask, call, plan, specialist
@@ -107,7 +106,7 @@ async def test_the_envelope_in_pieces_is_the_status(open_app, monkeypatch):
     maps = [ask(name, "${item}", for_each=f"${{input.{name}}}") for name in ("some", "none")]
     tasks = plan(*maps, call("one", "echo", {"value": {"a": [{}], "b": "x\ny"}}))
     status = await app.run(tasks, {"some": list("abcde"), "none": []})
-    text = b"".join([piece async for piece in envelope(app, status["workflow_id"])]).decode()
+    text = b"".join([piece async for piece in status_json(app, status["workflow_id"])]).decode()
     assert text == msgspec.json.format(msgspec.json.encode(status)).decode() + "\n"
 
 

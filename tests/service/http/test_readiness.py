@@ -72,7 +72,7 @@ def held_reads(site):
 
 
 async def test_probes_do_not_pile_up_on_a_store_that_hangs(prober, held_reads, monkeypatch):
-    monkeypatch.setattr(readiness, "PATIENCE", 0.05)
+    monkeypatch.setattr(readiness, "TIMEOUT", 0.05)
     for _ in range(2):
         assert await asyncio.gather(*(probe(prober) for _ in range(20))) == [NOT_READY] * 20
     assert held_reads.count == 1

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from fanfold.errors import Failure
-from fanfold.service.triggers.firing import answer_http, fire, message_payload
+from fanfold.service.triggers.firing import fire, message_payload
+from fanfold.service.triggers.http_answers import answer_http
 from fanfold.testing import Call, Error
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.support import call, plan, specialist

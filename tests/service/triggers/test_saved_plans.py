@@ -6,7 +6,8 @@ from fanfold import App, limits
 from fanfold.errors import Invalid
 from fanfold.service.background.loops import background
 from fanfold.service.triggers import queues, set_aside
-from fanfold.service.triggers.firing import answer_http, fire
+from fanfold.service.triggers.firing import fire
+from fanfold.service.triggers.http_answers import answer_http
 from tests.service.helpers import DELIVER, published
 from tests.support import ask, plan, specialist, until, write_app
 

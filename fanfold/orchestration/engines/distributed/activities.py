@@ -111,7 +111,9 @@ class WorkerActivities:
         accounts = [SharedAccount(self._store, run, each) for each in budgets_of(run.allowance)]
         replies = RunReplies(self._store, run, shared=True)
         # A long wait counts against a function's timeout, and keeps a worker from other runs.
-        return await self._activities.context(run, accounts, replies, patience=limits.DEFER_SECONDS)
+        return await self._activities.context(
+            run, accounts, replies, defer_after=limits.DEFER_SECONDS
+        )
 
     async def _watch(self, ticket: Ticket, run: Run) -> None:
         async for _ in self._changes(ticket, run):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Activities
     from fanfold.policy.plan import Plan
 
-PATIENCE = 15.0
+REQUEST_TIMEOUT = 15.0
 """Seconds for the server to answer."""
 RECHECK = 10.0
 """Seconds for which an instance that was found alive is taken to be so."""

@@ -21,7 +21,7 @@ SHARES = 4
 """A worker takes one part in this many of what is free."""
 IDLE = 1.0
 """Seconds without a request, after which a worker gives back what it has not spent."""
-PATIENCE = 120.0
+LEDGER_TIMEOUT = 120.0
 """Seconds to wait for an unchanged ledger. A worker that has died gives nothing back."""
 
 
@@ -56,7 +56,9 @@ class SharedAccount(Account):
         if ledger != self._ledger:
             self._ledger, self._changed = ledger, time.monotonic()
         self.share = ledger.shares.get(self._name, 0)
-        return bool(ledger.busy - {self._name}) and time.monotonic() < self._changed + PATIENCE
+        return (
+            bool(ledger.busy - {self._name}) and time.monotonic() < self._changed + LEDGER_TIMEOUT
+        )
 
     def _with_share(self, ledger: Ledger, amount: int) -> Ledger:
         others = sum(share for name, share in ledger.shares.items() if name != self._name)
@@ -84,7 +86,7 @@ class SharedAccount(Account):
         while (left := self._idle_at - time.monotonic()) > 0:
             await asyncio.sleep(left)
         self._giving_back = None
-        # The run may be gone by now, or the store closed. Others then wait out their patience.
+        # The run may be gone by now, or the store closed. Others then wait for the timeout.
         with suppress(Exception):
             async with self.counting:
                 await self.ask_for(0)

@@ -15,7 +15,7 @@ from durabletask.worker import ConcurrencyOptions
 from grpc import RpcError
 from grpc.aio import AioRpcError
 
-from fanfold.orchestration.engines.distributed.engine import PATIENCE, Unreachable
+from fanfold.orchestration.engines.distributed.engine import REQUEST_TIMEOUT, Unreachable
 from fanfold.orchestration.engines.durable.settings import CREDENTIALS, Settings
 
 REPLAYS_AT_ONCE = 4
@@ -80,7 +80,7 @@ class Connection:
 async def asking() -> AsyncIterator[None]:
     """Calls to the task hub within it have a deadline, and fail with Unreachable."""
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(REQUEST_TIMEOUT):
             yield
     except (RpcError, TimeoutError) as error:
         status = error.code().name if isinstance(error, AioRpcError) else "no answer"

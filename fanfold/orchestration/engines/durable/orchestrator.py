@@ -43,7 +43,7 @@ RETRIES = RetryPolicy(
     first_retry_interval=timedelta(seconds=1), backoff_coefficient=2, max_number_of_attempts=4
 )
 # A verdict is worth waiting about an hour for the store.
-PERSISTENCE = RetryPolicy(
+LONG_RETRIES = RetryPolicy(
     first_retry_interval=timedelta(seconds=1),
     backoff_coefficient=2,
     max_retry_interval=timedelta(minutes=1),
@@ -72,7 +72,7 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
         )
         verdict = yield from _Driver(ctx, given, start.graph, whole).run()
     ending = payload_of(Ending(ticket, verdict))
-    yield ctx.call_activity(FINISH, input=ending, retry_policy=PERSISTENCE)
+    yield ctx.call_activity(FINISH, input=ending, retry_policy=LONG_RETRIES)
     return payload_of(verdict)
 
 

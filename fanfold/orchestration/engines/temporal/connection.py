@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 
 from fanfold.errors import Invalid, Problem
 from fanfold.logs import conceal, log
-from fanfold.orchestration.engines.distributed.engine import PATIENCE, Unreachable
+from fanfold.orchestration.engines.distributed.engine import REQUEST_TIMEOUT, Unreachable
 
 ADDRESS = "TEMPORAL_ADDRESS"
 QUEUE = "TEMPORAL_TASK_QUEUE"
@@ -46,7 +46,7 @@ class Server:
     async def asking(self) -> AsyncIterator[Client]:
         """Calls within it have a deadline, and fail with Unreachable."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(REQUEST_TIMEOUT):
                 self._client = self._client or await self._connect()
                 yield self._client
         except RPCError as error:

@@ -1,1 +1,1 @@
-"""The store in SQL, on one SQLite file."""
+"""The store in SQL, in an SQLite file or a PostgreSQL schema."""

@@ -116,7 +116,7 @@ def _statement(sql: str, parameters: Sequence[Any]) -> Write:
     return write
 
 
-def attempt(write: Write, transaction: Transaction, database_error: type[Exception]) -> Any:
+def apply(write: Write, transaction: Transaction, database_error: type[Exception]) -> Any:
     """A write may raise before it changes anything. The others in its commit still land."""
     try:
         return write(transaction)

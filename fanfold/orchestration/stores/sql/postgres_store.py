@@ -12,16 +12,16 @@ import psycopg
 
 from fanfold.errors import StoreError
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.orchestration.stores.sql.database import Database, Write, attempt
+from fanfold.orchestration.stores.sql.database import Database, Write, apply
 from fanfold.orchestration.stores.sql.postgres_connection import Cursor, Schema, Transaction, query
 from fanfold.orchestration.stores.sql.tables import store_in
 
 T = TypeVar("T")
 
 POLL = 0.2
-PATIENCE = 60.0
+RETRY_SECONDS = 60.0
 """Seconds to hold results in memory while the server restarts or fails over."""
-SHORTEST_PATIENCE = 0.5
+SHORTEST_RETRY_SECONDS = 0.5
 """Enough to replace the connections that an outage has left broken."""
 READERS = 3
 
@@ -66,7 +66,7 @@ class Postgres(Database):
             transaction = Transaction(cursor, self._schema)
             # A connection may be lost after the server has committed, and before it has said so.
             if not (results and transaction.execute(_LANDED, this).fetchall()):
-                results[:] = [attempt(write, transaction, psycopg.Error) for write in writes]
+                results[:] = [apply(write, transaction, psycopg.Error) for write in writes]
                 transaction.execute(_NOTE_COMMIT, this)
             if self._commits == 1:
                 transaction.execute(_FORGET_WRITERS, ())
@@ -96,9 +96,9 @@ class Postgres(Database):
                 # If the server was never reached, a setting is more likely wrong than it is down.
                 if not (self._cursors and _may_pass(error)):
                     raise
-                # Patience is for a whole outage, or each step of a shutdown would wait anew.
+                # The deadline is for a whole outage, or each step of a shutdown would wait anew.
                 since = self._failing_since.setdefault(threads, time.monotonic())
-                if time.monotonic() > max(since + PATIENCE, began + SHORTEST_PATIENCE):
+                if time.monotonic() > max(since + RETRY_SECONDS, began + SHORTEST_RETRY_SECONDS):
                     raise
             await asyncio.sleep(pause := min(pause * 2, 0.5))
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from fanfold.errors import StoreError
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.orchestration.stores.sql.database import LINGER, Database, Write, attempt
+from fanfold.orchestration.stores.sql.database import LINGER, Database, Write, apply
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS, statements_after
 from fanfold.orchestration.stores.sql.tables import store_in
 
 POLL = 0.1
-PATIENCE = 15.0
+RETRY_SECONDS = 15.0
 """Seconds to hold results in memory while the file is locked or the disk is full."""
 SHRINK_PAGES = 5_000
 
@@ -50,7 +50,7 @@ class Sqlite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
-            self.path, timeout=PATIENCE, isolation_level=None, check_same_thread=False
+            self.path, timeout=RETRY_SECONDS, isolation_level=None, check_same_thread=False
         )
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
@@ -66,7 +66,7 @@ class Sqlite(Database):
         from filelock import FileLock
 
         # SQLite refuses, rather than waits, when two processes switch a new file to WAL at once.
-        with FileLock(self.path.with_suffix(".lock"), timeout=PATIENCE, mode=0o600):
+        with FileLock(self.path.with_suffix(".lock"), timeout=RETRY_SECONDS, mode=0o600):
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             with connection:
@@ -116,13 +116,13 @@ class Sqlite(Database):
         return before != self._commits_seen
 
     async def _commit(self, writes: list[Write]) -> list[Any]:
-        writer, deadline, pause = self._writer, time.monotonic() + PATIENCE, 0.001
+        writer, deadline, pause = self._writer, time.monotonic() + RETRY_SECONDS, 0.001
         while True:
             try:
                 writer.execute("BEGIN IMMEDIATE")
                 # Only the fsync goes to a thread. There, each statement would first have to wait
                 # for this thread to give up the GIL.
-                results = [attempt(write, writer, sqlite3.Error) for write in writes]
+                results = [apply(write, writer, sqlite3.Error) for write in writes]
                 await self._loop.run_in_executor(self._syncer, writer.commit)
                 return results
             except Exception as error:

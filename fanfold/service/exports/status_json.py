@@ -15,7 +15,7 @@ from fanfold.values import encode
 Pieces = AsyncIterator[bytes]
 
 
-async def envelope(runs: Runs, run_id: str) -> Pieces:
+async def status_json(runs: Runs, run_id: str) -> Pieces:
     run = await runs.find(run_id)
     status = await read_status(runs.store, run, inline=-1, link=None, final=False)
     stored = await runs.results_of(run)

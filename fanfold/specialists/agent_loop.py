@@ -57,7 +57,7 @@ class _ToolLoop(FunctionInvocationLayer[Any], _Requests):
     """The framework's tool loop, without its middleware and telemetry layers."""
 
 
-class Specialist:
+class AgentLoop:
     def __init__(
         self,
         agent: Agent,

@@ -1,0 +1,33 @@
+"""The routes for the messages that queue and timer triggers have set aside."""
+
+from fastapi import APIRouter, Depends
+
+from fanfold.service.app import App
+from fanfold.service.http.access import Access
+from fanfold.service.http.callers import admitting
+from fanfold.service.http.sending import Json
+from fanfold.service.triggers import set_aside
+from fanfold.specialists.catalog import Auth
+
+
+def set_aside_routes(app: App, base: str, access: Access) -> APIRouter:
+    admin = Depends(admitting(access, Auth("admin")))
+    router = APIRouter(prefix=f"{base}/set-aside", tags=["app"], dependencies=[admin])
+
+    @router.get("")
+    async def messages() -> Json:
+        """For the admin only: queue messages that failed too often, newest first."""
+        return Json({"messages": await set_aside.listed(app)})
+
+    @router.post("/{id}/resend")
+    async def resend(id: str) -> Json:
+        """Put the message back on its queue, under the new id that is returned."""
+        return Json({"id": await set_aside.resend(app, id)})
+
+    @router.post("/{id}/discard")
+    async def discard(id: str) -> Json:
+        """Delete the message for good."""
+        await set_aside.discard(app, id)
+        return Json({"id": id})
+
+    return router
