@@ -21,7 +21,7 @@ Sink = Callable[[Entry], None]
 LONGEST_VALUE = 8_000
 """A large input shared by a thousand items must not be copied into the log a thousand times."""
 LONGEST_EXCERPT = 2_000
-"""For a tool call's arguments and result, of which one node may log many."""
+"""A tool call's arguments and result are cut shorter, because one node may log many."""
 
 _scope: ContextVar[tuple[Sink | None, Entry]] = ContextVar("scope", default=(None, {}))
 _secrets: set[str] = set()

@@ -35,9 +35,9 @@ class Shape:
     choices: tuple[Any, ...] = ()
     """The only values that it may have, if a schema lists them."""
     open: bool = False
-    """Whether it may also be, or hold, something that is not described here."""
+    """Whether the value may also be, or hold, something that is not described here."""
     bits: int = 0
-    """Of the largest integer that was seen."""
+    """The bit length of the largest integer that was seen."""
 
     def __or__(self, other: "Shape") -> "Shape":
         """The shape of a value that is one or the other."""
@@ -75,7 +75,7 @@ class Shape:
         return None if self.is_known else UNKNOWN
 
     def paths(self) -> Iterator[tuple[str, ...]]:
-        """To each of its fields, and to theirs."""
+        """The path to each of its fields, at any depth."""
         for name, shape in self.fields.items():
             yield (name,)
             yield from ((name, *path) for path in shape.paths())

@@ -101,7 +101,7 @@ class ScriptedModel:
 
     def __init__(self, script: Callable[[Request], Any], *, port: int = 0, record: bool = True):
         self.requests: list[Request] = []
-        """In order of arrival. Stays empty under `record=False`."""
+        """The requests in order of arrival. It stays empty under `record=False`."""
         self.count = 0
         self.peak = 0
         """The most requests that were open at once."""

@@ -202,7 +202,7 @@ class Ledger(Struct, frozen=True):
     epoch: int
     spent_before: int
     shares: dict[str, int] = {}
-    """By worker: what it has spent in this epoch, and may still spend."""
+    """What each worker has spent in this epoch, plus what it may still spend."""
     busy: frozenset[str] = frozenset()
     """The workers that may yet give part of their share back."""
 
@@ -223,7 +223,7 @@ class Trial(Struct, frozen=True):
     """The tasks that were cut from its plan."""
     throughput: dict[str, Throughput]
     as_wide_as: dict[str, str] = {}
-    """For an untried map: the map that it follows, or a tried one over the same array."""
+    """Each untried map has as many items as the map that is named here."""
 
 
 class Delivery(Struct, frozen=True):
@@ -289,7 +289,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether that includes its session's coordinator, beside the operator's webhook."""
     delivery: Delivery | None = None
     ledgers: dict[str, Ledger] = {}
-    """By the name of the budget."""
+    """The ledger of each budget, by the budget's name."""
     deleting: bool = False
     """Pruning has begun, so parts of the run may be gone."""
 

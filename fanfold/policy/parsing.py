@@ -47,7 +47,7 @@ _STAND_INS = {"id": "_"} | dict.fromkeys(
 @dataclass(slots=True)
 class Draft:
     tasks: dict[str, Task] = field(default_factory=dict)
-    """By path, such as `tasks[2]`."""
+    """The tasks by their paths, such as `tasks[2]`."""
     ids: dict[str, str] = field(default_factory=dict)
     """Each id written, even by a task too broken to read, with its path."""
     problems: list[Problem] = field(default_factory=list)

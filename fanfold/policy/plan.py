@@ -171,7 +171,7 @@ class Plan(Frozen):
     tasks: tuple[Annotated[Task, Field(discriminator="type")], ...]
 
     def written(self) -> dict[str, Any]:
-        """As an author would write it."""
+        """The plan as an author would write it, without defaults."""
         return {
             "tasks": [
                 {"id": task.id, "type": task.type}

@@ -140,7 +140,7 @@ class PlanShapes:
         return UNKNOWN
 
     def row(self, value: Any, task: Task) -> Shape:
-        """Of the table that a split or a query makes of a field."""
+        """The shape of a row of the table that a split or a query makes of a field."""
         shape = self.of(value, task)
         if source := self._map(value):
             # A table has only the completed entries.

@@ -51,7 +51,7 @@ class Reference:
         return "source" in self.path[:2]
 
     def _walk(self, value: Any) -> tuple[Any, int]:
-        """As far as the path leads, and how many of its steps that took."""
+        """The last value that the path reaches, and how many steps that took."""
         for taken, step in enumerate(self.path):
             if isinstance(value, dict) and step in value:
                 value = value[step]

@@ -155,9 +155,9 @@ class App(Runs):
         vars(self).pop("activities", None)
 
     def policy(self, agent: str | OwnerPolicy | None = None) -> OwnerPolicy:
-        """That of `agent`, else of `main`, else of the only agent with workflows enabled.
+        """The policy of `agent`, else of the only agent with workflows enabled, else of `main`.
 
-        The program's own has no name that a request could give, and is passed as it is.
+        A program passes its policy itself, so that no request can reach it by a name.
         """
         if isinstance(agent, OwnerPolicy):
             return agent

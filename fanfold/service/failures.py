@@ -18,7 +18,7 @@ class Cause(TypedDict):
     """How the count reads, as in "3 timed out"."""
     count: int
     message: str
-    """That of the first node with this cause."""
+    """The message of the first node that failed with this cause."""
     remedy: str
 
 

@@ -20,7 +20,7 @@ from fanfold.values import decode, key_of
 
 
 class Calls(TypedDict):
-    """Of a specialist or a tool. A specialist that uses tools makes several requests in each."""
+    """A task's calls of its specialist or tool. With tools, one call takes several requests."""
 
     least: int
     most: int | None
@@ -32,7 +32,7 @@ class _Unknown(Exception):
 
 
 def forecast(plan: Plan, policy: OwnerPolicy, input: Any) -> dict[str, Calls]:
-    """By task. Raises `Invalid` for what would fail the run, such as a map above `max_nodes`."""
+    """Each task's calls. Raises `Invalid` for what would fail the run, such as too many nodes."""
     tasks = {task.id: task for task in plan.tasks}
     order = TopologicalSorter({name: sorted(dependencies(task)) for name, task in tasks.items()})
     known = _Known(PlanShapes(tasks, policy, input, describe))
@@ -63,7 +63,7 @@ class _Known:
         self.values = {"input": shapes.input}
         self.widths: dict[str, int] = {}
         self._entries: dict[str, tuple[list[Entry], list[Entry]]] = {}
-        """Of each map: the entries that are sure to be called for, and those that may be."""
+        """Each map's entries that are sure to need a call, and those that may need one."""
 
     def table(self, task: SplitTask | QueryTask) -> Any:
         given = self._fill(Template(task.from_))

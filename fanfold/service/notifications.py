@@ -22,7 +22,7 @@ LONGEST_DELAY = 600.0
 _SEE_LOG = "The server's log has the cause."
 
 Teller = Callable[[Run, bool], Awaitable[None]]
-"""It is given the run, and whether this try is the last."""
+"""A function that is given the run, and whether this try is the last."""
 
 
 def summary(run: Run) -> str:

@@ -88,7 +88,7 @@ async def _positions(runs: Runs, run: Run, task: str) -> list[int] | None:
 
 
 async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
-    """Of a task that is not a map: a row for each element of its array, or else one."""
+    """The rows of a task that is not a map: one for each element of its array, or else one."""
     if task.state != "completed":
         fault = task.node and task.node.fault
         state: State = task.state if task.state in ("failed", "skipped") else "pending"

@@ -201,7 +201,7 @@ class Runs:
         return plan
 
     async def input(self, run: Run) -> bytes:
-        """As JSON, since an input may be too large to decode just to pass it on."""
+        """The input as JSON, since it may be too large to decode just to pass it on."""
         if (body := await self.store.documents.get(run.id, "input")) is None:
             raise lost(run.id, "its input")
         return body

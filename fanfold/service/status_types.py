@@ -95,12 +95,12 @@ class TaskStatus(TypedDict):
     """How long it took, less the time in which the run was stopped."""
     due: float | None
     projected_cost: float | None
-    """Of a running map, once it is under way: what all its items will have cost."""
+    """What all the items of a running map will have cost, once enough of them have ended."""
     seconds_left: float | None
 
 
 class Projection(TypedDict):
-    """Of a run that reuses nothing."""
+    """What a trial says that the whole run would take, if it reused nothing."""
 
     calls: int
     """Requests to models."""
@@ -145,7 +145,7 @@ class Summary(TypedDict):
     """It waits for a person."""
     usage: Usage
     coordinator_usage: Usage | None
-    """That of the turns that started the run and reported on it, which `usage` leaves out."""
+    """The usage of the turns that started the run and reported on it. `usage` leaves it out."""
     error: Error | None
 
 

@@ -35,7 +35,7 @@ class Tasks:
 
 
 async def repeat(job: str, step: Callable[[], Awaitable[object]], every: float) -> None:
-    """For ever. A step that keeps failing is tried less and less often."""
+    """Repeat a step for ever. One that keeps failing is tried less and less often."""
     pause = every
     while True:
         try:

@@ -152,7 +152,7 @@ def _with_quotes(growth: _Growth, task: TaskProgress, size: Size) -> _Growth:
 
 
 async def _busy_seconds(store: Store, run: Run) -> dict[str, float]:
-    """By task, in requests and tools. A node's own time would include the start of the process."""
+    """Each task's time in requests and tools. A node's own time would include slow imports."""
     seconds: dict[str, float] = defaultdict(float)
     async for entry in scan_logs(store.logs, run.id, ("model_request", "tool_call")):
         seconds[task_of(entry.get("node_id", ""))] += entry.get("seconds", 0)

@@ -37,7 +37,7 @@ class WorkflowTools:
     agent: str
     session: str | None
     input: Callable[[], Awaitable[Any]]
-    """It is called only to start a run, because an attachment may be large."""
+    """This reads the input, but only when a run starts, because an attachment may be large."""
     key: str | None = None
     """With a key, the turn can start only the one run that the key names."""
     turn: str | None = None

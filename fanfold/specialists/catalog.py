@@ -134,7 +134,7 @@ class Trigger:
     """As written, such as `queue_trigger`."""
     args: Mapping[str, Any]
     auth: Auth = Auth()
-    """For an HTTP trigger."""
+    """Who may call an HTTP trigger."""
     workflow: str | None = None
     """The saved plan that each event starts. Without one, the agent takes a turn."""
     lacks: tuple[Problem, ...] = ()
@@ -201,7 +201,7 @@ class Catalog:
     """False if `FANFOLD_REUSE` turns it off for every agent."""
     route_prefix: str = "api"
     queue_encoding: str = "base64"
-    """Of messages in Azure Storage queues: `base64` or `none`."""
+    """How messages in Azure Storage queues are encoded: `base64` or `none`."""
     notices: tuple[Problem, ...] = ()
     """What `check` should mention, though it stops nothing."""
 

@@ -34,7 +34,7 @@ ASSUMED_WINDOW = 32_000
 SAFE_BYTES_PER_TOKEN = 2.7
 """English has about 4; JSON, code and other scripts have nearer 3."""
 SERVER_BYTES = 8_000
-"""For the tool schemas of an MCP server, which are not known without connecting."""
+"""The room left for an MCP server's tool schemas, which are not known without connecting."""
 SMALLEST_BUDGET = 256
 
 

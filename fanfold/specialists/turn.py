@@ -144,10 +144,10 @@ class Turn:
     rounds: int = 0
     """Replies received from the model."""
     reasoning_tokens: int = 0
-    """In those replies, whether they were bought or reused."""
+    """The thinking in those replies, whether they were bought or reused."""
     tool_calls: list[Event] = field(default_factory=list)
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
-    """By tool and arguments, the calls that failed and have not worked since."""
+    """The calls that failed and have not worked since, by tool and arguments."""
     waits: dict[Wait, float] = field(default_factory=dict)
     """Seconds by cause, since the last request was sent."""
 

@@ -21,7 +21,7 @@ _SCALARS = {
 
 
 def columns(table: str, row: Shape) -> Any:
-    """In the form that `from_json` takes. Only an object's fields become columns."""
+    """A row's types, in the form that `from_json` takes. Only an object's fields are columns."""
     if row.kinds - {"null"} != {"object"} or not row.fields:
         return _type(row)
     if clash := _clash(row):

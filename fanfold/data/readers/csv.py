@@ -27,7 +27,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _separator(text: str, usual: str) -> str | None:
-    """The one that first cuts two lines in a row alike, which a title's commas seldom do."""
+    """The separator that first cuts two lines in a row alike, which a title's commas seldom do."""
     unquoted = _QUOTED.sub("x", text[:_SAMPLE])
     head = list(islice(filter(str.strip, _lines(unquoted)), HEAD_ROWS)) or [""]
     plain = [each for each in _SEPARATORS if each in head[0]]
@@ -53,7 +53,7 @@ def _separator(text: str, usual: str) -> str | None:
 
 
 def _tight(separator: str, line: str) -> int:
-    """How often no space follows it. With one, it is more likely prose, as in "Doe, Jane"."""
+    """How often no space follows the separator. One with a space is likely prose: "Doe, Jane"."""
     return line.count(separator) - line.count(f"{separator} ")
 
 

@@ -27,7 +27,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 class Row(NamedTuple):
     number: int
-    """As a spreadsheet shows it: blank rows count, and a cell of many lines is in one row."""
+    """A spreadsheet's row number: blank rows count, and a cell of many lines is in one row."""
     cells: list[Any]
 
     def texts(self) -> list[str]:

@@ -26,4 +26,4 @@ FORMATS = {
     "md": Format("text/markdown", text.write_markdown_table, text.write_markdown),
     "txt": Format("text/plain", text.write_records, text.write_text),
 }
-"""By suffix."""
+"""The formats by their files' suffixes."""

@@ -13,7 +13,7 @@ Parts = Sequence[Mapping[str, Any]]
 
 
 class Columns:
-    """Those of rows that come in parts, which stand side by side. Add every row before reading."""
+    """The columns of rows whose parts stand side by side. Note every row before reading any."""
 
     def __init__(self, prefixes: Sequence[str]) -> None:
         """`prefixes` has one for each part, to rename its columns whose names are taken.

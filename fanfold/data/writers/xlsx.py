@@ -11,7 +11,7 @@ from fanfold.data.writers.text import cell_text
 CELL_UNITS = 32_767
 """Excel counts a cell's text in UTF-16 units."""
 SHEET_ROWS = 1_048_575
-"""Those below the header."""
+"""The rows that a sheet holds below its header."""
 EXACT_BELOW = 10**15
 """Excel rounds a number to 15 digits, which would spoil a longer id."""
 

@@ -2,8 +2,8 @@
 
 A turn sets units aside before each request, and waits if there are none.
 
-A turn that is suspended halfway has bought nothing. So a new turn sets aside what a whole turn of
-its task is likely to take, and turns that have begun go before those that have not.
+A turn that is suspended halfway has no result to show for its cost. So a new turn sets aside what a
+whole turn of its task is likely to take, and turns that have begun go before those that have not.
 """
 
 import asyncio
@@ -103,7 +103,7 @@ class Account:
         self.budget = budget
         self.share = share
         self.used = 0
-        """Units that are spent or set aside."""
+        """The units that are spent or set aside."""
         self.holders = 0
         self.counting = asyncio.Lock()
         self._spenders: dict[str, _Spender] = defaultdict(_Spender)

@@ -50,7 +50,7 @@ class Recent(Generic[T]):
 
 
 class RunContext:
-    """It serves one epoch. A result that an epoch has settled never changes, so it is cached."""
+    """One epoch's context. A result that an epoch has settled never changes, so it is cached."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ _WHOLE = b""
 
 
 async def note(context: RunContext, task: AgentTask, group: Any = ABSENT) -> str:
-    """On all that failed on the way to the task, or to one of its groups. Empty if nothing did."""
+    """The note on what failed on the way to the task or to one group. It may be empty."""
     notes: dict[bytes, str] = await context.shared(
         ("gaps", task.id), partial(_notes, context, task)
     )

@@ -23,9 +23,9 @@ from fanfold.usage import Usage
 from fanfold.values import digest
 
 SMALL_POOL = 8
-"""A larger one stays in memory, or a thousand equal requests would each read a thousand replies."""
+"""A larger pool stays in memory, or a thousand equal requests would each read it again."""
 POOLS_PER_SLOT = 16
-"""A small one must outlive its claims that are not yet written. Each node has only a few."""
+"""Small pools are cached until their claims are surely stored. A node makes only a few."""
 
 
 class _Pool:
@@ -33,7 +33,7 @@ class _Pool:
 
     def __init__(self, run: Run, replies: list[Reply], claims: dict[str, str]) -> None:
         self.held: dict[str, Reply] = {}
-        """By node."""
+        """The reply that each node of the run holds."""
         self._free: dict[str, Reply] = {}
         for reply in sorted(replies, key=lambda each: (each.place, each.bought), reverse=True):
             if holder := reply.node if reply.run == run.id else claims.get(reply.id):

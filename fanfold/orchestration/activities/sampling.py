@@ -21,7 +21,7 @@ from fanfold.values import as_text, digest, encode, key_of
 
 class Sample(Struct):
     length: int
-    """That of the whole array."""
+    """The length of the whole array."""
     population: int
     """How many items the whole run would make a call for."""
     indexes: list[int]
@@ -33,7 +33,7 @@ class Packing(Struct):
     """The first level of one tree, in bytes."""
 
     fixed: int
-    """What each call is sent beside its items."""
+    """The bytes that each call is sent beside its items."""
     items: int
     room: int
 
@@ -53,7 +53,7 @@ async def sampled(context: RunContext, task: CallTask, items: Collection) -> Col
 
 
 async def _size(context: RunContext, task: CallTask, item: Any, index: int) -> int | None:
-    """That of the item's call. None if its condition would skip it."""
+    """The length of the item's prompt or arguments, or None if its condition would skip it."""
     if task.for_each is None:
         return len(as_text(item))
     try:

@@ -23,7 +23,7 @@ PARTITIONS_AT_ONCE = 4
 
 class PartitionVerdict(Verdict, frozen=True):
     scores: dict[str, Score] = {}  # noqa: RUF012 (msgspec copies it)
-    """By map."""
+    """The score of each map that the partition carried."""
 
 
 class Partition(Job, frozen=True, tag="Partition"):

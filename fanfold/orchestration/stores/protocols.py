@@ -164,7 +164,7 @@ class ReplyStore(Protocol):
     def forget(self, run_id: str, replies: Sequence[Reply]) -> None: ...
 
     async def claims(self, run_id: str, key: str) -> dict[str, str]:
-        """By each reply's id, the node of the run that has claimed it."""
+        """The node of the run that has claimed each reply, by the reply's id."""
 
     async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
         """False if the run has claimed the reply before."""

@@ -26,7 +26,7 @@ class Watchers:
         self._versions = versions
         self._poll = poll
         self._watchers: defaultdict[str, dict[asyncio.Event, int]] = defaultdict(dict)
-        """By run: each watcher's event, and the version that it knows."""
+        """Each run's watchers, with the version of the run that each one knows."""
         self._poller: asyncio.Task[None] | None = None
 
     def wake(self, run_id: str, version: int | None = None) -> None:

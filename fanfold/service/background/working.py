@@ -14,7 +14,7 @@ from fanfold.service.background.upkeep import keep_loading_edits, keep_recoverin
 
 
 async def work(app: App, max_activities: int, taking_work: asyncio.Event) -> None:
-    """Until canceled. Calls in flight then get a while to finish; a second cancel ends them."""
+    """Work until canceled. Calls in flight then get time to finish; a second cancel ends them."""
     working = worker_of(app, max_activities)
     # A worker without a model or a store would suspend every run that it touched.
     owners = (agent.policy for agent in app.catalog.agents.values() if agent.policy)

@@ -21,7 +21,7 @@ _NUMBERED = re.compile(r"(?<![\w-])[\w-]*\d[\w-]*")
 class _Detail(NamedTuple):
     text: str
     status: int | None = None
-    """It is set if the text is a provider's."""
+    """The HTTP status, if the text is a provider's."""
 
     @property
     def wording(self) -> str:
@@ -38,7 +38,7 @@ class Causes:
     def __init__(self) -> None:
         self._failed: dict[str, tuple[str, _Detail]] = {}
         self._errors: dict[str, dict[tuple[str, Any], _Detail]] = defaultdict(dict)
-        """By node: what went wrong in its attempt, and has not gone right since."""
+        """What went wrong in each node's attempt, and has not gone right since."""
         self.refusals: Counter[int] = Counter()
         """Model requests by HTTP status, whether or not a later try went through."""
 

@@ -69,7 +69,7 @@ def check_all(given: Sequence[str], graph: Graph, read: Sequence[Path] = ()) -> 
 
 
 def files_of(input: Path, value: Any) -> list[Path]:
-    """Those that `value` was read from. A folder or a glob gives `[{path, text}]`."""
+    """The files that `value` was read from. A folder or a glob gives `[{path, text}]`."""
     if input.exists() and not input.is_dir():
         return [input]
     folder = next(each for each in (input, *input.parents) if each.is_dir())

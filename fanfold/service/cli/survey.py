@@ -21,7 +21,7 @@ Survey = dict[str, Any]
 
 _LISTED = ("tools", "skills", "servers", "delegates")
 _TRIGGER_ARGS = ("route", "queue_name", "schedule", "path", "topic_name")
-"""Those that say which one it is. Others may hold what a setting put there."""
+"""These identify a trigger. Its other arguments are not shown, since they may hold secrets."""
 
 
 def of_app(app: App) -> Survey:

@@ -13,7 +13,7 @@ async def stored_graph(runs: Runs, run_id: str) -> Graph:
 
 
 def candidates(graph: Graph, format: str) -> list[str]:
-    """The tasks with the best claim to a file of this format. Only one means that it is plain."""
+    """The tasks that best suit a file of this format. Among several, the user must choose."""
     final = _last(graph, graph)
     maps = [task for task in graph if task.shape == "map" and not task.grouped]
     asking = [task for task in graph if task.type == "sub_agent"]
@@ -32,7 +32,7 @@ def candidates(graph: Graph, format: str) -> list[str]:
 
 
 def _last(graph: Graph, tasks: Iterable[Vertex]) -> list[Vertex]:
-    """Those of `tasks` that none of the others comes after."""
+    """The tasks on which none of the other `tasks` depends, even indirectly."""
     tasks, inputs = list(tasks), {task.id: task.inputs for task in graph}
     earlier: set[str] = set()
     found = {name for task in tasks for name in task.inputs}

@@ -41,7 +41,7 @@ class FunctionApp(DFApp, SettingsApi):
 
     @cached_property
     def _indexed(self) -> list[Indexed]:
-        """It waits until the worker asks, since `add_workflow` adds routes and tools."""
+        """The list is made when the worker asks, since `add_workflow` adds routes and tools."""
         self.orchestration_trigger(TRIGGER)(fanfold_run)
         for functions in (
             activity_functions,
@@ -107,7 +107,7 @@ def _function_timeout(app: App) -> tuple[str, str]:
 
 
 def _seconds(span: str) -> float:
-    """Of `[d.]hh:mm:ss`. -1 means no limit, and any other form is left for the host to judge."""
+    """Read `[d.]hh:mm:ss`. -1 means no limit, and any other form is for the host to judge."""
     if not (found := re.fullmatch(r"(?:(\d+)\.)?([01]?\d|2[0-3]):(\d\d):(\d\d)", span)):
         return math.inf
     days, hours, minutes, seconds = (int(part or 0) for part in found.groups())

@@ -89,7 +89,7 @@ def _request(context: dict[str, Any]) -> Request:
 
 
 def _arguments(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
-    """Those that had to be declared as text are JSON again, unless they fit as they are."""
+    """Decode the arguments that had to be declared as text, unless they fit as they are."""
     schema, decoded = tool.parameters, dict(given)
     if mismatches(given, schema, "input_invalid", "arguments"):
         for name, value in given.items():

@@ -42,7 +42,7 @@ class Keys:
     names: frozenset[str] = frozenset()
     """What the server may be called, besides `localhost` and its addresses."""
     meters: defaultdict[str, Meter] = field(default_factory=lambda: defaultdict(Meter))
-    """By auth mode, so that a flood on an anonymous route shuts no key out."""
+    """Each auth mode has its own, so that a flood on an anonymous route shuts no key out."""
 
     @classmethod
     def load(cls, home: Path, env: Mapping[str, str], host: str = "") -> Self:

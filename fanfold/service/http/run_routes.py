@@ -125,7 +125,7 @@ def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
         last_event_id: Annotated[str, Header(pattern="^[0-9]{0,18}$")] = "",
         follow: bool = True,
     ) -> EventStream:
-        """Until the run stops. Without `follow`, the next 5,000 of those that there are."""
+        """The run's events until it stops. Without `follow`, up to 5,000 of those so far."""
         after, follow = int(last_event_id or after), follow and streaming
         found = node_status.events(app, run, after=after, follow=follow, until=app.turns.stopping)
         return EventStream(found if follow else _first(EVENTS_AT_ONCE, found))

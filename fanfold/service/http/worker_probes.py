@@ -15,7 +15,7 @@ from fanfold.service.readiness import Readiness
 async def answering(
     app: App, host: str, port: int, working: Callable[[], bool]
 ) -> AsyncIterator[None]:
-    """It does without uvicorn, which would take the worker's signals."""
+    """Serve the probes with aiohttp, because uvicorn would take the worker's signals."""
     readiness, base = Readiness(lambda: app.store, working), app.catalog.base_path
 
     async def health(_: web.Request) -> web.Response:

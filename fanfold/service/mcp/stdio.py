@@ -15,7 +15,7 @@ from fanfold.service.tasks import Tasks
 
 
 async def serve_stdio(app: App) -> None:
-    """Until the client closes standard input. Runs in flight then go on at the next start."""
+    """Serve until the client closes standard input. Runs in flight go on at the next start."""
     tools = Tools(app)
     if not tools.definitions:
         log.warning("mcp_has_no_tools", error="set `mcp: true` in a workflow's file")

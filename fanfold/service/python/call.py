@@ -73,7 +73,7 @@ class Call:
         )
 
     async def _take_key(self) -> tuple[str, Run | None]:
-        """The work's first key that is unused, or else whose run was killed, with that run.
+        """The first key for this work that is unused or whose run was killed, and that run.
 
         A key gives the id beforehand, so that a start that is interrupted can be stopped too.
         """

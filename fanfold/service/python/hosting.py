@@ -23,7 +23,7 @@ _opening = threading.RLock()
 
 
 class Host(App):
-    """It lives on the loop that first awaits it. `with`, or a blocking call, makes it one first."""
+    """An app on the loop that first awaits it. `with` or a blocking call gives it its own loop."""
 
     _portal: Portal | None = None
     _loop: asyncio.AbstractEventLoop | None = None
@@ -36,7 +36,7 @@ class Host(App):
 
     @cached_property
     def key_numbers(self) -> defaultdict[str, Iterator[int]]:
-        """Those that this app has not tried, so that a repeated call looks at each run once."""
+        """The numbers not yet tried in each work's keys, so that a run is looked up only once."""
         return defaultdict(count)
 
     def __enter__(self) -> Self:

@@ -22,9 +22,9 @@ class Job:
     task: dict[str, Any] = field(default_factory=dict)
     input: list[Any] = field(default_factory=list)
     known: list[Row[Any, Any]] = field(default_factory=list)
-    """Its rows, if they are known beforehand. The run answers the pending ones, in order."""
+    """The result's rows, if they are known beforehand. The run answers the pending ones."""
     partial: bool = False
-    """That of each row, if they are not."""
+    """Whether its rows are partial. It is used when they are not known beforehand."""
     frame: Any = None
 
     @cached_property
@@ -91,7 +91,7 @@ def _has_failed(row: Row[Any, Any]) -> bool:
 
 
 def _reads_only_sources(group_by: str, entries: list[Any]) -> bool:
-    """Then a failed row's group is known. A field that no row has is left to the plan's check."""
+    """If so, a failed row's group is known. A field that no row has is left to the plan's check."""
     return groups_by_source(AgentTask.model_construct(group_by=group_by)) and all(
         any(reference.find(entry) is not ABSENT for entry in entries)
         for reference in Template(group_by).references

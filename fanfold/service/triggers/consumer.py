@@ -71,7 +71,7 @@ class Consumer:
         task.add_done_callback(self._busy.discard)
 
     async def _until_idle(self, run_id: str) -> None:
-        """Until the run stops, or does nothing but wait for a time or a person."""
+        """Wait until the run stops, or does nothing but wait for a time or a person."""
         run = await self._app.look_up(run_id)
         while run and run.active:
             run = await self._app.store.runs.changed(run, BUSY_POLL)

@@ -23,7 +23,7 @@ class Draft(Generic[K]):
     keys: K
     unset: Unset
     tools: tuple[ChatTool, ...] = ()
-    """Those that a program gave to this agent alone."""
+    """The tools that a program gave to this agent alone."""
     check: Check | None = None
 
 

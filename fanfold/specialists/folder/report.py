@@ -14,7 +14,7 @@ class Report:
     problems: list[Problem] = field(default_factory=list)
     notices: list[Problem] = field(default_factory=list)
     key_variables: list[str] = field(default_factory=list)
-    """Those that `models:` names as holding keys, which no file may show to a model."""
+    """The variables that `models:` names as holding keys. No file may show them to a model."""
     is_app: bool = True
     """If it is not, its folders and `mcp.json` are another project's, and are not read."""
 

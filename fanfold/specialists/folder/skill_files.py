@@ -22,7 +22,7 @@ class _SkillKeys(Keys):
 
 
 def load_skills(report: Report) -> dict[str, Skill | None]:
-    """By folder name. None stands for a broken one."""
+    """The skills by their folders' names. None stands for a broken one."""
     skills: dict[str, Skill | None] = {}
     top = report.find(report.root, "skills") if report.is_app else None
     for file in _files(report, top, depth=0) if top else ():

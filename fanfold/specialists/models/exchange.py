@@ -51,7 +51,7 @@ class Exchange(ABC):
         self.payload: Payload = {}
         """The reply as the provider sent it, unless it was streamed."""
         self.features: dict[Feature, str] = {}
-        """Those that this try uses, each with the name under which a refusal is remembered."""
+        """The features that this try uses, each with the name under which a refusal is kept."""
         self._refused = refused
 
     @staticmethod

@@ -35,11 +35,11 @@ class Ticket:
     ahead: int = 0
     """How many requests were already in flight."""
     answers: int = 0
-    """The limiter's count of answers at that moment."""
+    """The limiter's count of answers when the ticket was issued."""
 
 
 def limits_of(model: Model) -> dict[str, float]:
-    """Those that its entry under `models:` sets."""
+    """The limits that the model's entry under `models:` sets."""
     given = {name: getattr(model, name) for name in (CONCURRENCY, REQUESTS, TOKENS)}
     return {name: limit for name, limit in given.items() if limit}
 
@@ -65,10 +65,10 @@ class Limiter:
         """Successes since the last pause ended. Those during a pause test no higher limit."""
         self._paused_until = 0.0
         self._offered = 0
-        """What was in flight when the pause began."""
+        """How many requests were in flight when the pause began."""
         self._vacancies: float = 0
         self._pauses = 0
-        """Pauses since the last success."""
+        """How many pauses there have been since the last success."""
         self._refusing_since = 0.0
 
     @property

@@ -64,7 +64,7 @@ class ChatCompletions(Exchange):
         super().__init__(request, refused, official)
         self._reasoning: dict[str, Any] = {}
         self._calls: dict[str, Payload] = {}
-        """By each call's id, its fields that are not OpenAI's."""
+        """The fields of each tool call that are not OpenAI's, by the call's id."""
         self._latest: dict[int | None, tuple[str, str]] = {}
         """The id and the arguments so far of the latest call at each index of a stream."""
         self._parts: list[Payload] = []

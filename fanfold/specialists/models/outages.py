@@ -32,7 +32,7 @@ class Tries:
     """The failed tries of one request."""
 
     failed: int = 0
-    """Those that count against the request, which are the ones since `counted_from`."""
+    """The failures since `counted_from`. Earlier ones were an outage's fault, and do not count."""
     counted_from: float = field(default_factory=monotonic)
     first: float = field(default_factory=monotonic)
 

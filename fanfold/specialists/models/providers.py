@@ -204,7 +204,7 @@ def _default(env: Mapping[str, str]) -> str:
 
 
 def _key_variable(model: Model, provider: _Provider, env: Mapping[str, str]) -> str | None:
-    """The one that holds the key, or should. An entry with a `base_url` gets only one it names."""
+    """The variable that should hold the key. An entry with a `base_url` must name its own."""
     if model.api_key_env or model.base_url:
         return model.api_key_env
     return min(provider.key_variables, key=lambda name: name not in env, default=None)

@@ -54,7 +54,7 @@ class Terms(Struct, frozen=True):
     """The smallest share with which it could send its next request."""
     busy_until: float
     served: float
-    """The turn in which it last sent a request."""
+    """The period of `TURN` seconds in which it last sent a request."""
 
 
 _terms = Decoder(Terms).decode

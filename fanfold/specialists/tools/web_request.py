@@ -39,7 +39,7 @@ _GLOBAL_UNICAST = ip_network("2000::/3")
 
 
 class _Refused(Exception):
-    """Its message is for the model."""
+    """A request that is not allowed. The message is written for the model."""
 
 
 async def _resolve(host: str) -> list[str]:

@@ -9,6 +9,7 @@ from fanfold.orchestration.records import Vertex
 from fanfold.service import rows
 from fanfold.service.coordinator import Coordinator
 from fanfold.service.exports.choosing import candidates
+from fanfold.service.exports.status_json import status_json
 from fanfold.service.exports.writing import write
 from fanfold.testing import Call, Error
 from tests.support import ask, call, plan, specialist
@@ -100,7 +101,7 @@ async def test_an_empty_map_is_an_empty_table_in_every_format(open_app, export):
     assert (written["parquet"][:4], written["xlsx"][:2]) == (b"PAR1", b"PK")
 
 
-async def test_the_envelope_in_pieces_is_the_status(open_app, monkeypatch):
+async def test_the_json_in_pieces_is_the_status(open_app, monkeypatch):
     monkeypatch.setattr(rows, "PAGE", 2)
     app = await open_app()
     maps = [ask(name, "${item}", for_each=f"${{input.{name}}}") for name in ("some", "none")]

@@ -43,7 +43,7 @@ CONTEXTS_KEPT = 16
 
 
 class WorkerActivities:
-    """A process has one, on one event loop. Register each of `functions` under its name."""
+    """A process makes one of these, and registers each of `functions` under its name."""
 
     def __init__(self, store: Store, activities: Activities) -> None:
         self._store = store

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 REQUEST_TIMEOUT = 15.0
 """Seconds for the server to answer."""
 RECHECK = 10.0
-"""Seconds for which an instance that was found alive is taken to be so."""
+"""Seconds between checks that a run's instance is alive."""
 REMEMBERED = 10_000
 
 
@@ -108,7 +108,7 @@ class DistributedEngine(ABC):
         await self._tell(run)
 
     async def _tell(self, run: Run) -> bool:
-        """It may fail: activities also see a stop in the store, and `drive` repeats answers."""
+        """Failing is harmless: activities see stops in the store, and `drive` repeats answers."""
         news = News(answers=answered(run)) if run.active else News(stopped=True)
         try:
             await self._send(Ticket.of(run), news)

@@ -59,7 +59,7 @@ class DurableEngine(DistributedEngine):
                 raise
 
     async def _skip_epoch(self, ticket: Ticket) -> bool:
-        """The instance is that of a pruned run with the same key. Take the next epoch's."""
+        """A pruned run with the same key has used this epoch's instance, so use the next."""
         run = await self._store.runs.update(
             ticket.run, lambda run: validity.taken_over(run) if ticket.admits(run) else None
         )

@@ -51,7 +51,7 @@ async def _greet(connection: Connection) -> None:
 
 
 def _blocking(shift: Shift, name: str, function: Function) -> Activity[Payload, Payload]:
-    """It runs on our loop: the SDK's threads cannot await, and a model client needs one."""
+    """The function runs on our event loop, because the SDK's threads have none."""
     loop = asyncio.get_running_loop()
 
     def activity(_: ActivityContext, payload: Payload) -> Payload:

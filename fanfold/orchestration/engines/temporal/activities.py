@@ -41,7 +41,7 @@ HEARTBEAT = 0.5
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 """These ride out a store that fails, without giving up the calls beside the one that met it."""
 REPLY_BYTES = 32_000
-"""Only a reduce with thousands of batches has a longer one, and they would fill the history."""
+"""Only a reduce with thousands of batches has a longer reply, and it would fill the history."""
 
 # The SDK logs a traceback for any other error, and we have logged what matters of these.
 _quiet = partial(ApplicationError, category=ApplicationErrorCategory.BENIGN)

@@ -11,7 +11,7 @@ from fanfold.orchestration.stores.protocols import Decide
 PARTITION = "leases"
 
 Leases = dict[str, tuple[float, bytes]]
-"""By holder: when the lease runs out, and its terms."""
+"""When each holder's lease runs out, and its terms."""
 
 _leases = Decoder(Leases).decode
 

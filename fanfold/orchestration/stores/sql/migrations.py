@@ -144,7 +144,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 
 def statements_after(version: int, store: object) -> list[str]:
-    """Those that bring a store of that format version to today's."""
+    """The statements that bring a store of that format version to today's."""
     if version > len(MIGRATIONS):
         raise StoreError(
             f"{store} has format version {version}, and this Fanfold reads up to "

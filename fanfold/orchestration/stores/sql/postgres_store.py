@@ -47,7 +47,7 @@ class Postgres(Database):
         self._readers = ThreadPoolExecutor(READERS, "fanfold-read")
         self._writer = ThreadPoolExecutor(1, "fanfold-commit")
         self._cursors: dict[int, Cursor] = {}
-        """By thread. It is empty until the server has been reached."""
+        """Each thread's cursor. It is empty until the server has been reached."""
         self._failing_since: dict[ThreadPoolExecutor, float] = {}
         self._name = secrets.token_hex(8)
         self._commits = 0
