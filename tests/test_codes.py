@@ -7,11 +7,11 @@ from fanfold.errors import Failure
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/troubleshooting.md"
-TABLE = re.compile(r"(\| Code \| Severity \| Cause \| Remedy \|\n\|[-|]+\n)(?:\|.*\n)*")
+TABLE = re.compile(r"(\| Code \| Severity \| Cause \|\n\|[-|]+\n)(?:\|.*\n)*")
 
 
 def with_todays_table(page):
-    rows = "".join(f"| `{c}` | {c.severity} | {c.cause} | {c.remedy} |\n" for c in Code)
+    rows = "".join(f"| `{c}` | {c.severity} | {c.cause} |\n" for c in Code)
     written, tables = TABLE.subn(lambda table: table[1] + rows, page)
     assert tables == 1
     return written

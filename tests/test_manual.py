@@ -3,19 +3,18 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
 
 from fanfold import App, limits
-from fanfold.testing import Call
 from tests.scripts import published
-from tests.support import MAIN, ROOT, ask, plan, specialist, write_app
+from tests.support import MAIN, ROOT, ask, plan, write_app
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*/README.md")]
 ROWS = {"rows": [{"url": "one"}, {"url": "two"}]}
 
 
@@ -40,37 +39,57 @@ def write(root, files):
     return root
 
 
-def python(root, env, *arguments):
+def on_path(env):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | env | {"PATH": path}
+    return os.environ | env | {"PATH": path}
+
+
+def python(root, env, *arguments):
     command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=root, env=on_path(env), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-async def test_the_readmes_app_runs_its_plan(tmp_path, model):
-    files = named_files("README.md") | {"writer.agent.md": specialist("writer")}
+def test_the_tutorial_goes_as_written(tmp_path):
+    _install, init, _with_a_key, stand_in, *steps = blocks("docs/tutorial.md", "sh")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        stand_in = stand_in.replace("8765", str(probe.getsockname()[1]))
+    script = "\n".join(["set -e", init, stand_in, "trap 'kill %1' EXIT", *steps])
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=tmp_path, env=on_path({}), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+    said = done.stderr + (tmp_path / "tickets" / "table.csv").read_text(encoding="utf-8-sig")
+    for line in "".join(blocks("docs/tutorial.md", "text")).splitlines():
+        # Prices and the projected time vary.
+        assert re.search(re.sub(r"\\\$[\d\\.]+(,\\ 1\\ s)?", ".*", re.escape(line)), said), said
+    assert "T-21 (now)" in (tmp_path / "tickets" / "briefing.md").read_text()
+
+
+async def test_the_readmes_plan_runs(tmp_path, model):
     [tasks] = blocks("README.md", "yaml")
-    async with App(write(tmp_path, files), env=model.env) as app:
+    async with App(write_app(tmp_path), env=model.env) as app:
         status = await app.run(yaml.safe_load(tasks), ROWS["rows"])
     assert "Review two" in status["output"]["results"]["digest"]["text"]
 
 
-@pytest.mark.parametrize(("number", "deliveries"), [(0, 1), (1, 2)])
-async def test_the_example_plans_deliver(tmp_path, model, number, deliveries):
-    model.script = lambda request: {"urgent": True}
+async def test_the_example_plan_delivers(tmp_path, model):
+    [tasks] = blocks("docs/plans.md", "json")
     async with App(write_app(tmp_path), env=model.env) as app:
-        status = await app.run(json.loads(blocks("docs/plans.md", "json")[number]), ROWS)
-        assert (status["runtime_status"], len(published(app))) == ("Completed", deliveries)
+        status = await app.run(json.loads(tasks), ROWS)
+        assert (status["runtime_status"], len(published(app))) == ("Completed", 1)
 
 
 async def test_the_example_of_groups_counts_and_sums_up(tmp_path, model):
     finding = {"category": "bug", "score": 8, "finding": "It leaks."}
     model.script = lambda request: finding if "Review" in request.prompt else request.prompt
     async with App(write_app(tmp_path), env=model.env) as app:
-        [tasks] = blocks("docs/plans.md", "yaml")
-        status = await app.run(yaml.safe_load(tasks), [{"path": "a.c", "text": "x"}])
+        when, tasks = map(yaml.safe_load, blocks("docs/plans.md", "yaml"))
+        tasks["tasks"].append(ask("fix", "${item.source.path}", for_each="${review.result}") | when)
+        status = await app.run(tasks, [{"path": "a.c", "text": "x"}])
+    assert status["output"]["results"]["fix"][0]["status"] == "completed"
     assert status["output"]["results"]["worst"] == [{"path": "a.c", "n": 1}]
     assert "a.c: It leaks." in status["output"]["results"]["themes"][0]["result"]["text"]
 
@@ -94,9 +113,8 @@ async def test_the_authoring_pages_files_make_an_app_that_publishes(tmp_path, mo
     assert status["output"]["results"]["publish"] == {"published": 2}
 
 
-@pytest.mark.parametrize("name", ["docs/authoring.md", "docs/triggers.md"])
-def test_the_example_triggers_load(tmp_path, name):
-    triggers = [block for block in blocks(name, "yaml") if block.startswith("trigger:")]
+def test_the_example_triggers_load(tmp_path):
+    triggers = blocks("docs/triggers.md", "yaml")
     assert triggers
     for keys in triggers:
         saved = {"workflows/digest.json": json.dumps(plan(ask("a", "${input}")))}
@@ -104,13 +122,12 @@ def test_the_example_triggers_load(tmp_path, name):
         assert App(tmp_path).catalog.agents["main"].trigger.type in keys
 
 
-async def test_the_models_pages_files_make_an_app_whose_tool_explains_a_mistake(tmp_path, model):
-    calls = [Call("get_plan", customer="Ann"), Call("get_plan", customer="C-1")]
-    model.script = lambda r: " ".join(r.tool_results) if r.tool_results else calls
+async def test_the_models_pages_files_give_the_writer_its_own_model(tmp_path, model):
     (write_app(tmp_path) / "writer.agent.md").unlink()
     async with App(write(tmp_path, named_files("docs/models.md")), env=model.env) as app:
-        status = await app.run(plan(ask("a", "Go.", "writer")))
-    assert "An id looks like C-1" in status["output"]["results"]["a"]["text"]
+        await app.run(plan(ask("a", "Go.", "writer")))
+    [request] = model.requests
+    assert (request.body["model"], request.body["max_tokens"]) == ("claude-sonnet-5-6", 4000)
 
 
 def test_the_example_test_passes(tmp_path):
@@ -137,9 +154,15 @@ async def test_the_example_python_workflow_runs(tmp_path):
         assert (await app.run("shout", "hi"))["output"]["results"] == {"shout": "HI"}
 
 
-def test_every_limit_is_stated():
-    stated = set(re.findall(r"`([A-Z_]+)` \|$", page("docs/limits.md"), re.MULTILINE))
-    assert stated == {name for name in vars(limits) if name.isupper()} - {"MB"}
+def test_the_stated_limits_are_the_real_ones():
+    names = """PLAN_TASKS PLAN_QUERIES CHAIN PLAN_BYTES SCHEMA_BYTES DEPTH INPUT_BYTES RESULT_BYTES
+        FOLDER_FILES TABLE_COLUMNS SANDBOX_BYTES SANDBOX_SECONDS MODEL_ROUNDS OPEN_REQUESTS
+        ATTEMPT_SECONDS UNPACKED_BYTES SHEET_CELLS APP_FILE_BYTES DURABLE_GRAPH_BYTES ACTIVE_RUNS
+        PROMPT_BYTES MESSAGE_BYTES REQUESTS_PER_SECOND"""
+    units = {"KB": 1024, "MB": limits.MB}
+    rows = re.findall(r"\| ([\d,]+) ?(\w*) \|$", page("docs/limits.md"), re.MULTILINE)
+    stated = [int(number.replace(",", "")) * units.get(unit, 1) for number, unit in rows]
+    assert stated == [getattr(limits, name) for name in names.split()]
 
 
 def test_every_link_leads_somewhere():

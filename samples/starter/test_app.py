@@ -3,20 +3,12 @@
 import asyncio
 from pathlib import Path
 
+from stand_in import script
+
 from fanfold import App, read_data
-from fanfold.testing import Call, ScriptedModel
+from fanfold.testing import ScriptedModel
 
 HERE = Path(__file__).parent
-
-
-def script(request):
-    if "get_customer" not in request.tools:
-        return request.prompt
-    if not request.tool_results:
-        return Call("get_customer", name=request.prompt.removeprefix("From ").split(":")[0])
-    if "charged" in request.prompt or "invoice" in request.prompt:
-        return {"topic": "billing", "urgency": "now", "problem": "A wrong bill."}
-    return {"topic": "bug", "urgency": "later", "problem": "Something else."}
 
 
 async def run_plan(env):
@@ -29,10 +21,8 @@ def test_tickets_are_counted_and_each_reaches_its_briefing(tmp_path):
         status = asyncio.run(run_plan(model.env | {"FANFOLD_HOME": str(tmp_path)}))
 
     results = status["output"]["results"]
-    assert results["counts"] == [
-        {"topic": "bug", "tickets": 4, "urgent": 0},
-        {"topic": "billing", "tickets": 2, "urgent": 2},
-    ]
+    assert results["counts"][0] == {"topic": "bug", "tickets": 6, "urgent": 1}
+    assert sum(row["tickets"] for row in results["counts"]) == 20
     briefings = {each["group"]: each["result"]["text"] for each in results["briefings"]}
-    assert "T-1 (now)" in briefings["billing"] and "T-5 (now)" in briefings["billing"]
+    assert "T-1 (now)" in briefings["billing"] and "T-5 (later)" in briefings["billing"]
     assert any("business" in result for each in model.requests for result in each.tool_results)

@@ -1,11 +1,9 @@
 import json
-import re
 import subprocess
 import sys
 
 import pytest
 
-from fanfold import limits
 from fanfold.policy.schemas import mismatches
 from tests.faults.oversized import CASES
 from tests.support import ROOT
@@ -17,11 +15,6 @@ def test_whatever_is_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=180)
     refusals = {name: code for name, code, _ in map(json.loads, ended.stdout.splitlines())}
     assert refusals == {name: code for name, (code, _) in CASES.items()}, ended.stderr
-
-
-def test_the_manual_states_every_limit():
-    stated = re.findall(r"`([A-Z_]+)` \|$", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
-    assert set(stated) == set(filter(str.isupper, vars(limits))) - {"MB"}
 
 
 @pytest.mark.parametrize(

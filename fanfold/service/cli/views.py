@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Final
+from typing import Any, Final
 
 from msgspec.json import format as indented
 
@@ -200,5 +200,17 @@ def results(terminal: Terminal, status: Status) -> Lines:
                 yield [text]
             case {"agent": str(), "data": data}:
                 yield [indented(encode(data)).decode()]
+            case [{"group": _, "status": _}, *_] if all(map(_text_of_group, result)):
+                for entry in result:
+                    yield [Styled(one_line(as_text(entry["group"])), "cyan")]
+                    yield [textwrap.indent(_text_of_group(entry), "  ")]
             case _:
                 yield [result if isinstance(result, str) else indented(encode(result)).decode()]
+
+
+def _text_of_group(entry: Any) -> str:
+    """It is empty if the group has failed, or its answer is data."""
+    match entry:
+        case {"result": {"agent": str(), "text": str(text), **more}} if not more:
+            return text
+    return ""

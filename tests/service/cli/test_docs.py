@@ -16,7 +16,7 @@ def page(name):
 
 
 def test_the_table_of_commands_has_every_command_and_option():
-    table = page("operating.md").partition("## Exit status")[0]
+    table = page("operating.md").partition("## Output")[0]
     rows = re.findall(r"^\| `(\w+)[^|]*\|([^|]*)\|", table, re.MULTILINE)
     everywhere = {"--app", "--json"}
     assert {name: set(re.findall(r"--[\w-]+", options)) for name, options in rows} == {
@@ -58,4 +58,4 @@ def test_the_walk_through_goes_as_written(tmp_path, model):
         ("  remedy  Mend the tool, then resume.", log),
     ):
         assert shown in output
-        assert shown in page("troubleshooting.md")
+        assert shown in page("recipes.md")

@@ -21,7 +21,7 @@ async def llama(tmp_path, llama_options):
     """The URL of llama.cpp with its default slots, which share one small window."""
     weights, program = os.environ.get("FANFOLD_TEST_GGUF"), shutil.which("llama-server")
     if not (weights and program):
-        pytest.skip("opt in with llama-server on PATH and FANFOLD_TEST_GGUF; see docs/testing.md")
+        pytest.skip("opt in with llama-server on PATH and FANFOLD_TEST_GGUF; see .ci/run")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, log = f"http://127.0.0.1:{port}/v1", tmp_path / "llama.log"
