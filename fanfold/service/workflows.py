@@ -1,9 +1,9 @@
 """Named workflows of both kinds: saved plans, and agent-framework workflows."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import FrameworkTask, Plan, Schema
 from fanfold.policy.schemas import mismatches, schema_problem
+from fanfold.service.status_types import PYTHON_OWNER
 from fanfold.specialists.catalog import Catalog
 from fanfold.specialists.folder.importer import Importer
 from fanfold.specialists.folder.plans import tool_names
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Advance
     from fanfold.orchestration.framework.workflow import FrameworkWorkflow, Source
 
-PYTHON = OwnerPolicy("(python)", agents={}, tools={}, budget=Budget())
+PYTHON = OwnerPolicy(PYTHON_OWNER, agents={}, tools={}, budget=Budget())
 """Owns the runs of framework workflows, which need no agent and are granted none."""
 
 
@@ -45,6 +46,8 @@ class NamedWorkflow:
     input_schema: Schema | None
     metadata: WorkflowMetadata
     framework: "FrameworkWorkflow | None" = None
+    budget: Mapping[str, float] = field(default_factory=dict)
+    """The limits that `add_workflow` was given."""
 
     def check(self, input: Any) -> None:
         schema = self.input_schema
@@ -98,6 +101,11 @@ class Workflows(Mapping[str, NamedWorkflow]):
 
         return partial(advance, framework)
 
+    def policy(self, name: str | None) -> OwnerPolicy:
+        """A framework workflow keeps to a program's budget, but for the limits that it sets."""
+        own = self[name].budget if name and name in self else {}
+        return replace(PYTHON, budget=self._catalog.program.budget.model_copy(update=own))
+
     def add(
         self,
         source: "Source",
@@ -105,19 +113,27 @@ class Workflows(Mapping[str, NamedWorkflow]):
         input_schema: Schema | None,
         metadata: WorkflowMetadata,
         timeout: float,
+        budget: Mapping[str, float | None],
+        checkpoint_types: Collection[Any],
     ) -> None:
         from fanfold.orchestration.framework.workflow import FrameworkWorkflow
 
-        framework = FrameworkWorkflow(source, timeout, self._package)
+        framework = FrameworkWorkflow(
+            source, timeout, self._catalog.root, self._package, checkpoint_types
+        )
         if not NAME.fullmatch(name := name or framework.name or ""):
             message = "give it a name of up to 64 ASCII letters, digits, _ and -"
             raise Invalid(Problem("workflow_name_invalid", name[:100] or "workflow", message))
         if input_schema is not None and (reason := schema_problem(input_schema)):
             raise Invalid(Problem("workflow_schema_invalid", f"{name}: input_schema", reason))
+        given = {key: limit for key, limit in budget.items() if limit is not None}
+        own = Budget.model_validate(given).model_dump(exclude_unset=True)
         plan = Plan(tasks=(FrameworkTask(id=name, type="graph", workflow=name),))
         description = framework.sample.description or ""
         self._add(
-            NamedWorkflow(name, description, PYTHON.owner, plan, input_schema, metadata, framework)
+            NamedWorkflow(
+                name, description, PYTHON.owner, plan, input_schema, metadata, framework, own
+            )
         )
 
     def _add(self, workflow: NamedWorkflow) -> None:

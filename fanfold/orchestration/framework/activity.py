@@ -1,6 +1,5 @@
 """Runs a workflow from its last checkpoint until it ends or asks."""
 
-import asyncio
 import time
 from collections import defaultdict
 from typing import Any
@@ -20,17 +19,22 @@ from fanfold.orchestration.activities import waits
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.framework import conversion
 from fanfold.orchestration.framework.checkpoints import Checkpoints
+from fanfold.orchestration.framework.metering import metered
+from fanfold.orchestration.framework.pickles import Pickles
+from fanfold.orchestration.framework.replies import SuperstepReplies
 from fanfold.orchestration.framework.workflow import FrameworkWorkflow
 from fanfold.orchestration.records import Node, Question
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import Budget
 from fanfold.specialists.authoring import WorkflowError
+from fanfold.specialists.turn import Clock
 from fanfold.values import digest
 
 
 async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
     workflow = registered.build()
-    checkpoints = Checkpoints(attempt.context, registered.signatures(workflow), registered.package)
+    pickles = Pickles(registered.types, registered.signatures(workflow))
+    checkpoints = Checkpoints(attempt.context, workflow, pickles)
     await checkpoints.restore()
     if waiting := waits.waiting(attempt):
         attempt.node = attempt.node.but(started=waiting.started)
@@ -42,14 +46,15 @@ async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
         if not questions:
             attempt.start(workflow=workflow.name)
         async with attempt.supervision.running_app_code():
-            await _run(attempt, workflow, checkpoints, responses, registered.timeout)
+            replies = SuperstepReplies(attempt.context, pickles)
+            await _run(attempt, workflow, checkpoints, replies, responses, registered.timeout)
         if workflow.status is WorkflowRunState.IDLE:
             return _completed(attempt, checkpoints.outputs)
         responses, questions = await _questions(attempt, checkpoints)
     elif not questions:
         return _completed(attempt, checkpoints.outputs)
 
-    # With no deadline, the node is looked at again at once.
+    # An answer came while the workflow ran. Without a deadline, the node runs again at once.
     due = None if responses else time.time() + seconds(Budget().max_wait)
     if waiting and waiting.due and not responses and questions == list(waiting.questions):
         due = waiting.due
@@ -97,6 +102,7 @@ async def _run(
     attempt: Attempt,
     workflow: Workflow,
     checkpoints: Checkpoints,
+    replies: SuperstepReplies,
     responses: dict[str, Any],
     timeout: float,
 ) -> None:
@@ -106,12 +112,14 @@ async def _run(
     else:
         input = await attempt.context.value("input")
         how = {"message": conversion.message_of(input, workflow.input_types)}
-    journal = _Journal(checkpoints)
+    journal, clock = _Journal(checkpoints, replies), Clock(timeout)
     try:
-        async with asyncio.timeout(timeout) as clock:
-            with attempt.told_to_tools():
-                async for event in workflow.run(stream=True, checkpoint_storage=checkpoints, **how):
-                    await journal.note(event)
+        with attempt.told_to_tools():
+            events = workflow.run(stream=True, checkpoint_storage=checkpoints, **how)
+            # Closing the events cancels the executors that are still at work.
+            async with clock, metered(attempt, clock, replies), events:
+                async for event in events:
+                    journal.note(event)
     except (Failure, StoreError):
         raise
     except Exception as error:
@@ -124,21 +132,20 @@ async def _run(
         raise Failure(
             own or Code.EXECUTOR_FAILED, f"{who} failed. Its error is in the logs."
         ) from None
-    if workflow.status is not WorkflowRunState.IDLE and checkpoints.behind:
-        message = "the workflow asks, but its state cannot be pickled; the log has the cause"
-        raise Failure(Code.CHECKPOINT_FAILED, message)
+    if workflow.status is not WorkflowRunState.IDLE and checkpoints.unsaved:
+        raise checkpoints.unsaved
 
 
 class _Journal:
-    """Follows a workflow's events. The framework checkpoints only once they have been read."""
+    """Collects a workflow's outputs. A superstep's events all come before its checkpoint."""
 
-    def __init__(self, checkpoints: Checkpoints) -> None:
+    def __init__(self, checkpoints: Checkpoints, replies: SuperstepReplies) -> None:
         self._checkpoints = checkpoints
-        self._before = checkpoints.saved
+        self._replies = replies
         self._updates: dict[str | None, list[AgentResponseUpdate]] = defaultdict(list)
         self.failed: str | None = None
 
-    async def note(self, event: WorkflowEvent[Any]) -> None:
+    def note(self, event: WorkflowEvent[Any]) -> None:
         if stop := self._checkpoints.stop:
             raise stop
         executor = event.executor_id
@@ -156,9 +163,9 @@ class _Journal:
             case "executor_failed":
                 self.failed = executor
             case "superstep_started":
-                self._before = self._checkpoints.saved
+                self._checkpoints.begin_superstep()
             case "superstep_completed":
-                await self._checkpoints.note_step(saved=self._checkpoints.saved is not self._before)
+                self._replies.forget()
 
     def _output(self, value: Any) -> None:
         try:

@@ -1,24 +1,21 @@
 """A workflow's latest checkpoint, in one of its run's documents."""
 
-import pickle
 from dataclasses import dataclass, field
-from io import BytesIO
 from types import SimpleNamespace
 from typing import Any
 
-from agent_framework import InMemoryCheckpointStorage, WorkflowCheckpoint
+from agent_framework import InMemoryCheckpointStorage, Workflow, WorkflowCheckpoint
 
 from fanfold.codes import Code
 from fanfold.errors import Failure, StoreError
 from fanfold.logs import log
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.framework.attributes import Attributes, are_unsaved
+from fanfold.orchestration.framework.pickles import Pickles, Refused, checked_type
+from fanfold.orchestration.framework.workflow import executors
 from fanfold.values import digest
 
 DOCUMENT = "checkpoint"
-BEHIND = "checkpoint-behind"
-"""It has a body while the last superstep is not in the checkpoint."""
-_VERSION_1 = ("fanfold.orchestration.framework.checkpoints", "Saved")
-"""The class that checkpoints of format version 1 name."""
 
 
 @dataclass
@@ -30,43 +27,48 @@ class Saved:
     """What was yielded until then, which the framework's checkpoint leaves out."""
     request_ids: dict[str, str] = field(default_factory=dict)
     """Our id for each of the framework's. A workflow may use an id twice, and we may not."""
+    attributes: dict[tuple[str, ...], dict[str, Any]] = field(default_factory=dict)
+    """Those that each executor has changed, by the executor's path."""
 
 
 class Checkpoints(InMemoryCheckpointStorage):
-    def __init__(
-        self, context: RunContext, signatures: dict[str, str], package: str | None
-    ) -> None:
+    def __init__(self, context: RunContext, workflow: Workflow, pickles: Pickles) -> None:
         super().__init__()
         self._context = context
-        self._signatures = signatures
-        self._package = package
+        self._pickles = pickles
+        self._attributes = {
+            path: Attributes(executor, pickles)
+            for path, executor in executors(workflow).items()
+            if are_unsaved(executor)
+        }
         self.saved: Saved | None = None
         self.outputs: list[Any] = []
-        self.behind = False
         self.stop: Exception | None = None
         """Why the workflow must not go on. The framework only logs what `save` raises."""
+        self.unsaved: Failure | None = None
+        """Set while the workflow's state is not in the store. It may end so, but not go on."""
 
     async def restore(self) -> None:
-        if body := await self._context.store.documents.get(self._context.run.id, DOCUMENT):
-            try:
-                self.saved = self._loads(body)
-            except Exception as error:
-                log.error("checkpoint_unreadable", exc_info=error)
-                message = "the workflow's code no longer fits its checkpoint; restore it and resume"
-                raise Failure(Code.WORKFLOW_CHANGED, message) from None
-            self.outputs = list(self.saved.outputs)
-        if await self._context.store.documents.get(self._context.run.id, BEHIND):
-            message = (
-                "steps have finished since the workflow's state could last be pickled, and would "
-                "be repeated; mend what the log names, and start a new run"
-            )
-            raise Failure(Code.CHECKPOINT_FAILED, message)
+        if not (body := await self._context.store.documents.get(self._context.run.id, DOCUMENT)):
+            return
+        try:
+            saved = self._read(body)
+            for path, attributes in self._attributes.items():
+                attributes.restore(saved.attributes.get(path, {}))
+        except Refused as refused:
+            raise _refusal(refused) from None
+        except Exception as error:
+            log.error("checkpoint_unreadable", exc_info=error)
+            message = "the workflow's code no longer fits its checkpoint; restore it and resume"
+            raise Failure(Code.WORKFLOW_CHANGED, message) from None
+        self.saved, self.outputs = saved, list(saved.outputs)
 
-    async def note_step(self, *, saved: bool) -> None:
-        """A superstep has ended, and has or has not been checkpointed."""
-        if saved == self.behind:
-            self.behind = not saved
-            await self._context.put_document(BEHIND, b"" if saved else b"true")
+    def begin_superstep(self) -> None:
+        """Raise if it would build on state that a restart could not bring back."""
+        if self.unsaved:
+            raise self.unsaved
+        # If an executor's `on_checkpoint_save` raises, the framework never calls `save`.
+        self.unsaved = _unpicklable()
 
     async def load(self, checkpoint_id: str) -> WorkflowCheckpoint:
         assert self.saved
@@ -78,8 +80,15 @@ class Checkpoints(InMemoryCheckpointStorage):
             name: known.get(name) or digest(checkpoint.checkpoint_id, name)[:16]
             for name in checkpoint.pending_request_info_events
         }
-        saved = Saved(checkpoint, list(self.outputs), request_ids)
-        body = self._dumps(saved)
+        attributes = {path: each.changed() for path, each in self._attributes.items()}
+        saved = Saved(checkpoint, list(self.outputs), request_ids, attributes)
+        try:
+            # A pickle names each class's module, so none of our own classes goes into it.
+            body = self._pickles.dumps(SimpleNamespace(**vars(saved)))
+            self._read(body)
+        except Exception as error:
+            self.unsaved = _refusal(error) if isinstance(error, Refused) else _unpicklable()
+            raise
         try:
             if not (await self._context.latest()).is_active_in(self._context.run.epoch):
                 raise Failure(Code.INTERRUPTED, "the run went on elsewhere")
@@ -87,40 +96,21 @@ class Checkpoints(InMemoryCheckpointStorage):
         except (Failure, StoreError) as error:
             self.stop = error
             raise
-        self.saved = saved
+        self.saved, self.unsaved = saved, None
         return checkpoint.checkpoint_id
 
-    # The app's modules have another name in each process, and so each graph has another hash.
-    # The pickle holds a stable form of both, which loading turns into this process's.
+    def _read(self, body: bytes) -> Saved:
+        saved = Saved(**vars(self._pickles.loads(body)))
+        for request in saved.checkpoint.pending_request_info_events.values():
+            checked_type(request.response_type)
+        return saved
 
-    def _dumps(self, saved: Saved) -> bytes:
-        signatures, package = self._signatures, self._package
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, value: object) -> tuple[str, bytes] | None:
-                if type(value) is not str:
-                    return None
-                if value in signatures:
-                    return "graph", signatures[value].encode()
-                if package and value.startswith(package):
-                    return "module", value.removeprefix(package).encode()
-                return None
+def _refusal(refused: Refused) -> Failure:
+    way_out = "keep plain data in its place, or list it in add_workflow's checkpoint_types"
+    return Failure(Code.CHECKPOINT_FAILED, f"the workflow's state has {refused}; {way_out}")
 
-        # A pickle names each class's module, so none of our own classes goes into it.
-        Pickler(buffer := BytesIO(), protocol=5).dump(SimpleNamespace(**vars(saved)))
-        return buffer.getvalue()
 
-    def _loads(self, body: bytes) -> Saved:
-        hashes, package = {same: own for own, same in self._signatures.items()}, self._package
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, key: tuple[str, bytes]) -> str:
-                kind, name = key[0], key[1].decode()
-                return hashes[name] if kind == "graph" else f"{package}{name}"
-
-            def find_class(self, module: str, name: str) -> Any:
-                if (module, name) == _VERSION_1:
-                    return SimpleNamespace
-                return super().find_class(module, name)
-
-        return Saved(**vars(Unpickler(BytesIO(body)).load()))
+def _unpicklable() -> Failure:
+    message = "the workflow's state cannot be pickled; the log has the cause"
+    return Failure(Code.CHECKPOINT_FAILED, message)

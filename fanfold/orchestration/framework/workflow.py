@@ -1,8 +1,9 @@
 """A registered workflow, and a private copy of it for each run."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -15,22 +16,32 @@ from agent_framework import (
     WorkflowExecutor,
 )
 
+from fanfold.orchestration.framework.stored_types import StoredTypes
 from fanfold.values import digest
 
 Source = Workflow | Callable[[], Workflow]
 
 
 class FrameworkWorkflow:
-    def __init__(self, source: Source, timeout: float, package: str | None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        timeout: float,
+        root: Path,
+        package: str | None,
+        checkpoint_types: Collection[Any],
+    ) -> None:
         """`package` is this process's name for the app's own modules. Raises TypeError."""
         self._factory = source if callable(source) else lambda: source
         self.timeout = timeout
-        self.package = package
         self.sample = self._factory()
         if not isinstance(self.sample, Workflow):
             kind = type(self.sample).__name__
             raise TypeError(f"expected a built Workflow, or a function that builds one, not {kind}")
-        self._reused = {id(executor) for executor in _executors(self.sample)}
+        parts = executors(self.sample).values()
+        self._reused = {id(executor) for executor in parts}
+        modules = {getattr(each, "_original_func", each).__module__ for each in parts}
+        self.types = StoredTypes(root, package, modules, checkpoint_types)
         try:
             self.build()
         except TypeError as error:
@@ -49,11 +60,11 @@ class FrameworkWorkflow:
         """A workflow that shares no executor with any other: they hold state, and a lock."""
         workflow = self._factory()
         kept: dict[int, Any] = {}
-        for executor in _executors(workflow):
+        for executor in executors(workflow).values():
             if id(executor) not in self._reused and not isinstance(executor, WorkflowExecutor):
                 kept[id(executor)] = executor
             for value in vars(executor).values():
-                # These own connections. A conversation's state is in its session.
+                # Agents and clients hold connections, so runs share them. Sessions are not shared.
                 if isinstance(value, SupportsAgentRun | SupportsChatGetResponse):
                     kept[id(value)] = value
                 elif isinstance(value, AgentSession):
@@ -64,17 +75,21 @@ class FrameworkWorkflow:
 
     def signatures(self, workflow: Workflow) -> dict[str, str]:
         """For the framework's hash of each graph, a hash that is the same in every process."""
-        inner = (each for each in _executors(workflow) if isinstance(each, WorkflowExecutor))
+        inner = (e for e in executors(workflow).values() if isinstance(e, WorkflowExecutor))
+        package = self.types.package or ""
         return {
             each.graph_signature_hash: digest(
-                json.dumps(each.graph_signature, sort_keys=True).replace(self.package or "", "")
+                json.dumps(each.graph_signature, sort_keys=True).replace(package, "")
             )
             for each in (workflow, *(executor.workflow for executor in inner))
         }
 
 
-def _executors(workflow: Workflow) -> Iterator[Executor]:
+def executors(workflow: Workflow, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Executor]:
+    """Those of nested workflows too, each by the ids that lead to it."""
+    found: dict[tuple[str, ...], Executor] = {}
     for executor in workflow.get_executors_list():
-        yield executor
+        found[*path, executor.id] = executor
         if isinstance(executor, WorkflowExecutor):
-            yield from _executors(executor.workflow)
+            found |= executors(executor.workflow, (*path, executor.id))
+    return found

@@ -5,30 +5,9 @@ import asyncio
 import pytest
 
 from fanfold import Conflict, Invalid
-from fanfold.testing import Call
+from fanfold.testing import Call, Reply
+from tests.orchestration.framework.flows import agents, asked, flow, result, steps
 from tests.support import until
-
-HEAD = """
-import asyncio, pathlib
-from dataclasses import dataclass
-from typing import Never
-from agent_framework import (
-    Agent, Executor, WorkflowBuilder, WorkflowContext, WorkflowExecutor, executor, handler,
-    response_handler, tool,
-)
-from pydantic import BaseModel, field_validator
-from fanfold import WorkflowTerminalError, current_workflow_task_context
-
-ROOT = pathlib.Path(__file__).parent.parent
-
-def mark(step):
-    with (ROOT / "steps").open("a") as file:
-        file.write(step + "\\n")
-
-def chain(*steps, name="flow"):
-    builder = WorkflowBuilder(name=name, start_executor=steps[0])
-    return (builder.add_chain(steps) if steps[1:] else builder).build()
-"""
 
 REVIEW = """
 @dataclass
@@ -64,27 +43,6 @@ class Review(Executor):
             await ctx.yield_output({"text": draft.text, "stars": verdict.stars})
 """
 REVIEWED = ["drafted", {"text": "on cats", "stars": 5}]
-
-
-def flow(code, workflow, how=""):
-    register = f"\ndef register(app):\n    app.add_workflow({workflow}, {how})\n"
-    return {"workflows/flow.py": HEAD + code + register}
-
-
-def steps(app):
-    file = app.root / "steps"
-    return file.read_text().split() if file.exists() else []
-
-
-async def result(app, run):
-    status = await app.wait(run)
-    assert status["runtime_status"] == "Completed", status["error"]
-    return status["output"]["results"]["flow"]
-
-
-async def asked(app, run):
-    await app.settle(run, asked=True)
-    return await app.pending(run)
 
 
 @pytest.mark.parametrize("source", ["chain(tally)", "lambda: chain(tally)"])
@@ -317,22 +275,21 @@ async def test_an_agents_tool_runs_only_if_a_person_approves(open_app, model, ap
     await app.respond(run, request.request_id, {"approved": approved})
     assert await result(app, run) == "done"
     assert steps(app) == ["refund"] * approved
+    assert (await app.status(run))["usage"]["bought_replies"] == model.count == 2
 
 
-async def test_steps_whose_state_could_not_be_saved_are_not_repeated_by_a_resume(open_app):
-    code = """
-@executor
-async def send(text: str, ctx: WorkflowContext[str]):
-    mark("send")
-    ctx.set_state("unpicklable", lambda: None)
-    await ctx.send_message(text)
+async def test_a_workflow_out_of_tokens_is_suspended_and_goes_on_from_its_checkpoint(
+    open_app, model
+):
+    model.script = lambda request: Reply("words", usage=(70, 30))
+    files = flow(agents(model), "chain(*map(agent, 'abc'))")
+    app = await open_app(files, max_tokens=200)
+    status = await app.run("flow", "x")
+    assert status["runtime_status"] == "Suspended"
+    assert status["error"]["code"] == "workflow_token_limit_exceeded"
+    assert (status["usage"]["total_tokens"], model.count) == (200, 2)
 
-@executor
-async def report(text: str, ctx: WorkflowContext[Never, str]):
-    await ctx.yield_output(str(1 / len(text)))
-"""
-    app = await open_app(flow(code, "chain(send, report)"))
-    assert (await app.run("flow", "x"))["output"]["results"] == {"flow": "1.0"}
-    await app.resume(run := (await app.run("flow", ""))["workflow_id"])
-    assert (await app.wait(run))["error"]["code"] == "workflow_checkpoint_failed"
-    assert steps(app) == ["send", "send"]
+    await app.resume(run := status["workflow_id"], max_tokens=1000)
+    status = await app.wait(run)
+    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Completed", 300)
+    assert [request.instructions for request in model.requests] == ["a", "b", "c"]
