@@ -403,7 +403,7 @@ class Code(StrEnum):
         "workflow_checkpoint_failed",
         "terminal",
         "not saved",
-        "The workflow asks, but its state cannot be pickled.",
+        "The workflow's state cannot be pickled, or has a class that a checkpoint may not hold.",
         "Mend the workflow's code, then resume.",
     )
     QUESTION_INVALID = (

@@ -96,13 +96,19 @@ class App(Runs):
         enable_mcp_respond: bool = False,
         enable_http_endpoints: bool = True,
         timeout: float = limits.FRAMEWORK_SECONDS,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        checkpoint_types: Iterable[Any] = (),
     ) -> None:
         """Register an agent-framework `Workflow`, or a function that builds one, before serving.
 
-        Within `timeout` seconds of its start, or of an answer, it must end or ask.
+        Within `timeout` seconds of its start, or of an answer, it must end or ask. Its budgets
+        default to those of `main`. `checkpoint_types` are further classes and functions that
+        reading a checkpoint may call, with arguments from the store.
         """
         how = WorkflowMetadata(enable_mcp_tool_trigger, enable_http_endpoints, enable_mcp_respond)
-        self.workflows.add(workflow, name, input_schema, how, timeout)
+        budget = {"max_tokens": max_tokens, "max_cost": max_cost}
+        self.workflows.add(workflow, name, input_schema, how, timeout, budget, [*checkpoint_types])
 
     def follow_edits(self) -> None:
         """From now on, `take_up_edits` loads the folder again whenever it has changed."""
@@ -182,7 +188,7 @@ class App(Runs):
             if input is not UNSEEN:
                 named.check(input)
             if named.framework:
-                return named.plan, PYTHON
+                return named.plan, self.workflows.policy(plan)
             agent, plan = named.owner, named.plan.written()
         policy = self.policy(agent)
         checked = validate(plan, policy, input, datetime.now(UTC), describe)
@@ -285,6 +291,8 @@ class App(Runs):
         return graph_of(with_tool_policy(plan, self._owner_of(run)), models)
 
     def _owner_of(self, run: Run) -> OwnerPolicy:
+        if run.agent == PYTHON.owner:
+            return self.workflows.policy(run.workflow)
         return self.catalog.policy_of(run.agent) or self.policy(run.agent)
 
     async def _can_drive(self, run: Run) -> bool:

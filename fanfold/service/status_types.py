@@ -11,6 +11,9 @@ from typing_extensions import TypedDict
 from fanfold.orchestration.progress import TaskState
 from fanfold.orchestration.records import RunState
 
+PYTHON_OWNER = "(python)"
+"""The `agent` of a framework workflow's run."""
+
 
 class Counts(TypedDict):
     total: int

@@ -195,6 +195,8 @@ class Catalog:
     workflow_tools: Mapping[str, WorkflowTool]
     saved_plans: Mapping[str, SavedPlan]
     program: OwnerPolicy
+    models: tuple[Model, ...] = ()
+    """The entries under `models:`."""
     workflow_files: tuple[Path, ...] = ()
     """The Python files in `workflows/` that register workflows. `App` imports them."""
     reuse: bool = True

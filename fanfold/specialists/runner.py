@@ -11,7 +11,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem, suggest
 from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
-from fanfold.specialists.catalog import Agent, Catalog, ChatTool, Server, WorkflowTool
+from fanfold.specialists.catalog import Agent, Catalog, ChatTool, Model, Server, WorkflowTool
 from fanfold.specialists.models import providers
 from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.tools import skills
@@ -170,6 +170,15 @@ class Runner:
             message = f"The tool {tool.name!r} returned something that is not JSON data."
             raise Failure(Code.TOOL_RESULT_NOT_JSON, message) from None
 
+    def model_at(self, name: str, url: str) -> "ModelClient":
+        """What limits and prices the requests that the app's own client sends to `url`."""
+        model = providers.identify(name, url, self.catalog.models, self.catalog.env)
+        try:
+            endpoint = providers.endpoint(model, self.catalog.env)
+        except Invalid:  # No specialist can use this model here, but the client has its own key.
+            endpoint = providers.Endpoint(model.provider or "openai", {}, {})
+        return self._model(model, endpoint)
+
     def input_budget(self, slug: str, *, look_up: bool = False) -> int:
         """How many UTF-8 bytes of task to aim for. It depends on the catalog alone.
 
@@ -290,20 +299,25 @@ class Runner:
         endpoint = providers.endpoint(model, env)
 
         from fanfold.specialists.agent_loop import AgentLoop
-        from fanfold.specialists.models.model_client import ModelClient
 
-        client = next((each for each in self._models if each.serves(model, endpoint)), None)
-        if not client:
-            self._models.append(client := ModelClient(model, endpoint, env, self._leases))
         self._loops[slug] = AgentLoop(
             agent,
             _instructions(agent),
             _tools(agent),
             [self._connection(server) for server in agent.servers],
-            client,
+            self._model(model, endpoint),
             self._threads,
         )
         return self._loops[slug]
+
+    def _model(self, model: Model, endpoint: providers.Endpoint) -> "ModelClient":
+        from fanfold.specialists.models.model_client import ModelClient
+
+        client = next((each for each in self._models if each.serves(model, endpoint)), None)
+        if not client:
+            client = ModelClient(model, endpoint, self.catalog.env, self._leases)
+            self._models.append(client)
+        return client
 
     def _connection(self, server: Server) -> "Connection":
         from fanfold.specialists.tools.mcp_client import Connection

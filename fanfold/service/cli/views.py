@@ -11,7 +11,15 @@ from msgspec.json import format as indented
 
 from fanfold.codes import PLAN_AT_FAULT, Code
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
-from fanfold.service.status_types import Pending, Progress, Status, Summary, TaskStatus, Usage
+from fanfold.service.status_types import (
+    PYTHON_OWNER,
+    Pending,
+    Progress,
+    Status,
+    Summary,
+    TaskStatus,
+    Usage,
+)
 from fanfold.values import as_text, encode
 from fanfold.wording import dollars, one_line
 
@@ -56,6 +64,15 @@ def spending(usage: Usage) -> str:
     parts = {"cached": usage["cached_tokens"], "thinking": usage["reasoning_tokens"]}
     of_which = ", ".join(f"{tokens:,} {kind}" for kind, tokens in parts.items() if tokens)
     return f"{usage['total_tokens']:,} tokens{of_which and f' ({of_which})'}{cost}{_saving(usage)}"
+
+
+def spending_of_run(run: Summary) -> str:
+    if run["agent"] != PYTHON_OWNER:
+        return spending(run["usage"])
+    # A workflow in Python may also call a model in a way that nothing counts.
+    if not run["usage"]["total_tokens"]:
+        return "usage unknown (no model request was seen)"
+    return f"{spending(run['usage'])}, through chat clients"
 
 
 def _saving(usage: Usage) -> str:
@@ -128,7 +145,7 @@ def headline(status: Summary) -> list[Part]:
     return [
         f"Run {status['workflow_id']}: ",
         state_of_run(status),
-        f", {done}, {spending(status['usage'])}",
+        f", {done}, {spending_of_run(status)}",
         f"; its coordinator used {spending(coordinator)}" if coordinator else "",
     ]
 

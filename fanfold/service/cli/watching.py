@@ -88,7 +88,7 @@ def _table(run: Progress, seconds: float) -> Table:
         name, role = Styled(task["id"], "bold"), Styled(views.does(task), "dim")
         table.add_row(Text(*name), Text(*role), bar, Text(*state), Text(views.tally(task)))
     hidden = f", {len(tasks) - ROWS:,} more tasks" if len(tasks) > ROWS else ""
-    spent = views.spending(run["usage"])
+    spent = views.spending_of_run(run)
     table.caption = Text(f"  {seconds:.0f} s, {spent}{hidden}", "dim", justify="left")
     return table
 

@@ -114,7 +114,9 @@ class Composer:
         return agent
 
     def _model(self, keys: AgentKeys) -> Model:
-        alias = keys.model or self.shared.model or default_model(self.env)
+        return self.model_named(keys.model or self.shared.model or default_model(self.env))
+
+    def model_named(self, alias: str) -> Model:
         entry = dict(self.shared.models.get(alias) or ModelKeys())
         return Model(entry.pop("model") or alias, alias, **entry)
 

@@ -64,7 +64,8 @@ def load(
     tools = load_tools(report)
     skills, servers = load_skills(report), load_servers(report, settings)
     add_definitions(report, drafts, specialists)
-    agents = Composer(report, settings, config, drafts, tools, skills, servers).agents()
+    composer = Composer(report, settings, config, drafts, tools, skills, servers)
+    agents = composer.agents()
     route_prefix, queue_encoding = _host_settings(report)
     reuse = _reuse(report, settings)
     check_clashes(((drafts[slug].source, agent) for slug, agent in agents.items()), route_prefix)
@@ -83,6 +84,7 @@ def load(
         workflow_tools=MappingProxyType(tools.workflow),
         saved_plans=MappingProxyType(plans),
         program=_program(agents, tools.public),
+        models=tuple(map(composer.model_named, composer.shared.models)),
         workflow_files=python_workflows,
         reuse=reuse,
         route_prefix=route_prefix,

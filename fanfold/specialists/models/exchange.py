@@ -38,14 +38,25 @@ class Request:
     """Asks for a stream, and receives its words."""
 
 
-class Exchange(ABC):
-    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+class Try(ABC):
+    """What budgets, limits and logs need to know of one try of a request."""
+
+    def __init__(self, request: Request) -> None:
         self.request = request
-        self.official = official
         self.entry: dict[str, Any] = {}
         """What the log is to say of this try."""
         self.finish: str | None = None
         """Why the reply ended, in the provider's own word."""
+
+    @abstractmethod
+    async def send(self, client: Client) -> ChatResponse[Any]:
+        """A response with one message."""
+
+
+class Exchange(Try):
+    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+        super().__init__(request)
+        self.official = official
         self.may_cut_prompt = False
         """Whether this server cuts a long prompt without saying so."""
         self.payload: Payload = {}
@@ -71,7 +82,7 @@ class Exchange(ABC):
         """A whole reply as the only event of a stream."""
         return payload
 
-    def keep(self, response: ChatResponse[Any]) -> None:  # noqa: B027
+    def keep(self, response: ChatResponse[Any]) -> None:
         """Add to the response what the framework's client drops."""
 
     def identify(self, *ids: str | None) -> None:

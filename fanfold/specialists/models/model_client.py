@@ -19,7 +19,7 @@ from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration, Model
 from fanfold.specialists.models import prices, refusals, replies, reuse
-from fanfold.specialists.models.exchange import Client, Exchange, Request
+from fanfold.specialists.models.exchange import Client, Exchange, Request, Try
 from fanfold.specialists.models.limiter import Limiter, Ticket, limits_of, throttled
 from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
 from fanfold.specialists.models.providers import Endpoint
@@ -49,7 +49,6 @@ class _Reply:
     message: Message
     finish: str
     usage: Usage
-    exchange: Exchange
 
 
 class _Stalled(Exception):
@@ -100,21 +99,30 @@ class ModelClient:
                 saved, age = found.usage.total_tokens, round(time() - found.bought)
                 log.info("reply_reused", model=self._model.name, saved_tokens=saved, age=age)
                 return reuse.unpack(found.message)
-        reply = await self._send(request, turn)
+        reply, exchange = await self._send(request, turn)
         turn.reasoning_tokens += reply.usage.reasoning_tokens
-        if reply.exchange.may_cut_prompt and await self._was_cut(request, reply, turn):
+        if exchange.may_cut_prompt and await self._was_cut(request, reply, turn):
             raise refusals.too_long()
         cap = request.configuration.max_output_tokens
         message = replies.accept(reply.message, reply.finish, reply.usage, cap)
-        if stored and not reuse.is_grounded(reply.exchange.payload):
+        if stored and not reuse.is_grounded(exchange.payload):
             stored.keep(reuse.pack(message), reply.usage)
         return message
+
+    async def relay(self, exchange: Try, client: Client, turn: Turn) -> None:
+        """Send a request through the app's own client, which retries all but a rate limit."""
+        for number in count(1):
+            try:
+                await self._try(exchange, client, turn, monotonic())
+                return
+            except Throttled as error:
+                await self._back_off(error, number, Tries(), self._refused, turn)
 
     async def close(self) -> None:
         await self._limiter.close()
         await self._transport.aclose()
 
-    async def _send(self, request: Request, turn: Turn) -> _Reply:
+    async def _send(self, request: Request, turn: Turn) -> tuple[_Reply, Exchange]:
         """Try the request until it is answered, or until another try would be of no use."""
         refused, tries, say = self._refused, None, request.on_text
         ready = monotonic()
@@ -146,7 +154,7 @@ class ModelClient:
                 with turn.waiting("rate_limit" if isinstance(error, Throttled) else "provider"):
                     await self._back_off(error, number, tries, refused, turn)
         self._refused |= refused
-        return reply
+        return reply, exchange
 
     def _begin(self, request: Request, refused: frozenset[str]) -> tuple[Exchange, Client]:
         kind, client = self._apis[-1 if "api" in refused else 0]
@@ -186,7 +194,7 @@ class ModelClient:
             pass  # Any other refusal shows that the provider is up.
         return True
 
-    async def _try(self, exchange: Exchange, client: Client, turn: Turn, ready: float) -> _Reply:
+    async def _try(self, exchange: Try, client: Client, turn: Turn, ready: float) -> _Reply:
         """Send the request once, if the run's budget allows it."""
         if not (supervisor := turn.supervisor):
             return await self._exchange(exchange, client, turn, ready)
@@ -204,9 +212,7 @@ class ModelClient:
             raise Failure(Code.PRICE_UNKNOWN, prices.unknown(self._model.alias))
         return max(rates.input, rates.cache_write) + rates.request / size, rates.output
 
-    async def _exchange(
-        self, exchange: Exchange, client: Client, turn: Turn, ready: float
-    ) -> _Reply:
+    async def _exchange(self, exchange: Try, client: Client, turn: Turn, ready: float) -> _Reply:
         """Send the request when the limiter allows it, and log how that went."""
         request, entry, limiter = exchange.request, exchange.entry, self._limiter
         ticket = Ticket(0)
@@ -233,7 +239,7 @@ class ModelClient:
                     raise failure
             limiter.succeeded(ticket, usage.total_tokens)
             self._outages.answered()
-            return _Reply(response.messages[0], finish, usage, exchange)
+            return _Reply(response.messages[0], finish, usage)
         except Throttled as error:
             limiter.refused(ticket, error.retry_after)
             raise
@@ -286,7 +292,8 @@ class ModelClient:
         messages[at] = _longer(messages[at])
         brief = replace(request.configuration, max_output_tokens=1)
         again = replace(request, messages=messages, configuration=brief, on_text=None)
-        return (await self._send(again, turn)).usage.input_tokens == read
+        longer, _ = await self._send(again, turn)
+        return longer.usage.input_tokens == read
 
 
 def _longer(message: Message) -> Message:

@@ -1,7 +1,7 @@
 """Where a model is served, through which API, and with which credential."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit, urlunsplit
@@ -156,6 +156,17 @@ def seller(model: Model, environment: Mapping[str, str]) -> Seller:
     has_key = _key_variable(model, provider, env) in env.keys() & provider.key_variables
     is_azure = provider.scope and not model.base_url
     return Seller(url, provider.vendor if has_key or is_azure else None)
+
+
+def identify(name: str, url: str, entries: Iterable[Model], env: Mapping[str, str]) -> Model:
+    """The model that the app's own client asks for by `name`, at `url`."""
+    named = [each for each in entries if each.name == name] + [Model(name, name)]
+    host = urlsplit(url).netloc
+    for each in named:
+        if host and urlsplit(seller(each, env).url).netloc == host:
+            return each
+    # An entry without a `base_url` gives its limits and prices to that model at any server.
+    return replace(next(each for each in named if not each.base_url), base_url=url)
 
 
 def _filled(env: Mapping[str, str]) -> dict[str, str]:

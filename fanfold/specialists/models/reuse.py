@@ -42,14 +42,14 @@ def describe(request: Request, model: Model, endpoint: Endpoint) -> bytes:
             (request.configuration, request.response_format, request.may_call),
             (request.instructions, tools),
             [
-                (message.role, message.additional_properties, [*map(_sent, message.contents)])
+                (message.role, message.additional_properties, [*map(sent, message.contents)])
                 for message in request.messages
             ],
         )
     )
 
 
-def _sent(part: Content) -> tuple[Any, ...]:
+def sent(part: Content) -> tuple[Any, ...]:
     """The framework's other fields, such as a random id for each call, stay in this process."""
     call = part.call_id, part.name, part.arguments, part.result, bool(part.exception)
     return part.type, part.text, part.protected_data, *call
