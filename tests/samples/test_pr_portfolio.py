@@ -1,14 +1,16 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import time
 
 import pytest
+import yaml
 
 from fanfold import App
 from fanfold.service.triggers.firing import fire
-from fanfold.testing import Error
+from fanfold.testing import Call, Error
 from tests.samples.portfolio import DEMO, REQUEST, SAMPLE, stand_in, two_days
 
 TOKEN = "synthetic-github-token"
@@ -71,9 +73,42 @@ async def test_each_pull_request_is_filed_by_what_github_says_of_it(app, github)
     assert "legacy-ci" in section(app, "failing")
     assert "storefront#102" in section(app, "conflicts")
     assert "payments#103" in section(app, "ready")
-    assert ">16 d<" in section(app, "changes_requested") + section(app, "conflicts") + section(
-        app, "failing"
-    )
+    assert ">16 d<" in section(app, "conflicts")
+
+
+def saved_plan():
+    tasks = yaml.safe_load((SAMPLE / "workflows" / "report.yaml").read_text())["tasks"]
+    return {task["id"]: task for task in tasks}
+
+
+@pytest.mark.parametrize("choice", ["ORDER BY ref DESC", "WHERE ref NOT LIKE '%#103'"])
+async def test_a_plan_that_sorts_or_filters_the_list_mixes_up_no_reviews(app, github, choice):
+    github.answers["/pulls/103"] = [DEMO["NOT_FOUND"]]
+    tasks = saved_plan()
+    tasks["review"]["for_each"] = "${chosen.result}"
+    chosen = {"id": "chosen", "type": "query", "from": {"p": "${find.result}"}}
+    await app.run({"tasks": [*tasks.values(), chosen | {"sql": f"FROM p {choice}"}]}, REQUEST)
+
+    filed = {"failing": "101", "conflicts": "102", "missing": "103", "needs_review": "104"}
+    for status, number in filed.items():
+        assert re.findall(r"/pull/(\d+)", section(app, status)) == [number]
+    assert "The plan left it out, or its review failed." in section(app, "missing")
+
+
+async def test_a_coordinator_that_leaves_out_the_sources_is_told_before_any_review(app, model):
+    tasks = saved_plan()
+    del tasks["publish"]["args"]["sources"]
+
+    def script(request):
+        if "start_workflow" not in request.tools or len(request.tool_results) > 1:
+            return stand_in(request)
+        chosen = saved_plan() if request.tool_results else tasks
+        return Call("start_workflow", tasks=list(chosen.values()))
+
+    model.script = script
+    assert (await report(app))["output"]["results"]["publish"]["reviewed"] == 4
+    assert "sources" in model.requests[1].tool_results[0]
+    assert len(await app.runs()) == 1
 
 
 async def test_the_saved_plan_asks_no_coordinator_and_makes_the_same_requests(app, model):

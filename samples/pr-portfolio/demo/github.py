@@ -14,7 +14,7 @@ Answer = tuple[int, dict[str, str], Any]
 BUNDLED = json.loads(Path(__file__).with_name("pull_requests.json").read_text(encoding="utf-8"))
 FIRST_NUMBER = 101
 BROKEN_EVERY = 150
-"""So that a large portfolio shows what becomes of a pull request that cannot be read."""
+"""Some pull requests cannot be read, so that a large demo shows a partial run."""
 NOT_FOUND: Answer = (404, {}, {"message": "Not Found"})
 FORBIDDEN: Answer = (403, {}, {"message": "Resource not accessible by personal access token"})
 ROUTE = re.compile(r"/repos/example/([\w-]+)/(?:pulls|commits)(?:/(\d+))?(?:/([\w-]+))?")
@@ -104,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Quiet: the terminal belongs to the run's progress."""
+        """Log nothing, because the terminal shows the run's progress."""
 
 
 def _pull(number: int, pull: dict[str, Any]) -> dict[str, Any]:

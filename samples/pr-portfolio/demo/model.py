@@ -12,7 +12,7 @@ STUCK = re.compile(r"(\S+) \(idle since (\S+)\) (.*)", re.DOTALL)
 
 
 async def script(request: Request) -> Any:
-    await asyncio.sleep(random.uniform(0.02, 0.15))  # Long enough to watch the run move.
+    await asyncio.sleep(random.uniform(0.02, 0.15))  # The pause lets a person watch the run.
     return answer(request)
 
 

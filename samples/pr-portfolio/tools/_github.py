@@ -99,6 +99,6 @@ def _rate_limit(response: httpx2.Response) -> float | None:
 
 @cache
 def github() -> GitHub:
-    """One for the process, so that all analysts share its connections and its rate limit."""
+    """The process has one client, so that all analysts share its connections and rate limit."""
     url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
     return GitHub(url, os.environ.get("GITHUB_TOKEN", "").strip())

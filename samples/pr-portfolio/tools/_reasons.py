@@ -19,6 +19,7 @@ _REASONS = {
     "subagent_tool_failed": "Looking it up on GitHub failed.",
     "subagent_tool_loop_exhausted": "The model kept looking it up, and never answered.",
     "skipped": "The plan left it out.",
+    "not_reviewed": "The plan left it out, or its review failed. The run's status says which.",
 }
 
 

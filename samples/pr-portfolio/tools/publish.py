@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 from _reasons import reason_for
 from _request import Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fanfold import WorkflowTerminalError, current_workflow_task_context, workflow_tool
 
@@ -43,22 +43,31 @@ _pages = jinja2.Environment(
 )
 
 
+class Source(BaseModel):
+    index: int
+    ref: str
+
+
 class Report(BaseModel):
     request: Request
     pull_requests: list[dict[str, Any]]
-    reviews: list[dict[str, Any]]
+    reviews: list[dict[str, Any]] = Field(description="The whole result of the analysts' map.")
+    sources: list[Source] = Field(description="Of that map: SELECT index, source.ref")
     digest: dict[str, Any]
 
 
 @workflow_tool
 def publish_report(args: Report) -> dict[str, Any]:
     """Write the HTML report to the request's destination, replacing what is there."""
+    # A plan may sort or filter the list before it is reviewed, so reviews are matched by ref.
+    answers = {each.ref: args.reviews[each.index]["result"]["data"] for each in args.sources}
+    codes = _failure_codes(args)
     reviewed, missing = [], []
-    for pull, entry in zip(args.pull_requests, args.reviews, strict=True):
-        if entry["status"] == "completed":
-            reviewed.append(pull | entry["result"]["data"] | {"idle_days": _idle_days(pull)})
+    for pull in args.pull_requests:
+        if pull["ref"] in answers:
+            reviewed.append(answers[pull["ref"]] | pull | {"idle_days": _idle_days(pull)})
         else:
-            code = (entry["result"] or {}).get("error_code", "skipped")
+            code = codes.get(pull["ref"], "not_reviewed")
             missing.append(pull | {"code": code, "reason": reason_for(code)})
     page = _render(args, reviewed, missing).encode()
     name = args.request.destination
@@ -66,8 +75,20 @@ def publish_report(args: Report) -> dict[str, Any]:
     return {"location": location, "reviewed": len(reviewed), "not_reviewed": len(missing)}
 
 
+def _failure_codes(report: Report) -> dict[str, str]:
+    """A query sees no failed item, so its ref is known only if the list was reviewed in order."""
+    refs = [pull["ref"] for pull in report.pull_requests]
+    if len(refs) != len(report.reviews) or any(refs[s.index] != s.ref for s in report.sources):
+        return {}
+    return {
+        ref: (entry["result"] or {}).get("error_code", "skipped")
+        for ref, entry in zip(refs, report.reviews, strict=True)
+        if entry["status"] != "completed"
+    }
+
+
 def _idle_days(pull: dict[str, Any]) -> int | None:
-    """It is unknown for one that could be reviewed only at a later try than its listing."""
+    """The days are unknown if GitHub refused the pull request when the list was made."""
     return pull["updated"] and (datetime.now(UTC) - datetime.fromisoformat(pull["updated"])).days
 
 
@@ -112,7 +133,7 @@ def _storage(suffix: str = "") -> str:
 
 
 def _has_storage() -> bool:
-    """As for the queue, the emulator's shorthand stands for "keep it local"."""
+    """`UseDevelopmentStorage=true` keeps the queue local, so it keeps the report local too."""
     given = (_storage(suffix).rstrip(";").lower() for suffix in STORAGE_SETTINGS)
     return any(value and value != "usedevelopmentstorage=true" for value in given)
 
@@ -131,7 +152,7 @@ async def _to_blob(name: str, page: bytes) -> str:
         # The SDK's own message may quote a key or a signed address.
         cause = getattr(error, "error_code", None) or type(error).__name__
         raise WorkflowTerminalError("report_not_stored", f"Azure Storage: {cause}") from None
-    return blob.url.partition("?")[0]  # A query would be a signature, which is a key.
+    return blob.url.partition("?")[0]  # The query may hold a SAS token.
 
 
 @asynccontextmanager

@@ -121,7 +121,7 @@ def _checks(commit: str) -> dict[str, Any]:
 
 
 def _if_allowed(path: str, key: str) -> list[dict[str, Any]] | None:
-    """None if the token may not read them. GitHub gives a fine-grained one no Checks permission."""
+    """None if the token may not read the checks. A fine-grained token has no such permission."""
     try:
         return list(github().each(path, key))
     except WorkflowTerminalError as error:

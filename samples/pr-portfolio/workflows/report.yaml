@@ -29,10 +29,13 @@ tasks:
     each: ${item.ref} (idle since ${item.idle_since}) ${item.finding}
     task: "Brief the team lead on these:\n${items}"
 
+  - {id: sources, type: query, from: {r: "${review.result}"}, sql: "SELECT index, source.ref FROM r"}
+
   - id: publish
     tool: publish_report
     args:
       request: ${input}
       pull_requests: ${find.result}
       reviews: ${review.result}
+      sources: ${sources.result}
       digest: ${digest.result.data}
