@@ -6,14 +6,12 @@ tasks:
     type: query
     from: {parts: "${parts.result}"}
     sql: |
-      SELECT path, array_to_string(
-        list_transform(
-          string_split(rtrim(text, chr(10)), chr(10)),
-          lambda code, n: (line + n - 1) || ': ' || code
-        ),
-        chr(10)
-      ) AS code
-      FROM parts WHERE regexp_matches(text, '\S')
+      SELECT path, part, line || '-' || (line + len(texts) - 1) AS lines,
+        array_to_string(
+          list_transform(texts, lambda code, n: (line + n - 1) || ': ' || code), chr(10)
+        ) AS code
+      FROM (SELECT *, string_split(rtrim(text, chr(10)), chr(10)) AS texts FROM parts)
+      WHERE regexp_matches(text, '\S')
 
   - id: review
     type: sub_agent
@@ -35,6 +33,15 @@ tasks:
     from: {findings: "${findings.result}"}
     sql: SELECT category, count(*) AS findings FROM findings GROUP BY 1 ORDER BY 2 DESC, 1
 
+  # A query sees only the reviews that completed, so the other pieces are found by subtraction.
+  - id: unreviewed
+    type: query
+    from: {pieces: "${numbered.result}", reviews: "${review.result}"}
+    sql: |
+      SELECT path, string_agg(lines, ', ' ORDER BY part) AS lines FROM pieces
+      ANTI JOIN reviews ON source.path = pieces.path AND source.part = pieces.part
+      GROUP BY 1 ORDER BY 1
+
   - id: categories
     type: sub_agent
     agent: writer
@@ -48,4 +55,8 @@ tasks:
     agent: writer
     reduce: ${categories.result}
     each: "${item.group}: ${item.result.text}"
-    task: "Write the audit's report. The counts are ${counts.result}. By category:\n${items}"
+    task: |-
+      Write the audit's report. The counts are ${counts.result}.
+      Not reviewed: ${unreviewed.result}
+      By category:
+      ${items}
