@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+import shutil
 
 import pytest
 
@@ -54,7 +55,7 @@ def write(request):
 
 @pytest.fixture
 def triage(model, tmp_path):
-    async def triage(broken=None, kind=App, **settings):
+    async def triage(broken=None, kind=App, root=SAMPLE, **settings):
         def script(request):
             if "on-call" in request.instructions:
                 return coordinate(request)
@@ -67,7 +68,7 @@ def triage(model, tmp_path):
 
         model.script = script
         env = model.env | {"FANFOLD_HOME": str(tmp_path)} | settings
-        async with kind(SAMPLE, env=env) as app, background(app):
+        async with kind(root, env=env) as app, background(app):
             assert not app.catalog.notices
             await Coordinator(app).chat("main", "s", "Checkouts fail with 502")
             return (await until(report))[0]["text"]
@@ -87,6 +88,32 @@ async def test_a_service_whose_analyst_failed_is_named(triage):
     report = await triage(broken="inventory")
     assert 'Not analyzed: ["inventory"]' in report
     assert "1 of 4 items failed in analyze, and may be missing" in report
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(SAMPLE, tmp_path / "app")
+
+
+def edit(file, change):
+    file.write_text(change(file.read_text()))
+
+
+async def test_logs_in_different_time_zones_give_the_same_cause(triage, copy):
+    edit(copy / "logs/payments.log", lambda log: re.sub(r"T14(\S+)Z", r"T16\1+02:00", log))
+    assert re.findall(r"failed first in (\w+)", await triage(root=copy)) == ["payments"] * 5
+
+
+async def test_lines_in_another_format_are_counted_in_the_report(triage, copy):
+    edit(copy / "logs/payments.log", lambda log: log.replace("Z ERROR", " ERROR"))
+    assert 'Not analyzed: ["payments: lines in another format (5)"]' in await triage(root=copy)
+
+
+async def test_a_plan_that_reorders_the_services_mixes_up_no_findings(triage, copy):
+    reordered = '"for_each": ["payments", "inventory", "gateway", "checkout"]'
+    edit(copy / "main.agent.md", lambda text: re.sub(r'"for_each": "[^"]*"', reordered, text))
+    findings = json.loads(re.search("Findings: (.*)", await triage(root=copy))[1])
+    assert [service for service, text in findings.items() if "50 -> 5" in text] == ["payments"]
 
 
 async def test_the_durable_engine_on_azure_storage_gives_the_same_report(triage, hub, azurite):

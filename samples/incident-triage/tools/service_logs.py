@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -10,12 +11,19 @@ from fanfold import WorkflowTerminalError, tool, workflow_tool
 
 LOGS = Path(__file__).parent.parent / "logs"
 PAGE = 200
-LINE = re.compile(r"(?P<time>\S+) +(?P<level>[A-Z]+) +req=(?P<request_id>\S+) (?P<message>.*)")
+TIME = r"\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)"
+LINE = re.compile(rf"(?P<time>{TIME}) +(?P<level>[A-Z]+) +req=(?P<request_id>\S+) (?P<message>.*)")
 
 
-class Analyses(BaseModel):
+class Finding(BaseModel):
+    service: str = Field(description="In a query of the analysts' map, this is `source`.")
+    finding: str
+    request_ids: list[str]
+
+
+class Findings(BaseModel):
     services: list[str]
-    analyses: list[dict] = Field(description="The analysts' results, in the order of `services`.")
+    findings: list[Finding]
 
 
 @workflow_tool
@@ -40,29 +48,35 @@ def read_log(service: str, start: int = 0) -> dict:
 
 
 @workflow_tool
-def correlate(given: Analyses) -> dict:
+def correlate(given: Findings) -> dict:
     """Follow the requests that the analysts picked out through every service's log."""
-    named = dict(zip(given.services, given.analyses, strict=True))
-    found = {
-        name: each["result"]["data"]
-        for name, each in named.items()
-        if each["status"] == "completed"
-    }
-    suspects = {id for data in found.values() for id in data["request_ids"]}
+    findings = {each.service: each.finding for each in given.findings}
+    suspects = {id for each in given.findings for id in each.request_ids}
+    not_analyzed = [service for service in given.services if service not in findings]
 
-    # From the logs themselves, so that no model has retyped a time or a message.
+    # The events come from the logs themselves, so no model retypes a time or a message.
+    events = []
+    for service in findings:
+        unread = 0
+        for line in _lines(service):
+            if match := LINE.fullmatch(line):
+                if match["request_id"] in suspects:
+                    events.append({"service": service, **match.groupdict()})
+            elif suspects.intersection(re.findall(r"[\w-]+", line)):
+                unread += 1
+        if unread:
+            not_analyzed.append(f"{service}: lines in another format ({unread})")
+
     requests = defaultdict(list)
-    for service in found:
-        for match in filter(None, map(LINE.fullmatch, _lines(service))):
-            event = match.groupdict()
-            if (id := event.pop("request_id")) in suspects:
-                requests[id].append({"service": service, **event})
-    timelines = [
-        {"request_id": id, "events": sorted(events, key=lambda event: event["time"])}
-        for id, events in requests.items()
-    ]
+    for event in sorted(events, key=_time):
+        requests[event.pop("request_id")].append(event)
     return {
-        "findings": {name: data["finding"] for name, data in found.items()},
-        "not_analyzed": [name for name in named if name not in found],
-        "requests": sorted(timelines, key=lambda each: each["events"][0]["time"]),
+        "findings": findings,
+        "not_analyzed": not_analyzed,
+        "requests": [{"request_id": id, "events": each} for id, each in requests.items()],
     }
+
+
+def _time(event: dict) -> datetime:
+    """Times do not sort as text, because services log in different zones and precisions."""
+    return datetime.fromisoformat(event["time"])
