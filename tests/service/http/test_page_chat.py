@@ -69,10 +69,7 @@ async def test_a_turn_goes_on_through_a_reload_and_keeps_its_words_file_and_run(
     await expect(log.get_by_role("link")).to_have_attribute("href", f"#run={run['workflow_id']}")
 
 
-@pytest.mark.parametrize("clicks", [["Retry"], ["Edit", "Send"]], ids=" ".join)
-async def test_a_stream_that_is_cut_after_the_run_started_is_retried_without_a_second(
-    page, site, model, clicks
-):
+async def cut_after_the_run_started(page, site, model):
     model.script = starting_then(lambda _: "It is running.")
     log = await open_chat(page, site)
 
@@ -87,13 +84,70 @@ async def test_a_stream_that_is_cut_after_the_run_started_is_retried_without_a_s
     await say(page, "Go")
     await expect(page.get_by_role("alert")).to_contain_text("connection was lost")
     await expect(page.get_by_label("Message")).to_be_empty()
-    for name in clicks:
-        await button(page, name).click()
+    return log
+
+
+@pytest.mark.parametrize(
+    "steps", [["Retry"], ["Edit", "Send"], ["Edit", "reload", "Send"]], ids=" ".join
+)
+async def test_a_stream_that_is_cut_after_the_run_started_is_retried_without_a_second(
+    page, site, model, steps
+):
+    log = await cut_after_the_run_started(page, site, model)
+    for step in steps:
+        await (page.reload() if step == "reload" else button(page, step).click())
     await expect(log).to_contain_text("It is running.")
     await page.unroute("**/history*")
     await expect(page.get_by_role("status")).to_be_empty()
     await expect(log.locator(".user")).to_have_count(1)
     assert (len(await site.app.runs()), model.count) == (1, 2)
+
+
+@pytest.mark.parametrize(("text", "file"), [("Go on", None), ("Go", PEOPLE)], ids=["text", "file"])
+async def test_a_message_that_is_edited_is_a_new_one(page, site, model, text, file):
+    await cut_after_the_run_started(page, site, model)
+    await button(page, "Edit").click()
+    await page.reload()
+    if file:
+        await attach(page, file | {"buffer": b"name\nBen\n"})
+    await say(page, text)
+    await until(lambda: model.count == 4)
+    assert len(await site.app.runs()) == 2
+
+
+async def test_an_unsent_message_and_its_file_outlast_a_reload_in_their_tab(page, site, tmp_path):
+    (file := tmp_path / "people.csv").write_text("name\nAnn\n")
+    log, text = await open_chat(page, site), "x" * 100_001
+    await attach(page, file)
+    await page.get_by_label("Message").fill(text)
+    other = await page.context.new_page()
+    await open_chat(other, site)
+    await say(other, "Hello")
+    await expect(other.locator(".user")).to_have_text("Hello")
+
+    await page.reload()
+    await expect(page.locator(".composer .chip")).to_have_text("people.csv")
+    assert await page.get_by_label("Message").input_value() == text
+    await say(page, "Read this")
+    await expect(log.locator(".prose").last).to_contain_text('[{"name":"Ann"}]')
+    await page.reload()
+    await expect(log.locator(".user")).to_have_count(2)
+    await expect(page.locator(".composer .chip")).to_have_count(0)
+    await expect(page.get_by_label("Message")).to_be_empty()
+
+
+async def test_a_browser_that_cannot_keep_a_draft_says_so(page, site):
+    await page.add_init_script("indexedDB.open = () => { throw new Error('disabled') }")
+    await open_chat(page, site)
+    await attach(page, PEOPLE)
+    await page.reload()
+    await expect(page.get_by_role("alert")).to_contain_text("did not keep people.csv")
+
+    await page.evaluate("() => { Storage.prototype.setItem = () => { throw new Error('full') } }")
+    await page.get_by_label("Message").press("x")
+    async with page.expect_event("dialog") as asked:
+        await page.close(run_before_unload=True)
+    assert (await asked.value).type == "beforeunload"
 
 
 async def test_a_turn_that_died_with_its_server_is_retried_without_a_second_run(page, spawn, model):

@@ -5,9 +5,9 @@ import { events, get, post, reason, Refusal, root } from "./api.js";
 import { Composer } from "./composer.js";
 import { isListed, openChat, remember } from "./conversations.js";
 import { h, iconButton } from "./dom.js";
-import { Outbox } from "./outbox.js";
 import { poll } from "./poll.js";
-import { randomId, session } from "./session.js";
+import { Records } from "./records.js";
+import { session } from "./session.js";
 import { Transcript } from "./transcript.js";
 
 const PAGE = 200;
@@ -31,26 +31,21 @@ const RETRY = "Retry, and if it fails again, tell whoever runs this server.";
 /** `onRun` is given the id of each run that a turn starts. `reveal` brings the chat into view. */
 export function Chat(agent, agents, { onRun, reveal }) {
   const url = `${root}/agents/${agent.slug}`;
-  const outbox = Outbox(agent.slug);
+  /** The messages that the server has not stored yet. */
+  const outbox = Records(`${session}.${agent.slug}`);
   /** By key, the replies that this tab is receiving. */
   const streams = new Map();
   let history = { messages: [] };
   let limit = PAGE;
   let frame;
-  /** The message that was last taken back to be edited. */
-  let edited;
 
   const welcome = h("div.empty", h("h3", agent.name), h("p", agent.description), h("p.hint", HINT));
   const transcript = Transcript(welcome, showEarlier, {
-    retry: (key) => send(outbox.messages.get(key)),
-    edit: (key) => takeBack((edited = outbox.messages.get(key))),
+    retry: (key) => send(outbox.all.get(key)),
+    edit: (key) => takeBack(outbox.all.get(key)),
     discard,
   });
-  const composer = Composer({
-    onSend: (text, copy, chosen) => send({ key: keyFor(text, chosen), text, upload: copy }, chosen),
-    onStop: stop,
-    onDrop: reveal,
-  });
+  const composer = Composer({ onSend: send, onStop: stop, onDrop: reveal });
 
   function turns() {
     const all = storedTurns(history.messages);
@@ -58,7 +53,7 @@ export function Chat(agent, agents, { onRun, reveal }) {
       all.some((each) => each.id === turn.id) || all.splice(at, 0, turn);
     for (const turn of (history.pending ?? []).map(pendingTurn))
       add(streams.get(turn.key)?.reply ? { ...turn, ...streams.get(turn.key) } : turn);
-    for (const message of outbox.messages.values()) {
+    for (const message of outbox.all.values()) {
       const turn = { ...message, id: message.key, file: message.upload?.name };
       // A message that failed stays where it was sent, though the conversation goes on.
       const at = all.findIndex((each) => each.id === message.after) + 1;
@@ -97,22 +92,15 @@ export function Chat(agent, agents, { onRun, reveal }) {
     draw();
   }
 
-  function takeBack({ key, text, upload }, chosen, why) {
-    composer.restore(text, chosen ?? upload, why);
-    discard(key);
-  }
-
-  /** A message that is sent back unchanged is a retry, since its turn may have started a run. */
-  function keyFor(text, file) {
-    const key = edited?.text === text && edited.upload === file ? edited.key : randomId();
-    edited = null;
-    return key;
+  function takeBack(message, why) {
+    composer.takeBack(message, why);
+    discard(message.key);
   }
 
   async function send({ key, text, upload }, chosen) {
     const stream = { reply: "", runs: [], busy: true, cut: new AbortController() };
     outbox.remove(key);
-    const message = { key, text, upload, sent: Date.now(), after: turns().at(-1)?.id };
+    const message = { key, text, upload, created: Date.now(), after: turns().at(-1)?.id };
     streams.set(key, stream);
     const kept = outbox.put(message);
     remember(agent.slug, text);
@@ -126,9 +114,10 @@ export function Chat(agent, agents, { onRun, reveal }) {
       streams.delete(key);
       const told = error instanceof Refusal ? error.message : LOST;
       const problem = stream.cut.signal.aborted ? STOPPED : told;
-      // Sending it again would be refused again, so it goes back to be mended.
-      if ([400, 413].includes(error.status) && composer.isEmpty()) takeBack(message, chosen, told);
-      else if (outbox.messages.has(key)) outbox.put({ ...message, problem, reply: stream.reply });
+      // A retry of a bad request would fail again, so the message goes back to be edited.
+      if ([400, 413].includes(error.status) && composer.isEmpty())
+        takeBack({ ...message, upload: chosen ?? upload }, told);
+      else if (outbox.all.has(key)) outbox.put({ ...message, problem, reply: stream.reply });
     }
     history.pending = history.pending?.filter((each) => each.key !== key);
     draw();

@@ -1,18 +1,18 @@
 import { fill, h, icon, iconButton } from "./dom.js";
-import { session } from "./session.js";
+import { Draft } from "./draft.js";
 
 const TYPES = ".json,.jsonl,.ndjson,.csv,.tsv,.yaml,.yml,.txt,.md,.pdf,.xlsx,.parquet";
 const LARGEST = Number(document.documentElement.dataset.inputBytes);
-const DRAFT = `fanfold.draft.${session}`;
 
-/** `onSend` is given the text, a copy of the file, and the file as it was chosen. */
+/** `onSend` is given the message, with a copy of its file, and then the file that was chosen. */
 export function Composer({ onSend, onStop, onDrop }) {
+  const draft = Draft();
   const text = h("textarea", {
     rows: 1,
     dir: "auto",
     placeholder: "Ask for something…",
     "aria-label": "Message",
-    oninput: () => write(text.value),
+    oninput: () => draft.write(text.value),
     onkeydown: (event) =>
       event.key === "Enter" && !event.shiftKey && !event.isComposing && onsubmit(event),
   });
@@ -25,18 +25,18 @@ export function Composer({ onSend, onStop, onDrop }) {
   const attachButton = iconButton("attach", "Attach a file", () => chooser.click());
   const buttons = h("div", attachButton, attached, stop, send);
   const element = h("form.composer", { onsubmit }, problem, text, buttons, chooser);
-  let file;
 
-  function write(words) {
-    if (text.value !== words) text.value = words;
-    sessionStorage.setItem(DRAFT, words.slice(0, 100_000));
+  function draw(why) {
+    const name = draft.file()?.name;
+    const remove = iconButton("close", "Remove the file", () => attach());
+    if (text.value !== draft.text()) text.value = draft.text();
+    fill(attached, name && h("span.chip", h("span", { title: name }, name), remove));
+    fill(problem, why);
   }
 
-  function attach(chosen, why) {
-    file = chosen;
-    const remove = iconButton("close", "Remove the file", () => attach());
-    fill(attached, file && h("span.chip", h("span", { title: file.name }, file.name), remove));
-    fill(problem, why);
+  function attach(file, why) {
+    draft.attach(file);
+    draw(why);
   }
 
   function choose([chosen, ...more]) {
@@ -55,22 +55,22 @@ export function Composer({ onSend, onStop, onDrop }) {
 
   async function onsubmit(event) {
     event.preventDefault();
-    if (send.disabled || !(file || text.value.trim())) return;
-    const chosen = file;
-    let copy;
+    await draft.loaded;
+    const chosen = draft.file();
+    if (send.disabled || !(chosen || draft.text().trim())) return;
+    let upload;
     try {
       send.disabled = true;
       // A browser refuses to read a file that was saved again after it was chosen.
-      copy = chosen && new File([await chosen.arrayBuffer()], chosen.name);
+      upload = chosen && new File([await chosen.arrayBuffer()], chosen.name);
     } catch {
       return attach(undefined, `${chosen.name} has changed or cannot be read. Attach it again.`);
     } finally {
       send.disabled = false;
     }
-    const words = text.value.trim() || `I have attached ${chosen.name}.`;
-    write("");
-    attach();
-    onSend(words, copy, chosen);
+    const message = draft.take();
+    draw();
+    onSend({ ...message, upload }, chosen);
   }
 
   for (const type of ["dragover", "dragleave", "drop"])
@@ -83,16 +83,16 @@ export function Composer({ onSend, onStop, onDrop }) {
       choose(event.dataTransfer.files);
     });
 
-  write(sessionStorage.getItem(DRAFT) ?? "");
+  draw();
+  draft.loaded.then((lost) => draw(lost && `The browser did not keep ${lost}. Attach it again.`));
   return {
     element,
-    isEmpty: () => !text.value && !file,
+    isEmpty: () => !draft.text() && !draft.file(),
     showStop: (shown) => (stop.hidden = !shown),
     say: (why) => fill(problem, why),
-    /** Give a message back to be edited. What has been typed since is kept below it. */
-    restore(words, chosen, why) {
-      write([words, text.value].filter(Boolean).join("\n\n"));
-      attach(chosen ?? file, why);
+    takeBack(message, why) {
+      draft.takeBack(message);
+      draw(why);
       text.focus();
     },
   };

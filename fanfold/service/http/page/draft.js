@@ -1,0 +1,67 @@
+// The message that is being written. It belongs to one tab, and outlasts a reload.
+
+import { Records } from "./records.js";
+import { randomId, session } from "./session.js";
+
+const NAME = `fanfold.unsent.${session}`;
+/** A tab that closes leaves its file behind, so files are deleted after this many milliseconds. */
+const FILE_LIFETIME = 7 * 24 * 3600 * 1000;
+
+export function Draft() {
+  const files = Records("attachments");
+  // `attachment` is the `{key, name}` of a file. `original` is the message that was taken back.
+  let state = JSON.parse(sessionStorage.getItem(NAME)) ?? { text: "" };
+  let saved = true;
+
+  function change(fields) {
+    state = { ...state, ...fields };
+    try {
+      sessionStorage.setItem(NAME, JSON.stringify(state));
+      saved = true;
+    } catch {
+      saved = false;
+    }
+  }
+
+  const file = () => files.all.get(state.attachment?.key)?.file;
+
+  function attach(file) {
+    files.remove(state.attachment?.key);
+    const attachment = file && { key: randomId(), name: file.name };
+    if (file) files.put({ key: attachment.key, created: Date.now(), file });
+    change({ attachment });
+  }
+
+  /** Put a sent message back. What has been typed since stays below it. */
+  function takeBack({ key, text, upload }) {
+    if (upload) attach(upload);
+    const original = { key, text, fileKey: upload && state.attachment.key };
+    change({ text: [text, state.text].filter(Boolean).join("\n\n"), original });
+  }
+
+  /** Empty the draft, and return its message without the file. */
+  function take() {
+    const { original, attachment } = state;
+    const text = state.text.trim() || `I have attached ${attachment.name}.`;
+    // An unchanged message keeps its idempotency key, because its turn may have started a run.
+    const unchanged = original?.text === text && original.fileKey === attachment?.key;
+    attach();
+    change({ text: "", original: undefined });
+    return { key: unchanged ? original.key : randomId(), text };
+  }
+
+  /** It resolves to the name of the attached file if the browser has lost that file. */
+  const loaded = files.loaded.then(() => {
+    for (const { key, created } of files.all.values())
+      if (created < Date.now() - FILE_LIFETIME) files.remove(key);
+    const lost = !file() && state.attachment?.name;
+    if (lost) attach();
+    return lost;
+  });
+
+  // The browser asks before a reload would lose a text that is too long to store.
+  addEventListener("beforeunload", (event) => saved || event.preventDefault());
+
+  const write = (text) => change({ text });
+  return { loaded, text: () => state.text, file, write, attach, takeBack, take };
+}
