@@ -1,13 +1,14 @@
 // What a person can do to a run in each of its states.
 
 import { h } from "./dom.js";
-import { cost, count, stateOf } from "./format.js";
+import { cost, count } from "./format.js";
 import { guarded } from "./guard.js";
+import { stateOf } from "./status.js";
 
 const ACTIVE = ["running", "waiting"];
 const FINAL = ["completed", "trial", "terminated"];
 
-/** By the code that a run stops with: the budget that ran out, and what has been spent of it. */
+/** Each budget, under the error code of a run that has used it up. */
 const BUDGETS = {
   workflow_token_limit_exceeded: {
     field: "max_tokens",
@@ -32,7 +33,7 @@ export function budgetOf(run) {
   );
 }
 
-/** Whether a run has stopped that only a Python program, which has its specialists, can resume. */
+/** The server cannot resume a run whose specialists exist only in a Python program. */
 export const needsItsProgram = (run) =>
   run.agent === "(program)" &&
   ![...ACTIVE, ...FINAL].includes(stateOf(run)) &&
@@ -50,7 +51,7 @@ export function buttons(state, withResume, perform) {
   ];
 }
 
-/** For the admin. Resuming with no more than was spent would only stop the run again. */
+/** The admin's box for a new budget. It must exceed what was spent, or the run would stop again. */
 export function BudgetBox({ code, limit, spent }, perform) {
   const { field, label, step, write } = BUDGETS[code];
   const input = h("input", {

@@ -8,12 +8,12 @@ export { agent, root };
 /** An agent's page works through that agent's routes, and so under its `http_auth`. */
 export const base = agent ? `${root}/agents/${agent}` : root;
 
-/** Without a limit, one request that is never answered would end its poll for good. */
-const PATIENCE = 60_000;
+/** Without a timeout, one request that is never answered would stop its poll for good. */
+const TIMEOUT = 60_000;
 const KEY_REFUSED = "The server needs a valid key.";
 
 /** A request that failed. Its message is for the user, and its status is 0 if nothing answered. */
-export class Refusal extends Error {
+export class RequestError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -25,19 +25,22 @@ export class Refusal extends Error {
 }
 
 function unreachable() {
-  throw new Refusal(0, "The server cannot be reached. Check that it is running, and try again.");
+  throw new RequestError(
+    0,
+    "The server cannot be reached. Check that it is running, and try again.",
+  );
 }
 
 export const sentence = (text) =>
   text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\w$/, "$&.");
 
-/** The server words its errors for programmers. These are for a person. */
 export function reason({ error, problems }) {
   if (!problems) return sentence(error);
   return problems.map(({ path, message }) => `${path}: ${message}`).join("\n");
 }
 
-async function refusal(response) {
+/** The server words some errors for programmers, so those are reworded for the user. */
+async function explain(response) {
   const { status, headers } = response;
   const body = await response.json().catch(() => ({}));
   if (status === 401 && (headers.has("www-authenticate") || !body.error)) return KEY_REFUSED;
@@ -55,7 +58,7 @@ async function send(url, options = {}) {
   };
   const response = await fetch(url, { ...options, headers }).catch(unreachable);
   if (response.ok) return response;
-  throw new Refusal(response.status, await refusal(response));
+  throw new RequestError(response.status, await explain(response));
 }
 
 /** A long integer, such as an id, would lose its last digits as a number. */
@@ -66,7 +69,7 @@ const exactly = (_, value, context) =>
 
 export async function get(url, query = {}) {
   const search = new URLSearchParams(query).toString();
-  const signal = AbortSignal.timeout(PATIENCE);
+  const signal = AbortSignal.timeout(TIMEOUT);
   const response = await send(search ? `${url}?${search}` : url, { signal });
   return response
     .text()
@@ -89,7 +92,7 @@ export async function download(path) {
   setTimeout(URL.revokeObjectURL, 60_000, href);
 }
 
-/** Server-sent events, by `fetch`, since an EventSource can send neither a key nor a body. */
+/** Read server-sent events with `fetch`, since an EventSource can send neither a key nor a body. */
 export async function* events(url, options) {
   const reader = (await send(url, options)).body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";

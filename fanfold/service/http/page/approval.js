@@ -1,4 +1,4 @@
-// A request's form, made from its schema. The server has the last word on what fits.
+// The form for a run's question, made from its schema. The server validates the answer again.
 
 import { fill, h, icon } from "./dom.js";
 import { date } from "./format.js";
@@ -44,7 +44,7 @@ export function Approval(request, task, respond) {
       onsubmit,
     },
     h("h3", icon("approval"), `${request.node_id} is waiting for you`),
-    // Not as Markdown: a person must see all of what they approve, links' targets included.
+    // The prompt is plain text, because Markdown would hide link targets from the approver.
     h("p.prompt", { dir: "auto" }, request.prompt),
     h(
       "div.fields",

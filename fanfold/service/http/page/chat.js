@@ -1,7 +1,7 @@
 // A conversation is what the server has stored, then the turns that it is taking, and what is still
 // in this browser's outbox. A message keeps one key through all three, and through every retry.
 
-import { events, get, post, reason, Refusal, root } from "./api.js";
+import { events, get, post, reason, RequestError, root } from "./api.js";
 import { Composer } from "./composer.js";
 import { isListed, openChat, remember } from "./conversations.js";
 import { h, iconButton } from "./dom.js";
@@ -112,7 +112,7 @@ export function Chat(agent, agents, { onRun, reveal }) {
       stream.busy = false;
     } catch (error) {
       streams.delete(key);
-      const told = error instanceof Refusal ? error.message : LOST;
+      const told = error instanceof RequestError ? error.message : LOST;
       const problem = stream.cut.signal.aborted ? STOPPED : told;
       // A retry of a bad request would fail again, so the message goes back to be edited.
       if ([400, 413].includes(error.status) && composer.isEmpty())
@@ -132,7 +132,7 @@ export function Chat(agent, agents, { onRun, reveal }) {
     const request = { method: "POST", body, headers, signal: stream.cut.signal };
     for await (const event of events(`${url}/chatstream`, request)) {
       if (event.type === "done") return;
-      if (event.type === "error") throw new Refusal(500, failure(event));
+      if (event.type === "error") throw new RequestError(500, failure(event));
       hear(event, stream);
       cancelAnimationFrame(frame);
       frame = requestAnimationFrame(draw);

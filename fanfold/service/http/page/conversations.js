@@ -1,10 +1,10 @@
-// This browser's conversations. The server lists no sessions, since a session's id opens it.
+// This browser's conversations. The server lists no sessions, because their ids grant access.
 
 import { fill, h, iconButton } from "./dom.js";
 import { ago, now } from "./format.js";
 import { session, switchSession } from "./session.js";
 
-// Each is stored under a name of its own, so that two tabs never overwrite each other's.
+// Each conversation has its own entry, so that two tabs never overwrite each other's changes.
 const PREFIX = "fanfold.chat.";
 const AGENT = "fanfold.agent";
 const FORGET = "Remove this chat from the list? This browser can then no longer open it.";
@@ -42,7 +42,7 @@ export function openChat(slug, id) {
   switchSession(id);
 }
 
-/** `onStay` is called when the one that is already open is chosen. */
+/** `onStay` is called when the conversation that is already open is chosen. */
 export function Conversations(agents, open, onStay) {
   const list = h("div");
   const element = h("nav.chats", { "aria-label": "Chats" }, h("h2.label", "Chats"), list);

@@ -37,7 +37,7 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** A function from a list to its parts, which makes a part only for a key that is new. */
+/** Return a function that maps a list with `make`, and reuses what it made for a known key. */
 export function keyed(keyOf, make) {
   let known = new Map();
   return (items) => {
@@ -47,7 +47,7 @@ export function keyed(keyOf, make) {
   };
 }
 
-/** `draw`, skipped while its arguments stay the same. */
+/** Wrap `draw` so that it is skipped while its arguments stay the same. */
 export function whenChanged(draw) {
   let last;
   return (...values) => {
@@ -97,15 +97,22 @@ export function iconButton(name, label, onclick) {
   );
 }
 
-const TYPING = 250;
+export function dialog(selector, title, content) {
+  const close = iconButton("close", "Close", () => element.close());
+  const header = h("header", h("h2", title), close);
+  const element = h(selector, { "aria-label": title, closedby: "any" }, header, content);
+  return element;
+}
 
-/** `restart` is given the milliseconds to wait for the next key, before it asks the server. */
+const DEBOUNCE = 250;
+
+/** `restart` is given a delay in milliseconds, so that not every keystroke asks the server. */
 export function searchBox(label, restart) {
   return h("input", {
     type: "search",
     maxlength: 200,
     placeholder: "Search",
     "aria-label": label,
-    oninput: () => restart(TYPING),
+    oninput: () => restart(DEBOUNCE),
   });
 }

@@ -1,38 +1,11 @@
 // The plan from top to bottom. CSS places the cards, and the edges are drawn to where they land.
 
 import { fill, h, icon, svg, whenChanged } from "./dom.js";
-import {
-  badge,
-  clock,
-  cost,
-  count,
-  done,
-  duration,
-  stateOfTask,
-  taskOf,
-  tokens,
-} from "./format.js";
+import { clock, cost, count, duration, tokens } from "./format.js";
 import { Grid } from "./grid.js";
 import { select } from "./place.js";
-
-export const inputsOf = (task) => (task.source ? [...task.needs, task.source] : task.needs);
-
-/** The tasks in rows, each task below all that it needs, and near them. */
-export function layersOf(tasks) {
-  const layers = [];
-  const across = new Map();
-  let left = tasks;
-  while (left.length) {
-    const middle = (task) =>
-      inputsOf(task).reduce((sum, id) => sum + across.get(id), 0) / inputsOf(task).length || 0;
-    const layer = left.filter((task) => inputsOf(task).every((id) => across.has(id)));
-    layer.sort((a, b) => middle(a) - middle(b));
-    layer.forEach((task, i) => across.set(task.id, (i + 0.5) / layer.length));
-    left = left.filter((task) => !across.has(task.id));
-    layers.push(layer);
-  }
-  return layers;
-}
+import { inputsOf, layersOf, taskOf } from "./plan.js";
+import { badge, done, stateOfTask } from "./status.js";
 
 export function Graph(id) {
   const edges = svg("svg.edges", { "aria-hidden": true });
@@ -74,7 +47,7 @@ export function Graph(id) {
 function route(from, to) {
   const [a, b] = [from.element, to.element];
   if (to.row - from.row > 1) {
-    // The edge goes round the side, since straight down it would seem to pass through the tasks between.
+    // The edge goes round the side, because a straight one would cross the rows in between.
     const [y1, y2] = [a.offsetTop + 26, b.offsetTop + 26];
     const x = 14 - 3 * Math.min(to.row - from.row - 2, 3);
     return `M${a.offsetLeft} ${y1}H${x + 8}q-8 0 -8 8V${y2 - 8}q0 8 8 8H${b.offsetLeft}m-5 -4l5 4l-5 4`;

@@ -1,4 +1,4 @@
-// A map's items on one canvas: 10,000 elements would be slow to change, and these are not.
+// A map's items are drawn on one canvas, because 10,000 elements would be slow to update.
 
 import { get, runUrl } from "./api.js";
 import { fill, h } from "./dom.js";

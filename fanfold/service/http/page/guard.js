@@ -1,7 +1,7 @@
-// No control takes a click that was meant for the one before it.
+// Keeps a click from landing on a button that it was not meant for.
 //
 // A person decides to click a moment before the click lands, and a double click lands twice. So
-// whenever a guarded button appears, moves or goes, all of them rest for that moment.
+// whenever a guarded button appears, moves or goes, all of them are disabled for that moment.
 
 import { h } from "./dom.js";
 
@@ -34,7 +34,7 @@ function rest() {
   timer = setTimeout(() => disable(working > 0), REST);
 }
 
-/** Scrolling does not change it: a person who scrolls to a button means that button. */
+/** The position ignores scrolling, because a person who scrolls to a button means that button. */
 function placeOf(element) {
   return element
     ? `${element.offsetLeft},${element.offsetTop} ${placeOf(element.offsetParent)}`
@@ -52,7 +52,7 @@ function screen(event) {
   const control = event.target.closest("a, button");
   const resting = control?.matches(".guarded[aria-disabled=true]");
   if (event.detail <= 1) clicked = control;
-  // This holds for every link and button: a double click belongs to the one that it began on.
+  // A double click's second half is dropped if it lands on any other link or button.
   if (resting || (control && control !== clicked)) {
     event.preventDefault();
     event.stopPropagation();

@@ -1,23 +1,16 @@
 import { get, runUrl } from "./api.js";
 import { fill, h, iconButton, whenChanged } from "./dom.js";
-import {
-  badge,
-  clock,
-  count,
-  duration,
-  facts,
-  isRefusal,
-  nodeLink,
-  taskOf,
-  usageFacts,
-} from "./format.js";
+import { clock, count, duration } from "./format.js";
 import { linkHere, place, select } from "./place.js";
+import { taskOf } from "./plan.js";
 import { TableResult, valueResult } from "./results.js";
+import { badge, facts, failureCallout, isRefusal, nodeLink, usageFacts } from "./status.js";
 import { isRows, json, plain, result } from "./values.js";
 
 const LISTED = 30;
 const ROWS = 10;
 const LOG_LINES = 200;
+/** A log line leaves these fields out, because the inspector shows them elsewhere. */
 const SAID_ELSEWHERE = ["seq", "time", "level", "event", "workflow_id", "agent", "task", "args"];
 
 /** One node: its result, what it was asked, its attempts and, for the admin, its log. */
@@ -47,15 +40,7 @@ export function Inspector(id, admin) {
         node.ended && ["Time", duration(task?.seconds ?? node.ended - node.started)],
         ...usageFacts(node.usage),
       ),
-      node.error &&
-        state !== "refused" &&
-        h(
-          "div.callout",
-          { "data-state": "failed" },
-          h("p", h("code", node.error.code)),
-          h("p", node.error.message),
-          h("strong", node.remedy),
-        ),
+      node.error && state !== "refused" && failureCallout({ ...node.error, remedy: node.remedy }),
       table
         ? part("Result", table.element)
         : "result" in node && valueResult(id, node.node_id, node.result, h("h3.label", "Result")),

@@ -1,7 +1,7 @@
 // The key is kept by the browser until Sign out.
 
 const PREFIX = "fanfold.key";
-/** Each page prefers its own, so that opening a chat's link does not demote the operator. */
+/** Each page prefers its own key, so that a chat's link does not replace the admin's key. */
 const own = `${PREFIX}.${document.documentElement.dataset.agent}`;
 
 export const key = () => localStorage.getItem(own) ?? localStorage.getItem(PREFIX);

@@ -10,24 +10,11 @@ import { onTrouble, poll, retryFailing } from "./poll.js";
 import { Run } from "./run.js";
 import { Runs } from "./runs.js";
 import { SetAside } from "./set-aside.js";
+import { switchTheme } from "./theme.js";
 
 const banner = h("p.banner", { role: "status" });
 const entry = Entry(admit);
 let profile;
-
-function applyTheme() {
-  document.documentElement.style.colorScheme = localStorage.getItem("fanfold.theme") ?? "";
-  for (const canvas of document.querySelectorAll("canvas"))
-    canvas.dispatchEvent(new Event("themechange"));
-}
-
-function switchTheme() {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  if ((localStorage.getItem("fanfold.theme") ?? system) !== system)
-    localStorage.removeItem("fanfold.theme");
-  else localStorage.setItem("fanfold.theme", system === "dark" ? "light" : "dark");
-  applyTheme();
-}
 
 const drawBanner = whenChanged((cause, locked) => {
   const enter = h("button", { onclick: () => entry.ask(cause) }, "Enter a key");
@@ -37,9 +24,9 @@ const drawBanner = whenChanged((cause, locked) => {
 
 const askForKey = whenChanged((cause) => (cause ? entry.ask(cause) : entry.close()));
 
-function showTrouble(refusals) {
-  const locked = refusals.find((refusal) => refusal.wantsKey);
-  const first = locked ?? refusals[0];
+function showTrouble(errors) {
+  const locked = errors.find((error) => error.wantsKey);
+  const first = locked ?? errors[0];
   drawBanner(
     first && (first.status ? first.message : "Reconnecting…"),
     [401, 403].includes(first?.status),
@@ -112,8 +99,6 @@ function show(me) {
 }
 
 addEventListener("hashchange", () => takeKey() && location.reload());
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
-applyTheme();
 takeKey();
 fill(document.body, banner);
 onTrouble(showTrouble);

@@ -34,8 +34,7 @@ export function Panes(hasChat, hasMessages) {
     if (!dataset.pane || (!open && dataset.pane === "run")) show(open ? "run" : home);
   }
 
-  // A run that a person opens comes into view, beside the pane that it was opened from. One that
-  // the agent starts does not take the chat away.
+  // Only a click brings a run into view, so a run that the agent starts never hides the chat.
   addEventListener("click", ({ target }) => {
     if (!target.closest(":is(aside, .chat) a[href^='#run=']")) return;
     if (!roomForAll.matches) show(target.closest("aside") ? "lists" : "chat");

@@ -8,7 +8,7 @@ export function link(to) {
   return `#${new URLSearchParams(Object.entries(to).filter(([, value]) => value))}`;
 }
 
-/** Within the run that is open. */
+/** The link keeps whatever `change` does not name, such as the open run. */
 export function linkHere(change) {
   return link({ ...place(), ...change });
 }

@@ -1,15 +1,15 @@
 // The page polls, which also works through a restart and on hosts that cannot stream a reply.
 
-import { Refusal } from "./api.js";
+import { RequestError } from "./api.js";
 
-/** These refuse what one view asked for. That view says so, and the rest of the page is current. */
-const VIEWS_OWN = [400, 404, 409];
+/** These statuses concern only the view that asked, so they raise no banner over the page. */
+const LOCAL_ERRORS = [400, 404, 409];
 
-/** The polls that are failing: each one's `wake`, and its refusal. */
+/** The polls that are failing: each one's `wake`, and its error. */
 const failing = new Map();
 let tell = () => {};
 
-/** `listener` is given the refusals that are keeping the page out of date, whenever they change. */
+/** `listener` is given the errors that are keeping the page out of date, whenever they change. */
 export function onTrouble(listener) {
   tell = () => listener([...failing.values()]);
 }
@@ -23,16 +23,16 @@ export function poll(step, fastest, slowest) {
   const ended = new AbortController();
   let delay = fastest;
   let woken = false;
-  let rouse = () => {};
+  let endSleep = () => {};
 
   function wake() {
     delay = fastest;
     woken = true;
-    rouse();
+    endSleep();
   }
 
-  function note(refusal) {
-    if (refusal && !ended.signal.aborted) failing.set(wake, refusal);
+  function note(error) {
+    if (error && !ended.signal.aborted) failing.set(wake, error);
     else if (failing.delete(wake)) retryFailing();
     else return;
     tell();
@@ -44,7 +44,7 @@ export function poll(step, fastest, slowest) {
       note();
       return busy;
     } catch (error) {
-      if (error instanceof Refusal) note(!VIEWS_OWN.includes(error.status) && error);
+      if (error instanceof RequestError) note(!LOCAL_ERRORS.includes(error.status) && error);
       else reportError(error);
     }
   }
@@ -55,7 +55,7 @@ export function poll(step, fastest, slowest) {
       delay = (await attempt()) ? fastest : Math.min(delay * 1.25, slowest);
       if (woken) continue;
       await new Promise((resolve) => {
-        rouse = resolve;
+        endSleep = resolve;
         if (!document.hidden) setTimeout(resolve, delay);
       });
     }

@@ -1,6 +1,6 @@
 // Buttons that go beside an answer or a table.
 
-import { fill, h, icon, iconButton } from "./dom.js";
+import { dialog, fill, h, icon, iconButton } from "./dom.js";
 
 /** `getText` may be async. */
 export function copyButton(getText) {
@@ -35,17 +35,9 @@ async function copy(text, button) {
 /** Opens what `render` returns in a dialog as wide as the window. */
 export function wideButton(title, render) {
   return iconButton("wide", "Open wide", () => {
-    const dialog = h(
-      "dialog.wide",
-      { "aria-label": title, closedby: "any", onclose: () => dialog.remove() },
-      h(
-        "header",
-        h("h2", title),
-        iconButton("close", "Close", () => dialog.close()),
-      ),
-      h("div", { tabindex: 0, autofocus: true }, render()),
-    );
-    document.body.append(dialog);
-    dialog.showModal();
+    const wide = dialog("dialog.wide", title, h("div", { tabindex: 0, autofocus: true }, render()));
+    wide.addEventListener("close", () => wide.remove());
+    document.body.append(wide);
+    wide.showModal();
   });
 }

@@ -2,15 +2,16 @@ import { budgetOf, BudgetBox, buttons, needsItsProgram } from "./actions.js";
 import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
-import * as format from "./format.js";
+import { count, date, duration, now, seconds } from "./format.js";
 import { Graph } from "./graph.js";
 import { Inspector } from "./inspector.js";
 import { link, linkHere, place } from "./place.js";
+import { taskOf } from "./plan.js";
 import { poll } from "./poll.js";
-import { Failures, Input, Results } from "./results.js";
+import { badge, bar, done, facts, nodeLink, stateOf, usageFacts } from "./status.js";
+import { Failures, Input, Plan, Results } from "./tabs.js";
 import { Timeline } from "./timeline.js";
 import { Trial } from "./trial.js";
-import { json } from "./values.js";
 
 const TABS = {
   graph: Graph,
@@ -20,7 +21,7 @@ const TABS = {
   input: Input,
   plan: Plan,
 };
-/** The other views want the whole width, and show a node only once one is picked. */
+/** These tabs always show a node. The others need the width, and show one only if it is picked. */
 const WITH_A_NODE = ["graph", "timeline"];
 const RERUN = "A Python program started this run. To go on, run that program again.";
 
@@ -52,7 +53,7 @@ export function Run(id, admin, onChange) {
   const views = {};
   let run;
 
-  /** The reply is the run's status, so its old buttons are gone by the time that this ends. */
+  /** The reply's status is drawn at once, so that an outdated button cannot be clicked. */
   async function act(path, body) {
     run = await post(runUrl(id, ...path), body);
     drawSummary();
@@ -76,34 +77,34 @@ export function Run(id, admin, onChange) {
   );
 
   const drawHeading = whenChanged((name, state, error, remedy, reason, budget, program) => {
-    fill(title, h("h1", { title: name, dir: "auto" }, name), format.badge(state));
+    fill(title, h("h1", { title: name, dir: "auto" }, name), badge(state));
     fill(actions, buttons(state, !program && !(admin && budget), perform));
-    let wayOn = h("strong", remedy);
-    // The end of the message, like the remedy, gives a way to resume that is not open here.
+    let nextStep = h("strong", remedy);
+    // The message's end and the remedy give a command to resume with, which does not fit the page.
     if (state === "suspended" && (budget || program)) {
       error = { ...error, message: error.message.split(";")[0] };
-      if (program) wayOn = null;
-      else if (admin) wayOn = BudgetBox(budget, perform);
-      else wayOn = h("strong", "Ask the operator to raise it.");
+      if (program) nextStep = null;
+      else if (admin) nextStep = BudgetBox(budget, perform);
+      else nextStep = h("strong", "Ask the operator to raise it.");
     }
     fill(
       fault,
       error
-        ? Fault(error, wayOn, state)
+        ? Fault(error, nextStep, state)
         : reason && h("p.callout", { "data-state": state }, reason),
       program && h("p.hint", RERUN),
     );
   });
 
   const drawFigures = whenChanged((counts, usage, elapsed, about) => {
-    const facts = format.facts(
-      ["Done", `${format.count(format.done(counts))} / ${format.count(counts.total)}`],
+    const totals = facts(
+      ["Done", `${count(done(counts))} / ${count(counts.total)}`],
       counts.failed > 0 && [
         "Failed",
-        h("a.bad", { href: link({ run: id, tab: "failures" }) }, format.count(counts.failed)),
+        h("a.bad", { href: link({ run: id, tab: "failures" }) }, count(counts.failed)),
       ],
       ["Time", elapsed],
-      ...format.usageFacts(usage),
+      ...usageFacts(usage),
     );
     fill(
       figures,
@@ -112,22 +113,22 @@ export function Run(id, admin, onChange) {
         about.map((each) => each && h("span", each)),
         h("code", id),
       ),
-      facts,
-      format.bar(counts),
+      totals,
+      bar(counts),
     );
   });
 
   function drawSummary() {
-    const state = format.stateOf(run);
+    const state = stateOf(run);
     const budget = state === "suspended" ? budgetOf(run) : null;
     // A refusal is a person's decision, so it is not counted among the failures.
     const counts = { ...run.counts, failed: run.counts.failed - (state === "refused") };
-    const created = format.seconds(run.created_time);
-    const elapsed = run.seconds ?? format.now() - created - run.paused_seconds;
-    const about = [format.date(created), run.agent];
+    const created = seconds(run.created_time);
+    const elapsed = run.seconds ?? now() - created - run.paused_seconds;
+    const about = [date(created), run.agent];
     links.failures.hidden = !counts.failed;
     drawHeading(run.title, state, run.error, run.remedy, run.reason, budget, needsItsProgram(run));
-    drawFigures(counts, run.usage, format.duration(elapsed), about);
+    drawFigures(counts, run.usage, duration(elapsed), about);
     fill(requests, formsOf(run.pending));
   }
 
@@ -136,13 +137,12 @@ export function Run(id, admin, onChange) {
     const { tab: wanted, node: picked, task } = place();
     const tab = Object.hasOwn(TABS, wanted) ? wanted : "graph";
     const busy = run.tasks.find((each) => each.state === "running" || each.state === "waiting");
-    const usual =
-      WITH_A_NODE.includes(tab) && (run.error?.node_id ?? (busy ?? run.tasks.at(-1)).id);
-    const node = picked ?? usual;
+    const usual = run.error?.node_id ?? (busy ?? run.tasks.at(-1)).id;
+    const node = picked ?? (WITH_A_NODE.includes(tab) && usual);
     for (const [name, each] of Object.entries(links)) {
       const kept = WITH_A_NODE.includes(name)
         ? {}
-        : { node: null, task: picked ? format.taskOf(picked) : task };
+        : { node: null, task: picked ? taskOf(picked) : task };
       each.href = linkHere({ tab: name, ...kept });
       each.ariaCurrent = name === tab ? "page" : null;
     }
@@ -162,7 +162,7 @@ export function Run(id, admin, onChange) {
     const before = run;
     try {
       const latest = await get(runUrl(id, "progress"));
-      // An act that ended meanwhile has brought a newer status.
+      // If an action finished during this request, its status is the newer one.
       if (run === before) run = latest;
     } catch (error) {
       if (error.status === 404)
@@ -170,7 +170,7 @@ export function Run(id, admin, onChange) {
       throw error;
     }
     await draw();
-    return format.stateOf(run) === "running";
+    return stateOf(run) === "running";
   }
 
   const polling = poll(refresh, 500, 4000);
@@ -179,19 +179,11 @@ export function Run(id, admin, onChange) {
   return { id, element, isBeingAnswered, draw: () => draw()?.catch(polling.wake), ...polling };
 }
 
-function Fault({ code, node_id: node, message }, wayOn, state) {
-  const at = node && format.nodeLink(node);
+function Fault({ code, node_id: node, message }, nextStep, state) {
+  const at = node && nodeLink(node);
   const lines =
     state === "refused"
-      ? [h("p", "The request from ", at, " was refused, so nothing after it has run."), wayOn]
-      : [h("p", h("code", code), at && [" at ", at]), h("p", sentence(message)), wayOn];
+      ? [h("p", "The request from ", at, " was refused, so nothing after it has run."), nextStep]
+      : [h("p", h("code", code), at && [" at ", at]), h("p", sentence(message)), nextStep];
   return h("div.callout", { "data-state": state }, lines);
-}
-
-function Plan(id) {
-  const element = h("div.plan");
-  async function update() {
-    if (!element.firstChild) fill(element, json(await get(runUrl(id, "plan"))));
-  }
-  return { element, update };
 }

@@ -1,8 +1,9 @@
 import { base, get } from "./api.js";
 import { fill, h, keyed, searchBox, whenChanged } from "./dom.js";
-import { ago, bar, count, date, done, seconds, stateOf } from "./format.js";
+import { ago, count, date, seconds } from "./format.js";
 import { link, place } from "./place.js";
 import { poll } from "./poll.js";
+import { bar, done, stateOf } from "./status.js";
 
 const PAGE = 25;
 const COUNTED = 99;

@@ -3,7 +3,7 @@
 
 const SESSION = "fanfold.session";
 
-/** Not `crypto.randomUUID`, which a page on plain HTTP lacks. */
+/** A page on plain HTTP has no `crypto.randomUUID`. */
 export function randomId() {
   const bytes = crypto.getRandomValues(new Uint8Array(16));
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");

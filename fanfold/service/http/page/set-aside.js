@@ -1,26 +1,18 @@
 import { get, post, root } from "./api.js";
-import { fill, h, iconButton, keyed } from "./dom.js";
+import { dialog, fill, h, keyed } from "./dom.js";
 import { count, date, seconds } from "./format.js";
 import { guarded } from "./guard.js";
 import { poll } from "./poll.js";
+import { failureCallout } from "./status.js";
 import { plain } from "./values.js";
 
 const SHOWN = 50;
 
-/** For the admin: a button that is there only while a trigger has given up on some messages. */
+/** The admin's list of the messages that triggers gave up on. It is hidden while there are none. */
 export function SetAside() {
-  const button = h("button.quiet.set-aside", { hidden: true, onclick: () => dialog.showModal() });
+  const button = h("button.quiet.set-aside", { hidden: true, onclick: () => box.showModal() });
   const list = h("div");
-  const dialog = h(
-    "dialog.set-aside",
-    { "aria-label": "Set aside", closedby: "any" },
-    h(
-      "header",
-      h("h2", "Messages set aside"),
-      iconButton("close", "Close", () => dialog.close()),
-    ),
-    list,
-  );
+  const box = dialog("dialog.set-aside", "Messages set aside", list);
   const cardsOf = keyed(
     (message) => message.id,
     (message) => Card(message, refresh),
@@ -36,11 +28,11 @@ export function SetAside() {
       cardsOf(messages.slice(0, SHOWN)),
       more > 0 && h("p.hint", `${count(more)} older ones follow once these are dealt with.`),
     );
-    if (!messages.length) dialog.close();
+    if (!messages.length) box.close();
   }
 
   poll(refresh, 15_000, 15_000);
-  return h("div", button, dialog);
+  return h("div", button, box);
 }
 
 function Card(message, onChange) {
@@ -54,13 +46,7 @@ function Card(message, onChange) {
   return h(
     "article",
     h("div.line", h("strong", message.queue), h("small", sent)),
-    h(
-      "div.callout",
-      { "data-state": "failed" },
-      h("p", message.error),
-      h("p", h("strong", message.remedy)),
-      h("code", message.error_code),
-    ),
+    failureCallout({ code: message.error_code, message: message.error, remedy: message.remedy }),
     plain(message.body),
     problem,
     h(

@@ -1,7 +1,6 @@
-// From a run's events to what each node was doing, or waiting for, at each moment.
+// Works out from a run's events what each node was doing, or waiting for, at each moment.
 
-import { taskOf } from "./format.js";
-import { inputsOf } from "./graph.js";
+import { inputsOf, taskOf } from "./plan.js";
 
 const ENDINGS = {
   completed: "completed",
@@ -12,10 +11,10 @@ const ENDINGS = {
 const STEPS = 100;
 
 /**
- * Takes events in order. A span is `{kind, from, to}`, and has no `to` while it lasts. A node's
- * lane has its `spans`, which follow one another, and the `holds` on its requests within those.
+ * Events must be added in order. A span is `{kind, from, to}`, and has no `to` while it lasts. Each
+ * node has a lane: its `spans`, end to end, and its `holds`, in which a model request had to wait.
  */
-export class Record {
+export class Spans {
   #tasks;
   #nodes = new Map();
   #ends = new Map();
@@ -47,7 +46,7 @@ export class Record {
 
   #stop(time) {
     for (const lane of this.#nodes.values()) {
-      // A timer, or a person, goes on while no server is up.
+      // A wait for a timer or a person goes on while the run is stopped, so it stays open.
       if (lane.open?.kind === "running") close(lane, time, "stopped");
     }
     this.stops.push({ kind: "stopped", from: time });
@@ -59,7 +58,7 @@ export class Record {
     if (["completed", "failed", "skipped"].includes(outcome)) {
       for (const name of [node, node.split("[")[0]]) this.#ends.set(name, time);
     }
-    // A reduce's work is in its calls, whether or not it has groups.
+    // Only items and a reduce's calls do work, so a whole map, reduce or group gets no lane.
     if (task.shape !== "single" && (node === task.id || (task.grouped && !node.includes("."))))
       return;
     if (!this.#nodes.has(node)) this.#nodes.set(node, { node, spans: [], holds: [] });
@@ -148,7 +147,8 @@ export class Record {
     }
     const jams = [];
     steps.forEach(({ taken, provider, ...queues }, i) => {
-      // One request in the queue for a limit shows that limit. One that backs off stops no other.
+      // One queued request shows that a limit is reached. A request that backs off holds up only
+      // its own slot, so the provider is blamed only if such requests take most of the slots.
       const queue = Object.keys(queues).find((kind) => queues[kind] > step / 2);
       const kind = provider > taken / 2 ? "provider" : queue;
       const [from, to, last] = [start + i * step, start + (i + 1) * step, jams.at(-1)];

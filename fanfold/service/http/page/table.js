@@ -2,12 +2,13 @@
 
 import { get, runUrl } from "./api.js";
 import { fill, h, keyed, searchBox, whenChanged } from "./dom.js";
-import { badge, count, nodeLink } from "./format.js";
+import { count } from "./format.js";
 import { markdown } from "./markdown.js";
+import { badge, nodeLink } from "./status.js";
 import { isObject } from "./values.js";
 
 const STATES = ["completed", "failed", "skipped", "pending"];
-/** The parts of a row, each with the name of its one column if it is not an object. */
+/** A row has two parts. A part that is not an object is one column, with the name given here. */
 const PARTS = { source: "item", answer: "answer" };
 const CELL_CHARACTERS = 400;
 
@@ -133,12 +134,12 @@ function valueAt(row, [part, name]) {
   return Object.hasOwn(fields, name) ? fields[name] : null;
 }
 
-const textOf = (value) =>
+const cellText = (value) =>
   typeof value === "string" ? value : value == null ? "" : JSON.stringify(value);
 
 function Row(name, columns, row, prose) {
   const { index, status, error, message } = row;
-  // What became of an item without an answer stands where its answer would.
+  // An item without an answer shows its status and error across the answer's columns.
   const filled = columns.filter(([part]) => part === "source" || status === "completed");
   const outcome = [badge(status), error && h("small", { title: error }, message)];
   return h(
@@ -156,7 +157,7 @@ function Row(name, columns, row, prose) {
 }
 
 function Cell([part, name], value, prose) {
-  const text = textOf(value);
+  const text = cellText(value);
   const draw = prose ? markdown : String;
   const content = h("div", { dir: "auto" }, draw(text.slice(0, CELL_CHARACTERS)));
   const onclick = () => fill(content, draw(text));
@@ -168,10 +169,10 @@ function Cell([part, name], value, prose) {
   );
 }
 
-/** For pasting into a spreadsheet, which would take text that begins with `=` for a formula. */
+/** The text is meant for a spreadsheet, so a cell that looks like a formula is escaped. */
 function tabSeparated(columns, rows) {
   const field = (value) => {
-    const text = typeof value === "string" ? value.replace(/^\s*[=+\-@]/, "'$&") : textOf(value);
+    const text = typeof value === "string" ? value.replace(/^\s*[=+\-@]/, "'$&") : cellText(value);
     return /["\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
   };
   const ending = rows[0]?.status ? ["status", "error"] : [];

@@ -1,9 +1,10 @@
 import { events, runUrl } from "./api.js";
 import { fill, h, keyed, svg, whenChanged } from "./dom.js";
-import { count, duration, nodeLink, now, seconds, taskOf } from "./format.js";
-import { layersOf } from "./graph.js";
+import { count, duration, now, seconds } from "./format.js";
 import { select } from "./place.js";
-import { isWork, overlap, Record } from "./spans.js";
+import { layersOf, taskOf } from "./plan.js";
+import { isWork, overlap, Spans } from "./spans.js";
+import { nodeLink } from "./status.js";
 
 const TASKS = 200;
 const LANES = 48;
@@ -50,7 +51,7 @@ export function Timeline(id) {
   }
 
   async function update(run, node) {
-    record ??= new Record(run);
+    record ??= new Spans(run);
     await (reading ??= read().finally(() => (reading = null)));
     const start = seconds(run.created_time);
     const end = Math.max(record.last, start + 0.001, run.runtime_status === "Running" ? now() : 0);
@@ -175,7 +176,7 @@ function jammed(spans, jams) {
     );
 }
 
-/** Over all of a task's nodes, though only some are drawn. */
+/** The summary covers all of a task's nodes, though only some are drawn. */
 function summary(lanes, jams, end) {
   const totals = {};
   const add = (kind, time) => (totals[kind] = (totals[kind] ?? 0) + time / lanes.length);

@@ -42,7 +42,7 @@ export function Transcript(welcome, onEarlier, actions) {
 
   function onScroll() {
     if (!element.clientHeight) return;
-    // The smallest step upward counts, or a reply that is streaming would keep undoing it.
+    // Any scroll upward stops the following, or a streaming reply would pull the reader back down.
     if (element.scrollTop < lastTop) following = end() - element.scrollTop < 2;
     else following ||= atEnd();
     lastTop = element.scrollTop;

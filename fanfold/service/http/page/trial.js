@@ -2,7 +2,8 @@
 
 import { get, runUrl } from "./api.js";
 import { fill, h } from "./dom.js";
-import { cost, count, duration, stateOf } from "./format.js";
+import { cost, count, duration } from "./format.js";
+import { stateOf } from "./status.js";
 
 export function Trial(id) {
   const element = h("div");
@@ -38,7 +39,8 @@ function forecast(whole, run) {
   ];
   return [
     `The whole run would take about ${figures.filter(Boolean).join(", ")}.`,
-    whole.guessed.length > 0 && ` That rests on a guess at the size of ${whole.guessed.join(", ")}.`,
+    whole.guessed.length > 0 &&
+      ` That rests on a guess at the size of ${whole.guessed.join(", ")}.`,
     obstacle(whole, run),
   ];
 }

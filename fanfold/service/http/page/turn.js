@@ -2,10 +2,10 @@
 
 import { get, runUrl } from "./api.js";
 import { fill, h, icon, whenChanged } from "./dom.js";
-import { badge } from "./format.js";
 import { markdown } from "./markdown.js";
 import { link } from "./place.js";
 import { copyButton, wideButton } from "./reading.js";
+import { badge } from "./status.js";
 
 const titles = new Map();
 
@@ -24,7 +24,7 @@ export function Turn({ key, file, notification }, actions) {
   let asked;
   let latest = "";
 
-  // The server adds to a message what it had to leave out of the file.
+  // The text can change, because the server adds a note on what it left out of the file.
   const drawAsked = whenChanged((text) => {
     asked = notification ? notificationLine(text) : bubble(text, file);
   });

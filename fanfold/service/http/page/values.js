@@ -4,7 +4,7 @@ import { markdown } from "./markdown.js";
 
 const LONGEST = 100_000;
 
-/** `draw(text)`, with the rest of a text that would stall the page behind a button. */
+/** A very long text would stall the page, so only its start is drawn until the user asks. */
 function bounded(text, draw) {
   if (text.length <= LONGEST) return draw(text);
   const onclick = () => whole.replaceWith(plain(text));

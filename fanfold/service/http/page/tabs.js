@@ -1,0 +1,135 @@
+// The tabs of a run that show its data: Results, Failures, Input and Plan.
+
+import { get, runUrl } from "./api.js";
+import { fill, h, keyed, whenChanged } from "./dom.js";
+import { count } from "./format.js";
+import { linkHere, place } from "./place.js";
+import { copyButton } from "./reading.js";
+import { TableResult, valueResult } from "./results.js";
+import { failureCallout, nodeLink } from "./status.js";
+import { Table } from "./table.js";
+import { isRows, json } from "./values.js";
+
+/** One task's result, across the whole run view. */
+export function Results(id) {
+  const onchange = () => (location.hash = linkHere({ task: picker.value, node: null }));
+  const picker = h("select", { "aria-label": "Task", onchange });
+  const body = h("div.body");
+  const element = h("div.results", h("label.picker", "Result of", picker), body);
+  const drawPicker = whenChanged((names) =>
+    fill(
+      picker,
+      names.map((name) => h("option", name)),
+    ),
+  );
+  const tables = {};
+  let wanted;
+
+  async function update(run) {
+    const named = run.tasks.find((task) => task.id === place().task);
+    const task = named ?? run.tasks.findLast((each) => each.items != null) ?? run.tasks.at(-1);
+    drawPicker(run.tasks.map((each) => each.id));
+    picker.value = task.id;
+    const version = JSON.stringify([task.id, task.state, task.ended]);
+    if (task.items != null) {
+      wanted = version;
+      fill(body, (tables[task.id] ??= TableResult(id, task.id, task)).element);
+      return tables[task.id].update(task);
+    }
+    if (version === wanted) return;
+    wanted = version;
+    try {
+      const made = await single(task);
+      if (version === wanted) fill(body, made);
+    } catch (error) {
+      wanted = null;
+      throw error;
+    }
+  }
+
+  async function single(task) {
+    const { id: name, state } = task;
+    if (state !== "completed") return h("p.hint", `${name} is ${state}, and has no result.`);
+    const { result: value } = await get(runUrl(id, "results", name));
+    if (!isRows(value, task)) return valueResult(id, name, value);
+    const table = TableResult(id, name, task);
+    await table.update();
+    return table.element;
+  }
+  return { element, update };
+}
+
+/** Every failure, by task and cause. */
+export function Failures(id) {
+  const element = h("div.failures");
+  const groupsOf = keyed(
+    ({ task, code }) => `${task} ${code}`,
+    (cause) => Group(id, cause),
+  );
+  let loaded;
+
+  async function update(run) {
+    const version = JSON.stringify([run.last_updated_time, run.counts.failed]);
+    if (version === loaded) return;
+    const { causes } = await get(runUrl(id, "failures"));
+    const groups = groupsOf(causes);
+    fill(
+      element,
+      groups.map((group) => group.element),
+      !groups.length && h("p.hint", "Nothing has failed."),
+    );
+    const taskOfCause = (cause) => run.tasks.find((task) => task.id === cause.task);
+    await Promise.all(groups.map((group, i) => group.update(causes[i], taskOfCause(causes[i]))));
+    loaded = version;
+  }
+  return { element, update };
+}
+
+function Group(id, { task: name, code, label, message, remedy }) {
+  const heading = h("h3");
+  const callout = failureCallout({ code, message, remedy }, heading);
+  const element = h("section", { "aria-label": `${name}: ${label}` }, callout);
+  let table;
+
+  function update(cause, task) {
+    const link = nodeLink(name);
+    if (task.items == null) return fill(heading, link, `: ${label}`);
+    fill(heading, `${count(cause.count)} of ${count(task.items)} in `, link, `: ${label}`);
+    table ??= Table(id, name, {
+      only: { status: "failed", error: code },
+      tools: copyButton(() => table.text()),
+    });
+    fill(element, callout, table.element);
+    return table.update(task);
+  }
+  return { element, update };
+}
+
+export function Input(id) {
+  const element = h("div.results");
+  async function update() {
+    if (element.firstChild) return;
+    const table = TableResult(id, "input");
+    try {
+      await table.update();
+      fill(element, table.element);
+    } catch (error) {
+      // Only an array has a table.
+      if (error.status !== 404) throw error;
+      const value = await get(runUrl(id, "input"));
+      fill(
+        element,
+        value === null ? h("p.hint", "This run has no input.") : valueResult(id, "input", value),
+      );
+    }
+  }
+  return { element, update };
+}
+
+export function Plan(id) {
+  const element = h("div.plan");
+  async function update() {
+    if (!element.firstChild) fill(element, json(await get(runUrl(id, "plan"))));
+  }
+  return { element, update };
+}
