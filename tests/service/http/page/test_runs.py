@@ -14,30 +14,17 @@ from fanfold.testing import Error, Reply
 from tests.hub import DurableApp
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.service.http.conftest import ADMIN_KEY, CHAT, KEYS, Gate, Site, coordinating
-from tests.service.http.test_page import (
-    becomes,
-    copied,
-    open_run,
-    page,
-    pytestmark,
-    real_time_page,
-    say,
-)
+from tests.service.http.page.steps import becomes, button, copied, open_run, say
 from tests.support import ask, call, plan, specialist, until, write_app
-
-__all__ = ["page", "pytestmark", "real_time_page"]
 
 TOLERANT = {"continue_on_error": True}
 TICKETS = [{"id": number, "text": f"ticket {number}"} for number in range(120)]
+PRICED = {"agents.config.yaml": "model: m\nmodels: {m: {input_price: 10000, output_price: 10000}}"}
 TRIAGE = plan(ask("triage", "${item.text}", for_each="${input}", execution=TOLERANT))
 
 
 def approval(id, prompt="Go?", **more):
     return {"id": id, "type": "approval", "prompt": prompt, **more}
-
-
-def button(place, name):
-    return place.get_by_role("button", name=name, exact=True)
 
 
 def tab(page, name):
@@ -331,9 +318,6 @@ async def test_a_request_shows_all_its_text_and_its_deadline_and_a_refusal_is_no
     await expect(page.locator(".run [data-state=failed]:visible, .run .bad")).to_have_count(0)
     await button(page, "Resume").click()
     await becomes(page, "waiting")
-
-
-PRICED = {"agents.config.yaml": "model: m\nmodels: {m: {input_price: 10000, output_price: 10000}}"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """The chat on the page: sending, failing, stopping, files and long conversations."""
 
-# ruff: noqa: F811
-
 import asyncio
 import json
 import os
@@ -17,24 +15,12 @@ from fanfold.orchestration.records import Message
 from fanfold.service import notifications
 from fanfold.testing import Call, Error, Reply
 from tests.data.documents import pdf
-from tests.service.http.conftest import KEY, KEYS, Gate, coordinating
-from tests.service.http.test_page import copied, page, pytestmark, real_time_page, say  # noqa: F401
+from tests.service.http.conftest import KEYS, Gate, coordinating
+from tests.service.http.page.steps import WAIT, button, copied, open_chat, say
 from tests.support import ask, plan, until
 
 GREET = plan(ask("greet", "Hello ${item.name}", for_each="${input}"))
-WAIT = plan({"id": "w", "type": "wait", "duration": "PT1H"})
 PEOPLE = {"name": "people.csv", "mimeType": "text/csv", "buffer": b"name\nAnn\n"}
-
-
-async def open_chat(page, site):
-    """Gives the conversation's log."""
-    await page.goto(f"{site.url}/agents/main/#key={KEY}")
-    await expect(page.get_by_role("log")).not_to_be_empty()
-    return page.get_by_role("log")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def attach(page, file):

@@ -1,21 +1,11 @@
 """The frame of the page: its conversations, its key, its connection and its layout."""
 
-# ruff: noqa: F811
-
 import pytest
 from playwright.async_api import expect
 
 from fanfold.errors import StoreError
 from tests.service.http.conftest import ADMIN_KEY, CHAT, KEY, Gate, coordinating
-from tests.service.http.test_page import (  # noqa: F401
-    becomes,
-    open_run,
-    page,
-    pytestmark,
-    real_time_page,
-    say,
-)
-from tests.service.http.test_page_chat import WAIT, button, open_chat
+from tests.service.http.page.steps import WAIT, becomes, button, open_chat, open_run, say
 from tests.support import ask, plan, specialist
 
 LONG = "\n\n".join(f"Paragraph {n}." for n in range(80))

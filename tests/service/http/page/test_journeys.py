@@ -1,66 +1,13 @@
-import shutil
+"""Whole jobs on the page, from a message or a link to a run's end."""
+
 from urllib.parse import urlsplit
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from fanfold.testing import Error, Reply
 from tests.service.http.conftest import ADMIN_KEY, Gate, coordinating
+from tests.service.http.page.steps import becomes, open_run, say
 from tests.support import ask, call, plan, until
-
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-expect.set_options(timeout=30_000)
-
-
-HURRY = """{
-    const wait = setTimeout;
-    setTimeout = (act, delay, ...rest) => wait(act, delay / 5, ...rest);
-}"""
-
-
-@pytest.fixture
-async def real_time_page():
-    """A script error, or anything that the content security policy had to block, fails the test."""
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
-        context = await browser.new_context(viewport={"width": 1500, "height": 900})
-        faults = []
-        context.on("weberror", lambda web: faults.append(web.error.stack))
-        context.on(
-            "console", lambda said: "Security Policy" in said.text and faults.append(said.text)
-        )
-        yield await context.new_page()
-        await browser.close()
-    assert faults == []
-
-
-@pytest.fixture
-async def page(real_time_page):
-    """Its timers run five times as fast, so that a test does not sit through polls and rests."""
-    await real_time_page.context.add_init_script(HURRY)
-    return real_time_page
-
-
-async def open_run(page, site, run):
-    await page.goto(f"{site.url}/console/#key={ADMIN_KEY}&run={run}")
-
-
-async def say(page, text):
-    await page.get_by_label("Message", exact=True).fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def copied(page, control):
-    """The text that a click on `control` puts on the clipboard."""
-    await page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    await page.evaluate("navigator.clipboard.writeText('')")
-    await control.click()
-    return await until(lambda: page.evaluate("navigator.clipboard.readText()"))
-
-
-async def becomes(page, state):
-    await expect(page.locator(".title .badge")).to_have_text(state)
 
 
 async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, spawn, model):
