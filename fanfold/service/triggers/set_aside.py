@@ -9,7 +9,6 @@ from typing_extensions import TypedDict
 from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration.stores.protocols import SetAside
-from fanfold.service.leases import alone_among_servers
 from fanfold.service.runs import Runs
 from fanfold.service.status import timestamp
 from fanfold.service.triggers import queues
@@ -55,6 +54,9 @@ async def listed(runs: Runs) -> list[Listed]:
 
 async def resend(app: "App", id: str) -> str:
     """Send a message again, and return its new id."""
+    # It brings the logging library, which `fanfold runs` should not wait for.
+    from fanfold.service.leases import alone_among_servers
+
     # Two requests at once would each find the message, and its work would be bought twice.
     here, everywhere = _resending.setdefault(id, asyncio.Lock()), f"resend/{id}"
     async with here, alone_among_servers(app.store, everywhere):

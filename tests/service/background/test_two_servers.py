@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 
 import httpx2
@@ -26,6 +26,22 @@ FILES = {
 MESSAGES = 40
 
 
+@contextmanager
+def two_servers(root, env, log):
+    with ExitStack() as stack:
+        errors = stack.enter_context(log.open("a"))
+        servers = [
+            stack.enter_context(Shell(root, env | {"FANFOLD_HOME": str(root.parent / home)})).start(
+                "serve", "--port", "0", stdin=subprocess.DEVNULL, stderr=errors
+            )
+            for home in ("one", "two")
+        ]
+        yield (
+            servers,
+            [re.search(r"http://[\d.:]+", read_until(s.stdout, "http://"))[0] for s in servers],
+        )
+
+
 async def test_each_message_tick_notification_and_turn_is_taken_once(
     tmp_path, model, hook, postgres
 ):
@@ -42,15 +58,7 @@ async def test_each_message_tick_notification_and_turn_is_taken_once(
 
     model.script, env = script, model.env | postgres.env() | hook.env | KEYS
     root, log = write_app(tmp_path / "app", FILES, keys=QUEUE), tmp_path / "log"
-    with ExitStack() as stack:
-        errors = stack.enter_context(log.open("a"))
-        servers = [
-            stack.enter_context(Shell(root, env | {"FANFOLD_HOME": str(tmp_path / home)})).start(
-                "serve", "--port", "0", stdin=subprocess.DEVNULL, stderr=errors
-            )
-            for home in ("one", "two")
-        ]
-        urls = [re.search(r"http://[\d.:]+", read_until(s.stdout, "http://"))[0] for s in servers]
+    with two_servers(root, env, log) as (servers, urls):
         headers = {"x-functions-key": KEYS["FANFOLD_KEY"], "x-ms-session-id": "chat"}
         async with (
             App(root, env=env) as app,
@@ -78,3 +86,25 @@ async def test_each_message_tick_notification_and_turn_is_taken_once(
     # Each turn saw all of those before it, whichever server took them.
     assert [len(request.body["messages"]) for request in asked("talker")] == [2, 4, 6, 8]
     assert PASSWORD not in log.read_text()
+
+
+async def test_a_message_that_both_are_asked_to_resend_is_sent_once(tmp_path, model, postgres):
+    model.script, env = planner(DELIVER), model.env | postgres.env() | KEYS
+    root, headers = (
+        write_app(tmp_path / "app", keys=QUEUE),
+        {"x-functions-key": KEYS["FANFOLD_ADMIN_KEY"]},
+    )
+    async with (
+        App(root, env=env) as app,
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as client,
+    ):
+        queue = app.store.queues.open("jobs")
+        for _ in range(10):
+            await queue.send(b"1")
+        messages = await queue.receive(10)
+        for message in messages:
+            await queue.set_aside(message, "trigger_failed", "It failed.")
+        with two_servers(root, env, tmp_path / "log") as (_, urls):
+            for message in messages:
+                both = (client.post(f"{url}/api/set-aside/{message.id}/resend") for url in urls)
+                assert sorted(r.status_code for r in await asyncio.gather(*both)) == [200, 404]

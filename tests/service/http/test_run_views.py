@@ -84,7 +84,7 @@ async def test_a_search_of_runs_pages_and_sees_only_the_sessions_own(site, monke
         await site.user.post("/runs", json={"plan": plan(call("a", "echo")), "title": title})
     await site.app.start(plan(call("a", "echo")), title="Another session's report")
     titles = [each["title"] for each in (await site.get("/runs"))["runs"]]
-    assert titles == ["a", "x" * 99 + "…", "Old report"]
+    assert titles == ["a", "x" * 97 + "...", "Old report"]
     first = await site.get("/runs", search="report")
     rest = await site.get("/runs", search="report", before=first["next"])
     assert (first["runs"], [each["title"] for each in rest["runs"]]) == ([], ["Old report"])

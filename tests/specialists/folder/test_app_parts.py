@@ -231,3 +231,9 @@ def test_the_examples_in_the_reference_make_one_valid_app(folder):
     analyst = catalog.agents["analyst"]
     granted = [*analyst.tools, *analyst.skills, *analyst.servers]
     assert [each.name for each in granted] == ["get_pull_request", "review-policy", "docs"]
+
+
+@pytest.mark.parametrize("route", ["ready", "Health", "runs/{id}"])
+def test_a_route_that_a_built_in_one_hides_is_noticed(folder, route):
+    folder.agent("hook", f"trigger: {{type: http_trigger, args: {{route: '{route}'}}}}")
+    assert [notice.code for notice in folder.load().notices] == ["route_reserved"]
