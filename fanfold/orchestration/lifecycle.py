@@ -50,9 +50,10 @@ async def stop(
 
     latest = await store.runs.update(run.id, change)
     if (latest.status, latest.epoch) == (status, run.epoch):
+        # This comes before the import, because whoever follows the log waits only briefly.
+        announce(store, latest, "run_stopped", code=fault and fault.code)
         from fanfold import metrics  # OpenTelemetry's import would slow `fanfold status`.
 
-        announce(store, latest, "run_stopped", code=fault and fault.code)
         metrics.run_stopped(status, fault.code if fault else None)
     return latest
 
