@@ -8,8 +8,10 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support import ask, plan, write_app
 
@@ -51,25 +53,31 @@ def timed(command, **how):
     return time.perf_counter() - began
 
 
-def run_contender(name, job, env, root):
+def megabytes_of(process):
+    """The memory that a process and its children hold now."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        # A child that has not yet started its own program shows its parent's memory.
+        children = [each for each in parent.children(True) if each.cmdline() != parent.cmdline()]
+        return sum(each.memory_info().rss for each in (parent, *children)) >> 20
+    return 0
+
+
+def contend(name, env, items, in_flight):
     """Run one file of contenders/ in a new process. A peer gets an environment of its own."""
-    script = Path(__file__).parent / "contenders" / f"{name}.py"
+    script = Path(__file__).parent / "contenders" / f"on_{name}.py"
     own = script.read_text().startswith("# /// script")
     python = (
         ["uv", "run", "-q", "--python", sys.executable, "--script"] if own else [sys.executable]
     )
-    done = subprocess.run(
-        [*python, script], input=json.dumps(job), env=env, cwd=root, text=True, capture_output=True
-    )
+    job = json.dumps({"items": items, "in_flight": in_flight, "plan": MAP_REDUCE})
+    with folder(max_parallelism=in_flight) as root:
+        done = subprocess.run(
+            [*python, script], input=job, env=env, cwd=root, text=True, capture_output=True
+        )
     if done.returncode:
         raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def contend(name, env, items, in_flight):
-    job = {"items": items, "in_flight": in_flight, "plan": MAP_REDUCE}
-    with folder(max_parallelism=in_flight) as root:
-        return run_contender(f"on_{name}", job, env, root)
 
 
 def show(label, **figures):

@@ -1,30 +1,18 @@
-"""What a job costs when it is run again after a change, counted at the model."""
+"""What reuse saves when the pull request sample runs again, and what it costs a first run."""
 
 import asyncio
 import json
-import os
-import random
-import re
 import resource
-import subprocess
 import sys
 import tempfile
-import time
-import zlib
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import FANFOLD, MAP_REDUCE, folder, model, run_contender, show, timed
+from benchmarks.harness import FANFOLD, MAP_REDUCE, folder, model, show, timed
 from fanfold.specialists.models.providers import DEFAULT_MODEL
-from fanfold.testing import ScriptedModel
-from tests.samples.portfolio import prompt_tokens, two_days
-from tests.support import ask, plan
+from tests.samples.portfolio import two_days
 
-ROWS, IN_FLIGHT, ROUNDS = 3_000, 64, 3
-MAP = "Say what went wrong in this ticket, and how many cents to refund:\n"
-REDUCE = "Add up these refunds:\n"
-EDITED_REDUCE = "Add up all of these refunds:\n"
-WORDS = ("parcel", "late", "broken", "charged", "twice", "order", "never", "came", "wrong", "size")
+IN_FLIGHT = 64
 RUN = [*FANFOLD, "run", "plan.json", "--input", "rows.json", "--json"]
 PYTHON = """
 import asyncio, json, fanfold
@@ -36,99 +24,6 @@ async def main():
 
 asyncio.run(main())
 """
-
-
-def ticket(draw):
-    return {"text": " ".join(draw.choices(WORDS, k=60))}
-
-
-def steps():
-    """The rows and the reducer's task of five runs, each of which follows the one before."""
-    draw = random.Random(0)
-    rows = [ticket(draw) for _ in range(ROWS)]
-    changed = rows.copy()
-    for index in draw.sample(range(ROWS), ROWS // 20):
-        changed[index] = ticket(draw)
-    longer = changed.copy()
-    for _ in range(50):
-        longer.insert(draw.randrange(ROWS), ticket(draw))
-    return {
-        "cold": (rows, REDUCE),
-        "unchanged": (rows, REDUCE),
-        "5% changed": (changed, REDUCE),
-        "reducer edited": (changed, EDITED_REDUCE),
-        "50 rows added": (longer, EDITED_REDUCE),
-    }
-
-
-def refund(text):
-    return zlib.crc32(text.encode()) % 10_000
-
-
-def script(request):
-    """The reduce is a sum, so a stale or missing answer shows, however the rows were batched."""
-    if request.prompt.startswith(MAP):
-        text = request.prompt.removeprefix(MAP)
-        return {"finding": text[:40], "cents": refund(text)}
-    return {"cents": sum(map(int, re.findall(r'"cents": (\d+)', request.prompt)))}
-
-
-def schema(**types):
-    fields = {name: {"type": type} for name, type in types.items()}
-    closed = {"required": [*fields], "additionalProperties": False}
-    return {"type": "object", "properties": fields, **closed}
-
-
-def fanfold(root, env, reduce):
-    review, total = schema(finding="string", cents="integer"), schema(cents="integer")
-    tasks = plan(
-        ask("each", MAP + "${item.text}", for_each="${input}", response_schema=review),
-        ask("all", reduce + "${items}", "writer", reduce="${each.result}", response_schema=total),
-    )
-    (root / "plan.json").write_text(json.dumps(tasks))
-    done = subprocess.run(RUN, cwd=root, env=env, check=True, capture_output=True)
-    return json.loads(done.stdout)["output"]["results"]["all"]["data"]["cents"]
-
-
-def docetl(root, env, reduce):
-    job = {"model": DEFAULT_MODEL, "map": MAP, "reduce": reduce, "in_flight": IN_FLIGHT}
-    return run_contender("rerun_docetl", job, env, root)
-
-
-def in_turn(contender, runs):
-    """The figures of each run. Each is a new process, and they share a store that starts empty."""
-    with ScriptedModel(script) as scripted, folder(max_parallelism=IN_FLIGHT) as root:
-        env = os.environ | scripted.env | {"FANFOLD_REUSE": "true"}
-        for rows, reduce in runs:
-            (root / "rows.json").write_text(json.dumps(rows))
-            scripted.requests.clear()
-            began = time.perf_counter()
-            total = contender(root, env, reduce)
-            seconds = time.perf_counter() - began
-            assert total == sum(refund(row["text"]) for row in rows), "the result is wrong"
-            maps = sum(request.prompt.startswith(MAP) for request in scripted.requests)
-            yield {
-                "map_calls": maps,
-                "reduce_calls": len(scripted.requests) - maps,
-                "prompt_tokens": prompt_tokens(scripted.requests),
-                "seconds": seconds,
-            }
-
-
-def rows():
-    runs = steps()
-    for contender in (fanfold, docetl):
-        # The first process installs the peer, and compiles what either of them imports.
-        list(in_turn(contender, [([{"text": "a warm-up"}], REDUCE)]))
-        rounds = [list(in_turn(contender, runs.values())) for _ in range(ROUNDS)]
-        medians = {
-            step: {name: median(each[name] for each in figures) for name in figures[0]}
-            for step, *figures in zip(runs, *rounds, strict=True)
-        }
-        for step, figures in medians.items():
-            show(f"{contender.__name__}, {ROWS:,} rows, {step}", **figures)
-        ratio = medians["unchanged"]["seconds"] / medians["cold"]["seconds"]
-        show(f"{contender.__name__}, seconds", unchanged_over_cold=ratio)
 
 
 def portfolio():
@@ -176,4 +71,4 @@ def first_run():
             show(f"1,000 items, {front}, CPU seconds", **medians)
 
 
-BENCHMARKS = (rows, portfolio, first_run)
+BENCHMARKS = (portfolio, first_run)

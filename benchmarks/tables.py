@@ -4,11 +4,8 @@ import csv
 import json
 import subprocess
 import time
-from contextlib import suppress
 
-import psutil
-
-from benchmarks.harness import FANFOLD, folder, model, show
+from benchmarks.harness import FANFOLD, folder, megabytes_of, model, show
 from tests.support import ask, plan, query
 
 SCHEMA = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
@@ -36,13 +33,11 @@ def measured(root, env, *words):
     """The exit status, the seconds, and the peak megabytes of the command with its children."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     began, peak = time.perf_counter(), 0
-    process = psutil.Popen([*FANFOLD, *words], cwd=root, env=env, **quiet)
+    process = subprocess.Popen([*FANFOLD, *words], cwd=root, env=env, **quiet)
     while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children()]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+        peak = max(peak, megabytes_of(process))
         time.sleep(0.02)
-    return process.returncode, time.perf_counter() - began, peak >> 20
+    return process.returncode, time.perf_counter() - began, peak
 
 
 def tables():
