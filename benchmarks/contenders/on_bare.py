@@ -2,7 +2,7 @@
 
 import asyncio
 
-from agents import review, sum_up
+from calls import review, sum_up
 from job import IN_FLIGHT, measure
 
 

@@ -1,14 +1,11 @@
 # /// script
-# dependencies = [
-#   "agent-framework-core==1.26.0", "agent-framework-openai==1.18.2", "openai[aiohttp]==3.77.0",
-#   "dbos==3.9.0",
-# ]
+# dependencies = ["dbos==3.9.0", "openai[aiohttp]==3.77.0"]
 # ///
 """DBOS on SQLite: concurrent steps in one workflow, which spares it a queue's polling."""
 
 import asyncio
 
-from agents import review, sum_up
+from calls import review, sum_up
 from dbos import DBOS
 from job import IN_FLIGHT, measure
 

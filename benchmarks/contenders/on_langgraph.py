@@ -1,7 +1,6 @@
 # /// script
 # dependencies = [
-#   "agent-framework-core==1.26.0", "agent-framework-openai==1.18.2", "openai[aiohttp]==3.77.0",
-#   "langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0",
+#   "langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.2.0", "openai[aiohttp]==3.77.0",
 # ]
 # ///
 """LangGraph: a Send for each item, on the SQLite checkpointer with its default durability."""
@@ -11,7 +10,7 @@ import operator
 import uuid
 from typing import Annotated, TypedDict
 
-from agents import review, sum_up
+from calls import review, sum_up
 from job import IN_FLIGHT, measure
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph

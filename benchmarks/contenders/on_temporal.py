@@ -5,7 +5,7 @@ import os
 import secrets
 from datetime import timedelta
 
-from agents import review, sum_up
+from calls import review, sum_up
 from job import IN_FLIGHT, measure
 from temporalio import activity, workflow
 from temporalio.client import Client
