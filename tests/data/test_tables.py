@@ -85,6 +85,11 @@ def test_a_list_without_a_header_is_refused(value):
         ("a.csv", "Sales\nBy,Ann\na,b,c,d\nw,x,y,z", [{"a": "w", "b": "x", "c": "y", "d": "z"}]),
         ("a.csv", "a, b\nx, y", [{"a": "x", "b": "y"}]),
         ("a.csv", "cmd\nls|wc\nps|wc", [{"cmd": "ls|wc"}, {"cmd": "ps|wc"}]),
+        ("a.csv", "log line\nINFO|a\nWARN|b", [{"log line": "INFO|a"}, {"log line": "WARN|b"}]),
+        ("a.csv", "To whom\n\nx;y\n\nu;v\n", [{"To whom": "x;y"}, {"To whom": "u;v"}]),
+        ("a.csv", "id,tags|a|b\n1,x|y|z", [{"id": "1", "tags|a|b": "x|y|z"}]),
+        ("a.csv", "Name, First|Town\nDoe, J|Bonn", [{"Name, First": "Doe, J", "Town": "Bonn"}]),
+        ("a.csv", "land,202901\nx,5", [{"land": "x", "202901": "5"}]),
         ("a.csv", "note\nx;y\nplain\nmore", [{"note": "x;y"}, {"note": "plain"}, {"note": "more"}]),
         ("a.csv", "land,2029,2030\nx,5,6", [{"land": "x", "2029": "5", "2030": "6"}]),
         ("a.csv", ",0,1\n0,5,6", [{"index": "0", "0": "5", "1": "6"}]),
@@ -111,6 +116,12 @@ def test_the_separator_and_the_quoting_are_found(name, text, rows):
 )
 def test_a_header_is_not_taken_for_a_title_when_values_lack_their_quotes(text):
     assert "a.csv:2: row 2:" in refusal(parse_data, "a.csv", text.encode())
+
+
+def test_one_column_that_may_be_a_table_below_a_title_keeps_every_line_and_says_so():
+    found = read_content("a.csv", b"Ticket text\nLogin fails;urgent\nSlow;later")
+    assert found.value == [{"Ticket text": "Login fails;urgent"}, {"Ticket text": "Slow;later"}]
+    assert "each value holds ';'; if the first line is a title" in found.notes[0]
 
 
 def test_quotes_that_may_have_swallowed_rows_are_named():

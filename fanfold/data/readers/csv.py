@@ -18,6 +18,7 @@ _SEPARATORS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(?P<separator>[^"\n])"?[\t;,]*\n', re.I)
 _QUOTED = re.compile(r'(?<![^\n\t;,| ])"(?:[^"]|"")*+"')
 _STRAY_QUOTE = re.compile(r'(?<![^\t\n]) *"(?!(?:[^"\t\n]|"")*+"(?:\t|$))', re.M)
+_GAP = re.compile(r"\n *\n")
 _SAMPLE = limits.MB
 
 
@@ -33,12 +34,12 @@ def _separator(text: str, usual: str) -> str | None:
     plain = [each for each in _SEPARATORS if each in head[0]]
     if usual == "\t":
         plain = [each for each in plain if each == "\t" or _tight(each, head[0])]
-    # One word, with rows right below it, more likely heads one column than is a title.
-    is_one_name = re.match(r"\s*\w+\n.", unquoted)
+    # One column may have any separator in its values but the usual one, which would be quoted.
     below_title = [
         each
-        for each in (usual if is_one_name else _SEPARATORS)
-        if 2 * sum(each in line for line in head) >= len(head) > 2
+        for each in _SEPARATORS
+        if (each == usual or _has_title_above(each, unquoted))
+        and 2 * sum(each in line for line in head) >= len(head) > 2
     ]
     for line, following in pairwise(head):
         fitting = [
@@ -48,13 +49,31 @@ def _separator(text: str, usual: str) -> str | None:
             and (each in plain or (each in below_title and _tight(each, line)))
         ]
         if fitting:
-            return max(fitting, key=lambda each: (each == "\t", each in plain, _tight(each, line)))
+            return max(fitting, key=partial(_likelihood, line, plain))
     return max(plain, key=head[0].count, default=None)
+
+
+def _has_title_above(separator: str, text: str) -> bool:
+    """Whether a blank line sets what is above the separator's first line apart from the rows."""
+    above, _, below = text.partition(separator)
+    return bool(_GAP.search(above.lstrip())) and not _GAP.match(below, below.find("\n"))
+
+
+def _likelihood(line: str, plain: list[str], separator: str) -> tuple[int, ...]:
+    # A bar often divides a list within one cell.
+    tight = _tight(separator, line)
+    return separator == "\t", separator in plain, tight > 0 and separator != "|", tight
 
 
 def _tight(separator: str, line: str) -> int:
     """How often no space follows the separator. One with a space is likely prose: "Doe, Jane"."""
     return line.count(separator) - line.count(f"{separator} ")
+
+
+def _shared_separator(rows: list[dict[str, str]]) -> str | None:
+    values = [value for row in rows[:HEAD_ROWS] for value in row.values()]
+    shared = (each for each in _SEPARATORS if all(_tight(each, value) for value in values))
+    return next(shared, None) if len(values) > 1 else None
 
 
 def _quotes_are_text(text: str) -> bool:
@@ -110,6 +129,9 @@ def read_csv(text: str, usual: str = ",") -> Reading:
         reader = parse(_lines(body))
         deque(islice(reader, error.number - 1), maxlen=0)
         raise Malformed(reader.line_num + 1 + bool(declared), str(error)) from None
+    if not separator and (shared := _shared_separator(table.value)):
+        way_out = "if the first line is a title, put a blank line below it"
+        table.notes.append(f"read as one column, though each value holds {shared!r}; {way_out}")
     if swallowing:
         table.notes.append(
             f"quotes take in what look like further rows, in row {listed(swallowing)}"

@@ -22,7 +22,7 @@ _KINDS = re.compile(
     r"|(?P<id>[A-Z]+-\d+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})"
 )
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
-_YEAR = re.compile(r"(19|20)\d\d")
+_PERIOD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])?")
 
 
 class Row(NamedTuple):
@@ -64,7 +64,8 @@ def read_table(cells: Iterable[list[Any]], *, may_have_title: bool = True) -> Re
     header, *below = head[start:]
     if _holds_values(header, below):
         message = f"this holds values ({listed(header.filled(), 3)}) where the header should be"
-        raise BadRow(header.number, f"{message}; start the table with a row of column names")
+        way_out = "start the table with a row of column names, with a word for one of these columns"
+        raise BadRow(header.number, f"{message}; {way_out}")
     names, notes = _names(header, below)
     if title := [text for row in head[:start] for text in row.filled()]:
         notes.insert(0, f"left out the title above row {header.number}: {listed(title)}")
@@ -103,8 +104,8 @@ def _holds_values(header: Row, below: list[Row]) -> bool:
         values = [row[i] for row in rows if i < len(row) and row[i]]
         kinds = {_kind(value) for value in values or [name]}
         if name and len(kinds) == 1 and None not in kinds:
-            is_year = _YEAR.fullmatch(name) and not any(map(_YEAR.fullmatch, values))
-            alike.append(_kind(name) in kinds and not is_year)
+            is_period = _PERIOD.fullmatch(name) and not any(map(_PERIOD.fullmatch, values))
+            alike.append(_kind(name) in kinds and not is_period)
     return bool(alike) and all(alike)
 
 
