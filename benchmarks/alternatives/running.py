@@ -78,6 +78,7 @@ class Job:
         self.command = ["python", script(environment.name), *arguments]
         if environment.name == "Fanfold":
             self.command = with_fanfold.COMMAND
+            self.env |= {"AZURE_OPENAI_ENDPOINT": provider.url, "AZURE_OPENAI_API_KEY": "scripted"}
             self.write(with_fanfold.files(self.tools))
 
     def text(self):

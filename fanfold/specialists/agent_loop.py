@@ -46,6 +46,7 @@ class _Requests(BaseChatClient[Any]):
             tools=options.get("tools") or (),
             may_call=options.get("tool_choice") != "none",
             response_format=options.get("format"),
+            format_instruction=options.get("format_instruction", ""),
             on_text=turn.say if turn.on_event else None,
         )
         reply = await self._model.complete(request, turn)
@@ -96,9 +97,10 @@ class AgentLoop:
             _check_tool_calls(current_turn.get())
             return {"agent": self._slug, "text": text}
 
-        more, format = structured.instruction(schema), structured.response_format(schema)
+        in_words = {"format_instruction": structured.instruction(schema)}
+        as_format = in_words | {"format": structured.response_format(schema)}
         # Servers that enforce a format by grammar would never let the model call a tool.
-        text = await self._run(messages, tools, more, None if tools else format)
+        text = await self._run(messages, tools, shape=in_words if tools else as_format)
         _check_tool_calls(current_turn.get())
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
             data, problems = structured.parse(text, schema)
@@ -109,7 +111,7 @@ class AgentLoop:
             log.info("reply_mismatch", problems="; ".join(map(str, problems)), reply=text)
             if repairs_left:
                 messages.append(Message("user", [structured.correction(problems)]))
-                text = await self._run(messages, tools, more, format, may_call=False)
+                text = await self._run(messages, tools, shape=as_format, may_call=False)
         raise Failure(Code.OUTPUT_INVALID, "The model's reply did not match response_schema.")
 
     async def converse(
@@ -126,8 +128,8 @@ class AgentLoop:
         messages: list[Message],
         tools: list[FrameworkTool],
         more_instructions: str = "",
-        format: dict[str, Any] | None = None,
         *,
+        shape: Mapping[str, Any] | None = None,
         may_call: bool = True,
     ) -> str:
         """Adds what was said to `messages`, and returns the last of it."""
@@ -135,7 +137,7 @@ class AgentLoop:
             "instructions": "\n".join(filter(None, [self._instructions, more_instructions])),
             "tools": tools,
             "tool_choice": "auto" if may_call else "none",
-            "format": format,
+            **(shape or {}),
         }
         # Setting the loop up takes a tenth of a request's CPU time, so it runs only if needed.
         client = self._loop if tools and may_call else self._single

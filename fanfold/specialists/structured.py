@@ -9,7 +9,7 @@ from fanfold.codes import Code
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import mismatches
-from fanfold.values import as_text, canonical, decode_leniently, too_deep
+from fanfold.values import canonical, decode_leniently, encode, too_deep
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n?```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"[{\[]")
@@ -23,7 +23,10 @@ _STRICT_KEYWORDS = {
 
 
 def instruction(schema: Schema) -> str:
-    return f"Your final reply must be only JSON that matches this schema:\n{as_text(schema)}"
+    # The fields keep their order, since a model that gives its reasons first answers better.
+    return (
+        f"Your final reply must be only JSON that matches this schema:\n{encode(schema).decode()}"
+    )
 
 
 def response_format(schema: Schema) -> dict[str, Any] | None:

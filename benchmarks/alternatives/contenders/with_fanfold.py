@@ -6,6 +6,8 @@ from .job import MAP, MODEL, REDUCE, Refund, Total
 
 COMMAND = ["fanfold", "run", "plan.json", "--input", "tickets.json"]
 COMMAND += ["--output", "refunds=refunds.json", "--output", "total=total.json"]
+HOSTED = {"provider": "azure_openai", "api": "chat"}
+"""On a server that it does not know, Fanfold would also write the schema into the instructions."""
 TOOL = """
 from fanfold import tool
 from job import look_up
@@ -31,7 +33,7 @@ def files(tools):
     ]
     grant = {"enabled": True, "subagents": [{"agent": "reviewer"}, {"agent": "adder"}]}
     return {
-        "agents.config.yaml": f"model: {MODEL}",
+        "agents.config.yaml": json.dumps({"model": MODEL, "models": {MODEL: HOSTED}}),
         "main.agent.md": agent("Owner", workflows=grant),
         "reviewer.agent.md": agent("Reviewer"),
         "adder.agent.md": agent("Adder", tools=False),

@@ -35,13 +35,14 @@ class Messages(Exchange):
             output_config=output or None,
             extra_body=body or None,
         )
-        if request.response_format and not request.response_format["json_schema"]["strict"]:
-            # The framework would close an open schema, and the model could not use its open part.
-            options["response_format"] = None
         if request.tools and not request.may_call:
             # Earlier calls and their signed thinking belong with the tools that were on offer.
             options |= {"tools": list(request.tools), "tool_choice": "none"}
         return options
+
+    def takes(self, format: dict[str, Any]) -> bool:
+        # The framework would close an open schema, and the model could not use its open part.
+        return bool(format["json_schema"]["strict"])
 
     async def send(self, client: Client) -> ChatResponse[Any]:
         # The API refuses an empty text block, which the framework would make of an empty result.

@@ -12,6 +12,7 @@ from agent_framework.exceptions import ResponseInvalidatedException
 
 from fanfold.errors import Failure
 from fanfold.specialists.catalog import Configuration
+from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.refusals import Feature, Retryable, Unexplained
 from fanfold.values import encode
 
@@ -34,6 +35,8 @@ class Request:
     may_call: bool = True
     """False when `tools` only explains the calls among the messages."""
     response_format: dict[str, Any] | None = None
+    format_instruction: str = ""
+    """Asks for the reply's shape in words, for a model that is not shown a `response_format`."""
     on_text: Callable[[str], None] | None = None
     """Asks for a stream, and receives its words."""
 
@@ -54,9 +57,9 @@ class Try(ABC):
 
 
 class Exchange(Try):
-    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
+    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
         super().__init__(request)
-        self.official = official
+        self.endpoint = endpoint
         self.may_cut_prompt = False
         """Whether this server cuts a long prompt without saying so."""
         self.payload: Payload = {}
@@ -81,6 +84,10 @@ class Exchange(Try):
     def as_event(self, payload: Payload) -> Payload:
         """A whole reply as the only event of a stream."""
         return payload
+
+    def takes(self, format: dict[str, Any]) -> bool:
+        """Whether this API keeps the meaning of a response format."""
+        return True
 
     def keep(self, response: ChatResponse[Any]) -> None:
         """Add to the response what the framework's client drops."""
@@ -113,16 +120,14 @@ class Exchange(Try):
 
     def _shared_options(self) -> dict[str, Any]:
         request, options = self.request, dict[str, Any]()
-        if request.instructions:
-            options["instructions"] = request.instructions
         if request.tools and request.may_call:
             options |= {"tools": list(request.tools), "tool_choice": "auto"}
-        # The format only helps: the schema is also in the instructions, and we check the reply.
-        if request.response_format and self.uses(
-            "format", encode(request.response_format).decode()
-        ):
-            options["response_format"] = request.response_format
-        return options
+        told, format = [request.instructions, request.format_instruction], request.response_format
+        if format and self.takes(format) and self.uses("format", encode(format).decode()):
+            options["response_format"] = format
+            if self.endpoint.shows_format:
+                told.pop()  # The schema would be paid for twice.
+        return options | present(instructions="\n".join(filter(None, told)) or None)
 
     async def _receive(self, client: Client, options: Any) -> ChatResponse[Any]:
         messages, on_text = self.request.messages, self.request.on_text

@@ -158,7 +158,7 @@ class ModelClient:
 
     def _begin(self, request: Request, refused: frozenset[str]) -> tuple[Exchange, Client]:
         kind, client = self._apis[-1 if "api" in refused else 0]
-        exchange = kind(request, refused, self._endpoint.official)
+        exchange = kind(request, refused, self._endpoint)
         if len(self._apis) > 1:
             exchange.uses("api")
         return exchange, client

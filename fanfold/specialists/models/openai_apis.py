@@ -10,6 +10,7 @@ from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionC
 from openai import AsyncOpenAI, Omit, not_given, omit
 
 from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, Request, present
+from fanfold.specialists.models.providers import Endpoint
 from fanfold.values import as_text, decode_leniently
 
 _REASONING_FIELDS = (
@@ -60,8 +61,8 @@ class _ChatClient(RawOpenAIChatCompletionClient[Any]):
 
 
 class ChatCompletions(Exchange):
-    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
-        super().__init__(request, refused, official)
+    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
+        super().__init__(request, refused, endpoint)
         self._reasoning: dict[str, Any] = {}
         self._calls: dict[str, Payload] = {}
         """The fields of each tool call that are not OpenAI's, by the call's id."""
@@ -86,7 +87,7 @@ class ChatCompletions(Exchange):
         )
         if settings.max_output_tokens:
             # Some servers ignore OpenAI's newer name for the cap, so they get the older one first.
-            newer = self.official if self.uses("cap_name") else not self.official
+            newer = self.endpoint.official == self.uses("cap_name")
             body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
         if self.request.on_text and not self.uses("stream_options"):
             body["stream_options"] = omit
@@ -199,8 +200,8 @@ class _ResponsesClient(RawOpenAIChatClient[Any]):
 
 
 class Responses(Exchange):
-    def __init__(self, request: Request, refused: frozenset[str], official: bool) -> None:
-        super().__init__(request, refused, official)
+    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
+        super().__init__(request, refused, endpoint)
         self._output: list[Payload] = []
         self._commentary: set[str] = set()
         """The ids of the streamed messages that are not the answer."""

@@ -1,5 +1,6 @@
 """Where a model is served, through which API, and with which credential."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -21,6 +22,7 @@ SELECTORS = {
     "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
 }
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_OPENAI_MODEL = re.compile(r"(gpt-|o)\d")
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
 
 
@@ -82,6 +84,8 @@ class Endpoint:
     proxy: str | None = field(default=None, repr=False)
     official: bool = False
     """Whether it is the provider's own service, and not a server that imitates it."""
+    shows_format: bool = False
+    """Whether the model reads a response format. Other servers only hold its words to a grammar."""
 
 
 class Seller(NamedTuple):
@@ -139,7 +143,10 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     if signs_in and not (find_spec("azure") and find_spec("azure.identity")):
         raise _invalid("environment", "signing in to Azure needs Fanfold's azure extra")
     apis = _apis(name, model, url, env, official)
-    return Endpoint(name, apis, headers, provider.scope if signs_in else "", _proxy(url), official)
+    # Azure also serves open models, each on a server of its own.
+    shows_format = official and bool(not provider.scope or _OPENAI_MODEL.match(model.name))
+    scope = provider.scope if signs_in else ""
+    return Endpoint(name, apis, headers, scope, _proxy(url), official, shows_format)
 
 
 def seller(model: Model, environment: Mapping[str, str]) -> Seller:

@@ -139,7 +139,9 @@ def input_tokens(request: Request) -> int:
 def input_size(request: Request) -> int:
     """The bytes that the model reads."""
     tools = [tool.to_json_schema_spec() for tool in request.tools]
-    return _size([request.instructions, *tools, *_texts(request.messages)])
+    return _size(
+        [request.instructions, request.format_instruction, *tools, *_texts(request.messages)]
+    )
 
 
 def _texts(messages: Iterable[Message]) -> list[Any]:

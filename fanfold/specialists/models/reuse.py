@@ -40,7 +40,7 @@ def describe(request: Request, model: Model, endpoint: Endpoint) -> bytes:
         (
             (model.name, endpoint.provider, endpoint.apis),
             (request.configuration, request.response_format, request.may_call),
-            (request.instructions, tools),
+            (request.instructions, request.format_instruction, tools),
             [
                 (message.role, message.additional_properties, [*map(sent, message.contents)])
                 for message in request.messages

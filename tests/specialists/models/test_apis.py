@@ -1,5 +1,7 @@
 """The same promises through every API, with the real SDKs on loopback."""
 
+import re
+
 import pytest
 from aiohttp import web
 
@@ -205,6 +207,37 @@ async def test_azure_is_asked_through_responses_on_its_v1_route(served):
         "/openai/v1/responses",
         "the-entrys-own-key",
     )
+
+
+REASONED = {"type": "object", "properties": {"why": {"description": "Think aloud"}, "n": {}}}
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "tools", "copies"),
+    [
+        ("azure_openai", "gpt-6", "", 1),
+        ("azure_openai", "gpt-6", DOUBLE, 1),
+        ("azure_openai", "gpt-oss", "", 2),
+        ("openai", "gpt-6", "", 2),
+    ],
+)
+async def test_a_schema_is_spelt_out_in_order_unless_the_model_reads_the_format(
+    served, provider, name, tools, copies
+):
+    entry = {"provider": provider, "model": name}
+    app, server = served(Chat, Chat.says('{"n": 1}', False), entry=entry, tools=tools)
+    await app.ask(schema=REASONED)
+    sent = str(server.bodies[0])
+    assert sent.count("Think aloud") == copies
+    assert re.findall(r"""["'](why|n)["']:""", sent) == ["why", "n"] * copies
+
+
+async def test_a_refused_format_is_replaced_by_words(served):
+    refusal = 400, {"error": {"message": "response_format: no"}}
+    entry = {"provider": "azure_openai", "model": "gpt-6"}
+    app, server = served(Chat, refusal, Chat.says('{"n": 1}', False), entry=entry)
+    await app.ask(schema=REASONED)
+    assert ["Think aloud" in str(body["messages"]) for body in server.bodies] == [False, True]
 
 
 async def test_anthropic_enforces_only_a_schema_that_is_closed_as_written(served):
