@@ -8,6 +8,7 @@ MODULES = (
     "peers",
     "scale",
     "interfaces",
+    "jobs",
     "features",
     "tables",
     "reruns",

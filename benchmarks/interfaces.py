@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -21,11 +21,12 @@ from tests.azurite import running_azurite
 from tests.hub import Hub, worker_process
 
 KEY = "a-key-for-benchmarks"
+FRONTS = ("python", "cli", "http", "mcp", "queue")
 ORDERS = f"""\
 ---
 name: Orders
 description: Starts a run for each message.
-trigger: {{type: queue_trigger, args: {{queue_name: orders, connection: Unset}}}}
+trigger: {{type: queue_trigger, args: {{queue_name: job, connection: Unset}}}}
 workflows: {{enabled: true, max_nodes: 100000, subagents: [{{agent: analyst}}, {{agent: writer}}]}}
 ---
 PLAN{json.dumps(MAP_REDUCE)}PLAN
@@ -63,38 +64,49 @@ def server(root, env):
 
 
 class Fronts:
-    """Each method returns when the run over `items` has ended."""
+    """Each method returns when the saved plan `job` has ended. Its queue has the same name."""
 
     def __init__(self, app, web, mcp):
         self.app, self.web, self.client = app, web, mcp
 
-    async def python(self, items):
-        assert (await self.app.run("job", items))["runtime_status"] == "Completed"
+    async def python(self, job, items):
+        assert (await self.app.run(job, items))["runtime_status"] == "Completed"
 
-    async def typed(self, items):
-        rows = await self.app.map("analyst", items, task="Review ${item}")
-        assert (await self.app.reduce("writer", rows)).one() == "Looks fine."
-
-    async def cli(self, items):
+    async def cli(self, job, items):
         (self.app.root / "input.json").write_text(json.dumps(items))
-        command = [*FANFOLD, "run", "job", "--input", "input.json", "--json"]
-        await asyncio.to_thread(timed, command, cwd=self.app.root, env=self.app.env)
+        await self.command("run", job, "--input", "input.json", "--json")
 
-    async def http(self, items):
+    async def http(self, job, items):
         query = {"waitForResponse": True, "timeoutSeconds": 200}
-        reply = await self.web.post("/api/workflow/job/run", params=query, json=items)
+        reply = await self.web.post(f"/api/workflow/{job}/run", params=query, json=items)
         assert reply.json()["runtimeStatus"] == "Completed"
 
-    async def mcp(self, items):
-        reply = await self.client.call_tool("job", {"input": items})
-        assert reply.content[0].text == "Looks fine.", reply.content
+    async def mcp(self, job, items):
+        reply = await self.client.call_tool(job, {"input": items})
+        assert not reply.is_error and (await self.latest()).status == "Completed", reply.content
 
-    async def queue(self, items):
-        message = await queues.send(self.app, "orders", json.dumps(items).encode())
-        run_id = self.app.run_id(f"orders/{message}", "orders")
-        while not (run := await self.app.store.runs.get(run_id)) or run.active:
+    async def queue(self, job, items):
+        earlier = await self.latest()
+        await queues.send(self.app, job, json.dumps(items).encode())
+        while (run := await self.latest()).id == earlier.id or run.active:
             await asyncio.sleep(0.02)
         assert run.status == "Completed"
+
+    async def command(self, *words):
+        await asyncio.to_thread(timed, [*FANFOLD, *words], cwd=self.app.root, env=self.app.env)
+
+    async def latest(self):
+        return (await self.app.store.runs.find(limit=1))[0]
+
+
+@asynccontextmanager
+async def open_fronts(root, env, origin):
+    async with (
+        App(root, env=env) as app,
+        httpx2.AsyncClient(base_url=origin, headers={"x-functions-key": KEY}, timeout=300) as web,
+        Client(streamable_http_client(f"{origin}/runtime/webhooks/mcp", http_client=web)) as mcp,
+    ):
+        yield Fronts(app, web, mcp)
 
 
 async def seconds_of(work, *arguments, rounds=3):
@@ -107,17 +119,16 @@ async def seconds_of(work, *arguments, rounds=3):
 
 
 async def through_each(engine, root, env, origin, sizes):
-    async with (
-        App(root, env=env) as app,
-        httpx2.AsyncClient(base_url=origin, headers={"x-functions-key": KEY}, timeout=300) as web,
-        Client(streamable_http_client(f"{origin}/runtime/webhooks/mcp", http_client=web)) as mcp,
-    ):
-        fronts = Fronts(app, web, mcp)
-        for name in ("python", "typed", "cli", "http", "mcp", "queue"):
-            front = getattr(fronts, name)
-            await front(["a warm-up"])
-            seconds = {f"{size}_items": await seconds_of(front, ["x"] * size) for size in sizes}
-            show(f"{engine}, {name}, seconds", **seconds)
+    async with open_fronts(root, env, origin) as fronts:
+
+        async def typed(_, items):
+            rows = await fronts.app.map("analyst", items, task="Review ${item}")
+            assert (await fronts.app.reduce("writer", rows)).one() == "Looks fine."
+
+        for front in (*(getattr(fronts, name) for name in FRONTS), typed):
+            await front("job", ["a warm-up"])
+            seconds = {f"{n}_items": await seconds_of(front, "job", ["x"] * n) for n in sizes}
+            show(f"{engine}, {front.__name__}, seconds", **seconds)
 
 
 def interfaces():
