@@ -1,5 +1,6 @@
 """The command line. `--help` and the commands that only read a store load no model client."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -70,5 +71,7 @@ for _function in (
 
 
 def main() -> None:
+    # Collecting the imported modules at exit would be a seventh of a quick command's time.
+    gc.freeze()
     # On Windows, Typer would itself expand the glob that --input is given.
     cli(prog_name="fanfold", windows_expand_args=False)

@@ -1,5 +1,6 @@
 """From `--app` to what a command works on. Each imports only what it needs."""
 
+import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -48,6 +49,8 @@ async def open_app(terminal: Terminal) -> AsyncIterator["App"]:
     from fanfold.service.cli.telemetry import exporting
 
     logs.own_process()
+    # The libraries need no collecting at exit. Tools load later, so that their files are flushed.
+    gc.freeze()
     app = App(terminal.folder)
     for notice in app.catalog.notices:
         if notice.code == "workflow_tool_skipped":
