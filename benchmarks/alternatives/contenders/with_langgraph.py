@@ -28,7 +28,6 @@ from job import (
     write,
 )
 from langgraph.cache.sqlite import SqliteCache
-from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.types import CachePolicy, Send
 from openai import AsyncOpenAI, DefaultAioHttpClient
@@ -39,6 +38,7 @@ SCHEMAS = {kind.__name__: kind.model_json_schema() for kind in (Refund, Total)}
 # The default key is a pickle, which differs between equal values that were built differently.
 CACHED = CachePolicy(key_func=lambda *arguments, **more: json.dumps([arguments, more]))
 
+cache = SqliteCache(path="cache.db")
 client = AsyncOpenAI(http_client=DefaultAioHttpClient(), max_retries=UNLIMITED)
 # Under `max_concurrency` the cache's writes would queue behind every node, and a crash lose them.
 slots = asyncio.Semaphore(IN_FLIGHT)
@@ -62,7 +62,14 @@ async def ask(messages, name, **more):
     return reply.choices[0].message.model_dump(exclude_none=True)
 
 
-cached_ask = task(ask, cache_policy=CACHED)
+async def cached_ask(*arguments, **more):
+    """A cached `task` would do this, but takes minutes to replay a few hundred calls."""
+    key = ("ask",), CACHED.key_func(*arguments, **more)
+    if found := cache.get([key]):
+        return found[key]
+    reply = await ask(*arguments, **more)
+    cache.set({key: (reply, None)})
+    return reply
 
 
 async def with_tools(messages, name):
@@ -96,7 +103,7 @@ async def main():
         .add_node(add_up, cache_policy=CACHED)
         .add_conditional_edges(START, lambda state: [Send("review", t) for t in state["tickets"]])
         .add_edge("review", "add_up")
-        .compile(cache=SqliteCache(path="cache.db"))
+        .compile(cache=cache)
     )
     async with client:
         state = await graph.ainvoke({"tickets": read("tickets.json")})
