@@ -1,6 +1,7 @@
 """Where a task's references stand, and the dependencies that they imply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
+from graphlib import TopologicalSorter
 from typing import Any
 
 from fanfold.policy.plan import (
@@ -51,16 +52,16 @@ def paths_into(name: str, tasks: Iterable[Task]) -> set[tuple[str, ...]]:
     return {each.path for each in Template(fields).references if each.root == name}
 
 
-def upstream(value: Any, tasks: Mapping[str, Task]) -> set[str]:
-    """The tasks whose results go into `value`, directly or through other tasks."""
-    found = referenced(value)
-    frontier = list(found)
-    while frontier:
-        fields = templated_fields(tasks[frontier.pop()])
-        # A condition decides whether a task runs, and adds nothing to its result.
-        new = referenced(*(each for field, each in fields if field != "when.ref")) - found
-        found |= new
-        frontier += new
+def lineage(tasks: Mapping[str, Task], among: Set[str]) -> dict[str, set[str]]:
+    """For each task, the ones `among` whose results go into its result, its own included."""
+    # A condition decides whether a task runs, and adds nothing to its result.
+    reads = {
+        id: referenced(*(each for field, each in templated_fields(task) if field != "when.ref"))
+        for id, task in tasks.items()
+    }
+    found: dict[str, set[str]] = {}
+    for id in TopologicalSorter(reads).static_order():
+        found[id] = ({id} if id in among else set()).union(*(found[each] for each in reads[id]))
     return found
 
 

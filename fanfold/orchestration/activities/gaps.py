@@ -10,7 +10,7 @@ from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reduce_items import group_of, groups_by_source
 from fanfold.orchestration.records import Node, Vertex, chain_head
 from fanfold.policy.plan import AgentTask
-from fanfold.policy.references import mapped, templated_fields, upstream
+from fanfold.policy.references import lineage, mapped, referenced, templated_fields
 from fanfold.policy.templates import ABSENT, Reference, Template
 from fanfold.values import key_of
 
@@ -30,7 +30,7 @@ async def note(context: RunContext, task: AgentTask, group: Any = ABSENT) -> str
 
 async def why_empty(context: RunContext, task: AgentTask) -> str:
     reasons = []
-    for vertex in _behind(context, task.reduce):
+    for vertex in await _behind(context, task.reduce, every=True):
         if not (node := await context.node(vertex.id)) or node.state == "skipped":
             reasons.append(f"{vertex.id} was skipped, because its condition did not hold")
         elif node.width == 0 or node.result == b"[]":
@@ -50,14 +50,21 @@ async def why_empty(context: RunContext, task: AgentTask) -> str:
     return f"\n\nThere are no items: {why}. Say so, and invent none."
 
 
-def _behind(context: RunContext, *fields: Any) -> list[Vertex]:
-    """The tasks whose results went into these fields."""
-    names = upstream(list(fields), context.tasks)
-    return [vertex for vertex in context.graph if vertex.id in names]
+async def _behind(context: RunContext, *fields: Any, every: bool = False) -> list[Vertex]:
+    """The tasks whose results went into these fields: all, or those that can leave a gap."""
+
+    async def trace() -> dict[str, set[str]]:
+        among = (v for v in context.graph if every or v.shape == "map" or v.continue_on_error)
+        return lineage(context.tasks, {vertex.id for vertex in among})
+
+    # It is traced once for the run, or each link of a chain would walk all those before it.
+    lineages = await context.shared(("lineage", str(every)), trace)
+    names = {name for each in referenced(*fields) for name in lineages[each]}
+    return [vertex for vertex in context.graph if vertex.id in names] if names else []
 
 
 async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
-    behind = _behind(context, task.reduce, task.each, task.group_by, task.task)
+    behind = await _behind(context, task.reduce, task.each, task.group_by, task.task)
     # A map has the failures of the one that it follows, and a prompt shows those of what it holds.
     shown = {each.root for each in Template(task.task).references if not each.path}
     told = {vertex.source for vertex in behind} | shown
