@@ -39,6 +39,10 @@ async def stop(
     reason: str | None = None,
 ) -> Run:
     """Stop `run`, unless its status or epoch has changed since it was read."""
+    # At the top it would slow `fanfold status`. Further down it would hold up the log's last entry,
+    # for which a follower waits only briefly.
+    from fanfold import metrics
+
     stopped = run.but(status=status, fault=fault, reason=reason)
     summary = summarize(await read_progress(store, stopped))
 
@@ -50,10 +54,7 @@ async def stop(
 
     latest = await store.runs.update(run.id, change)
     if (latest.status, latest.epoch) == (status, run.epoch):
-        # This comes before the import, because whoever follows the log waits only briefly.
         announce(store, latest, "run_stopped", code=fault and fault.code)
-        from fanfold import metrics  # OpenTelemetry's import would slow `fanfold status`.
-
         metrics.run_stopped(status, fault.code if fault else None)
     return latest
 
