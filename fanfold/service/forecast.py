@@ -51,7 +51,8 @@ def forecast(plan: Plan, policy: OwnerPolicy, input: Any) -> dict[str, Calls]:
         if (nodes := nodes + known.widths.get(name, 0)) > (most := policy.budget.max_nodes):
             message = (
                 f"{known.widths.get(name, 0):,} items would make {nodes:,} nodes, over "
-                f"workflows.max_nodes ({most:,}); raise that, or use fewer items"
+                f"workflows.max_nodes ({most:,}); raise that in the file of the plan's "
+                "owner, or use fewer items"
             )
             raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
     return calls

@@ -18,8 +18,8 @@ TOPICS = {
 def script(request: Request) -> object:
     if "get_customer" in request.tools:
         return sort(request)
-    if "start_workflow" in request.tools:
-        return "I am a stand-in, and cannot write a plan. Use a real model to chat."
+    if "start_workflow" in request.tools or "\n]" not in request.prompt:
+        return "I am a stand-in, and know only the tutorial's plan. Use a real model for this."
     items = json.loads(request.prompt[request.prompt.index("[") : request.prompt.index("\n]") + 2])
     return "\n".join(f"- {item}" for item in items)
 

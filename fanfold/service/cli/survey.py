@@ -79,7 +79,7 @@ def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     return [
         {
             "id": each.id,
-            "does": views.role("tree" if each.grouped else each.shape, each.target or each.type),
+            "does": views.role(each.shape, each.grouped, each.target or each.type),
             "after": each.needs,
             "items_of": each.source,
             "calls": calls.get(each.id),

@@ -83,12 +83,12 @@ def _saving(usage: Usage) -> str:
     return f"; reused {replies}, saving {usage['saved_tokens']:,} tokens{money}"
 
 
-def role(shape: str, target: str) -> str:
-    return {"map": "map ", "tree": "reduce "}.get(shape, "") + target
+def role(shape: str, grouped: bool, target: str) -> str:
+    return ("reduce " if grouped or shape == "tree" else "map " if shape == "map" else "") + target
 
 
 def does(task: TaskStatus) -> str:
-    return role(task["shape"], task["target"] or task["type"])
+    return role(task["shape"], task["grouped"], task["target"] or task["type"])
 
 
 def tally(task: TaskStatus) -> str:
