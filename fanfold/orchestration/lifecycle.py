@@ -39,9 +39,7 @@ async def stop(
     reason: str | None = None,
 ) -> Run:
     """Stop `run`, unless its status or epoch has changed since it was read."""
-    # At the top it would slow `fanfold status`. Further down it would hold up the log's last entry,
-    # for which a follower waits only briefly.
-    from fanfold import metrics
+    from fanfold import metrics  # OpenTelemetry's import would slow `fanfold status`.
 
     stopped = run.but(status=status, fault=fault, reason=reason)
     summary = summarize(await read_progress(store, stopped))

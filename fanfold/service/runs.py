@@ -17,7 +17,7 @@ from fanfold.orchestration.activities.collections import MapResult, Results
 from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
-from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document
+from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document, scan_logs
 from fanfold.policy.approvals import refuses
 from fanfold.service import backend
 from fanfold.service.status import Link, progress_of, read_status, read_summary, standing, title_of
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fanfold.logs import Entry
 
 FOLLOW_POLL = 0.1
+STOP_LOGGED_WITHIN = 5.0
 PRUNED_AT_ONCE = 200
 SEARCHED_AT_ONCE = 1_000
 """Runs that one page of a search looks through."""
@@ -257,9 +258,16 @@ class Runs:
             if len(page) < PAGE:
                 if last_look or (until and until.is_set()):
                     return
-                # A stop is logged just after it is stored, so there is one more pause and look.
-                last_look = not run.active
+                last_look = not run.active and await self._stop_is_logged(run)
                 run = await self.store.runs.changed(run, FOLLOW_POLL)
+
+    async def _stop_is_logged(self, run: Run) -> bool:
+        """A stop is logged after it is stored, or never if its process dies in between."""
+        stopped = run.ended or 0
+        if time.time() - stopped > STOP_LOGGED_WITHIN:
+            return True
+        stops = scan_logs(self.store.logs, run.id, ["run_stopped"])
+        return any([entry["time"] >= stopped async for entry in stops])
 
     async def cancel(self, run_id: str, reason: str = "canceled by the operator") -> None:
         """Interrupt the run. Finished results are kept, and it can be resumed."""

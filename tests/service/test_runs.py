@@ -245,3 +245,12 @@ async def test_only_a_specialists_answer_goes_on_not_what_its_tools_returned(app
     status = await app.run(plan(ask("a", "read"), judge))
     assert json.loads(prompts(model)[-1]) == {"agent": "analyst", "text": "a summary"}
     assert (model.requests[-1].tools, results(status)["b"]["data"]) == ([], {"ok": True})
+
+
+async def test_a_follower_waits_for_a_stop_that_is_logged_late(tmp_path, model, monkeypatch):
+    async with App(write_app(tmp_path), env=model.env) as app:
+        run = await app.start(plan({"id": "nap", "type": "wait", "duration": "PT1H"}))
+        append, loop = app.store.logs.append, asyncio.get_running_loop()
+        monkeypatch.setattr(app.store.logs, "append", lambda *a: loop.call_later(0.5, append, *a))
+        await app.cancel(run)
+        assert "run_stopped" in [entry["event"] async for entry in app.logs(run, follow=True)]
