@@ -9,6 +9,7 @@ Location = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
 TOO_DEEP = f"values are nested more than {limits.DEPTH} deep"
+FENCED = "the file starts with a Markdown fence; remove the ``` lines"
 
 
 class Malformed(Exception):
@@ -20,11 +21,15 @@ class Malformed(Exception):
         """The problem, with a hint if pasting left a fence or an invisible space behind."""
         near = "\n".join(text.split("\n", self.line)[max(self.line - 2, 0) : self.line])
         message = str(self)
-        if text.lstrip().startswith("```"):
-            message = "the file starts with a Markdown fence; remove the ``` lines"
+        if is_fenced(text):
+            message = FENCED
         elif "\xa0" in near:
             message += " (there is a no-break space on this line or the one before; retype it)"
         return Problem("file_malformed", f"{name}:{self.line}", message)
+
+
+def is_fenced(text: str) -> bool:
+    return text.lstrip().startswith("```")
 
 
 def finite(number: str) -> float:

@@ -70,6 +70,8 @@ def test_yaml_anchors_and_merges_work():
         ("a.yaml:2", "a: 1 # fine\né: Review #${item.number}", "as a comment"),
         ("a.yaml:2", "a:\n\xa0\xa0b: 1", "no-break space"),
         ("a.json:1", "```json\n{}\n```", "Markdown fence"),
+        ("a.csv:1", "```csv\nname\nAnn\n```", "Markdown fence"),
+        ("a.csv:1", "```csv\na,b\nx,y\n```", "Markdown fence"),
         ("a.csv:4", 'a,b\n1,"x\ny"\n1,2,3', "3 values"),
         ("a.csv:2", 'a,b\n1,"open\n2,3', "quotes"),
         ("a.csv:2", "a,\n1,2", "no name"),

@@ -118,6 +118,15 @@ def test_a_header_is_not_taken_for_a_title_when_values_lack_their_quotes(text):
     assert "a.csv:2: row 2:" in refusal(parse_data, "a.csv", text.encode())
 
 
+@pytest.mark.parametrize("title", ["Sales", "# Exported: 2030-01-02\n# Source: Shop, Bonn"])
+@pytest.mark.parametrize("separator", ";|\t")
+def test_names_above_numbers_show_a_table_right_below_its_title(title, separator):
+    table = "what;price\nJam, red;1,50\nTea;2,00\nSalt;0,25".replace(";", separator)
+    found = read_content("a.csv", f"{title}\n{table}".encode())
+    assert found.value[0] == {"what": "Jam, red", "price": "1,50"}
+    assert len(found.value) == 3 and "left out the title" in found.notes[0]
+
+
 def test_one_column_that_may_be_a_table_below_a_title_keeps_every_line_and_says_so():
     found = read_content("a.csv", b"Ticket text\nLogin fails;urgent\nSlow;later")
     assert found.value == [{"Ticket text": "Login fails;urgent"}, {"Ticket text": "Slow;later"}]

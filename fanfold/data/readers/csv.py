@@ -9,8 +9,8 @@ from itertools import islice, pairwise
 
 from fanfold import limits
 from fanfold.data.readers.reading import Reading
-from fanfold.data.readers.table import HEAD_ROWS, BadRow, read_table
-from fanfold.data.syntax import Malformed
+from fanfold.data.readers.table import HEAD_ROWS, BadRow, read_table, starts_with_names
+from fanfold.data.syntax import FENCED, Malformed, is_fenced
 from fanfold.wording import listed
 
 # Of two separators that fit equally well, the one that is rarer in prose comes first.
@@ -38,7 +38,7 @@ def _separator(text: str, usual: str) -> str | None:
     below_title = [
         each
         for each in _SEPARATORS
-        if (each == usual or _has_title_above(each, unquoted))
+        if (each == usual or _has_title_above(each, unquoted, head))
         and 2 * sum(each in line for line in head) >= len(head) > 2
     ]
     for line, following in pairwise(head):
@@ -53,8 +53,10 @@ def _separator(text: str, usual: str) -> str | None:
     return max(plain, key=head[0].count, default=None)
 
 
-def _has_title_above(separator: str, text: str) -> bool:
-    """Whether a blank line sets what is above the separator's first line apart from the rows."""
+def _has_title_above(separator: str, text: str, head: list[str]) -> bool:
+    """Whether the separator's first line starts a table: it has names, or follows a blank line."""
+    if starts_with_names(line.split(separator) for line in head if separator in line):
+        return True
     above, _, below = text.partition(separator)
     return bool(_GAP.search(above.lstrip())) and not _GAP.match(below, below.find("\n"))
 
@@ -96,6 +98,9 @@ def _swallows_rows(cells: list[str], separator: str) -> bool:
 
 
 def read_csv(text: str, usual: str = ",") -> Reading:
+    # In a single column, the fence would pass for the header.
+    if is_fenced(text):
+        raise Malformed(1, FENCED)
     declared = _DECLARED.match(text)
     body = text[declared.end() :] if declared else text
     separator = declared["separator"] if declared else _separator(body, usual)

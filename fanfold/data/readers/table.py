@@ -93,20 +93,29 @@ def _kind(text: str) -> str | None:
     return found.lastgroup if (found := _KINDS.fullmatch(text[:200])) else None
 
 
+def starts_with_names(cells: Iterable[list[str]]) -> bool:
+    """Whether the first row is plainly a header, because it has words above numbers or dates."""
+    rows = [Row(number, row) for number, row in enumerate(cells, 1)]
+    return len(rows) > 2 and set(_likeness(rows[0], rows[1:])) == {False}
+
+
 def _holds_values(header: Row, below: list[Row]) -> bool:
     """Whether the row is like those below it: a date above dates, and nowhere a name above them."""
-    names, rows = header.texts(), [row.texts() for row in below]
     # Without names, pandas numbers its columns.
     if header.filled() == [str(i) for i in range(len(header.filled()))]:
         return False
-    alike = []
+    return set(_likeness(header, below)) == {True}
+
+
+def _likeness(header: Row, below: list[Row]) -> Iterator[bool]:
+    """For each column whose values are of one kind, whether its name is of that kind too."""
+    names, rows = header.texts(), [row.texts() for row in below]
     for i, name in enumerate(names):
         values = [row[i] for row in rows if i < len(row) and row[i]]
         kinds = {_kind(value) for value in values or [name]}
         if name and len(kinds) == 1 and None not in kinds:
             is_period = _PERIOD.fullmatch(name) and not any(map(_PERIOD.fullmatch, values))
-            alike.append(_kind(name) in kinds and not is_period)
-    return bool(alike) and all(alike)
+            yield _kind(name) in kinds and not is_period
 
 
 def _names(header: Row, below: list[Row]) -> tuple[list[str], list[str]]:
