@@ -27,7 +27,6 @@ from itertools import count
 from typing import NamedTuple
 
 from fanfold import limits
-from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally, node_id
 from fanfold.usage import Usage
@@ -187,13 +186,14 @@ def look_up(run: Run, stored: Node | None, node: Node) -> Kept | Due:
 def failed(run: Run, stored: Node | None, node: Node, failure: Failure, blame: str) -> Node:
     """`node` once it has failed. If that suspends the run, the node is only unfinished."""
     before = stored.fault if stored else None
-    # A node that fails again after a resume fails on its own, or no resume could get past it.
-    if before and before.since < run.epoch and failure.code == Code.KEEPS_FAILING:
-        assert isinstance(failure.__cause__, Failure)
-        failure = failure.__cause__
     since = before.since if before and before.code == failure.code else run.epoch
     state = "pending" if failure.severity == "suspend" else "failed"
     return node.but(state=state, fault=Fault.of(failure, blame, since))
+
+
+def failed_before(run: Run, stored: Node | None) -> bool:
+    """Whether the node had failed, or had suspended the run, in an earlier epoch."""
+    return bool(stored and stored.fault and stored.fault.since < run.epoch)
 
 
 def _is_retried(run: Run, stored: Node | Tally) -> bool:

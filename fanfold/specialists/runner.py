@@ -103,6 +103,7 @@ class Runner:
         timeout: float | None = None,
         supervisor: Supervisor | None = None,
         replies: Replies | None = None,
+        failed_before: bool = False,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case."""
         try:
@@ -117,7 +118,7 @@ class Runner:
                 replies=replies,
             )
         except Failure as failure:
-            self._count(slug, failure)
+            self._count(slug, failure, failed_before)
             raise
         self._streaks.pop(slug, None)
         return envelope
@@ -210,12 +211,15 @@ class Runner:
     async def _disconnect(self) -> None:
         await asyncio.gather(*(each.close() for each in self._connections.values()))
 
-    def _count(self, slug: str, failure: Failure) -> None:
+    def _count(self, slug: str, failure: Failure, failed_before: bool) -> None:
         """Suspend the run once a specialist fails so steadily that its items are not the cause."""
         last, times = self._streaks.pop(slug, ("", 0))
         if failure.code not in (Code.PROVIDER_FAILED, Code.AGENT_TIMEOUT):
             return
-        times = times + 1 if str(failure) == last else 1
+        times = times if str(failure) == last else 0
+        # A task that fails again after a resume is likely at fault itself, so it makes room for
+        # one more. Each resume then gets twice as far into a long stretch of bad items.
+        times = min(times, 0) - 1 if failed_before else times + 1
         self._streaks[slug] = str(failure), times
         if times > limits.LIKE_FAILURES:
             message = f"{slug!r} keeps failing in the same way. {failure}"

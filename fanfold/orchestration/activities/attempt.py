@@ -35,11 +35,14 @@ from fanfold.values import admit, as_text, decode, encode
 class Attempt:
     """What a node's work is given. The work returns the node as it is to be stored."""
 
-    def __init__(self, context: RunContext, node: Node, earlier: Node | None) -> None:
+    def __init__(
+        self, context: RunContext, node: Node, earlier: Node | None, *, failed_before: bool
+    ) -> None:
         self.context = context
         self.node = node
         self.earlier = earlier
         """The same node with the same inputs, if it has been started before."""
+        self._failed_before = failed_before
         self.name_item: Callable[[], str | None] = lambda: None
         """It is called if the node fails, so that what is missing can be named."""
         self.outcome: Outcome | None = None
@@ -67,6 +70,7 @@ class Attempt:
                 timeout=_seconds(task.execution.timeout),
                 supervisor=self.supervision,
                 replies=replies,
+                failed_before=self._failed_before,
             )
             return self.completed(envelope)
 
@@ -149,7 +153,8 @@ async def attempt(
     is_item = node.index is not None and node.task in context.tasks
     if stored and stored.digest != node.digest and not is_item:
         await superseded.keep(context, stored)
-    current, before = Attempt(context, *found), node.usage.total_tokens
+    current = Attempt(context, *found, failed_before=validity.failed_before(run, stored))
+    before = node.usage.total_tokens
     try:
         node = await work(current)
     except asyncio.CancelledError:

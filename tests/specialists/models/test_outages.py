@@ -83,15 +83,17 @@ async def test_an_unknown_error_for_item_after_item_suspends_the_run(tmp_path, m
         assert (await resumed(app, status))["counts"]["completed"] == 100
 
 
-async def test_resuming_gets_past_a_long_stretch_of_items_that_are_at_fault(tmp_path, model):
-    model.script = lambda r: Error(400) if int(r.prompt.split()[1]) < 30 else "fine"
-    async with App(write_app(tmp_path, max_parallelism=4), env=model.env) as app:
-        status = await app.run(MAP)
+@pytest.mark.parametrize("parallelism", [1, 4])
+async def test_each_resume_gets_twice_as_far_into_a_stretch_of_bad_items(
+    tmp_path, model, parallelism
+):
+    model.script = lambda r: Error(400) if int(r.prompt.split()[1]) < 90 else "fine"
+    async with App(write_app(tmp_path, max_parallelism=parallelism), env=model.env) as app:
+        status = await resumed(app, await app.run(MAP))
         assert status["runtime_status"] == "Suspended"
-        for _ in range(10):
-            if status["runtime_status"] == "Suspended":
-                status = await resumed(app, status)
-    assert (status["runtime_status"], status["counts"]["failed"]) == ("Completed", 30)
+        assert status["counts"]["failed"] >= 2 * limits.LIKE_FAILURES
+        status = await resumed(app, status)
+    assert (status["runtime_status"], status["counts"]["failed"]) == ("Completed", 90)
 
 
 async def test_an_unknown_error_for_every_other_item_is_those_items_own(tmp_path, model):
