@@ -65,7 +65,7 @@ class Runner:
         self._connections: dict[str, Connection] = {}
         self._loops: dict[str, AgentLoop] = {}
         self._streaks: dict[str, tuple[str, int]] = {}
-        """How each specialist last failed, and how many times in a row."""
+        """How each specialist last failed, and how many times in a row. Repeats count down."""
         self._turns = 0
         self._turn_ended = asyncio.Event()
 

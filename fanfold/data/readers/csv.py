@@ -38,8 +38,8 @@ def _separator(text: str, usual: str) -> str | None:
     below_title = [
         each
         for each in _SEPARATORS
-        if (each == usual or _has_title_above(each, unquoted, head))
-        and 2 * sum(each in line for line in head) >= len(head) > 2
+        if 2 * sum(each in line for line in head) >= len(head) > 2
+        and (each == usual or _has_title_above(each, unquoted, head))
     ]
     for line, following in pairwise(head):
         fitting = [
