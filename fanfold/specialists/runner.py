@@ -64,8 +64,6 @@ class Runner:
         self._models: list[ModelClient] = before._models if before else []
         self._connections: dict[str, Connection] = {}
         self._loops: dict[str, AgentLoop] = {}
-        self._streaks: dict[str, tuple[str, int]] = {}
-        """How each specialist last failed, and how many times in a row. Repeats count down."""
         self._turns = 0
         self._turn_ended = asyncio.Event()
 
@@ -103,25 +101,28 @@ class Runner:
         timeout: float | None = None,
         supervisor: Supervisor | None = None,
         replies: Replies | None = None,
-        failed_before: bool = False,
+        caller: Clock | None = None,
     ) -> dict[str, Any]:
-        """A specialist's envelope, or a Failure. `usage` grows in either case."""
+        """A specialist's envelope, or a Failure. `usage` grows in either case.
+
+        `caller` is the clock of the agent that delegates the task, if one does.
+        """
         try:
-            envelope = await self._ask(
-                slug,
-                task,
-                usage,
-                requester,
-                schema=schema,
-                timeout=timeout,
-                supervisor=supervisor,
-                replies=replies,
-            )
-        except Failure as failure:
-            self._count(slug, failure, failed_before)
-            raise
-        self._streaks.pop(slug, None)
-        return envelope
+            loop, agent = self._loop(slug), self.catalog.agents[slug]
+        except Invalid as invalid:
+            # The run was accepted elsewhere, or earlier, and this process lacks a setting for it.
+            no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
+            code = Code.NOT_CONFIGURED if no_provider else Code.AGENT_UNAVAILABLE
+            raise Failure(code, str(invalid)) from None
+        if timeout and timeout > agent.timeout:
+            timeout = None
+        work = loop.answer(task, agent.response_schema if schema is None else schema)
+        clock = Clock(timeout or agent.timeout, caller)
+        turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
+        turn.replies = replies if agent.reuse and self.catalog.reuse else None
+        # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
+        turn.may_resend = turn.in_run and not timeout
+        return await self._take(turn, work, agent, timeout)
 
     async def converse(
         self,
@@ -211,50 +212,6 @@ class Runner:
     async def _disconnect(self) -> None:
         await asyncio.gather(*(each.close() for each in self._connections.values()))
 
-    def _count(self, slug: str, failure: Failure, failed_before: bool) -> None:
-        """Suspend the run once a specialist fails so steadily that its items are not the cause."""
-        last, times = self._streaks.pop(slug, ("", 0))
-        if failure.code not in (Code.PROVIDER_FAILED, Code.AGENT_TIMEOUT):
-            return
-        times = times if str(failure) == last else 0
-        # A task that fails again after a resume is likely at fault itself, so it makes room for
-        # one more. Each resume then gets twice as far into a long stretch of bad items.
-        times = min(times, 0) - 1 if failed_before else times + 1
-        self._streaks[slug] = str(failure), times
-        if times > limits.LIKE_FAILURES:
-            message = f"{slug!r} keeps failing in the same way. {failure}"
-            raise Failure(Code.KEEPS_FAILING, message) from failure
-
-    async def _ask(
-        self,
-        slug: str,
-        task: str,
-        usage: Usage,
-        requester: str,
-        *,
-        schema: Schema | None = None,
-        timeout: float | None = None,
-        supervisor: Supervisor | None = None,
-        replies: Replies | None = None,
-        caller: Clock | None = None,
-    ) -> dict[str, Any]:
-        try:
-            loop, agent = self._loop(slug), self.catalog.agents[slug]
-        except Invalid as invalid:
-            # The run was accepted elsewhere, or earlier, and this process lacks a setting for it.
-            no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
-            code = Code.NOT_CONFIGURED if no_provider else Code.AGENT_UNAVAILABLE
-            raise Failure(code, str(invalid)) from None
-        if timeout and timeout > agent.timeout:
-            timeout = None
-        work = loop.answer(task, agent.response_schema if schema is None else schema)
-        clock = Clock(timeout or agent.timeout, caller)
-        turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
-        turn.replies = replies if agent.reuse and self.catalog.reuse else None
-        # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
-        turn.may_resend = turn.in_run and not timeout
-        return await self._take(turn, work, agent, timeout)
-
     async def _take(
         self, turn: Turn, work: Awaitable[T], agent: Agent, plan_timeout: float | None = None
     ) -> T:
@@ -278,8 +235,8 @@ class Runner:
             turn = current_turn.get()
             with correlated(delegate=slug):
                 try:
-                    envelope = await self._ask(
-                        slug, task, turn.usage, turn.requester, caller=turn.clock
+                    envelope = await self.ask(
+                        slug, task, usage=turn.usage, requester=turn.requester, caller=turn.clock
                     )
                 except Failure as failure:
                     log.warning("delegate_failed", code=failure.code, error=str(failure))

@@ -60,7 +60,12 @@ class Attempt:
         self.context.granted_agent(slug)
         self.start(task=text)
         await self.supervision.check_crashes()
-        with self.told_to_tools(), closing(self.supervision), self._reusing() as replies:
+        with (
+            self.told_to_tools(),
+            closing(self.supervision),
+            self._reusing() as replies,
+            self.context.streaks.counting(slug, failed_before=self._failed_before),
+        ):
             envelope = await self.context.runner.ask(
                 slug,
                 text,
@@ -70,7 +75,6 @@ class Attempt:
                 timeout=_seconds(task.execution.timeout),
                 supervisor=self.supervision,
                 replies=replies,
-                failed_before=self._failed_before,
             )
             return self.completed(envelope)
 

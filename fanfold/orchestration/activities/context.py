@@ -14,6 +14,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
 from fanfold.orchestration.activities.reuse import RunReplies
+from fanfold.orchestration.activities.streaks import Streaks
 from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy import conditions
@@ -74,6 +75,7 @@ class RunContext:
         self.graph = graph
         self.accounts = accounts
         self.replies = replies
+        self.streaks = Streaks()
         self.app_code = app_code
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
@@ -173,7 +175,10 @@ class RunContext:
     async def follow(self, reference: Reference, given: Mapping[str, Any]) -> Any:
         if reference.root in given:
             return reference.follow(given[reference.root])
-        return reference.follow(await self.value(reference.root, reference.needs_sources))
+        value = await self.value(reference.root, reference.needs_sources)
+        if reference.path and not value and await self._ending(reference.root) == "skipped":
+            return None
+        return reference.follow(value)
 
     async def resolve(self, task: CallTask, **given: Any) -> Any:
         """A specialist's prompt, or a tool's arguments."""
@@ -182,9 +187,13 @@ class RunContext:
         return await self.fill(task.id, "args", task.args, **given)
 
     async def holds(self, task: str, condition: Condition | None, /, **given: Any) -> bool:
-        return not condition or conditions.holds(
-            condition, await self.fill(task, "when", condition.ref, **given)
-        )
+        if not condition:
+            return True
+        value = await self.fill(task, "when", condition.ref, **given)
+        # A skipped task has said nothing, so nothing is true of it, not even `not_equals`.
+        if not value and await self.ending_behind(condition.ref) == "skipped":
+            return False
+        return conditions.holds(condition, value)
 
     async def collection(self, task: str, field: str, source: Any) -> Collection:
         """Resolve a field that must be an array. A map's result stays in the store."""
@@ -200,11 +209,13 @@ class RunContext:
 
     async def ending_behind(self, source: Any) -> State | None:
         """The state of the task into whose result a field leads, if it is one such reference."""
-        reference = whole(source)
-        node = (
-            await self.node(reference.root) if reference and reference.root in self.tasks else None
-        )
-        return node.state if node else None
+        return await self._ending(reference.root) if (reference := whole(source)) else None
+
+    async def _ending(self, root: str) -> State | None:
+        async def read() -> State | None:
+            return node.state if (node := await self.node(root)) else None
+
+        return await self.shared(("state", root), read) if root in self.tasks else None
 
     async def map_result(self, task: str) -> MapResult:
         result: MapResult = await self.shared(task, partial(self._results.of_map, task))

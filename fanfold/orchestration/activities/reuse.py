@@ -35,11 +35,15 @@ class _Pool:
         self.held: dict[str, Reply] = {}
         """The reply that each node of the run holds."""
         self._free: dict[str, Reply] = {}
+        self.outdated: list[Reply] = []
+        """The replies that a fresh run is to replace."""
         for reply in sorted(replies, key=lambda each: (each.place, each.bought), reverse=True):
             if holder := reply.node if reply.run == run.id else claims.get(reply.id):
                 self.held[holder] = reply
-            else:
+            elif run.reuse != "fresh":
                 self._free[reply.id] = reply
+            elif reply.bought < run.created:  # Two fresh runs at once keep each other's.
+                self.outdated.append(reply)
         self._by_place = {reply.place: reply.id for reply in self._free.values()}
 
     def take(self, place: str) -> Reply | None:
@@ -69,7 +73,7 @@ class RunReplies:
             claims = await self.store.replies.claims(self.run.id, key)
             # Another node may have read the same meanwhile, and taken a reply.
             if reload or key not in self._pools:
-                self._pools[key] = _Pool(self.run, self._usable(replies), claims)
+                self._pools[key] = _Pool(self.run, replies, claims)
                 if len(replies) <= SMALL_POOL:
                     self._small[key] = None
         if key in self._small:
@@ -77,14 +81,6 @@ class RunReplies:
         if len(self._small) > POOLS_PER_SLOT * self.run.allowance.slots:
             del self._pools[self._small.popitem(last=False)[0]]
         return self._pools[key]
-
-    def _usable(self, replies: list[Reply]) -> list[Reply]:
-        run = self.run
-        if run.reuse != "fresh":
-            return replies
-        # Later runs are to get the new answers. Two fresh runs at once keep each other's.
-        self.store.replies.forget(run.id, [each for each in replies if each.bought < run.created])
-        return [each for each in replies if each.run == run.id]
 
     async def place(self, node: Node) -> str:
         if node.index is None:
@@ -106,6 +102,7 @@ class Reuse:
         self._name = node_id(node.task, origin_of(node))
         self._interrupted = interrupted
         self._used: list[Reply] = []
+        self._pools: list[_Pool] = []
         self._key = self._place = ""
 
     async def find(self, request: bytes) -> Reply | None:
@@ -116,6 +113,7 @@ class Reuse:
         reload = self._interrupted and self._replies.shared
         if not (pool := await self._replies.pool(self._key, reload=reload)):
             return None
+        self._pools.append(pool)
         # A reply that it holds is already on its account, as spent or as saved. After a failure it
         # holds none, whatever a cached pool says.
         if not (reply := pool.held.get(self._name) if self._interrupted else None):
@@ -153,7 +151,14 @@ class Reuse:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        # Any reply of a failed attempt may be what led it astray. One that was suspended or
-        # interrupted has not failed, and will go on from its replies.
-        if isinstance(error, Failure) and error.severity != "suspend":
-            self._store.forget(self._run.id, self._used)
+        if not error:
+            # Only now is there a good answer to put in the place of the old ones.
+            for pool in self._pools:
+                if pool.outdated:
+                    self._store.forget(self._run.id, pool.outdated)
+                    pool.outdated = []
+        elif isinstance(error, Failure) and error.severity != "suspend":
+            # Any reply that it bought may be what led it astray. One that another run bought has
+            # served there, and its claim already keeps it from this run's next attempt.
+            bought = [reply for reply in self._used if reply.run == self._run.id]
+            self._store.forget(self._run.id, bought)

@@ -176,3 +176,25 @@ async def test_cost_is_counted_where_prices_are_set(open_app):
     usage = status["usage"]
     assert usage["cost"] == pytest.approx(usage["input_tokens"] + 2 * usage["output_tokens"])
     assert all(task["usage"]["cost"] for task in status["tasks"])
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"ref": "${never.result.data.ok}", "operator": "equals", "value": False},
+        {"ref": "${never.result.text}", "operator": "not_equals", "value": "x"},
+        {"ref": "${never.result}", "operator": "equals", "value": None},
+    ],
+)
+async def test_a_condition_on_a_skipped_task_is_false_and_its_fields_are_null(app, model, when):
+    schema = {"properties": {"ok": {"type": "boolean"}}}
+    off = {"ref": "${input}", "operator": "equals", "value": "on"}
+    tasks = plan(
+        ask("never", "x", when=off, response_schema=schema),
+        ask("one", "x", when=when),
+        ask("each", "${item}", for_each=[1], when=when),
+        ask("told", "Saw ${never.result.data.ok}"),
+    )
+    status = await app.run(tasks, "off")
+    assert [task["state"] for task in status["tasks"]] == [*["skipped"] * 3, "completed"]
+    assert [request.prompt for request in model.requests] == ["Saw null"]

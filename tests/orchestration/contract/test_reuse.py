@@ -7,7 +7,7 @@ import pytest
 
 from fanfold import limits
 from fanfold.service.coordinator import Coordinator
-from fanfold.testing import Call, Reply
+from fanfold.testing import Call, Error, Reply
 from tests.scripts import CONTINUE, prompts, results, resumed
 from tests.support import MAIN, ask, plan, specialist, until
 
@@ -231,3 +231,16 @@ async def test_an_expired_reply_is_not_used_and_the_end_of_any_run_deletes_it(ap
         later.setattr(limits, "REUSE_SECONDS", 0)
         assert bought(await app.run(plan(EACH), ["a"])) == 1
     assert bought(await app.run(plan(EACH), ["b"])) == 1
+
+
+async def test_a_failed_attempt_leaves_the_replies_that_earlier_runs_bought(open_app, model):
+    def script(request):
+        if not request.tool_results:
+            return Call("read", name="a")
+        return Error(400) if request.tool_results == ["bad"] else "done"
+
+    app, model.script, endings = await open_app(READ), script, []
+    for text, fresh in (("good", False), ("bad", False), ("bad", True), ("good", False)):
+        (app.root / "a").write_text(text)
+        endings.append((status := await app.run(plan(ONE), fresh=fresh))["runtime_status"])
+    assert (endings, bought(status)) == (["Completed", "Failed", "Failed", "Completed"], 0)

@@ -96,6 +96,15 @@ async def test_each_resume_gets_twice_as_far_into_a_stretch_of_bad_items(
     assert (status["runtime_status"], status["counts"]["failed"]) == ("Completed", 90)
 
 
+async def test_the_bad_items_of_one_run_do_not_suspend_the_next(tmp_path, model):
+    model.script = lambda request: Error(400) if "bad" in request.prompt else "fine"
+    tasks = plan(ask("each", "${item}", for_each="${input}", execution={"continue_on_error": True}))
+    async with App(write_app(tmp_path, max_parallelism=1), env=model.env) as app:
+        await app.run(tasks, ["good", *["bad"] * limits.LIKE_FAILURES])
+        status = await app.run(tasks, ["bad", "good"])
+    assert (status["runtime_status"], status["counts"]["failed"]) == ("Completed", 1)
+
+
 async def test_an_unknown_error_for_every_other_item_is_those_items_own(tmp_path, model):
     model.script = lambda request: Error(400) if request.number % 2 else "fine"
     async with App(write_app(tmp_path, max_parallelism=4), env=model.env) as app:
