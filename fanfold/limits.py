@@ -66,6 +66,8 @@ SKILL_FILE_BYTES = 1 * MB
 
 MODEL_ROUNDS = 40
 """Replies from the model in one turn."""
+REPLY_TOKENS = 128_000
+"""What a budget sets aside for a reply that has no cap. Few models can write more."""
 SCHEMA_REPAIRS = 2
 """Times that a reply which misses its schema goes back to the model."""
 OUTAGE_TRIES = 5

@@ -217,7 +217,18 @@ def _refuse(error: Error) -> web.Response:
     return web.json_response({"error": detail}, status=error.status, headers=error.headers)
 
 
+def _metered(request: Request, reply: Reply, size: int) -> tuple[Reply, int, int]:
+    """The reply, cut off at the request's cap as a provider would cut it, and its usage."""
+    written = len(reply.text.encode()) + sum(len(call.arguments) for call in reply.calls)
+    read, wrote = reply.usage or (size // 4, written // 4 + 1)
+    cap = request.body.get("max_completion_tokens") or request.body.get("max_tokens") or wrote
+    if wrote > cap:
+        reply = Reply(reply.text[: len(reply.text) * cap // wrote], finish="length")
+    return reply, read, min(wrote, cap)
+
+
 def _complete(request: Request, reply: Reply, size: int) -> web.Response:
+    reply, read, wrote = _metered(request, reply, size)
     calls = [
         {
             "id": f"call_{request.number}_{index}",
@@ -226,8 +237,6 @@ def _complete(request: Request, reply: Reply, size: int) -> web.Response:
         }
         for index, call in enumerate(reply.calls)
     ]
-    written = len(reply.text.encode()) + sum(len(call.arguments) for call in reply.calls)
-    read, wrote = reply.usage or (size // 4, written // 4 + 1)
     usage = {"prompt_tokens": read, "completion_tokens": wrote, "total_tokens": read + wrote}
     finish = reply.finish or ("tool_calls" if calls else "stop")
     head: dict[str, Any] = {

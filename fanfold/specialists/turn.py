@@ -1,6 +1,7 @@
 """One agent's work on one message: its clock, its account, and what its tools did."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -78,7 +79,9 @@ class Quote(NamedTuple):
     size: int
     """Bytes that the model reads."""
     cap: int | None
-    """The most tokens that it may write."""
+    """The most tokens that it may write, if its agent or its API says."""
+    least: int
+    """The fewest tokens that a budget may allow it to write."""
     prices: Callable[[], tuple[float, float]]
     """The most dollars for a token that it reads, and for one that it writes. May raise Failure."""
 
@@ -90,8 +93,11 @@ class Supervisor(Protocol):
     def defer_at(self) -> float | None:
         """The loop's time after which the node would rather start again than wait any longer."""
 
-    async def reserve(self, quote: Quote) -> None:
-        """Set enough of the run's budgets aside for a request, or raise Failure."""
+    async def reserve(self, quote: Quote) -> int:
+        """Set the run's budgets aside for a request, and return the tokens that its reply may have.
+
+        Raises Failure if too little is left.
+        """
 
     def settle(self, usage: Usage) -> None: ...
     def calling_tool(self) -> AbstractAsyncContextManager[None]: ...
@@ -145,6 +151,10 @@ class Turn:
     """Replies received from the model."""
     reasoning_tokens: int = 0
     """The thinking in those replies, whether they were bought or reused."""
+    least_cap: int = 0
+    """A budget's cap has cut a reply off, so the next must be at least this."""
+    refused_cap: float = math.inf
+    """The model's window has no room for a reply this long."""
     tool_calls: list[Event] = field(default_factory=list)
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
     """The calls that failed and have not worked since, by tool and arguments."""

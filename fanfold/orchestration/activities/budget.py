@@ -1,6 +1,7 @@
 """A run's budgets, in tokens and in money. Each has an account, which counts in whole units.
 
-A turn sets units aside before each request, and waits if there are none.
+A turn sets aside the most that each request may take, and waits if there is not that much. The
+reply is then capped at what was set aside, so no mix of short and long replies passes the budget.
 
 A turn that is suspended halfway has no result to show for its cost. So a new turn sets aside what a
 whole turn of its task is likely to take, and turns that have begun go before those that have not.
@@ -12,9 +13,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, floor
 from typing import ClassVar
 
+from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration.records import Allowance
@@ -23,9 +25,15 @@ from fanfold.usage import Usage
 from fanfold.wording import dollars
 
 FIRST_GUESS = 32_000
-"""Tokens set aside for a task's turn or uncapped reply, until one has been seen."""
-CAPPED_ROUNDS = 4
-"""With an output cap, the first guess for a turn is at most this many requests."""
+"""Tokens set aside for a task's turn, until one has been seen."""
+GUESSED_ROUNDS = 4
+"""The first guess for a turn is at most this many requests."""
+USUAL_CAP = 16_000
+"""A tight budget gives a reply this many tokens, and so runs fewer at once rather than cut one."""
+SMALLEST_CAP = 16
+"""OpenAI refuses a lower one."""
+MARGIN = 8
+"""No reply gets over one part in this many of what is free, unless it is known to need it."""
 RECHECK = 0.5
 PER_DOLLAR = 10**9
 
@@ -91,7 +99,7 @@ def budgets_of(allowance: Allowance) -> list[Budget]:
 class _Spender:
     """One task. Each has its own sizes, because a small step says nothing of the map after it."""
 
-    largest_request: int = 0
+    longest_reply: int = 0
     largest_turn: int = 0
     line: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -99,9 +107,11 @@ class _Spender:
 class Account:
     """What one process may spend of a run's budget, in one epoch."""
 
-    def __init__(self, budget: Budget, share: int) -> None:
+    def __init__(self, budget: Budget, spent: Usage) -> None:
         self.budget = budget
-        self.share = share
+        self.spent_before = spent
+        """What the run's earlier epochs used."""
+        self.share = budget.limit - budget.units(spent)
         self.used = 0
         """The units that are spent or set aside."""
         self.holders = 0
@@ -114,16 +124,21 @@ class Account:
     def _free(self) -> int:
         return self.share - self.used
 
-    def reservation(self, task: str) -> "Reservation":
-        return Reservation(self, self._spenders[task])
+    @property
+    def unclaimed(self) -> int:
+        """What no process has spent or set aside."""
+        return self._free
 
-    async def take(self, want: Callable[[], int], needed: int, *, begun: bool) -> int:
-        """Set `want()` units aside. If nobody will free any more, `needed` or more must do."""
+    def reservation(self, task: str, slots: int) -> "Reservation":
+        return Reservation(self, self._spenders[task], slots)
+
+    async def take(self, demand: Callable[[], tuple[int, int]], *, begun: bool) -> int:
+        """Set aside the first of two amounts. If nobody will free any more, the second must do."""
         self._begun_waiting += begun
         try:
             while True:
                 released = self._released
-                if (begun or not self._begun_waiting) and (got := await self._try(want(), needed)):
+                if (begun or not self._begun_waiting) and (got := await self._try(*demand())):
                     return got
                 with suppress(TimeoutError):
                     async with asyncio.timeout(RECHECK):
@@ -137,8 +152,8 @@ class Account:
             if wanted > self._free:
                 if self.holders or others_may_give:
                     return 0
-                await self.ask_for(needed or 1)
-                if (needed or 1) > self._free:
+                await self.ask_for(max(needed, self.unclaimed))
+                if needed > self._free:
                     raise self.shortfall(needed)
             taken = min(wanted, self._free)
             self.used += taken
@@ -165,15 +180,19 @@ class Account:
 class Reservation:
     """What one turn has spent, and has set aside."""
 
-    def __init__(self, account: Account, spender: _Spender) -> None:
+    def __init__(self, account: Account, spender: _Spender, slots: int) -> None:
         self.spent = 0
         self._account = account
         self._spender = spender
+        self._slots = slots
         self._held: int | None = None
         self._begun = False
+        self._cap = 0
+        """The cap that it last asked to have covered."""
 
     def covers(self, quote: Quote) -> bool:
-        return self._held is not None and self._held >= self._estimate(quote)
+        self._cap = self._wanted_cap(quote)
+        return self._held is not None and self._held >= self._price(quote, self._cap)
 
     async def reserve(self, quote: Quote) -> None:
         """Wait until the request is affordable, or raise Failure. Call `release` first."""
@@ -181,24 +200,50 @@ class Reservation:
         if not (read or wrote):
             return  # A model that costs nothing may go on when the money has run out.
 
-        def want() -> int:
+        def demand() -> tuple[int, int]:
             """It changes during the wait, as the task's other turns show what they take."""
-            request, guess = self._estimate(quote), ceil(FIRST_GUESS * max(read, wrote))
-            guess = min(guess, CAPPED_ROUNDS * request) if quote.cap else guess
-            return max(request, (self._spender.largest_turn or guess) - self.spent)
+            self._cap = self._wanted_cap(quote)
+            request = self._price(quote, self._cap)
+            guess = min(ceil(FIRST_GUESS * max(read, wrote)), GUESSED_ROUNDS * request)
+            least = max(quote.least, self._likely_reply(), SMALLEST_CAP)
+            return (
+                max(request, (self._spender.largest_turn or guess) - self.spent),
+                self._price(quote, min(least, self._cap)),
+            )
 
-        # Without a cap the estimate is a guess, which is no reason to stop. The last requests go
-        # one at a time, so the budget is passed by one of them.
-        needed = self._estimate(quote) if quote.cap else 0
         async with nullcontext() if self._begun else self._spender.line:
-            self._held = await self._account.take(want, needed, begun=self.spent > 0)
+            self._held = await self._account.take(demand, begun=self.spent > 0)
         self._begun = True
 
-    def _estimate(self, quote: Quote) -> int:
-        # A token is at least one byte long, so with a cap this is an upper bound.
+    def cap(self, quote: Quote) -> int:
+        """The tokens that what is set aside allows the reply."""
         read, wrote = self._account.budget.rates(quote)
-        reply = (quote.cap or 0) * wrote or 2 * self._spender.largest_request or FIRST_GUESS * wrote
-        return ceil(quote.size * read + reply)
+        if not wrote:
+            return quote.cap or limits.REPLY_TOKENS
+        if (held := self._held or 0) >= self._price(quote, self._cap):
+            return self._cap
+        return floor((held - quote.size * read) / wrote)
+
+    def _wanted_cap(self, quote: Quote) -> int:
+        """Without a cap of its own, a reply gets twice the longest so far, or else a fair share."""
+        if quote.cap:
+            return quote.cap
+        _, wrote = self._account.budget.rates(quote)
+        share, cap = self._account.unclaimed / max(self._slots, MARGIN), USUAL_CAP
+        needed = max(quote.least, 2 * self._spender.longest_reply)
+        while cap < limits.REPLY_TOKENS and (cap < needed or 2 * cap * wrote <= share):
+            cap *= 2
+        return cap
+
+    def _likely_reply(self) -> int:
+        """The last of a budget is not spent on a reply that would probably be cut off."""
+        before = self._account.spent_before
+        return self._spender.longest_reply or before.output_tokens // (before.bought_replies or 1)
+
+    def _price(self, quote: Quote, cap: int) -> int:
+        # A token is at least one byte long, so this is an upper bound.
+        read, wrote = self._account.budget.rates(quote)
+        return ceil(quote.size * read + cap * wrote)
 
     def settle(self, usage: Usage) -> None:
         if self._held is None:
@@ -207,7 +252,7 @@ class Reservation:
         self._account.used += max(0, spent - held)
         self._held = max(0, held - spent)
         self.spent += spent
-        self._spender.largest_request = max(self._spender.largest_request, spent)
+        self._spender.longest_reply = max(self._spender.longest_reply, usage.output_tokens)
 
     def close(self) -> None:
         self._spender.largest_turn = max(self._spender.largest_turn, self.spent)

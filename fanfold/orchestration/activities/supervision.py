@@ -29,10 +29,11 @@ class Supervision:
         """The node as readers see it while the attempt goes on."""
         defer_after = context.defer_after
         self.defer_at = defer_after and asyncio.get_running_loop().time() + defer_after
-        self._reservations = [account.reservation(node.task) for account in context.accounts]
+        slots = context.run.allowance.slots
+        self._reservations = [account.reservation(node.task, slots) for account in context.accounts]
         self._calls = 0
 
-    async def reserve(self, quote: Quote) -> None:
+    async def reserve(self, quote: Quote) -> int:
         if self._reservations[0].spent:
             # A crash during this request must not lose the count of the earlier ones.
             self._context.store.nodes.note(self._context.run.id, self.node)
@@ -42,6 +43,7 @@ class Supervision:
             each.release()
         for each in short:
             await each.reserve(quote)
+        return min(each.cap(quote) for each in self._reservations)
 
     def settle(self, usage: Usage) -> None:
         for each in self._reservations:

@@ -105,9 +105,7 @@ class EmbeddedEngine:
 
     async def _carry_out(self, run: Run, activities: "Activities") -> Verdict:
         store, spent = self._store, await lifecycle.spent(self._store, run)
-        accounts = [
-            Account(each, each.limit - each.units(spent)) for each in budgets_of(run.allowance)
-        ]
+        accounts = [Account(each, spent) for each in budgets_of(run.allowance)]
         context = await activities.context(run, accounts, RunReplies(store, run, shared=False))
 
         async def execute(job: Activity) -> Outcome:

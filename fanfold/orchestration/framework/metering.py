@@ -158,10 +158,14 @@ class _Relay(Try):
             await _run_on(self.loop, self._receive(client))
         except Exception as error:
             self.entry["error"] = repr(error)
-            if throttled := _throttled(error):
+            refusal = _refusal(error)
+            if isinstance(refusal, refusals.Throttled):
                 self.entry["status"] = 429
-                raise throttled from None
+                raise refusal from None
+            if refusal and self.budget_cap and refusals.may_blame_cap(refusal):
+                raise refusal from None
             raise _ClientError(error) from None
+        self.finish = "length" if self.response.finish_reason == "length" else None
         contents = [content for each in self.response.messages for content in each.contents]
         usage = self.response.usage_details
         return ChatResponse(messages=[Message("assistant", contents)], usage_details=usage)
@@ -170,7 +174,8 @@ class _Relay(Try):
         # A client that hands the request on to another client must not be counted twice.
         token = _meter.set(None)
         try:
-            reply = await client._inner_get_response(**self._arguments)
+            options = {**self.options, **present(max_tokens=self.budget_cap)}
+            reply = await client._inner_get_response(**{**self._arguments, "options": options})
             if isinstance(reply, ResponseStream):
                 async with reply:
                     self.updates = [update async for update in reply]
@@ -233,11 +238,11 @@ async def _run_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T])
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
-def _throttled(error: BaseException | None) -> refusals.Throttled | None:
-    """The rate limit behind an error. The framework wraps what the provider's SDK raised."""
-    while error and getattr(getattr(error, "response", None), "status_code", None) != 429:
+def _refusal(error: BaseException | None) -> Failure | None:
+    """What the provider's answer means. The framework wraps what the provider's SDK raised."""
+    while error:
+        response: Any = getattr(error, "response", None)
+        if status := getattr(response, "status_code", None):
+            return refusals.interpret(status, str(error), response.headers)
         error = error.__cause__
-    if not error:
-        return None
-    failure = refusals.interpret(429, str(error), error.response.headers)  # type: ignore[attr-defined]
-    return failure if isinstance(failure, refusals.Throttled) else None
+    return None

@@ -9,11 +9,10 @@ from anthropic import AsyncAnthropic
 
 from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, present
 
-DEFAULT_OUTPUT_TOKENS = 16_000
-"""This API needs a cap. The framework's own, 1,024, would cut a report short."""
-
 
 class Messages(Exchange):
+    default_cap = 16_000
+    """This API needs a cap. The framework's own, 1,024, would cut a report short."""
     _thinking_tokens: int | None = None
 
     @staticmethod
@@ -31,7 +30,7 @@ class Messages(Exchange):
         }
         output = present(effort=settings.reasoning_effort) | body.pop("output_config", {})
         options = present(
-            max_tokens=settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
+            max_tokens=settings.max_output_tokens or self.default_cap,
             output_config=output or None,
             extra_body=body or None,
         )

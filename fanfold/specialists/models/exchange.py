@@ -1,9 +1,10 @@
 """One try of one request, through one of the framework's clients. Each API has a subclass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
@@ -44,12 +45,27 @@ class Request:
 class Try(ABC):
     """What budgets, limits and logs need to know of one try of a request."""
 
+    default_cap: int | None = None
+    """The most tokens that a reply may have on this API, unless the agent says."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.budget_cap: int | None = None
         self.entry: dict[str, Any] = {}
         """What the log is to say of this try."""
         self.finish: str | None = None
         """Why the reply ended, in the provider's own word."""
+
+    @contextmanager
+    def capped(self, tokens: int) -> Iterator[None]:
+        """Within it, the request asks for no more than so many tokens."""
+        request = self.request
+        settings = replace(request.configuration, max_output_tokens=tokens)
+        self.request, self.budget_cap = replace(request, configuration=settings), tokens
+        try:
+            yield
+        finally:
+            self.request, self.budget_cap = request, None
 
     @abstractmethod
     async def send(self, client: Client) -> ChatResponse[Any]:

@@ -5,7 +5,7 @@ Limits and retries sit below the framework's tool loop, so a retry never repeats
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import count
@@ -14,20 +14,20 @@ from time import monotonic, time
 from agent_framework import Content, Message
 
 from fanfold import limits, metrics, tracing
-from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration, Model
 from fanfold.specialists.models import prices, refusals, replies, reuse
+from fanfold.specialists.models.budgeting import Budgeting, WrongCap
 from fanfold.specialists.models.exchange import Client, Exchange, Request, Try
 from fanfold.specialists.models.limiter import Limiter, Ticket, limits_of, throttled
 from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.refusals import Retryable, Throttled, Unreachable, Unsupported
+from fanfold.specialists.models.replies import Reply
 from fanfold.specialists.models.shared_limiter import Leases, SharedLimiter
 from fanfold.specialists.models.transport import Transport
-from fanfold.specialists.turn import Quote, Turn
-from fanfold.usage import Usage
+from fanfold.specialists.turn import Turn
 
 _APIS = {
     "chat": ("openai_apis", "ChatCompletions"),
@@ -36,19 +36,10 @@ _APIS = {
     "gemini": ("gemini_api", "GenerateContent"),
 }
 """Each is imported when a model uses it, because an SDK is slow to import and may be absent."""
-FRAMING = 256
-"""Tokens that a provider may add around the texts of a request."""
 NOTICEABLE_WAIT = 0.02
 ALWAYS_FITS = 4_096
 """Bytes of prompt that even the smallest of Ollama's default windows holds."""
 _PROBE = Request([Message("user", [PROBE_PROMPT])], Configuration(max_output_tokens=16))
-
-
-@dataclass(frozen=True, slots=True)
-class _Reply:
-    message: Message
-    finish: str
-    usage: Usage
 
 
 class _Stalled(Exception):
@@ -70,6 +61,7 @@ class ModelClient:
         )
         self._outages = Outages(model.name)
         self._prices = prices.Prices(model, env)
+        self._budgeting = Budgeting(self._prices)
         self._transport = Transport(endpoint, env)
         self._attributes = tracing.model_attributes(endpoint.provider, model.name)
         self._refused = frozenset[str]()
@@ -115,6 +107,8 @@ class ModelClient:
             try:
                 await self._try(exchange, client, turn, monotonic())
                 return
+            except WrongCap:
+                continue
             except Throttled as error:
                 await self._back_off(error, number, Tries(), self._refused, turn)
 
@@ -122,7 +116,7 @@ class ModelClient:
         await self._limiter.close()
         await self._transport.aclose()
 
-    async def _send(self, request: Request, turn: Turn) -> tuple[_Reply, Exchange]:
+    async def _send(self, request: Request, turn: Turn) -> tuple[Reply, Exchange]:
         """Try the request until it is answered, or until another try would be of no use."""
         refused, tries, say = self._refused, None, request.on_text
         ready = monotonic()
@@ -137,7 +131,7 @@ class ModelClient:
             try:
                 reply = await self._try(exchange, client, turn, ready)
                 break
-            except _Stalled:
+            except (_Stalled, WrongCap):
                 ready = monotonic()
             except Unsupported as refusal:
                 if refusal.feature in exchange.features:
@@ -194,30 +188,18 @@ class ModelClient:
             pass  # Any other refusal shows that the provider is up.
         return True
 
-    async def _try(self, exchange: Try, client: Client, turn: Turn, ready: float) -> _Reply:
+    async def _try(self, exchange: Try, client: Client, turn: Turn, ready: float) -> Reply:
         """Send the request once, if the run's budget allows it."""
-        if not (supervisor := turn.supervisor):
-            return await self._exchange(exchange, client, turn, ready)
-        # Thinking that goes back to the server counts as input, though its text is not ours to see.
-        size = replies.input_size(exchange.request) + FRAMING + turn.reasoning_tokens
-        settings = exchange.request.configuration
-        with turn.waiting("budget"):
-            await supervisor.reserve(
-                Quote(size, settings.max_output_tokens, partial(self._dearest, size, settings))
-            )
-        return await self._exchange(exchange, client, turn, ready)
+        send = partial(self._exchange, exchange, client, turn, ready)
+        return await self._budgeting.send(exchange, turn, send)
 
-    def _dearest(self, size: int, settings: Configuration) -> tuple[float, float]:
-        if not (rates := self._prices.rates(size, settings)):
-            raise Failure(Code.PRICE_UNKNOWN, prices.unknown(self._model.alias))
-        return max(rates.input, rates.cache_write) + rates.request / size, rates.output
-
-    async def _exchange(self, exchange: Try, client: Client, turn: Turn, ready: float) -> _Reply:
+    async def _exchange(self, exchange: Try, client: Client, turn: Turn, ready: float) -> Reply:
         """Send the request when the limiter allows it, and log how that went."""
         request, entry, limiter = exchange.request, exchange.entry, self._limiter
         ticket = Ticket(0)
         if self._model.tokens_per_minute:
-            cap = request.configuration.max_output_tokens
+            # A budget's cap is far above the usual reply, and would fill the minute by itself.
+            cap = None if exchange.budget_cap else request.configuration.max_output_tokens
             ticket.tokens = replies.input_tokens(request) + (cap or 0)
         if not limiter.try_acquire(ticket):
             async with turn.throttled():
@@ -239,7 +221,7 @@ class ModelClient:
                     raise failure
             limiter.succeeded(ticket, usage.total_tokens)
             self._outages.answered()
-            return _Reply(response.messages[0], finish, usage)
+            return Reply(response.messages[0], finish, usage)
         except Throttled as error:
             limiter.refused(ticket, error.retry_after)
             raise
@@ -276,7 +258,7 @@ class ModelClient:
 
         return on_step
 
-    async def _was_cut(self, request: Request, reply: _Reply, turn: Turn) -> bool:
+    async def _was_cut(self, request: Request, reply: Reply, turn: Turn) -> bool:
         """Ollama fits a prompt to its window and answers anyway. Only the token count shows it."""
         read, last = reply.usage.input_tokens, len(request.messages) - 1
         # It drops the oldest messages first, and the oldest of a tool loop is the task. A loop only

@@ -52,6 +52,10 @@ class Unsupported(Unexplained):
         self.answered = message
 
 
+class CapTooLarge(Unexplained):
+    """The request allows a longer reply than the model can write."""
+
+
 class Forbidden(Failure):
     """It is usually the key's fault, but gateways also refuse single prompts with a 403."""
 
@@ -73,6 +77,11 @@ class NoRoom(Failure):
 
 def too_long(_: str = "") -> Failure:
     return Failure(Code.INPUT_TOO_LONG, "The input is too long for the model.")
+
+
+def may_blame_cap(failure: Failure) -> bool:
+    """Some servers count the cap against the window, and then call the input too long."""
+    return isinstance(failure, CapTooLarge) or failure.code == Code.INPUT_TOO_LONG
 
 
 def filtered(_: str = "") -> Failure:
@@ -132,6 +141,8 @@ _WORDINGS: list[tuple[Meaning, str]] = [
     (partial(Unsupported, "api"), r"operation (does not work|is unsupported)"),
     (partial(Unsupported, "api"), r"not supported (with|by|in) the Responses API"),
     (partial(Unsupported, "api"), r"Responses API is not (enabled|supported)|Model not supported"),
+    (CapTooLarge, r"max_?\w*tokens.{0,80}(too large|at most|less than|supported range|maximum)"),
+    (CapTooLarge, r"range of max_tokens|maximum tokens you requested exceeds"),
     (partial(Unsupported, "cap_name"), r"max_completion_tokens"),
     (partial(Unsupported, "stream_options"), r"stream_options"),
     (partial(Unsupported, "include"), r"encrypted.content is not supported"),

@@ -5,6 +5,7 @@ The framework would return thinking, or a truncated, filtered, refused or empty 
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from agent_framework import ChatResponse, Content, Message
@@ -28,6 +29,18 @@ _WINDOW_FULL = {"model_length", "model_context_window_exceeded"}
 
 _TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought")}
 _TAGS["[THINK]"] = "[/THINK]"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    message: Message
+    finish: str
+    usage: Usage
+
+
+def reached(cap: int, reply: Reply) -> bool:
+    """Whether the cap ended the reply. A full window gives the same reason, but far sooner."""
+    return reply.finish in _CAPPED and 2 * reply.usage.output_tokens >= cap
 
 
 def without_thinking(text: str) -> str:

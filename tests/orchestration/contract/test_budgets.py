@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from fanfold import Invalid
-from fanfold.testing import Call, Reply
+from fanfold.testing import Call, Error, Reply
 from tests.scripts import holding, prompts, reached, resumed
 from tests.support import ask, call, plan, specialist, until
 
@@ -31,15 +31,68 @@ def spent(status):
 
 
 async def test_max_tokens_suspends_until_the_operator_raises_it(open_app, model):
-    app = await open_app(max_tokens=550)
-    model.script = lambda request: Reply("ok", usage=(90, 10))
+    app = await open_app(max_tokens=6500)
+    model.script = lambda request: Reply("ok", usage=(100, 900))
     status = await app.run(plan(EACH), list(range(20)))
     assert status["runtime_status"] == "Suspended"
     assert status["error"]["code"] == "workflow_token_limit_exceeded"
-    assert (spent(status), model.count) == (600, 6)
+    assert (spent(status), model.count) == (6000, 6)
     assert (await resumed(app, status))["runtime_status"] == "Suspended"
     assert model.count == 6
-    assert spent(await resumed(app, status, max_tokens=5000)) == 2000
+    assert spent(await resumed(app, status, max_tokens=50_000)) == 20_000
+
+
+@pytest.mark.parametrize("long", [8_000, 20_000])
+@pytest.mark.parametrize(("limit", "field"), [("max_tokens", "total_tokens"), ("max_cost", "cost")])
+async def test_long_replies_after_short_ones_pass_no_budget_and_fail_no_item(
+    open_app, model, long, limit, field
+):
+    async def script(request):
+        await asyncio.sleep(0.01)
+        return Reply("ok", usage=(30, 10 if int(request.prompt) < 20 else long))
+
+    model.script, budget = script, {"max_tokens": 50_000, "max_cost": 0.02}[limit]
+    app = await open_app(**{limit: budget})
+    status = await app.run(plan(EACH), list(range(30)))
+    assert (status["runtime_status"], status["counts"]["failed"]) == ("Suspended", 0)
+    assert budget / 2 < status["usage"][field] <= budget
+    assert (await resumed(app, status, **{limit: 100 * budget}))["counts"]["completed"] == 30
+
+
+async def test_only_a_tight_budget_caps_a_reply_and_one_that_it_cuts_is_asked_again(
+    open_app, model
+):
+    model.script = lambda request: Reply("ok", usage=(30, 40_000))
+    for max_tokens in (20_000_000, 200_000):
+        app = await open_app(max_tokens=max_tokens)
+        assert (await app.run(plan(ask("a", "a"))))["runtime_status"] == "Completed"
+        await app.close()
+    caps = [request.body.get("max_tokens") for request in model.requests]
+    assert caps == [None, 16_000, 32_000, 64_000]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "requests"),
+    [
+        ("max_tokens is too large: 16000. This model supports at most 4096 completion tokens.", 4),
+        ("This model's maximum context length is 8192 tokens. You requested 16030.", 6),
+    ],
+)
+async def test_a_server_that_refuses_the_budgets_cap_fails_no_item(
+    open_app, model, refusal, requests
+):
+    model.script = lambda request: Error(400, refusal) if "max_tokens" in request.body else "ok"
+    app = await open_app(max_tokens=100_000, max_parallelism=1)
+    status = await app.run(plan(EACH), [1, 2, 3])
+    assert (status["counts"]["completed"], model.count) == (3, requests)
+
+
+async def test_a_cap_among_the_options_is_set_aside_whole(open_app, model):
+    keys = "agent_configuration: {options: {max_tokens: 30000}}\n"
+    app = await open_app({"analyst.agent.md": specialist("analyst", keys)}, max_tokens=50_000)
+    model.script = lambda request: Reply("ok", usage=(30, 10 if request.prompt == "0" else 30_000))
+    status = await app.run(plan(EACH), list(range(4)))
+    assert (status["runtime_status"], spent(status)) == ("Suspended", 30_070)
 
 
 async def test_each_round_of_a_tool_loop_is_checked(open_app, model):
@@ -65,7 +118,7 @@ async def test_a_small_step_does_not_set_the_guess_for_the_map_after_it(open_app
     app = await open_app(max_tokens=100_000)
     model.script = lambda request: Reply("ok", usage=(0, 10 if request.prompt == "a" else 12_000))
     status = await app.run(plan(ask("a", "a"), EACH | {"depends_on": ["a"]}), list(range(32)))
-    assert (status["runtime_status"], spent(status)) == ("Suspended", 108_010)
+    assert (status["runtime_status"], spent(status)) == ("Suspended", 96_010)
 
 
 async def test_usage_is_stored_before_a_repair_is_asked_for(app, model):
@@ -87,22 +140,23 @@ async def test_usage_is_stored_before_a_repair_is_asked_for(app, model):
 
 
 async def test_a_spent_budget_stops_nothing_that_needs_no_model(open_app, model):
-    app = await open_app(max_tokens=10)
+    app = await open_app(max_tokens=1000)
+    model.script = lambda request: Reply("ok", usage=(300, 700))
     gate = {"id": "gate", "type": "approval", "prompt": "${one.result.text}"}
     run = await app.start(
         plan(ask("one", "hello"), gate, call("out", "publish", depends_on=["gate"]))
     )
     (question,) = await until(lambda: app.pending(run))
     await app.close()
-    app = await open_app(max_tokens=10)
+    app = await open_app(max_tokens=1000)
     await app.respond(run, question.request_id, {"approved": True})
     status = await app.wait(run)
-    assert (status["runtime_status"], spent(status) > 10) == ("Completed", True)
+    assert (status["runtime_status"], spent(status)) == ("Completed", 1000)
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_with_a_cap_no_restart_or_resume_passes_the_budget(open_app, model, engine, seed):
-    random = Random(seed)
+async def test_no_restart_or_resume_passes_the_budget(open_app, model, engine, seed):
+    random, files = Random(seed), LOOK | (CAPPED if seed % 2 else {})
 
     async def script(request):
         await asyncio.sleep(random.random() / 100)
@@ -110,13 +164,13 @@ async def test_with_a_cap_no_restart_or_resume_passes_the_budget(open_app, model
         return Reply("ok", calls=calls, usage=(100, random.randint(1, 900)))
 
     model.script, budget = script, random.randint(2_000, 9_000)
-    app = await open_app(CAPPED | LOOK, max_tokens=budget)
+    app = await open_app(files, max_tokens=budget)
     run = await app.start(plan(EACH), list(range(20)))
     while True:
         if engine.startswith("embedded"):
             await asyncio.sleep(random.random() / 20)
             await app.close()
-            app = await open_app(CAPPED | LOOK, max_tokens=budget)
+            app = await open_app(files, max_tokens=budget)
         status = await app.wait(run)
         assert spent(status) <= budget
         if status["runtime_status"] != "Suspended":
@@ -175,8 +229,8 @@ async def test_max_cost_suspends_until_the_operator_raises_it(open_app, model):
     status = await app.run(plan(EACH), list(range(20)))
     assert (status["runtime_status"], status["max_cost"]) == ("Suspended", 5.5)
     assert status["error"]["code"] == "workflow_cost_limit_exceeded"
-    assert (status["usage"]["cost"], model.count) == (pytest.approx(6), 6)
-    assert ((await resumed(app, status))["runtime_status"], model.count) == ("Suspended", 6)
+    assert (status["usage"]["cost"], model.count) == (pytest.approx(5), 5)
+    assert ((await resumed(app, status))["runtime_status"], model.count) == ("Suspended", 5)
     assert (await resumed(app, status, max_cost=50))["usage"]["cost"] == pytest.approx(20)
 
 
@@ -216,7 +270,8 @@ async def test_max_cost_is_refused_where_a_price_is_unknown(open_app, model):
     assert (model.count, await app.runs()) == (0, [])
     await app.close()
 
-    app = await open_app(UNPRICED, max_tokens=1)
+    app = await open_app(UNPRICED, max_tokens=1200)
+    model.script = lambda request: Reply("ok", usage=(100, 700))
     status = await app.run(plan(BOTH["tasks"][1]), [1, 2])
     with pytest.raises(Invalid, match="price of 'homemade' is unknown"):
         await resumed(app, status, max_cost=1)

@@ -281,15 +281,15 @@ async def test_an_agents_tool_runs_only_if_a_person_approves(open_app, model, ap
 async def test_a_workflow_out_of_tokens_is_suspended_and_goes_on_from_its_checkpoint(
     open_app, model
 ):
-    model.script = lambda request: Reply("words", usage=(70, 30))
+    model.script = lambda request: Reply("words", usage=(100, 900))
     files = flow(agents(model), "chain(*map(agent, 'abc'))")
-    app = await open_app(files, max_tokens=200)
+    app = await open_app(files, max_tokens=2500)
     status = await app.run("flow", "x")
     assert status["runtime_status"] == "Suspended"
     assert status["error"]["code"] == "workflow_token_limit_exceeded"
-    assert (status["usage"]["total_tokens"], model.count) == (200, 2)
+    assert (status["usage"]["total_tokens"], model.count) == (2000, 2)
 
-    await app.resume(run := status["workflow_id"], max_tokens=1000)
+    await app.resume(run := status["workflow_id"], max_tokens=10_000)
     status = await app.wait(run)
-    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Completed", 300)
+    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Completed", 3000)
     assert [request.instructions for request in model.requests] == ["a", "b", "c"]

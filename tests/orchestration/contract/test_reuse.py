@@ -140,13 +140,13 @@ async def test_tools_run_again_so_a_change_behind_one_gives_a_new_answer(open_ap
 async def test_a_tool_loop_that_is_suspended_goes_on_where_it_was(open_app, model):
     def script(request):
         calls = [Call("read", name="tools/read.py")] if len(request.tool_results) < 4 else []
-        return Reply("done", calls=calls, usage=(900, 100))
+        return Reply("done", calls=calls, usage=(100, 9900))
 
-    app, model.script = await open_app(READ, max_tokens=3000), script
+    app, model.script = await open_app(READ, max_tokens=35_000), script
     status = await app.run(plan(ONE), fresh=True)
     assert (status["runtime_status"], model.count) == ("Suspended", 3)
-    usage = (await resumed(app, status, max_tokens=10_000))["usage"]
-    assert (model.count, usage["total_tokens"], usage["reused_replies"]) == (5, 5000, 0)
+    usage = (await resumed(app, status, max_tokens=100_000))["usage"]
+    assert (model.count, usage["total_tokens"], usage["reused_replies"]) == (5, 50_000, 0)
 
 
 async def test_a_retry_a_resume_and_the_next_run_ask_again_after_a_failed_check(app, model):

@@ -61,26 +61,26 @@ async def test_an_agent_that_is_another_agents_tool_is_counted_within_one_slot(o
 
 
 async def test_an_executor_cannot_catch_the_end_of_its_budget(open_app, model):
-    model.script = lambda request: Reply("words", usage=(70, 30))
+    model.script = lambda request: Reply("words", usage=(100, 450))
     body = """for _ in range(3):
         try:
             reply = await agent('a').run(text)
         except Exception:
             mark(reply := "fallback")"""
-    app = await open_app(one_step(model, body, "max_cost=0.2"))
+    app = await open_app(one_step(model, body, "max_cost=2.5"))
     status = await app.run("flow", "x")
     assert status["error"]["code"] == "workflow_cost_limit_exceeded"
     assert (status["runtime_status"], model.count, steps(app)) == ("Suspended", 2, [])
-    await app.resume(status["workflow_id"], max_cost=1)
+    await app.resume(status["workflow_id"], max_cost=10)
     assert await result(app, status["workflow_id"]) == "words"
 
 
 async def test_requests_side_by_side_do_not_all_pass_the_budget(open_app, model):
-    model.script = lambda request: Reply("words", usage=(70, 30))
+    model.script = lambda request: Reply("words", usage=(100, 900))
     body = "reply = await asyncio.gather(*(agent('a').run(text) for _ in range(9)))"
-    app = await open_app(one_step(model, body, "max_tokens=250"))
+    app = await open_app(one_step(model, body, "max_tokens=3500"))
     status = await app.run("flow", "x")
-    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Suspended", 300)
+    assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Suspended", 3000)
     assert model.count == 3
 
 
@@ -88,7 +88,7 @@ async def test_requests_side_by_side_do_not_all_pass_the_budget(open_app, model)
 async def test_a_suspended_step_buys_no_reply_twice(open_app, model, stream):
     def script(request):
         calls = [] if request.tool_results else [Call("look")]
-        return Reply("" if calls else f"reply {request.number}", calls=calls, usage=(70, 30))
+        return Reply("" if calls else f"reply {request.number}", calls=calls, usage=(100, 9900))
 
     model.script = script
     text = "''.join([each.text async for each in run])" if stream else "(await run).text"
@@ -97,13 +97,23 @@ async def test_a_suspended_step_buys_no_reply_twice(open_app, model, stream):
     for _ in range(3):
         run = agent('a', tools=[look]).run(text, stream={stream})
         reply.append({text})"""
-    app = await open_app(one_step(model, body, "max_tokens=300"))
+    app = await open_app(one_step(model, body, "max_tokens=35_000"))
     run = (await app.run("flow", "x"))["workflow_id"]
-    await app.resume(run, max_tokens=500)
+    await app.resume(run, max_tokens=55_000)
     assert (await app.wait(run))["runtime_status"] == "Suspended"
-    await app.resume(run, max_tokens=600)
+    await app.resume(run, max_tokens=65_000)
     assert await result(app, run) == "['reply 2', 'reply 4', 'reply 6']"
-    assert ((await app.status(run))["usage"]["total_tokens"], model.count) == (600, 6)
+    assert ((await app.status(run))["usage"]["total_tokens"], model.count) == (60_000, 6)
+
+
+async def test_an_executor_never_sees_a_reply_that_the_budget_cut_off(open_app, model):
+    model.script = lambda request: Reply("all the words", usage=(100, 20_000))
+    body = "reply = await agent('a').run(text)"
+    app = await open_app(one_step(model, body, "max_tokens=10_000"))
+    status = await app.run("flow", "x")
+    assert (status["runtime_status"], status["usage"]["total_tokens"] <= 10_000) == ("Suspended", 1)
+    await app.resume(status["workflow_id"], max_tokens=100_000)
+    assert await result(app, status["workflow_id"]) == "all the words"
 
 
 async def test_max_cost_sends_nothing_to_a_model_without_a_price(open_app, model):

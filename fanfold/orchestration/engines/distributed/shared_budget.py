@@ -16,6 +16,7 @@ from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.budget import Account, Budget
 from fanfold.orchestration.records import Ledger, Run
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.usage import Usage
 
 SHARES = 4
 """A worker takes one part in this many of what is free."""
@@ -27,7 +28,8 @@ LEDGER_TIMEOUT = 120.0
 
 class SharedAccount(Account):
     def __init__(self, store: Store, run: Run, budget: Budget) -> None:
-        super().__init__(budget, share=0)
+        super().__init__(budget, Usage())
+        self.share = 0
         self._store = store
         self._run = run
         self._name = secrets.token_hex(4)
@@ -36,12 +38,20 @@ class SharedAccount(Account):
         self._giving_back: asyncio.Task[None] | None = None
         self._idle_at = 0.0
 
+    @property
+    def unclaimed(self) -> int:
+        return self._most(self._ledger or Ledger(0, 0)) - self.used
+
+    def _most(self, ledger: Ledger) -> int:
+        others = sum(share for name, share in ledger.shares.items() if name != self._name)
+        return max(0, self.budget.limit - ledger.spent_before - others)
+
     async def ask_for(self, amount: int) -> bool:
         name = self.budget.name
+        if not self._ledger:
+            self.spent_before = await lifecycle.spent(self._store, self._run)
         # The first worker to write sets the starting figure, and nobody spends before that.
-        first = self._ledger or Ledger(
-            self._run.epoch, self.budget.units(await lifecycle.spent(self._store, self._run))
-        )
+        first = self._ledger or Ledger(self._run.epoch, self.budget.units(self.spent_before))
 
         def change(run: Run) -> Run | None:
             if not run.is_active_in(first.epoch):
@@ -61,12 +71,11 @@ class SharedAccount(Account):
         )
 
     def _with_share(self, ledger: Ledger, amount: int) -> Ledger:
-        others = sum(share for name, share in ledger.shares.items() if name != self._name)
-        most = max(0, self.budget.limit - ledger.spent_before - others)
+        most = self._most(ledger)
         free = most - self.used
         taken = max(amount, free // SHARES) if 0 < amount <= free else 0
         busy = ledger.busy | {self._name} if taken or self.holders else ledger.busy - {self._name}
-        # A reply without a cap may have taken more than there was.
+        # A server that ignores a reply's cap may have taken more than there was.
         share = min(self.used + taken, most)
         return replace(ledger, shares=ledger.shares | {self._name: share}, busy=busy)
 

@@ -1,0 +1,84 @@
+"""Keeps each request within its run's budgets, by capping the reply at what they have set aside.
+
+The cap is ours and not the author's, so it must never fail an item. A request whose reply it cuts
+off, or whose server refuses it, is sent again.
+"""
+
+import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from fanfold import limits
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.logs import log
+from fanfold.specialists.catalog import Configuration
+from fanfold.specialists.models import prices, replies
+from fanfold.specialists.models.exchange import Try
+from fanfold.specialists.models.refusals import CapTooLarge, may_blame_cap
+from fanfold.specialists.turn import Quote, Turn
+from fanfold.values import objects_in
+
+FRAMING = 256
+"""Tokens that a provider may add around the texts of a request."""
+_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+
+
+class WrongCap(Exception):
+    """The budget's cap did not suit the request. The next try will have another, or none."""
+
+
+class Budgeting:
+    """One model's."""
+
+    def __init__(self, prices: prices.Prices) -> None:
+        self._prices = prices
+        self._refused_cap = math.inf
+        """The model cannot write this much, so a cap as large is needless."""
+
+    async def send(
+        self, exchange: Try, turn: Turn, send: Callable[[], Awaitable[replies.Reply]]
+    ) -> replies.Reply:
+        """Raises Failure if the run cannot afford the request, and WrongCap to have it retried."""
+        if not turn.supervisor:
+            return await send()
+        with turn.waiting("budget"):
+            cap = await turn.supervisor.reserve(quote := self._quote(exchange, turn))
+        if cap >= min(quote.cap or limits.REPLY_TOKENS, self._refused_cap, turn.refused_cap):
+            return await send()
+        try:
+            with exchange.capped(cap):
+                reply = await send()
+        except Failure as failure:
+            if not may_blame_cap(failure):
+                raise
+            # The model's own limit is then below the cap, and so within what is set aside.
+            turn.refused_cap = cap
+            if isinstance(failure, CapTooLarge):
+                self._refused_cap = min(self._refused_cap, cap)
+            raise WrongCap from None
+        if replies.reached(cap, reply):
+            log.warning("reply_cut_by_budget", output_tokens=reply.usage.output_tokens)
+            turn.least_cap = 2 * cap
+            raise WrongCap
+        return reply
+
+    def _quote(self, exchange: Try, turn: Turn) -> Quote:
+        # Thinking that goes back to the server counts as input, though its text is not ours to see.
+        size = replies.input_size(exchange.request) + FRAMING + turn.reasoning_tokens
+        settings = exchange.request.configuration
+        # A cap among the options overrides ours, and Anthropic wants room for all its thinking.
+        fixed, thinking = _option(settings, *_CAPS), _option(settings, "budget_tokens")
+        cap = fixed or settings.max_output_tokens or exchange.default_cap
+        least = max(fixed, thinking + 1, turn.least_cap)
+        return Quote(size, cap, least, partial(self._dearest, size, settings))
+
+    def _dearest(self, size: int, settings: Configuration) -> tuple[float, float]:
+        if not (rates := self._prices.rates(size, settings)):
+            raise Failure(Code.PRICE_UNKNOWN, prices.unknown(self._prices.model.alias))
+        return max(rates.input, rates.cache_write) + rates.request / size, rates.output
+
+
+def _option(settings: Configuration, *names: str) -> int:
+    values = (each.get(name) for each in objects_in(dict(settings.options)) for name in names)
+    return max((value for value in values if isinstance(value, int)), default=0)
