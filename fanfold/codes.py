@@ -376,6 +376,13 @@ class Code(StrEnum):
         "The run has a `max_cost`, and a model's price is unknown.",
         "Give the model's input_price and output_price, then resume.",
     )
+    TRIAL_WOULD_ACT = (
+        "workflow_trial_would_act",
+        "suspend",
+        "held back",
+        "In a trial, a tool was about to be called that is not declared read-only.",
+        "If it changes nothing, give it read_only=True or MCP's readOnlyHint, then resume.",
+    )
     INTERRUPTED = (
         "workflow_interrupted",
         "suspend",

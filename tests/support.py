@@ -26,7 +26,7 @@ from fanfold import (
     WorkflowRetryableError, WorkflowTerminalError, current_workflow_task_context, workflow_tool
 )
 
-@workflow_tool
+@workflow_tool(read_only=True)
 async def echo(args):
     """Return the value."""
     return args.get("value")

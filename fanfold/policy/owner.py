@@ -35,6 +35,7 @@ class ToolGrant:
     """The JSON Schema of typed arguments; None for a handler that takes a plain dict."""
     timeout: str | None = None
     retry: Retry | None = None
+    read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,43 +1,66 @@
-"""The part of a plan that a trial runs."""
+"""The part of a plan that a trial runs. It changes nothing, and waits for nothing needless."""
 
+from collections.abc import Mapping, Set
 from graphlib import TopologicalSorter
 
-from fanfold.policy.plan import AgentTask, ApprovalTask, Plan, Task, ToolTask, is_map
-from fanfold.policy.references import dependencies, referenced, templated_fields
+from fanfold.policy.owner import OwnerPolicy
+from fanfold.policy.plan import (
+    AgentTask,
+    ApprovalTask,
+    FrameworkTask,
+    Plan,
+    Task,
+    ToolTask,
+    WaitTask,
+    is_map,
+)
+from fanfold.policy.references import dependencies
+
+Needs = Mapping[str, Set[str]]
 
 
-def tried(plan: Plan) -> Plan:
-    """The plan up to where a tool or a person would act on a specialist's answers or on a sample.
+def may_act(task: Task, policy: OwnerPolicy) -> bool:
+    """Whether the task is the app's own code, and is not declared to be read-only."""
+    if isinstance(task, ToolTask):
+        return not ((grant := policy.tools.get(task.tool)) and grant.read_only)
+    return isinstance(task, FrameworkTask)
 
-    They may act on a sample only where a specialist could not be tried otherwise.
-    """
-    tasks = {task.id: task for task in plan.tasks}
-    acting = {name for name, task in tasks.items() if isinstance(task, ToolTask | ApprovalTask)}
-    specialists = {name for name, task in tasks.items() if isinstance(task, AgentTask)}
-    sampled = _with_later({name for name, task in tasks.items() if is_map(task)}, tasks)
-    cut = _with_later(acting & _with_later(specialists, tasks), tasks)
-    # A specialist that is cut needs nothing, so one cut may lead to another.
-    while needless := (acting & sampled) - cut - _needed(specialists - cut, tasks):
-        cut |= _with_later(needless, tasks)
+
+def tried(plan: Plan, policy: OwnerPolicy) -> Plan:
+    """The plan up to where a tool might act, or a person would judge a sample."""
+
+    def ids(*kinds: type[Task]) -> set[str]:
+        return {task.id for task in plan.tasks if isinstance(task, kinds)}
+
+    needs = {task.id: dependencies(task) for task in plan.tasks}
+    sampled = _with_later(ids(AgentTask) | {task.id for task in plan.tasks if is_map(task)}, needs)
+    acting = {task.id for task in plan.tasks if may_act(task, policy)}
+    cut = _with_later(acting | (ids(ApprovalTask) & sampled), needs)
+    idle = ids(WaitTask, ApprovalTask) - _with_earlier(ids(AgentTask) - cut, needs)
+    cut |= _with_later(idle, needs)
     return Plan.model_construct(tasks=tuple(task for task in plan.tasks if task.id not in cut))
 
 
-def _with_later(names: set[str], tasks: dict[str, Task]) -> set[str]:
+def in_the_way(plan: Plan, policy: OwnerPolicy) -> list[Task]:
+    """The tasks that may act, and that come before a specialist."""
+    needs = {task.id: dependencies(task) for task in plan.tasks}
+    before = _with_earlier({task.id for task in plan.tasks if isinstance(task, AgentTask)}, needs)
+    return [task for task in plan.tasks if task.id in before and may_act(task, policy)]
+
+
+def _with_later(names: Set[str], needs: Needs) -> set[str]:
     """These tasks, and all that depend on them."""
-    needs, found = {name: dependencies(task) for name, task in tasks.items()}, set(names)
+    found = set(names)
     for name in TopologicalSorter(needs).static_order():
         if needs[name] & found:
             found.add(name)
     return found
 
 
-def _needed(names: set[str], tasks: dict[str, Task]) -> set[str]:
-    """These tasks, the results that they read and the approvals that they wait for."""
+def _with_earlier(names: Set[str], needs: Needs) -> set[str]:
+    """These tasks, and all that they depend on."""
     found, frontier = set(names), list(names)
     while frontier:
-        task = tasks[frontier.pop()]
-        new = referenced(*(value for _, value in templated_fields(task)))
-        new |= {name for name in task.depends_on if isinstance(tasks[name], ApprovalTask)}
-        frontier += new - found
+        frontier += (new := needs[frontier.pop()] - found)
         found |= new
     return found

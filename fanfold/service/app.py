@@ -242,8 +242,7 @@ class App(Runs):
         title = titles.for_plan(checked, title or (named.name if named else None))
         trial, tell = None, notify or bool(webhook.url(self.env))
         if sample is not None:
-            agents, slots = self.catalog.agents, policy.budget.max_parallelism
-            checked, trial = trials.trial_of(checked, sample, agents, slots)
+            checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
             title, tell = f"Trial: {title}", notify
 
         now = time.time()

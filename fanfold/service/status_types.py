@@ -115,6 +115,8 @@ class Projection(TypedDict):
     max_nodes: int
     guessed: list[str]
     """The tasks for which the figures rest on a guess at the number of rows, items or groups."""
+    over: list[str]
+    """The budgets that it would pass, such as `max_tokens`."""
 
 
 class TrialStatus(TypedDict):

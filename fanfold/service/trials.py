@@ -2,21 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from math import ceil
+from math import ceil, inf
 from typing import NamedTuple
 
+from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.sampling import read_packing
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, Throughput, Trial, task_of
 from fanfold.orchestration.stores.protocols import Store, scan_logs
-from fanfold.policy.plan import AgentTask, CallTask, Plan
+from fanfold.policy.owner import OwnerPolicy
+from fanfold.policy.plan import AgentTask, CallTask, Plan, ToolTask
 from fanfold.policy.references import mapped
-from fanfold.policy.trials import tried
+from fanfold.policy.trials import in_the_way, tried
 from fanfold.service.status_types import Projection
 from fanfold.service.trial_sizes import Size, sizes
 from fanfold.specialists.catalog import Agent
 from fanfold.usage import BYTES_PER_TOKEN
+from fanfold.wording import listed
 
 OUTPUT_WEIGHT = 4
 """About how many times dearer a model's writing is than its reading."""
@@ -30,14 +33,15 @@ class _Growth(NamedTuple):
     cost: float
 
 
-def trial_of(plan: Plan, items: int, agents: Mapping[str, Agent], slots: int) -> tuple[Plan, Trial]:
+def trial_of(
+    plan: Plan, items: int, agents: Mapping[str, Agent], policy: OwnerPolicy
+) -> tuple[Plan, Trial]:
     """The part of the plan that is tried, and what the run's record is to say of it."""
     if items < 1:
         raise Invalid(Problem("value_invalid", "sample", "must be 1 or more"))
-    part, throughput = tried(plan), {}
-    if not part.tasks:
-        message = "a trial of this plan would ask no specialist, and only act on part of the items"
-        raise Invalid(Problem("value_invalid", "sample", f"{message}; use a smaller input instead"))
+    part, throughput, slots = tried(plan, policy), {}, policy.budget.max_parallelism
+    if reasons := list(_refusals(plan, part, agents, policy)):
+        raise Invalid(*(Problem(Code.TRIAL_WOULD_ACT, "sample", each) for each in reasons))
     for task in part.tasks:
         if isinstance(task, AgentTask):
             model = agents[task.agent].model
@@ -48,6 +52,27 @@ def trial_of(plan: Plan, items: int, agents: Mapping[str, Agent], slots: int) ->
     kept = {task.id for task in part.tasks}
     untried = tuple(task.id for task in plan.tasks if task.id not in kept)
     return part, Trial(items, untried, throughput, dict(_as_wide_as(plan, kept)))
+
+
+def _refusals(
+    plan: Plan, part: Plan, agents: Mapping[str, Agent], policy: OwnerPolicy
+) -> Iterator[str]:
+    only = "a trial calls only read-only tools"
+    for slug in sorted(part.specialists):
+        if names := [tool.name for tool in agents[slug].tools if not tool.read_only]:
+            yield (
+                f"{only}, and {slug!r} may call {listed(names)}; write @tool(read_only=True) on "
+                "each that changes nothing, and take any other out of the agent's tools"
+            )
+    if part.specialists or (part.tasks and not plan.specialists):
+        return
+    if names := [task.tool for task in in_the_way(plan, policy) if isinstance(task, ToolTask)]:
+        yield (
+            f"{only}, and every specialist waits for one of {listed(names)}; write "
+            "@workflow_tool(read_only=True) on each that changes nothing"
+        )
+    else:
+        yield f"{only}, and a trial of this plan would ask no specialist; use a smaller input"
 
 
 def _as_wide_as(plan: Plan, kept: set[str]) -> Iterator[tuple[str, str]]:
@@ -71,6 +96,7 @@ async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projecti
         nodes=_nodes(run.trial, size),
         max_nodes=run.allowance.nodes,
         guessed=sorted({guess for name in asking for guess in size[name].guessed}),
+        over=[],
     )
     for task in tasks:
         name, usage = task.vertex.id, task.usage
@@ -92,7 +118,13 @@ async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projecti
             work = busy[name] * (replies / usage.bought_replies if replies else 1)
             limits = run.trial.throughput.get(name, Throughput(run.allowance.slots))
             whole["seconds"] += _seconds(task, work, growth.calls, calls, tokens, limits)
-    return whole
+    allowed = run.allowance
+    passed = {
+        "max_nodes": whole["nodes"] > allowed.nodes,
+        "max_tokens": whole["tokens"] > allowed.tokens,
+        "max_cost": (whole["cost"] or 0) > (allowed.cost or inf),
+    }
+    return whole | {"over": [name for name, is_passed in passed.items() if is_passed]}
 
 
 def _nodes(trial: Trial, size: dict[str, Size]) -> int:
@@ -114,8 +146,8 @@ def _seconds(
     rounds = ceil(whole / limits.at_once) + (bool(task.levels) and whole > nodes)
     return max(
         rounds * work / nodes,
-        60 * calls / (limits.requests_per_minute or float("inf")),
-        60 * tokens / (limits.tokens_per_minute or float("inf")),
+        60 * calls / (limits.requests_per_minute or inf),
+        60 * tokens / (limits.tokens_per_minute or inf),
     )
 
 

@@ -46,6 +46,7 @@ class ChatMark:
     description: str | None = None
     schema: type[BaseModel] | Schema | None = None
     needs_approval: bool = False
+    read_only: bool = False
     by_keyword: bool = False
     """agent-framework passes a schema's fields one by one, where we pass one instance."""
 
@@ -57,6 +58,7 @@ class WorkflowMark:
     public: bool
     retry: WorkflowRetryPolicy | None
     timeout: str | None
+    read_only: bool
 
 
 def marks(value: object) -> tuple[ChatMark | None, WorkflowMark | None]:
@@ -83,6 +85,12 @@ def _marked(function: Any, attribute: str, mark: ChatMark | WorkflowMark) -> Any
     copy.__name__ = getattr(function, "__name__", type(function).__name__)
     setattr(copy, attribute, mark)
     return copy
+
+
+def _flag(read_only: object) -> bool:
+    if not isinstance(read_only, bool):  # The text "false" would count as a yes.
+        raise TypeError("read_only must be True or False")
+    return read_only
 
 
 def adopt(value: Any) -> Any:
@@ -115,6 +123,7 @@ def tool(
     description: str | None = None,
     schema: type[BaseModel] | None = None,
     approval_mode: ApprovalMode | str | None = None,
+    read_only: bool = False,
 ) -> F: ...
 @overload
 def tool(
@@ -123,6 +132,7 @@ def tool(
     description: str | None = None,
     schema: type[BaseModel] | None = None,
     approval_mode: ApprovalMode | str | None = None,
+    read_only: bool = False,
 ) -> Callable[[F], F]: ...
 def tool(
     func: Any = None,
@@ -131,12 +141,18 @@ def tool(
     description: str | None = None,
     schema: type[BaseModel] | None = None,
     approval_mode: ApprovalMode | str | None = None,
+    read_only: bool = False,
 ) -> Any:
-    """Offer a function to agents' models. Its name, docstring and signature are the defaults."""
+    """Offer a function to agents' models. Its name, docstring and signature are the defaults.
+
+    `read_only` says that it changes nothing, so that a trial may call it.
+    """
     if schema is not None and not (inspect.isclass(schema) and issubclass(schema, BaseModel)):
         raise TypeError("schema must be a Pydantic model class")
     mode = ApprovalMode(approval_mode or ApprovalMode.NEVER_REQUIRE)
-    mark = ChatMark(name, description, schema, mode is ApprovalMode.ALWAYS_REQUIRE)
+    mark = ChatMark(
+        name, description, schema, mode is ApprovalMode.ALWAYS_REQUIRE, _flag(read_only)
+    )
 
     def decorate(function: Any) -> Any:
         return _marked(function, "__fanfold_chat__", mark)
@@ -153,6 +169,7 @@ def workflow_tool(
     public: bool = True,
     retry: WorkflowRetryPolicy | None = None,
     timeout: str | None = None,
+    read_only: bool = False,
 ) -> F: ...
 @overload
 def workflow_tool(
@@ -162,6 +179,7 @@ def workflow_tool(
     public: bool = True,
     retry: WorkflowRetryPolicy | None = None,
     timeout: str | None = None,
+    read_only: bool = False,
 ) -> Callable[[F], F]: ...
 def workflow_tool(
     func: Any = None,
@@ -171,17 +189,19 @@ def workflow_tool(
     public: bool = True,
     retry: WorkflowRetryPolicy | None = None,
     timeout: str | None = None,
+    read_only: bool = False,
 ) -> Any:
     """Offer a function to plans. It takes one dict or one Pydantic model, and returns JSON.
 
     `retry` and `timeout` (a duration such as "PT30S") take precedence over a plan's own.
+    `read_only` says that it changes nothing, so that a trial may call it.
     """
     if retry is not None and not isinstance(retry, WorkflowRetryPolicy):
         raise TypeError("retry must be a WorkflowRetryPolicy")
     most = limits.ATTEMPT_SECONDS
     if timeout is not None and not (isinstance(timeout, str) and 0 < seconds(timeout) <= most):
         raise ValueError('timeout must be a duration such as "PT30S", and at most "PT10M"')
-    mark = WorkflowMark(name, description, public, retry, timeout)
+    mark = WorkflowMark(name, description, public, retry, timeout, _flag(read_only))
 
     def decorate(function: Any) -> Any:
         return _marked(adopt(function), "__fanfold_workflow__", mark)

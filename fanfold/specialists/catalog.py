@@ -35,6 +35,7 @@ class ChatTool:
     parameters: Schema
     handler: Handler
     needs_approval: bool = False
+    read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,6 +93,9 @@ class Supervisor(Protocol):
     def defer_at(self) -> float | None:
         """The loop's time after which the node would rather start again than wait any longer."""
 
+    def check_may_act(self, tool: str) -> None:
+        """Raise Failure if the run may call only what is read-only."""
+
     async def reserve(self, quote: Quote) -> int:
         """Set the run's budgets aside for a request, and return the tokens that its reply may have.
 
@@ -167,6 +170,10 @@ class Turn:
 
     def say(self, words: str) -> None:
         self.emit({"type": "delta", "content": words})
+
+    def check_may_act(self, tool: str) -> None:
+        if self.supervisor:
+            self.supervisor.check_may_act(tool)
 
     @contextmanager
     def waiting(self, cause: Wait) -> Iterator[None]:

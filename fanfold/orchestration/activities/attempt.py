@@ -88,6 +88,8 @@ class Attempt:
         if kept := await self._give(text := as_text(args)):
             return kept
         tool = self.context.granted_tool(task.tool)
+        if not tool.grant.read_only:
+            self.supervision.check_may_act(repr(tool.name))
         if not isinstance(args, dict):
             raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
         self.start(tool=task.tool, args=text)

@@ -33,6 +33,11 @@ class Supervision:
         self._reservations = [account.reservation(node.task, slots) for account in context.accounts]
         self._calls = 0
 
+    def check_may_act(self, tool: str) -> None:
+        if self._context.run.trial:
+            message = f"the trial stopped before {tool}, which is not declared read-only"
+            raise Failure(Code.TRIAL_WOULD_ACT, message)
+
     async def reserve(self, quote: Quote) -> int:
         if self._reservations[0].spent:
             # A crash during this request must not lose the count of the earlier ones.

@@ -33,6 +33,7 @@ async def export(
     fanfold export 4f1c9e0b7a2d63c85e10 counts.csv --task counts
     """
     async with open_runs(terminal) as stored:
-        output = outputs.check(file, task, await stored_graph(stored, run_id), "--task {task}")
+        graph, trial = await stored_graph(stored, run_id), (await stored.find(run_id)).trial
+        output = outputs.check(file, task, graph, "--task {task}", trial=bool(trial))
         written = await outputs.write(terminal, stored, run_id, output)
     terminal.report(written, [])

@@ -28,7 +28,7 @@ class Output(NamedTuple):
     task: str
 
 
-def check(file: Path, task: str | None, graph: Graph, naming: str) -> Output:
+def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: bool) -> Output:
     """Raises Invalid. `naming` shows how this command names a `{task}` for a `{file}`."""
     file, format = file.expanduser(), file.suffix.lower().removeprefix(".")
     if format not in FORMATS:
@@ -38,6 +38,8 @@ def check(file: Path, task: str | None, graph: Graph, naming: str) -> Output:
         raise _refusal(file, f"there is no folder {folder}; create it first")
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
         raise _refusal(file, "is not a file that can be replaced; choose another name")
+    if trial and file.exists():
+        raise _refusal(file, "a trial's sample replaces no file; choose a new name, or delete it")
     try:
         TemporaryFile(dir=folder).close()
     except OSError as error:
@@ -53,12 +55,14 @@ def check(file: Path, task: str | None, graph: Graph, naming: str) -> Output:
     return Output(file, format, first)
 
 
-def check_all(given: Sequence[str], graph: Graph, read: Sequence[Path] = ()) -> list[Output]:
+def check_all(
+    given: Sequence[str], graph: Graph, read: Sequence[Path] = (), *, trial: bool
+) -> list[Output]:
     """The values of `--output`. None may replace another, or a file that the run has `read`."""
     outputs: list[Output] = []
     for text in given:
         [(task, name), *_] = _TASK_AND_FILE.findall(text)
-        output = check(Path(name), task, graph, "--output {task}={file}")
+        output = check(Path(name), task, graph, "--output {task}={file}", trial=trial)
         file = output.file.resolve()
         if any(file == other.file.resolve() for other in outputs):
             raise _refusal(output.file, "is named twice; give each task a file of its own")

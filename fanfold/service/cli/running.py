@@ -70,7 +70,7 @@ async def run(
         tasks, value = read_plan(app, plan), read_input(terminal, input)
         if output:
             read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
-            files = outputs.check_all(output, _graph(app, tasks, agent), read)
+            files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
         run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh, sample=sample)
         if (found := await app.find(run_id)).updated < began and not found.active:
             old = (
@@ -110,7 +110,8 @@ async def resume(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        files = outputs.check_all(output or (), await stored_graph(app, run_id))
+        graph, trial = await stored_graph(app, run_id), (await app.find(run_id)).trial
+        files = outputs.check_all(output or (), graph, trial=bool(trial))
         await app.resume(run_id, max_tokens=max_tokens, max_cost=max_cost)
         return await _finish(terminal, app, run_id, files)
 

@@ -107,7 +107,9 @@ class Tools:
         except Exception as error:
             return self._refuse_signature(place, error)
         description = mark.description or inspect.getdoc(function) or name
-        self.chat[name] = ChatTool(name, description, parameters, handler, mark.needs_approval)
+        self.chat[name] = ChatTool(
+            name, description, parameters, handler, mark.needs_approval, _is_read_only(function)
+        )
         self.places[name] = place
         return None
 
@@ -133,7 +135,9 @@ class Tools:
         except Exception as error:
             return self._refuse_signature(place, error)
         description = mark.description or (chat and chat.description) or inspect.getdoc(function)
-        grant = ToolGrant(description or name, parameters, mark.timeout, mark.retry)
+        grant = ToolGrant(
+            description or name, parameters, mark.timeout, mark.retry, _is_read_only(function)
+        )
         self.workflow[name] = WorkflowTool(name, grant, handler)
         if mark.public:
             self.public[name] = grant
@@ -148,6 +152,11 @@ class Tools:
             f"cannot describe its parameters as JSON: {cause}; if it is a helper, prefix it with _"
         )
         self.refuse("tool_signature_invalid", place, message)
+
+
+def _is_read_only(function: Function) -> bool:
+    """It is true of the function, so either of its decorators may say so."""
+    return any(mark and mark.read_only for mark in marks(function))
 
 
 def load_tools(report: Report) -> Tools:

@@ -131,6 +131,7 @@ class Connection:
                 tool.description or "",
                 {"properties": {}} | tool.input_schema,
                 Handler(partial(self._call, tool.name), lambda arguments: ((arguments,), {})),
+                read_only=bool(tool.annotations and tool.annotations.read_only_hint),
             )
             for tool in offered
             if allowed is None or tool.name in allowed

@@ -74,6 +74,8 @@ class FrameworkTool(FunctionTool):
             if self._tool.needs_approval:
                 message = f"{self.name!r} has approval_mode always_require, and nobody to ask."
                 raise Failure(Code.TOOL_NEEDS_APPROVAL, message)
+            if not self._tool.read_only:
+                turn.check_may_act(repr(self.name))
             # This is how the framework passes on arguments that it could not parse.
             if arguments.keys() == {"raw"} and "raw" not in self._properties:
                 raise BadArguments("they must be one JSON object")

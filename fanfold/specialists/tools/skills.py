@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -57,9 +58,12 @@ def tools(skills: Sequence[Skill]) -> list[ChatTool]:
         }
         return await _run(_pick(script_name, scripts), args, folders[skill_name])
 
-    return [
+    reading = (
         builtin("load_skill", "Read a skill's instructions and list its files.", load_skill),
         builtin("read_skill_resource", "Read one file of a skill.", read_skill_resource),
+    )
+    return [
+        *(replace(each, read_only=True) for each in reading),
         builtin(
             "run_skill_script",
             "Run a Python file from a skill's scripts/ folder, and return what it prints.",

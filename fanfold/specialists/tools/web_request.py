@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from ipaddress import IPv6Address, ip_address, ip_network
 from ssl import SSLContext
@@ -14,6 +15,7 @@ import httpx2
 from fanfold.logs import log
 from fanfold.specialists.catalog import ChatTool, WebRequest
 from fanfold.specialists.tools.builtin import builtin
+from fanfold.specialists.turn import current_turn
 from fanfold.values import decode, encode
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]
@@ -71,6 +73,8 @@ def tool(
         body: str | None = None,
         json: Any = None,
     ) -> dict[str, Any]:
+        if method not in ("GET", "HEAD") and (turn := current_turn.get(None)):
+            turn.check_may_act(f"web_request's {method}")
         try:
             async with asyncio.timeout(config.timeout_seconds):
                 target = httpx2.URL(url)
@@ -93,13 +97,14 @@ def tool(
         return {"error": error}
 
     hosts = ", ".join(config.allowed_hosts) if config.allowed_hosts is not None else "public hosts"
-    return builtin(
+    made = builtin(
         "web_request",
         f"Make one HTTP request. Redirects are not followed. Allowed: {hosts}.",
         web_request,
         body="A text body. Not together with json.",
         json="A JSON body.",
     )
+    return replace(made, read_only=True)  # It checks each request's method itself.
 
 
 def _request(

@@ -26,7 +26,7 @@ class Findings(BaseModel):
     findings: list[Finding]
 
 
-@workflow_tool
+@workflow_tool(read_only=True)
 def list_services(_: dict) -> list[str]:
     """The names of the services that have a log."""
     return sorted(path.stem for path in LOGS.glob("*.log"))
@@ -40,14 +40,14 @@ def _lines(service: str) -> list[str]:
     return paths[service].read_text(encoding="utf-8-sig", errors="replace").splitlines()
 
 
-@tool
+@tool(read_only=True)
 def read_log(service: str, start: int = 0) -> dict:
     """A page of a service's log, from line `start`. `next` is where the following page starts."""
     lines, stop = _lines(service), start + PAGE
     return {"lines": lines[start:stop], "next": stop if stop < len(lines) else None}
 
 
-@workflow_tool
+@workflow_tool(read_only=True)
 def correlate(given: Findings) -> dict:
     """Follow the requests that the analysts picked out through every service's log."""
     findings = {each.service: each.finding for each in given.findings}

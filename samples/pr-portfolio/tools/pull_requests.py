@@ -24,7 +24,7 @@ class Lookup(BaseModel):
     ref: Ref = Field(description="OWNER/REPO#NUMBER")
 
 
-@workflow_tool
+@workflow_tool(read_only=True)
 def find_pull_requests(args: Search) -> list[dict[str, Any]]:
     """List the request's pull requests, each as {ref, title, author, url, updated}."""
     found = {}
@@ -42,7 +42,7 @@ def find_pull_requests(args: Search) -> list[dict[str, Any]]:
     return list(found.values())
 
 
-@tool
+@tool(read_only=True)
 def get_pull_request(args: Lookup) -> dict[str, Any]:
     """Read one pull request, with its standing reviews and its checks."""
     pull = _with_mergeable(args.ref)

@@ -6,6 +6,7 @@ import pytest
 
 from fanfold.errors import Invalid
 from fanfold.service.rows import rows
+from fanfold.testing import Call, Reply
 from tests.scripts import holding, prompts, published, reached, results
 from tests.support import ask, call, plan, query, until
 
@@ -36,7 +37,7 @@ async def test_a_trial_acts_on_no_answer_and_the_whole_run_reuses_it(app, model)
     assert sorted(prompts(model)) == sorted(f"{row['n']}: {row['text']}" for row in ROWS)
 
 
-async def test_a_tool_acts_on_a_sample_only_for_a_specialist_that_reads_its_result(app, model):
+async def test_a_trial_stops_before_every_tool_that_is_not_read_only(app, model):
     fetch = call("fetch", "echo", {"value": "${item}"}, for_each="${input}")
     count = query("count", "SELECT count(*) AS n FROM r", r="${fetch.result}")
     send = call("send", "publish", {"total": "${count.result}"})
@@ -46,9 +47,52 @@ async def test_a_tool_acts_on_a_sample_only_for_a_specialist_that_reads_its_resu
     status = await app.run(plan(fetch, count, send, mail, after, read), ROWS, sample=5)
     assert (status["trial"]["untried"], model.count) == (["send", "mail", "after"], 5)
     assert status["trial"]["projection"]["nodes"] == 3 * len(ROWS) + 3
+    first = call("first", "publish")
+    assert (await app.run(plan(first, REVIEW), ROWS, sample=1))["trial"]["untried"] == ["first"]
+    with pytest.raises(Invalid, match=r"one of publish; write @workflow_tool\(read_only=True\)"):
+        await app.run(plan(first, REVIEW | {"depends_on": ["first"]}), ROWS, sample=5)
     with pytest.raises(Invalid, match="would ask no specialist"):
-        await app.run(plan(fetch, count, send), ROWS, sample=5)
+        await app.run(plan(mail), ROWS, sample=5)
     assert published(app) == []
+
+
+async def test_a_read_only_tool_may_come_between_two_specialists(app, model):
+    look = call("look", "echo", {"value": "${item.result.text}"}, for_each="${review.result}")
+    again = ask("again", "${item.result}", for_each="${look.result}")
+    status = await app.run(plan(REVIEW, look, again), ROWS, sample=2)
+    assert (status["trial"]["untried"], model.count) == ([], 4)
+
+
+async def test_a_specialist_with_an_undeclared_tool_is_not_tried(open_app, model):
+    source = "from fanfold import tool\n@tool{}\ndef look() -> str:\n    return 'x'"
+    app = await open_app({"tools/look.py": source.format("")})
+    with pytest.raises(Invalid, match=r"'analyst' may call look; write @tool\(read_only=True\)"):
+        await app.run(plan(REVIEW), ROWS, sample=2)
+    await app.close()
+    app = await open_app({"tools/look.py": source.format("(read_only=True)")})
+    model.script = lambda request: request.tool_results[0] if request.tool_results else Call("look")
+    assert (await app.run(plan(REVIEW), ROWS, sample=2))["counts"]["completed"] == 2
+
+
+async def test_a_trial_waits_only_on_the_way_to_a_specialist(app):
+    def wait(id, duration, **more):
+        return {"id": id, "type": "wait", "duration": duration, **more}
+
+    tasks = plan(
+        wait("before", "PT0.01S"),
+        REVIEW | {"depends_on": ["before"]},
+        wait("after", "PT1H", depends_on=["review"]),
+        {"id": "ok", "type": "approval", "prompt": "Send?"},
+        call("send", "publish", depends_on=["after", "ok"]),
+    )
+    assert (await app.run(tasks, ROWS, sample=1))["trial"]["untried"] == ["after", "ok", "send"]
+
+
+async def test_a_trial_names_every_budget_that_the_whole_run_would_pass(open_app, model):
+    model.script = lambda request: Reply("ok", usage=(100, 900))
+    app = await open_app(max_nodes=20, max_tokens=20_000, max_cost=0.01)
+    projection = (await app.run(plan(REVIEW), ROWS, sample=2))["trial"]["projection"]
+    assert projection["over"] == ["max_nodes", "max_tokens", "max_cost"]
 
 
 async def test_a_trial_tries_only_items_that_would_be_asked_and_reduces_no_whole_array(app, model):

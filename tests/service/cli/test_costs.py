@@ -46,10 +46,12 @@ def test_an_unknown_cost_names_its_model(fanfold):
     assert "cost unknown (no price for homemade)" in fanfold("run", "plan.json").err
 
 
-def test_a_run_that_is_out_of_money_shows_the_command_that_continues_it(fanfold):
-    write_app(fanfold.folder, max_cost=0.5, max_parallelism=1)
+def test_a_run_that_is_out_of_money_shows_the_command_that_continues_it(fanfold, model):
+    model.script = lambda request: Reply("ok", usage=(100, 1000))
+    priced = "model: m\nmodels: {m: {input_price: 0, output_price: 200}}"
+    write_app(fanfold.folder, {"agents.config.yaml": priced}, max_cost=0.5, max_parallelism=1)
     stopped = fanfold("run", "plan.json")
-    assert "the run has used its $0.5000 (workflows.max_cost)" in stopped.err
+    assert "may take $0.2000, of its $0.5000 (workflows.max_cost)" in stopped.err
     command = stopped.err.split("Continue: ")[1].split()[1:]
     assert (command[2:], fanfold(*command).code) == (["--max-cost", "1"], 0)
 
@@ -90,3 +92,13 @@ def test_a_trial_says_what_it_guessed_and_that_the_whole_run_has_too_many_nodes(
     said = fanfold("run", *files, "--sample", "2").err
     assert "Its 10,002 nodes are over workflows.max_nodes (10,000)" in said
     assert "a guess at the size of top." in said
+
+
+def test_a_trials_sample_replaces_no_file(fanfold, model):
+    assert fanfold("run", "plan.json", "--output", "all.csv").code == 0
+    whole = (fanfold.folder / "all.csv").read_bytes()
+    trial = fanfold("run", "plan.json", "--sample", "1", "--output", "few.csv").json["workflow_id"]
+    for command in (("run", "plan.json", "--sample", "1", "--output"), ("export", trial)):
+        refused = fanfold(*command, "all.csv")
+        assert (refused.code, "a trial's sample replaces no file" in refused.err) == (2, True)
+    assert (fanfold.folder / "all.csv").read_bytes() == whole

@@ -26,10 +26,11 @@ SERVER = """
 import os
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 server = MCPServer("wiki")
 
-@server.tool(name="wiki.pid")
+@server.tool(name="wiki.pid", annotations=ToolAnnotations(read_only_hint=True))
 def pid() -> int:
     return os.getpid()
 
@@ -172,3 +173,20 @@ async def test_an_http_server_gets_its_headers_and_is_found_again_after_a_restar
         async with serving(port, seen := []):
             assert (await app.ask())["text"] == "found"
         assert seen[-1] == b"Bearer wiki-token"
+
+
+async def test_a_trial_stops_before_any_call_that_is_not_declared_read_only(tmp_path, model):
+    calls = {
+        "mcp read": Call("wiki_pid"),
+        "skill read": Call("load_skill", skill_name="style"),
+        "mcp": Call("crash"),
+        "script": Call("run_skill_script", skill_name="style", script_name="scripts/echo.py"),
+        # The address is not allowed either, so that nothing is sent whatever happens.
+        "post": Call("web_request", url="https://other.invalid", method="POST"),
+    }
+    model.script = lambda request: "done" if request.tool_results else calls[request.prompt]
+    web = {"agents.config.yaml": "system_tools: {web_request: {allowed_hosts: [one.invalid]}}"}
+    async with App(write_app(tmp_path, SKILL | STDIO | web), env=model.env) as app:
+        errors = [(await app.run(plan(ask("a", name)), sample=1))["error"] for name in calls]
+    codes = [error and error["code"] for error in errors]
+    assert codes == [None, None, *["workflow_trial_would_act"] * 3]

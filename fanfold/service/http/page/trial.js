@@ -5,6 +5,12 @@ import { fill, h } from "./dom.js";
 import { cost, count, duration } from "./format.js";
 import { stateOf } from "./status.js";
 
+const OVER = {
+  max_nodes: " It has more nodes than its owner allows, so it would not finish.",
+  max_tokens: " That is over its budget of tokens, so it would be suspended on the way.",
+  max_cost: " That is over its budget in dollars, so it would be suspended on the way.",
+};
+
 export function Trial(id) {
   const element = h("div");
   let loaded;
@@ -22,7 +28,7 @@ export function Trial(id) {
         "div.callout",
         { "data-state": "trial" },
         h("p", scope, " Its counts and summaries cover only those."),
-        projection && h("strong", forecast(projection, run)),
+        projection && h("strong", forecast(projection, untried)),
       ),
     );
     loaded = run.last_updated_time;
@@ -30,7 +36,8 @@ export function Trial(id) {
   return { element, update };
 }
 
-function forecast(whole, run) {
+function forecast(whole, untried) {
+  const subject = untried.length ? "Up to there, the whole run" : "The whole run";
   const figures = [
     `${count(whole.calls)} calls`,
     `${count(whole.tokens)} tokens`,
@@ -38,16 +45,9 @@ function forecast(whole, run) {
     whole.seconds != null && duration(whole.seconds),
   ];
   return [
-    `The whole run would take about ${figures.filter(Boolean).join(", ")}.`,
+    `${subject} would take about ${figures.filter(Boolean).join(", ")}.`,
     whole.guessed.length > 0 &&
       ` That rests on a guess at the size of ${whole.guessed.join(", ")}.`,
-    obstacle(whole, run),
+    ...whole.over.map((budget) => OVER[budget]),
   ];
-}
-
-function obstacle(whole, run) {
-  if (whole.nodes > whole.max_nodes)
-    return ` Its ${count(whole.nodes)} nodes are more than its owner allows, so it would fail.`;
-  const over = whole.tokens > run.max_tokens || whole.cost > (run.max_cost ?? Infinity);
-  return over && " That is over its budget, so it would be suspended on the way.";
 }
