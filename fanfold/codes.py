@@ -311,6 +311,13 @@ class Code(StrEnum):
         "One item does not fit the reducer's window, or its answers do not shrink.",
         "Shorten the items, or use a larger window.",
     )
+    FILE_UNREADABLE = (
+        "file_unreadable",
+        "terminal",
+        "could not be read",
+        "A file in the input's folder is damaged, locked, not UTF-8, or of an unknown kind.",
+        "Mend the file or leave it out, and start a new run.",
+    )
     UPSTREAM_FAILED = (
         "workflow_upstream_failed",
         "terminal",

@@ -17,6 +17,7 @@ from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
+from fanfold.inputs import omissions_of
 from fanfold.values import encode
 from fanfold.wording import counted, listed
 
@@ -39,7 +40,8 @@ _SHEET = re.compile(r"(?P<file>.*?\.xlsx)#(?P<sheet>.+)", re.I)
 def read_data(path: Path | str) -> Any:
     """A plan or an input: a file in the format that its suffix names, a folder or a glob.
 
-    Raises `Invalid`, and warns of anything that is left out.
+    Raises `Invalid`, and warns of anything that is left out. A run that is given a folder's rows
+    has a failed row for each file that could not be read.
     """
     reading = read_path(Path(path))
     for note in reading.notes:
@@ -73,6 +75,9 @@ def read_message(path: Path) -> tuple[bytes, Reading | None]:
     if not _names_many(path) and (suffix not in SUFFIXES or suffix in (".json", ".txt", ".md")):
         return read_bytes(path, str(path), limits.MESSAGE_BYTES), None
     reading = read_path(path)
+    if failed := omissions_of(reading.value).failed:
+        message = f"a message cannot say what it lacks; mend or leave out {failed[0].message}"
+        raise Invalid(Problem(failed[0].code, str(path), message))
     is_document = suffix == ".pdf" and isinstance(reading.value, str)
     return reading.value.encode() if is_document else encode(reading.value), reading
 

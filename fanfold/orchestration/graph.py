@@ -6,22 +6,28 @@ from msgspec.structs import replace
 
 from fanfold.orchestration.records import Graph, Vertex
 from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task, is_map
-from fanfold.policy.references import dependencies, mapped, referenced, templated_fields
+from fanfold.policy.references import (
+    dependencies,
+    mapped,
+    referenced,
+    takes_input_rows,
+    templated_fields,
+)
 
 
-def graph_of(plan: Plan, models: Mapping[str, str]) -> Graph:
-    """`models` names the model of each specialist."""
+def graph_of(plan: Plan, models: Mapping[str, str], failed_rows: int = 0) -> Graph:
+    """`models` names the model of each specialist. The input lacks `failed_rows` rows."""
     tasks = {task.id: task for task in plan.tasks}
     asks = {task.id: models.get(task.agent) for task in plan.tasks if isinstance(task, AgentTask)}
     used = dict.fromkeys(asks.values())
     pools = {model: pool for pool, model in enumerate(used, 1)} if len(used) > 1 else {}
     return tuple(
-        replace(_vertex(task, tasks), pool=pools.get(asks.get(task.id, ""), 0))
+        replace(_vertex(task, tasks, failed_rows), pool=pools.get(asks.get(task.id, ""), 0))
         for task in plan.tasks
     )
 
 
-def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:
+def _vertex(task: Task, tasks: Mapping[str, Task], failed_rows: int) -> Vertex:
     needs = dependencies(task)
     if not isinstance(task, CallTask):
         target = task.workflow if isinstance(task, FrameworkTask) else None
@@ -45,4 +51,5 @@ def _vertex(task: Task, tasks: Mapping[str, Task]) -> Vertex:
         continue_on_error=execution.continue_on_error,
         min_success=execution.min_success or 0,
         grouped=is_map(task) and task.for_each is None,
+        failed_rows=failed_rows if takes_input_rows(task.for_each, tasks) else 0,
     )

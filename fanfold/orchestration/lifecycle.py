@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, NotFound
+from fanfold.inputs import Omissions
 from fanfold.orchestration import validity
 from fanfold.orchestration.progress import TaskProgress, read_progress, summarize
 from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState
@@ -18,6 +19,7 @@ from fanfold.values import encode
 
 INTERRUPTED = Fault.of(Failure(Code.INTERRUPTED, "the run was interrupted; resume it"))
 ORPHANED = Fault.of(Failure(Code.INTERRUPTED, "the program that was reading it has died"))
+NAMES_IN_AN_ENTRY = 50
 
 
 def broken(cause: str | None) -> Fault:
@@ -28,6 +30,16 @@ def announce(store: Store, run: Run, event: str, **fields: Any) -> None:
     level = "error" if run.status == "Failed" else "info"
     entry = {"event": event, "workflow_id": run.id, "agent": run.agent, "status": run.status}
     store.logs.append(run.id, entry | fields | {"time": time.time(), "level": level})
+
+
+def announce_start(store: Store, run: Run, omissions: Omissions) -> None:
+    announce(store, run, "run_started")
+    for reason, names in omissions.left_out.items():
+        for start in range(0, len(names), NAMES_IN_AN_ENTRY):
+            some = names[start : start + NAMES_IN_AN_ENTRY]
+            announce(store, run, "input_left_out", reason=reason, names=some)
+    for row in omissions.failed:
+        announce(store, run, "input_row_failed", code=row.code, message=row.message)
 
 
 async def stop(
@@ -42,7 +54,7 @@ async def stop(
     from fanfold import metrics  # OpenTelemetry's import would slow `fanfold status`.
 
     stopped = run.but(status=status, fault=fault, reason=reason)
-    summary = summarize(await read_progress(store, stopped))
+    summary = summarize(run, await read_progress(store, stopped))
 
     def change(latest: Run) -> Run | None:
         if (latest.status, latest.epoch) != (run.status, run.epoch):
@@ -68,7 +80,7 @@ async def finish(store: Store, run: Run, fault: Fault | None) -> Run:
 
 
 async def spent(store: Store, run: Run) -> Usage:
-    return summarize(await read_progress(store, run)).usage
+    return summarize(run, await read_progress(store, run)).usage
 
 
 async def charge(store: Store, run_id: str, usage: Usage) -> None:

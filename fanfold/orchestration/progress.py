@@ -143,8 +143,14 @@ def _levels(task: str, tallies: list[Tally]) -> dict[str, Level]:
     return levels
 
 
-def summarize(tasks: list[TaskProgress]) -> Totals:
-    counts, usage = Counts(), Usage()
+def unmapped_failures(run: Run, tasks: list[TaskProgress]) -> int:
+    """The input's failed rows count as nodes, unless a map has made them its items."""
+    return 0 if any(task.vertex.failed_rows and task.width for task in tasks) else run.failed_rows
+
+
+def summarize(run: Run, tasks: list[TaskProgress]) -> Totals:
+    unmapped = unmapped_failures(run, tasks)
+    counts, usage = Counts(total=unmapped, failed=unmapped), Usage()
     for task in tasks:
         usage.add(task.usage)
         for name in counts.__struct_fields__:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fanfold.codes import Severity
 from fanfold.errors import Failure
+from fanfold.inputs import Omissions
 from fanfold.usage import Usage
 
 RunState = Literal["Running", "Suspended", "Completed", "Failed", "Canceled", "Terminated"]
@@ -49,6 +50,8 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     """Whose slots its nodes take. In a plan that uses several models, each has a pool."""
     grouped: bool = False
     """It is a reduce with `group_by`: a map whose items are groups, each with a tree of calls."""
+    failed_rows: int = 0
+    """How many of a map's items are rows that the input lacks."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -250,6 +253,9 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     title: str | None = None
     input: str | None = None
     """A few words on the input, for a list of runs. The input itself is a document."""
+    has_omissions: bool = False
+    """Whether the input lacks anything. A document says what."""
+    failed_rows: int = 0
     fingerprint: str
     """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
@@ -340,6 +346,8 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """The sender's name for the message, so that sending it again takes no second turn."""
     file: str | None = None
     """The name of the file that came with the message."""
+    omissions: Omissions | None = None
+    """What the attachment lacks."""
     runs: tuple[str, ...] = ()
     """The runs that were started in the turn that this message ends."""
 

@@ -17,6 +17,8 @@ from fanfold.policy.plan import (
 )
 from fanfold.policy.templates import BUILT_IN, Template, whole
 
+INPUT = "input"
+
 
 def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
     if not isinstance(task, ApprovalTask | FrameworkTask) and task.when:
@@ -37,9 +39,15 @@ def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
             pass
 
 
+def roots(*values: Any) -> set[str]:
+    """The ids of the tasks that these values refer to, and `INPUT` if they refer to that."""
+    found = {reference.root for reference in Template(list(values)).references}
+    return found - (BUILT_IN - {INPUT})
+
+
 def referenced(*values: Any) -> set[str]:
     """The ids of the tasks that these values refer to."""
-    return {reference.root for reference in Template(list(values)).references} - BUILT_IN
+    return roots(*values) - {INPUT}
 
 
 def dependencies(task: Task) -> set[str]:
@@ -52,17 +60,46 @@ def paths_into(name: str, tasks: Iterable[Task]) -> set[tuple[str, ...]]:
     return {each.path for each in Template(fields).references if each.root == name}
 
 
+def with_later(names: Set[str], needs: Mapping[str, Set[str]]) -> set[str]:
+    """These tasks, and all that depend on them."""
+    found = set(names)
+    for name in TopologicalSorter(needs).static_order():
+        if needs[name] & found:
+            found.add(name)
+    return found
+
+
+def with_earlier(names: Set[str], needs: Mapping[str, Set[str]]) -> set[str]:
+    """These tasks, and all that they depend on."""
+    found, frontier = set(names), list(names)
+    while frontier:
+        frontier += (new := needs[frontier.pop()] - found)
+        found |= new
+    return found
+
+
+def data_fields(task: Task, but: str | None = None) -> list[Any]:
+    """A condition decides whether a task runs, and adds nothing to its result."""
+    return [value for field, value in templated_fields(task) if field not in ("when.ref", but)]
+
+
 def lineage(tasks: Mapping[str, Task], among: Set[str]) -> dict[str, set[str]]:
-    """For each task, the ones `among` whose results go into its result, its own included."""
-    # A condition decides whether a task runs, and adds nothing to its result.
-    reads = {
-        id: referenced(*(each for field, each in templated_fields(task) if field != "when.ref"))
-        for id, task in tasks.items()
-    }
+    """For each task and the input, the ones `among` that go into it, itself included."""
+    reads = {INPUT: set[str]()} | {id: roots(*data_fields(task)) for id, task in tasks.items()}
     found: dict[str, set[str]] = {}
     for id in TopologicalSorter(reads).static_order():
         found[id] = ({id} if id in among else set()).union(*(found[each] for each in reads[id]))
     return found
+
+
+def takes_input_rows(value: Any, tasks: Mapping[str, Task]) -> bool:
+    """Whether a field is the input's rows, or their pieces. Its failed rows then go with it."""
+    if not (reference := whole(value)) or reference.path:
+        return False
+    source = tasks.get(reference.root)
+    if isinstance(source, SplitTask):
+        return takes_input_rows(source.from_, tasks)
+    return reference.root == INPUT
 
 
 def mapped(value: Any, tasks: Mapping[str, Task]) -> str | None:

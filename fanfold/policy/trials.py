@@ -1,8 +1,5 @@
 """The part of a plan that a trial runs. It changes nothing, and waits for nothing needless."""
 
-from collections.abc import Mapping, Set
-from graphlib import TopologicalSorter
-
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import (
     AgentTask,
@@ -14,9 +11,7 @@ from fanfold.policy.plan import (
     WaitTask,
     is_map,
 )
-from fanfold.policy.references import dependencies
-
-Needs = Mapping[str, Set[str]]
+from fanfold.policy.references import dependencies, with_earlier, with_later
 
 
 def may_act(task: Task, policy: OwnerPolicy) -> bool:
@@ -33,34 +28,16 @@ def tried(plan: Plan, policy: OwnerPolicy) -> Plan:
         return {task.id for task in plan.tasks if isinstance(task, kinds)}
 
     needs = {task.id: dependencies(task) for task in plan.tasks}
-    sampled = _with_later(ids(AgentTask) | {task.id for task in plan.tasks if is_map(task)}, needs)
+    sampled = with_later(ids(AgentTask) | {task.id for task in plan.tasks if is_map(task)}, needs)
     acting = {task.id for task in plan.tasks if may_act(task, policy)}
-    cut = _with_later(acting | (ids(ApprovalTask) & sampled), needs)
-    idle = ids(WaitTask, ApprovalTask) - _with_earlier(ids(AgentTask) - cut, needs)
-    cut |= _with_later(idle, needs)
+    cut = with_later(acting | (ids(ApprovalTask) & sampled), needs)
+    idle = ids(WaitTask, ApprovalTask) - with_earlier(ids(AgentTask) - cut, needs)
+    cut |= with_later(idle, needs)
     return Plan.model_construct(tasks=tuple(task for task in plan.tasks if task.id not in cut))
 
 
 def in_the_way(plan: Plan, policy: OwnerPolicy) -> list[Task]:
     """The tasks that may act, and that come before a specialist."""
     needs = {task.id: dependencies(task) for task in plan.tasks}
-    before = _with_earlier({task.id for task in plan.tasks if isinstance(task, AgentTask)}, needs)
+    before = with_earlier({task.id for task in plan.tasks if isinstance(task, AgentTask)}, needs)
     return [task for task in plan.tasks if task.id in before and may_act(task, policy)]
-
-
-def _with_later(names: Set[str], needs: Needs) -> set[str]:
-    """These tasks, and all that depend on them."""
-    found = set(names)
-    for name in TopologicalSorter(needs).static_order():
-        if needs[name] & found:
-            found.add(name)
-    return found
-
-
-def _with_earlier(names: Set[str], needs: Needs) -> set[str]:
-    """These tasks, and all that they depend on."""
-    found, frontier = set(names), list(names)
-    while frontier:
-        frontier += (new := needs[frontier.pop()] - found)
-        found |= new
-    return found

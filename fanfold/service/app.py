@@ -19,6 +19,7 @@ from fanfold.codes import Code
 from fanfold.concurrency import cancel
 from fanfold.data.queries.query import describe
 from fanfold.errors import Conflict, Invalid, Problem, suggest
+from fanfold.inputs import Omissions, omissions_of
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
 from fanfold.orchestration.graph import graph_of
@@ -28,7 +29,7 @@ from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.validation import validate, with_tool_policy
-from fanfold.service import backend, titles, trials, webhook
+from fanfold.service import backend, forecast, titles, trials, webhook
 from fanfold.service.edits import Edits
 from fanfold.service.runs import Runs
 from fanfold.service.status_types import Status
@@ -230,7 +231,7 @@ class App(Runs):
         notification when the run stops. A `fresh` run reuses no reply of an earlier one. With
         `sample`, it is a trial on that many items of each map.
         """
-        body = admit(input, "input", limits.INPUT_BYTES)
+        body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
         input = decode(body)
         # Checking a query waits for a process, and checking a large input takes a while too.
         checked, policy = await asyncio.to_thread(self.checked, plan, input, agent)
@@ -245,6 +246,8 @@ class App(Runs):
             checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
             title, tell = f"Trial: {title}", notify
 
+        else:
+            await asyncio.to_thread(forecast.check_nodes, checked, policy, input, omissions)
         now = time.time()
         run = Run(
             id=self.run_id(key or secrets.token_hex(), policy.owner, session),
@@ -255,6 +258,8 @@ class App(Runs):
             title=title,
             trial=trial,
             input=titles.for_input(input),
+            has_omissions=omissions != Omissions(),
+            failed_rows=len(omissions.failed),
             fingerprint=fingerprint,
             allowance=_allowance(policy.budget),
             reuse="off" if not self.catalog.reuse else "fresh" if fresh else "on",
@@ -266,17 +271,18 @@ class App(Runs):
         )
         # A session's starts take turns, or each would count its active runs before the others.
         async with self._starts.setdefault(session or run.id, asyncio.Lock()):
-            await self._launch(run, checked, body)
+            await self._launch(run, checked, body, omissions)
         return run.id
 
-    async def _launch(self, run: Run, plan: Plan, input: bytes) -> None:
+    async def _launch(self, run: Run, plan: Plan, input: bytes, omissions: Omissions) -> None:
         if not (run.fingerprint and await self.store.runs.get(run.id)):
             self.engine.admit(plan, self.activities)
             await self._check_session(run)
             run = run.but(driver=self.engine.driver)
             documents = {"plan": encode(plan.written()), "graph": encode(self._graph(plan, run))}
+            documents |= {"omissions": encode(omissions)} if run.has_omissions else {}
             if await self.store.runs.create(run, documents | {"input": input}):
-                lifecycle.announce(self.store, run, "run_started")
+                lifecycle.announce_start(self.store, run, omissions)
                 await self.drive(run)
                 return
         first = await self.find(run.id)
@@ -287,7 +293,8 @@ class App(Runs):
 
     def _graph(self, plan: Plan, run: Run) -> Graph:
         models = {slug: agent.model.alias for slug, agent in self.catalog.agents.items()}
-        return graph_of(with_tool_policy(plan, self._owner_of(run)), models)
+        failed_rows = 0 if run.trial else run.failed_rows  # A trial's sample has none of them.
+        return graph_of(with_tool_policy(plan, self._owner_of(run)), models, failed_rows)
 
     def _owner_of(self, run: Run) -> OwnerPolicy:
         if run.agent == PYTHON.owner:

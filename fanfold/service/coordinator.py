@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, suggest
+from fanfold.inputs import InputRows, Omissions, omissions_of
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
@@ -23,6 +24,7 @@ from fanfold.specialists.runner import TurnResult
 from fanfold.specialists.turn import Event
 from fanfold.usage import Usage
 from fanfold.values import admit, decode, digest, encode
+from fanfold.wording import counted
 
 
 class ChatAnswer(TypedDict):
@@ -189,7 +191,9 @@ class Coordinator:
             found = body
             if attached and attached.attachment and not found:
                 found = await self._app.store.chats.attachment(slug, session, attached.attachment)
-            return decode(found) if found else None
+            value = decode(found) if found else None
+            omissions = attached and attached.omissions
+            return InputRows(value, omissions) if value and omissions else value
 
         return WorkflowTools(
             self._app,
@@ -255,13 +259,17 @@ def _attach(agent: Agent, asked: Message, input: Any) -> tuple[Message, bytes | 
     """The user's message, and what is to be stored beside it."""
     if input is None:
         return asked, None
+    omissions, lacking = omissions_of(input), ""
+    if omissions.failed:
+        lacking = f"\n{counted(len(omissions.failed), 'more file')} could not be read. Say so."
     if not agent.policy:  # It has no plan to refer to the input, so it must read all of it.
         admit(input, "input", limits.PROMPT_BYTES)
-        return asked.but(note=f"Attached:\n{preview.fenced(input)}"), None
+        return asked.but(note=f"Attached:\n{preview.fenced(input)}{lacking}"), None
     body = admit(input, "input", limits.INPUT_BYTES)
     input = decode(body)
-    note = f"Attached, and from now on ${{input}}:\n{preview.describe(input, input)}"
-    return asked.but(note=note, attachment=digest(body)), body
+    note = f"Attached, and from now on ${{input}}:\n{preview.describe(input, input)}{lacking}"
+    kept = None if omissions == Omissions() else omissions
+    return asked.but(note=note, attachment=digest(body), omissions=kept), body
 
 
 def _answer(session: str, reply: TurnResult, usage: Usage) -> ChatAnswer:

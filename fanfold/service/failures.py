@@ -6,8 +6,9 @@ from typing_extensions import TypedDict
 
 from fanfold.codes import label_of, remedy_for
 from fanfold.concurrency import cooperatively
-from fanfold.orchestration.progress import TaskProgress, read_progress
-from fanfold.orchestration.records import Node, Run
+from fanfold.orchestration.activities.collections import read_omissions
+from fanfold.orchestration.progress import TaskProgress, read_progress, unmapped_failures
+from fanfold.orchestration.records import Fault, Run
 from fanfold.service.runs import Runs
 
 
@@ -28,15 +29,16 @@ class Causes(TypedDict):
 
 
 async def causes(runs: Runs, run: Run) -> Causes:
-    found: list[Cause] = []
-    for task in await read_progress(runs.store, run):
+    tasks, found = await read_progress(runs.store, run), list[Cause]()
+    failures = {task.vertex.id: _failed(runs, run, task) for task in tasks}
+    if unmapped_failures(run, tasks):
+        failures = {"input": _failed_rows(runs, run)} | failures
+    for name, failed in failures.items():
         by_code: dict[str, Cause] = {}
-        async for node in cooperatively(_failed(runs, run, task)):
-            fault = node.fault
-            assert fault
+        async for fault in cooperatively(failed):
             if fault.code not in by_code:
                 by_code[fault.code] = {
-                    "task": task.vertex.id,
+                    "task": name,
                     "code": fault.code,
                     "label": label_of(fault.code),
                     "count": 0,
@@ -48,11 +50,17 @@ async def causes(runs: Runs, run: Run) -> Causes:
     return {"causes": found}
 
 
-async def _failed(runs: Runs, run: Run, task: TaskProgress) -> AsyncIterator[Node]:
+async def _failed(runs: Runs, run: Run, task: TaskProgress) -> AsyncIterator[Fault]:
     if not (task.node and task.counts.failed):
         return
-    if task.width is None:
-        yield task.node
+    if task.node.fault and task.width is None:
+        yield task.node.fault
         return
     async for item in (await runs.map_result(run, task)).missing():
-        yield item
+        assert item.fault
+        yield item.fault
+
+
+async def _failed_rows(runs: Runs, run: Run) -> AsyncIterator[Fault]:
+    for row in (await read_omissions(runs.store, run)).failed:
+        yield Fault(row.code, None, row.message)

@@ -1,5 +1,6 @@
 """How many calls a plan will make on an input. Its splits and queries are free, and so are run."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from graphlib import TopologicalSorter
 from typing import Any
@@ -10,12 +11,13 @@ from fanfold.codes import Code
 from fanfold.data.queries.query import BadValue, Query, describe, rows_of
 from fanfold.data.splitting import split
 from fanfold.errors import Failure, Invalid, Problem
+from fanfold.inputs import FailedRow, Omissions, in_place
 from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Plan, QueryTask, SplitTask, Task, is_map
 from fanfold.policy.plan_shapes import PlanShapes, items_of
-from fanfold.policy.references import dependencies, mapped
-from fanfold.policy.templates import ABSENT, Entry, Template
+from fanfold.policy.references import INPUT, dependencies, mapped, takes_input_rows, with_later
+from fanfold.policy.templates import ABSENT, Entry, Reference, Template, whole
 from fanfold.values import decode, key_of
 
 
@@ -31,42 +33,78 @@ class _Unknown(Exception):
     """The value depends on a specialist, a tool or a person."""
 
 
-def forecast(plan: Plan, policy: OwnerPolicy, input: Any) -> dict[str, Calls]:
-    """Each task's calls. Raises `Invalid` for what would fail the run, such as too many nodes."""
-    tasks = {task.id: task for task in plan.tasks}
-    order = TopologicalSorter({name: sorted(dependencies(task)) for name, task in tasks.items()})
-    known = _Known(PlanShapes(tasks, policy, input, describe))
-    calls, nodes = {}, sum(not is_map(task) for task in plan.tasks)
-    for name in order.static_order():
-        task, path = tasks[name], f"tasks[{list(tasks).index(name)}]"
+def forecast(plan: Plan, policy: OwnerPolicy, input: Any, omissions: Omissions) -> dict[str, Calls]:
+    """Each task's calls if none fails. Raises `Invalid` for what would fail the run."""
+    known, calls = _Known(plan, policy, input, omissions), {}
+    for path, task in known.in_order():
         try:
             if isinstance(task, CallTask):
-                calls[name] = known.count(task)
+                calls[task.id] = known.count(task)
             elif isinstance(task, SplitTask | QueryTask):
                 with suppress(_Unknown):
-                    known.values[name] = known.table(task) if known.holds(task) else []
+                    known.value(task.id)
         except Failure as failure:
             said = f". {failure.said.splitlines()[0]}" if isinstance(failure, BadValue) else ""
             raise Invalid(Problem(failure.code, path, f"{failure}{said}")) from None
-        if (nodes := nodes + known.widths.get(name, 0)) > (most := policy.budget.max_nodes):
-            message = (
-                f"{known.widths.get(name, 0):,} items would make {nodes:,} nodes, over "
-                f"workflows.max_nodes ({most:,}); raise that in the file of the plan's "
-                "owner, or use fewer items"
-            )
-            raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
+        known.check_nodes(path, task)
     return calls
 
 
+def check_nodes(plan: Plan, policy: OwnerPolicy, input: Any, omissions: Omissions) -> None:
+    """Raise `Invalid` if the run is sure to pass `max_nodes`, and might pay before it finds out."""
+    tasks = {task.id: task for task in plan.tasks}
+    needs = {name: dependencies(task) for name, task in tasks.items()}
+    paid = {name for name, task in tasks.items() if isinstance(task, CallTask)}
+    heads = (t for t in plan.tasks if is_map(t) and not mapped(getattr(t, "for_each", 0), tasks))
+    # A run counts a chain of maps when it reaches the first, which is in time if all else follows.
+    if all(paid <= with_later({head.id}, needs) for head in heads):
+        return
+    known = _Known(plan, policy, input, omissions)
+    for path, task in known.in_order():
+        if isinstance(task, CallTask) and is_map(task):
+            with suppress(Failure):  # The run will report it.
+                known.count(task)
+            known.check_nodes(path, task)
+
+
 class _Known:
-    def __init__(self, shapes: PlanShapes) -> None:
-        self._shapes = shapes
-        self.values = {"input": shapes.input}
-        self.widths: dict[str, int] = {}
+    def __init__(self, plan: Plan, policy: OwnerPolicy, input: Any, omissions: Omissions) -> None:
+        self._tasks = {task.id: task for task in plan.tasks}
+        self._shapes = PlanShapes(self._tasks, policy, input, describe)
+        self._failed_rows = omissions.failed
+        self._values = {INPUT: input}
+        self._nodes = sum(not is_map(task) for task in plan.tasks)
+        self._max_nodes = policy.budget.max_nodes
+        self._widths: dict[str, int] = {}
         self._entries: dict[str, tuple[list[Entry], list[Entry]]] = {}
         """Each map's entries that are sure to need a call, and those that may need one."""
 
-    def table(self, task: SplitTask | QueryTask) -> Any:
+    def in_order(self) -> Iterator[tuple[str, Task]]:
+        paths = {name: f"tasks[{position}]" for position, name in enumerate(self._tasks)}
+        needs = {name: sorted(dependencies(task)) for name, task in self._tasks.items()}
+        return (
+            (paths[name], self._tasks[name]) for name in TopologicalSorter(needs).static_order()
+        )
+
+    def check_nodes(self, path: str, task: Task) -> None:
+        self._nodes += (width := self._widths.get(task.id, 0))
+        if self._nodes > self._max_nodes:
+            message = (
+                f"{width:,} items would make {self._nodes:,} nodes, over workflows.max_nodes "
+                f"({self._max_nodes:,}); raise that in the file of the plan's owner, or use "
+                "fewer items"
+            )
+            raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
+
+    def value(self, root: str) -> Any:
+        """The input, or the result of a split or a query. That of a skipped one is None."""
+        if root not in self._values:
+            if not isinstance(task := self._tasks.get(root), SplitTask | QueryTask):
+                raise _Unknown
+            self._values[root] = self._table(task) if self._holds(task) else None
+        return self._values[root]
+
+    def _table(self, task: SplitTask | QueryTask) -> Any:
         given = self._fill(Template(task.from_))
         if isinstance(task, SplitTask):
             return list(split(rows_of(given), task.field, task.tokens))
@@ -75,14 +113,22 @@ class _Known:
                 query.add(name, rows_of(value))
             return decode(query.run())
 
-    def holds(self, task: Task) -> bool:
-        when = getattr(task, "when", None)
-        return not when or conditions.holds(when, self._fill(Template(when.ref)))
+    def _holds(self, task: Task) -> bool:
+        if not (when := getattr(task, "when", None)):
+            return True
+        return not self._is_skipped(when.ref) and conditions.holds(
+            when, self._fill(Template(when.ref))
+        )
+
+    def _is_skipped(self, field: Any) -> bool:
+        """Whether the field leads into a split or a query that is skipped."""
+        reference = whole(field)
+        return bool(reference and reference.root != INPUT and self.value(reference.root) is None)
 
     def count(self, task: CallTask) -> Calls:
         reduces = isinstance(task, AgentTask) and bool(task.reduce)
         try:
-            if not (task.when and Template(task.when.ref).reads_item) and not self.holds(task):
+            if not (task.when and Template(task.when.ref).reads_item) and not self._holds(task):
                 self._entries[task.id] = [], []
                 return Calls(least=0, most=0)
             if not is_map(task):
@@ -95,8 +141,10 @@ class _Known:
 
     def _items(self, task: CallTask) -> tuple[list[Entry], list[Entry]]:
         sure, maybe = self._array(task)
-        source = mapped(task.for_each, self._shapes.tasks)
-        self.widths[task.id] = self.widths.get(source, 0) if source else len(sure)
+        source = mapped(task.for_each, self._tasks)
+        self._widths[task.id] = self._widths.get(source, 0) if source else len(sure)
+        if takes_input_rows(task.for_each, self._tasks) and not self._is_skipped(task.for_each):
+            self._widths[task.id] += len(self._failed_rows)
         if not task.when:
             return sure, maybe
         when, ref = task.when, Template(task.when.ref)
@@ -116,30 +164,33 @@ class _Known:
 
     def _groups(self, task: CallTask) -> tuple[list[Entry], list[Entry]]:
         assert isinstance(task, AgentTask)
-        source, group_by = mapped(task.reduce, self._shapes.tasks), Template(task.group_by)
+        source, group_by = mapped(task.reduce, self._tasks), Template(task.group_by)
         sure, maybe = self._array(task)
         if maybe:
             raise _Unknown
         groups = {key_of(g): g for g in (self._for(group_by, each, source) for each in sure)}
-        self.widths[task.id] = len(groups)
+        self._widths[task.id] = len(groups)
         return _entries([{"group": group} for group in groups.values()]), []
 
     def _array(self, task: CallTask) -> tuple[list[Entry], list[Entry]]:
-        if source := mapped(items_of(task), self._shapes.tasks):
+        if source := mapped(items_of(task), self._tasks):
             if source not in self._entries:
                 raise _Unknown
             return self._entries[source]
+        if self._is_skipped(items_of(task)):
+            return [], []
         if not isinstance(array := self._fill(Template(items_of(task))), list):
             raise Failure(Code.NOT_AN_ARRAY, f"{items_of(task)} is not an array")
-        return _entries(array), []
+        if self._failed_rows and whole(items_of(task)) == Reference(INPUT, ()):
+            array = in_place(array, self._failed_rows)
+        return [each for each in _entries(array) if not isinstance(each.source, FailedRow)], []
 
     def _for(self, template: Template, entry: Entry, of_map: str | None) -> Any:
         return self._fill(template, item=entry if of_map else entry.source, index=entry["index"])
 
     def _fill(self, template: Template, **given: Any) -> Any:
-        roots = self.values | given
         values = {
-            each: each.find(roots[each.root]) if each.root in roots else ABSENT
+            each: each.find(given[each.root] if each.root in given else self.value(each.root))
             for each in template.references
         }
         if any(value is ABSENT for value in values.values()):

@@ -29,6 +29,8 @@ class Row(NamedTuple):
     error: str | None
     """The code of its failure."""
     group: Any = None
+    partial: bool = False
+    """Only a `Feed` works this out."""
 
 
 def parts(row: Row) -> tuple[dict[str, Any], ...]:

@@ -9,9 +9,15 @@ from msgspec import to_builtins
 
 from fanfold.codes import Code, remedy_for
 from fanfold.orchestration import records
-from fanfold.orchestration.activities.collections import Results
-from fanfold.orchestration.progress import TaskProgress, open_questions, read_progress, summarize
-from fanfold.orchestration.records import Fault, Node, Run
+from fanfold.orchestration.activities.collections import Results, preview, read_omissions
+from fanfold.orchestration.progress import (
+    TaskProgress,
+    open_questions,
+    read_progress,
+    summarize,
+    unmapped_failures,
+)
+from fanfold.orchestration.records import Fault, Node, Run, node_id
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
 from fanfold.service import azure_status
@@ -49,7 +55,7 @@ async def read_summary(store: Store, run: Run) -> Summary:
     if run.summary and not from_outside:
         return _summary(run, run.summary, waiting=False)
     tasks = await read_progress(store, run)
-    return _summary(run, summarize(tasks), waiting=bool(_pending(run, tasks)))
+    return _summary(run, summarize(run, tasks), waiting=bool(_pending(run, tasks)))
 
 
 def title_of(run: Run) -> str:
@@ -84,7 +90,7 @@ def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
     pending = _pending(run, tasks)
     used = {name for task in tasks for name in task.vertex.inputs}
     return {
-        **_summary(run, summarize(tasks), waiting=bool(pending)),
+        **_summary(run, summarize(run, tasks), waiting=bool(pending)),
         "remedy": remedy_for(run.fault.code) if run.fault else None,
         "reason": run.reason,
         "max_tokens": run.allowance.tokens,
@@ -184,16 +190,21 @@ async def _results(
 
 
 async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Missing]:
-    failed: list[Node] = []
+    missing, failed = list[Missing](), list[Node]()
+    if unmapped_failures(run, tasks):
+        for row in (await read_omissions(store, run)).failed[:MISSING_LISTED]:
+            name, item = node_id("input", row.index), preview(row.source)
+            missing.append({"node_id": name, "code": row.code, "item": item})
     for task in tasks:
-        if (node := task.node) and task.counts.failed and (room := MISSING_LISTED - len(failed)):
+        room = MISSING_LISTED - len(missing) - len(failed)
+        if (node := task.node) and task.counts.failed and room:
             if node.width is None:
                 failed.append(node)
             else:
                 span = range(node.width)
                 items = await store.nodes.items(run.id, node.task, span, state="failed", limit=room)
                 failed += (item for item in items if is_current_item(run, node, item))
-    return [
+    return missing + [
         {"node_id": node.id, "code": node.fault.code, "item": node.item}
         for node in failed
         if node.fault

@@ -50,14 +50,28 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         ]
     ]
     assert [note.split(";")[0] for note in found.notes] == [
+        "could not read b.pdf: this is not a .pdf file, or it is damaged",
+        "could not read old.txt: this is not UTF-8 text",
         "left out 3 hidden: .env, .gitignore, sub/.gitignore",
         "left out 2 ignored: build/, x.log",
         "left out 1 with keys: local.settings.json",
         "left out 1 binary: logo.png",
         "a.pdf has no text on 1 page of 2: 2",
-        "left out b.pdf: this is not a .pdf file, or it is damaged",
-        "left out old.txt: this is not UTF-8 text",
     ]
+    assert [(row.index, row.source["path"]) for row in found.value.omissions.failed] == [
+        (1, "b.pdf"),
+        (4, "old.txt"),
+    ]
+
+
+def test_a_binary_file_has_failed_if_it_is_a_document_or_was_asked_for(tmp_path):
+    def failed(path):
+        return [row.source["path"] for row in read_path(path).value.omissions.failed]
+
+    binary = dict.fromkeys(("a.DOCX", "b.png", "c.so"), b"\0")
+    write(tmp_path, binary | {"d.py": "x", "e.log": "x".encode("utf-16")})
+    assert failed(tmp_path) == failed(tmp_path / "*") == ["a.DOCX", "e.log"]
+    assert failed(tmp_path / "*.{py,png}") == ["b.png"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Links, pipes and names of any bytes")
@@ -98,7 +112,7 @@ def test_a_glob_gives_paths_from_its_first_wildcard(tmp_path, monkeypatch, patte
 
 def test_nothing_to_read_is_refused_with_the_reason(tmp_path):
     write(tmp_path, {"a.xlsx": b"PK\0"})
-    with pytest.raises(Invalid, match=r"no text file here; left out 1 binary: a\.xlsx"):
+    with pytest.raises(Invalid, match=r"no text file here; could not read a\.xlsx"):
         read_data(tmp_path)
     with pytest.raises(Invalid, match=r"there is no .*missing \[file_unreadable"):
         read_data(tmp_path / "missing/*.py")

@@ -1,5 +1,6 @@
 """The text files of a folder or a glob, as `[{path, text}]`."""
 
+import codecs
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,16 +10,25 @@ import rignore
 from wcmatch import glob
 
 from fanfold import limits
+from fanfold.codes import Code
 from fanfold.data.readers.binary import BinaryReader
 from fanfold.data.readers.reading import Reading, Refused, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
+from fanfold.inputs import FailedRow, InputRows, Omissions
 from fanfold.values import well_formed
 from fanfold.wording import listed
 
 _GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
 _SNIFFED = 8000
 """As in Git, a file is binary if it has a zero byte among this many."""
+_DOCUMENTS = (
+    *(".doc", ".docx", ".odt", ".rtf", ".pages", ".epub", ".msg", ".eml", ".txt", ".md"),
+    *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers", ".parquet", ".csv", ".tsv"),
+    *(".ppt", ".pptx", ".odp"),
+)
+"""People write these to be read, so one that cannot be is missing. Other binaries are left out."""
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read_folder(given: Path) -> Reading:
@@ -27,11 +37,17 @@ def read_folder(given: Path) -> Reading:
     with BinaryReader() as pdfs:
         files = collect(folder.texts(pdfs))
     notes = [
-        f"left out {len(names):,} {why}: {listed(names)}" for why, names in folder.left_out.items()
-    ] + folder.notes
+        *(f"could not read {row.message}" for row in folder.failed),
+        *(
+            f"left out {len(names):,} {why}: {listed(names)}"
+            for why, names in folder.left_out.items()
+        ),
+        *folder.notes,
+    ]
     if not files:
         raise Refused("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
-    return Reading(files, notes)
+    omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
+    return Reading(InputRows(files, omissions), notes)
 
 
 def _split(given: Path) -> tuple[Path, str]:
@@ -48,22 +64,31 @@ class _Folder:
         self._root = root
         self._matches = glob.compile(pattern, flags=_GLOB).match
         self._depth = None if "**" in pattern else pattern.count("/") + 1
+        self._names_kinds = bool(Path(pattern).suffix.strip(".*"))
+        """A glob such as `*.png` asks for each such file, so none is left out as a stray binary."""
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
+        self.failed: list[FailedRow] = []
         self.notes: list[str] = []
+        self._read = 0
 
     def texts(self, pdfs: BinaryReader) -> Iterator[dict[str, str]]:
         for name in self._names(self._root, "", self._not_ignored()):
             try:
                 if (text := self._text(name, pdfs)) is not None:
+                    self._read += 1
                     yield {"path": name, "text": text}
             except OSError as error:
-                self.notes.append(f"left out {name}: {error.strerror}")
+                self._fail(name, error.strerror)
             except Invalid as invalid:
-                self.notes.append(f"left out {name}: {invalid.problems[0].message}")
+                self._fail(name, invalid.problems[0].message)
             except Refused as refusal:
                 if refusal.code == "file_too_large":
                     raise Refused(f"{name}: {refusal}", refusal.code) from None
-                self.notes.append(f"left out {name}: {refusal}")
+                self._fail(name, refusal)
+
+    def _fail(self, name: str, why: object) -> None:
+        index, name = self._read + len(self.failed), well_formed(name)
+        self.failed.append(FailedRow(index, {"path": name}, Code.FILE_UNREADABLE, f"{name}: {why}"))
 
     def _not_ignored(self) -> set[str]:
         in_repository = any((each / ".git").exists() for each in (self._root, *self._root.parents))
@@ -93,7 +118,7 @@ class _Folder:
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
-            self.notes.append(f"left out {prefix or '.'}: {error.strerror}")
+            self._fail(prefix or ".", error.strerror)
             return
         for entry in entries:
             name = prefix + entry.name
@@ -103,6 +128,8 @@ class _Folder:
                 continue
             if why := _why_left_out(entry, kept):
                 self.left_out[why].append(well_formed(name) + "/" * is_folder)
+            elif well_formed(name) != name:
+                self._fail(name, "its name is not UTF-8; rename it")
             elif is_folder:
                 yield from self._names(Path(entry), f"{name}/", kept)
             else:
@@ -113,6 +140,8 @@ class _Folder:
         with (self._root / name).open("rb") as file:
             content = file.read(_SNIFFED)
             if b"\0" in content and not is_pdf:
+                if self._names_kinds or name.lower().endswith(_DOCUMENTS) or content[:2] in _UTF_16:
+                    raise Refused("this is not UTF-8 text; save it as that, or as a PDF")
                 self.left_out["binary"].append(name)
                 return None
             if len(content) == _SNIFFED:
@@ -134,8 +163,6 @@ def _why_left_out(entry: os.DirEntry[str], kept: set[str]) -> str | None:
     # A link may lead out of the folder, or to a file that is hidden or ignored.
     if entry.is_symlink():
         return "linked"
-    if well_formed(entry.name) != entry.name:
-        return "with a name that is not UTF-8"
-    if entry.path not in kept:
+    if entry.path not in kept and well_formed(entry.name) == entry.name:
         return "ignored"
     return None if entry.is_file() or entry.is_dir() else "special"

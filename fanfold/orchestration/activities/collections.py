@@ -9,6 +9,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from msgspec import convert
+
+from fanfold.inputs import FailedRow, Omissions
 from fanfold.orchestration import validity
 from fanfold.orchestration.records import SETTLED, Graph, Node, Run, chain_head
 from fanfold.orchestration.stores.protocols import Store, lost, read_document, scan
@@ -35,6 +38,12 @@ def value_of(node: Node) -> Any:
     return decode(node.result) if node.result else None
 
 
+async def read_omissions(store: Store, run: Run) -> Omissions:
+    if not run.has_omissions:
+        return Omissions()
+    return convert(await read_document(store.documents, run.id, "omissions"), Omissions)
+
+
 class Collection(ABC):
     count: int
 
@@ -47,14 +56,20 @@ class Collection(ABC):
 
 
 class Array(Collection):
-    """An array in the input, or in the result of a task that is not a map."""
+    """An array in the input, or in the result of a task that is not a map.
+
+    Among its `values`, each row that the input lacks is a `FailedRow`.
+    """
 
     def __init__(self, values: list[Any]) -> None:
         self.count = len(values)
         self._values = values
 
     async def page(self, start: int, stop: int) -> list[Any]:
-        return self._values[start:stop]
+        return [v.source if isinstance(v, FailedRow) else v for v in self._values[start:stop]]
+
+    def failure(self, index: int) -> FailedRow | None:
+        return value if isinstance(value := self._values[index], FailedRow) else None
 
     async def values(self, *, sources: bool = False) -> AsyncIterator[Any]:
         for value in self._values:

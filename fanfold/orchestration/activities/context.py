@@ -10,9 +10,11 @@ from typing import Any, Generic, TypeVar
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
+from fanfold.inputs import Omissions, in_place
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
+from fanfold.orchestration.activities.gaps import Gaps
 from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.activities.streaks import Streaks
 from fanfold.orchestration.records import Graph, Node, Run, State
@@ -20,7 +22,7 @@ from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
-from fanfold.policy.references import mapped
+from fanfold.policy.references import mapped, referenced, takes_input_rows
 from fanfold.policy.templates import Reference, Template, kind_of, whole
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
@@ -61,6 +63,7 @@ class RunContext:
         plan: Plan,
         graph: Graph,
         *,
+        omissions: Omissions,
         accounts: Sequence[Account],
         replies: RunReplies,
         app_code: SharedLock,
@@ -89,6 +92,7 @@ class RunContext:
         self._templates: dict[tuple[str, str], Template] = {}
         self.cached = Recent[Any](32).get
         self._results = Results(store, run, graph, self.document)
+        self.gaps = Gaps(store, run, self.tasks, graph, self._results, omissions)
         # What a whole task shares is kept apart from its pages of items, which would evict it.
         self.shared = Recent[Any](64).get
         # The input has a cache of its own, so that a task with many references cannot evict it.
@@ -205,7 +209,10 @@ class RunContext:
         if not isinstance(array, list):
             message = f"{field} needs an array, and {source} is {kind_of(array)}"
             raise Failure(Code.NOT_AN_ARRAY, message)
-        return Array(array)
+        if not ((failed := self.gaps.omissions.failed) and takes_input_rows(source, self.tasks)):
+            return Array(array)
+        # Among the pieces of a split, a row's position means nothing.
+        return Array([*array, *failed] if referenced(source) else in_place(array, failed))
 
     async def ending_behind(self, source: Any) -> State | None:
         """The state of the task into whose result a field leads, if it is one such reference."""

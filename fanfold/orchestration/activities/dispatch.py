@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, Protocol, assert_never
 
 from opentelemetry import trace
@@ -13,7 +14,7 @@ from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import (
-    gaps,
+    gap_notes,
     maps,
     reduces,
     sampling,
@@ -23,7 +24,7 @@ from fanfold.orchestration.activities import (
 )
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
 from fanfold.orchestration.activities.budget import Account
-from fanfold.orchestration.activities.collections import Sources, preview
+from fanfold.orchestration.activities.collections import Sources, preview, read_omissions
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reuse import RunReplies
 from fanfold.orchestration.progress import read_graph
@@ -98,6 +99,7 @@ class Activities:
             run,
             plan,
             graph,
+            omissions=await read_omissions(self._store, run),
             accounts=accounts,
             replies=replies,
             app_code=self._app_code,
@@ -150,7 +152,7 @@ class Activities:
         match task:
             case AgentTask():
                 prompt = await context.resolve(task, **given)
-                note = await gaps.note(context, task) if index is None else ""
+                note = await gap_notes.note(context, task) if index is None else ""
                 return await current.ask(task, task.agent, prompt + note)
             case SplitTask():
                 return await tables.split(current, task)
@@ -178,6 +180,8 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
         item = await Sources(node, context.document).read(index)
         attempt.node = node.but(origin=await superseded.origin(context, node))
         attempt.name_item = lambda: preview(item)
+        if context.vertices[node.task].failed_rows:
+            await _check_row(context, node.task, index)
         return item
     before = await context.node(source, index)
     if not before or before.state not in SETTLED:
@@ -188,6 +192,16 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
     if before.fault:
         raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")
     return _SKIPPED if before.state == "skipped" else entry
+
+
+async def _check_row(context: RunContext, name: str, index: int) -> None:
+    """Raise the failure that the input's row came with, if it did."""
+    task = context.tasks[name]
+    assert isinstance(task, CallTask)
+    read = partial(context.collection, name, "for_each", task.for_each)
+    if failed := (await context.shared(("rows", name), read)).failure(index):
+        unreadable = failed.code == Code.FILE_UNREADABLE
+        raise Failure(Code.FILE_UNREADABLE if unreadable else Code.UPSTREAM_FAILED, failed.message)
 
 
 async def _close(context: RunContext, job: Close) -> Outcome:

@@ -1,140 +1,130 @@
-"""What a specialist is told is missing, so that it does not pass off a part as the whole."""
+"""What has failed on the way to a task. A specialist is told of it, and so is a result's reader."""
 
 from collections import defaultdict
-from functools import partial
-from typing import Any
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from fanfold.codes import UNQUOTABLE
-from fanfold.orchestration.activities.collections import MapResult, preview
-from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.reduce_items import group_of, groups_by_source
-from fanfold.orchestration.records import Node, Vertex, chain_head
-from fanfold.policy.plan import AgentTask
-from fanfold.policy.references import lineage, mapped, referenced, templated_fields
-from fanfold.policy.templates import ABSENT, Reference, Template
+from fanfold.inputs import FailedRow, Omissions
+from fanfold.orchestration.activities.collections import Results
+from fanfold.orchestration.records import Graph, Node, Run, Vertex
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
+from fanfold.policy.plan import AgentTask, CallTask, Task
+from fanfold.policy.references import INPUT, data_fields, lineage, mapped, roots, takes_input_rows
+from fanfold.policy.templates import Template
 from fanfold.values import key_of
 
-NAMED = 40
-NUMBERED = 400
-_WHOLE = b""
-"""The key of a note that is not one group's own."""
+WHOLE = b""
+"""In place of a group's key, it stands for every group."""
 
 
-async def note(context: RunContext, task: AgentTask, group: Any = ABSENT) -> str:
-    """The note on what failed on the way to the task or to one group. It may be empty."""
-    notes: dict[bytes, str] = await context.shared(
-        ("gaps", task.id), partial(_notes, context, task)
-    )
-    return (notes.get(key_of(group), "") if group is not ABSENT else "") + notes[_WHOLE]
+class Gap(NamedTuple):
+    origin: str
+    """The task in which something failed, or `INPUT`."""
+    failed: Sequence[Node | FailedRow]
+    """It is empty if the input's rows are all there, but lack something themselves."""
+    own: bool = False
+    """Whether they are the very items that the task reduces."""
+    group: bytes = WHOLE
 
 
-async def why_empty(context: RunContext, task: AgentTask) -> str:
-    reasons = []
-    for vertex in await _behind(context, task.reduce, every=True):
-        if not (node := await context.node(vertex.id)) or node.state == "skipped":
-            reasons.append(f"{vertex.id} was skipped, because its condition did not hold")
-        elif node.width == 0 or node.result == b"[]":
-            reasons.append(f"{vertex.id} {'had no items' if node.width == 0 else 'gave no rows'}")
-        elif node.width:
-            skipped = (await context.map_result(vertex.id)).items(
-                range(node.width), state="skipped"
-            )
-            if count := sum([1 async for _ in skipped]):
-                reasons.append(
-                    f"{count:,} of the {node.width:,} items of {vertex.id} were skipped, because "
-                    "a condition did not hold"
-                )
+@dataclass(frozen=True)
+class Partial:
+    """Which of a task's rows were made from something that has a gap."""
+
+    groups: frozenset[bytes]
+
+    def has(self, source: Any) -> bool:
+        """A row that began as a group has the source `{group}`."""
+        if not self.groups or WHOLE in self.groups:
+            return bool(self.groups)
+        return key_of(source["group"]) in self.groups
+
+
+class Gaps:
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        tasks: Mapping[str, Task],
+        graph: Graph,
+        results: Results,
+        omissions: Omissions,
+    ) -> None:
+        self._store = store
+        self._run = run
+        self._tasks = tasks
+        self._graph = graph
+        self._results = results
+        self.omissions = omissions
+
+    @cached_property
+    def _lineages(self) -> dict[str, set[str]]:
+        """It is traced once for the run, or each link of a chain would walk all those before it."""
+        fallible = {
+            each.id for each in self._graph if each.shape == "map" or each.continue_on_error
+        }
+        return lineage(self._tasks, fallible | {INPUT})
+
+    async def behind(self, task: Task) -> list[Gap]:
+        """The gaps in what a task reads, those among its own items first."""
+        reduced = task.reduce if isinstance(task, AgentTask) else None
+        gaps = [gap async for gap in self._behind(data_fields(task), reduced)]
+        gaps.sort(key=lambda gap: not gap.own)
+        return [each for gap in gaps for each in await self._by_group(task, gap)]
+
+    async def partial(self, name: str) -> Partial:
+        """A map's row does not lack its failed neighbours, but only what its own item lacks."""
+        task, groups = self._tasks[name], set[bytes]()
+        while isinstance(task, CallTask) and task.for_each is not None:
+            source = mapped(task.for_each, self._tasks)
+            by_row = source or takes_input_rows(task.for_each, self._tasks)
+            fields = data_fields(task, but="for_each" if by_row else None)
+            groups.update([WHOLE async for _ in self._behind(fields)])
+            if not source:
+                return Partial(frozenset(groups))
+            task = self._tasks[source]
+        return Partial(frozenset(groups.union(gap.group for gap in await self.behind(task))))
+
+    async def _behind(self, fields: list[Any], reduced: str | None = None) -> AsyncIterator[Gap]:
+        names = {name for root in roots(*fields) for name in self._lineages[root]}
+        behind: list[Vertex] = [each for each in self._graph if each.id in names] if names else []
+        # A map has the failures of the one that it follows, and of the input's rows that it takes.
+        own, passed_on = mapped(reduced, self._tasks), {vertex.source for vertex in behind}
+        for vertex in behind:
+            is_own = vertex.id == own
+            if (is_own or vertex.id not in passed_on) and (failed := await self._failed(vertex)):
+                yield Gap(vertex.id, failed, is_own)
+            if vertex.failed_rows and (await self._results.of_map(vertex.id)).count:
+                passed_on.add(INPUT)
+        takes_rows = takes_input_rows(reduced, self._tasks)
+        if INPUT in names and self.omissions.failed and (takes_rows or INPUT not in passed_on):
+            yield Gap(INPUT, self.omissions.failed, own=takes_rows)
+        if INPUT in names and self.omissions.partial:
+            yield Gap(INPUT, ())
+
+    async def _failed(self, vertex: Vertex) -> list[Node]:
+        if vertex.shape == "map":
+            return [node async for node in (await self._results.of_map(vertex.id)).missing()]
+        node = await self._store.nodes.get(self._run.id, vertex.id)
+        return [node] if node and node.fault else []
+
+    async def _by_group(self, task: Task, gap: Gap) -> list[Gap]:
+        """Where the failed items' groups are known, each group has only its own."""
+        if not (gap.own and isinstance(task, AgentTask) and task.group_by):
+            return [gap]
+        group_by, groups = Template(task.group_by), defaultdict[bytes, list[Any]](list)
+        result = None if gap.origin == INPUT else await self._results.of_map(gap.origin)
+        for each in gap.failed:
+            if isinstance(each, FailedRow):
+                item, known = each.source, each.source.keys()
             else:
-                reasons.append(f"{vertex.id} went through {node.width:,} items")
-    why = "; ".join(reasons) or "the array is empty"
-    return f"\n\nThere are no items: {why}. Say so, and invent none."
-
-
-async def _behind(context: RunContext, *fields: Any, every: bool = False) -> list[Vertex]:
-    """The tasks whose results went into these fields: all, or those that can leave a gap."""
-
-    async def trace() -> dict[str, set[str]]:
-        among = (v for v in context.graph if every or v.shape == "map" or v.continue_on_error)
-        return lineage(context.tasks, {vertex.id for vertex in among})
-
-    # It is traced once for the run, or each link of a chain would walk all those before it.
-    lineages = await context.shared(("lineage", str(every)), trace)
-    names = {name for each in referenced(*fields) for name in lineages[each]}
-    return [vertex for vertex in context.graph if vertex.id in names] if names else []
-
-
-async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
-    behind = await _behind(context, task.reduce, task.each, task.group_by, task.task)
-    # A map has the failures of the one that it follows, and a prompt shows those of what it holds.
-    shown = {each.root for each in Template(task.task).references if not each.path}
-    told = {vertex.source for vertex in behind} | shown
-    own = mapped(task.reduce, context.tasks)
-    notes: dict[bytes, str] = defaultdict(str, {_WHOLE: ""})
-    for vertex in sorted(behind, key=lambda each: each.id != own):
-        if vertex.id in told and vertex.id != own:
-            continue
-        if vertex.shape != "map":
-            if (node := await context.node(vertex.id)) and node.fault:
-                notes[_WHOLE] += f"\n\nThe task {node.id} failed ({node.fault.code}). Say so."
-            continue
-        result = await context.map_result(vertex.id)
-        gaps = defaultdict(list)
-        async for node in result.missing():
-            key = _WHOLE
-            if vertex.id == own and groups_by_source(task):
-                entry = await result.entry(node.index or 0, None, sources=True)
-                key = key_of(group_of(Template(task.group_by), entry))
-            gaps[key].append(node)
-        for key, failed in gaps.items():
-            of = f"of {result.count:,} {'groups' if vertex.grouped else 'items'}"
-            if key != _WHOLE:
-                heading = "of this group's items failed and are missing"
-            elif vertex.id == own and not task.group_by:
-                heading = f"{of} failed and are missing"
-            else:
-                heading = f"{of} failed in {vertex.id}, and may be missing"
-            # A task in between may be there to keep the items' text from the specialist.
-            lines = await _list(context, task, failed, result if vertex.id == own else None)
-            notes[key] += "\n".join([f"\n\n{len(failed):,} {heading} above. Say so.", *lines])
-    return notes
-
-
-async def _list(
-    context: RunContext, task: AgentTask, failed: list[Node], quoted: MapResult | None
-) -> list[str]:
-    lines = []
-    for node in failed[:NAMED]:
-        line = f"- {node.id} ({node.fault and node.fault.code})"
-        if quoted and await _may_quote(context, node):
-            source = await quoted.sources.read(node.index or 0)
-            if (named := _named_parts(context, task, quoted.task, source)) != {}:
-                line += f": {preview(named)!r}"
-        lines.append(line)
-    if numbered := [str(node.index) for node in failed[NAMED:NUMBERED]]:
-        rest = f", and {len(failed) - NUMBERED:,} more" if len(failed) > NUMBERED else ""
-        lines.append(f"- also the items at {', '.join(numbered)}{rest}")
-    return lines
-
-
-def _named_parts(context: RunContext, task: AgentTask, map: str, source: Any) -> Any:
-    """The fields of an item's source that the reduce or the chain's first map names."""
-    head = chain_head(context.vertices, map)
-    if context.vertices[head].grouped:
-        return source
-    own = Template([task.each, task.group_by]).references
-    first = Template([value for _, value in templated_fields(context.tasks[head])]).references
-    paths = [each.path[1:] for each in own if each.root == "item" and each.path[:1] == ("source",)]
-    paths += (each.path for each in first if each.root == "item")
-    if () in paths:
-        return source
-    found = {".".join(path): Reference("item", path).find(source) for path in paths}
-    return {name: value for name, value in found.items() if value is not ABSENT}
-
-
-async def _may_quote(context: RunContext, node: Node) -> bool:
-    """The failure that counts is the item's first, in whichever map of its chain that was."""
-    while source := context.vertices[node.task].source:
-        if not ((before := await context.node(source, node.index)) and before.fault):
-            break
-        node = before
-    return bool(node.fault and node.fault.code not in UNQUOTABLE)
+                assert result
+                item = await result.entry(each.index or 0, None, sources=True)
+                known = OF_A_FAILED_ENTRY
+            if not reads_only(task.group_by, known):
+                return [gap]
+            groups[key_of(group_of(group_by, item))].append(each)
+        return [gap._replace(failed=failed, group=key) for key, failed in groups.items()]

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.inputs import FailedRow
 from fanfold.orchestration.activities import sampling
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array, MapResult
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.stores.protocols import read_document
+from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
 from fanfold.policy.plan import AgentTask
 from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.references import mapped
@@ -47,13 +49,18 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
     collection = await context.collection(task.id, "reduce", task.reduce)
     collection = await sampling.sampled(context, task, collection)
     stream = collection.values(sources=any(each.needs_sources for each in own))
-    if isinstance(collection, MapResult) and groups_by_source(task):
+    if isinstance(collection, MapResult) and reads_only(task.group_by, OF_A_FAILED_ENTRY):
         stream = collection.entries(range(collection.count), sources=True)
 
     shapes = PlanShapes(context.tasks, context.policy)
     unseen = {reference for reference in own if shapes.at(reference, task) == UNKNOWN}
     last, index = ABSENT, -1
     async for item in stream:
+        if isinstance(item, FailedRow):
+            index += 1
+            if reads_only(task.group_by, item.source):
+                yield group_of(group_by, item.source), None
+            continue
         if source and item["status"] != "completed":
             if item["status"] == "failed":
                 yield group_of(group_by, item), None
@@ -74,17 +81,6 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
         yield group_by.fill(values), line_of(written)
     if last is not ABSENT and unseen:
         raise Failure(Code.REFERENCE_UNRESOLVED, min(unseen, key=own.index).explain(last))
-
-
-def groups_by_source(task: AgentTask) -> bool:
-    """Whether `group_by` reads only what a map's items began as, which a failed one has too."""
-    heads = {(each.root, *each.path[:1]) for each in Template(task.group_by).references}
-    return bool(heads) and heads <= {("item", "source"), ("item", "group")}
-
-
-def group_of(group_by: Template, entry: Entry) -> Any:
-    found = {each: each.find(entry) for each in group_by.references}
-    return group_by.fill({each: None if v is ABSENT else v for each, v in found.items()})
 
 
 class Group(NamedTuple):

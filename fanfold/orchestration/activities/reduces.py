@@ -7,7 +7,7 @@ from functools import partial
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import gaps, reduce_items, sampling, superseded
+from fanfold.orchestration.activities import gap_notes, reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import Attempt, attempt
 from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
@@ -92,7 +92,7 @@ class _Level:
             prompt += (
                 "\n\nEach item above is your own answer for one part of the whole. Merge them."
             )
-        return prompt + (await gaps.note(context, task, self.group.value) if final else "")
+        return prompt + (await gap_notes.note(context, task, self.group.value) if final else "")
 
 
 async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
@@ -188,7 +188,7 @@ async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
     lines = lines[job.start - job.first : job.stop - job.first]
     prompt = await level.prompt(lines, final=job.final)
     if not lines:
-        prompt += await gaps.why_empty(context, task)
+        prompt += await gap_notes.why_empty(context, task)
     try:
         return await current.ask(task, reducer(task, job.level).agent, prompt)
     except Failure as failure:

@@ -44,7 +44,8 @@ async def sampled(context: RunContext, task: CallTask, items: Collection) -> Col
         return items
     values, sizes = await items.page(0, items.count), dict[int, int]()
     for index, item in enumerate(values):
-        if (size := await _size(context, task, item, index)) is not None:
+        size = None if items.failure(index) else await _size(context, task, item, index)
+        if size is not None:
             sizes[index] = size
     groups = dict(_count_groups(context, task, [values[index] for index in sizes]))
     sample = Sample(len(values), len(sizes), _choose(sizes, context.run.trial.items), groups)

@@ -13,6 +13,9 @@ from fanfold.orchestration.scheduler.machine import Host, Machine
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Outcome, Recalled, Skipped
 from fanfold.orchestration.scheduler.reduce_machine import Tree
 
+INHERITED = (Code.UPSTREAM_FAILED, Code.FILE_UNREADABLE)
+"""Such an item had failed before it reached the map, and the run has already gone on without it."""
+
 
 class Score(Struct):
     """How some items of one map ended."""
@@ -100,8 +103,7 @@ class Stage(Machine):
         match outcome:
             case Skipped():
                 self._pass_on(index, Score(skipped=1))
-            # An item reaches us as failed only if the map before has `continue_on_error`.
-            case Failed(fault) if self.tolerates(fault) or fault.code == Code.UPSTREAM_FAILED:
+            case Failed(fault) if self.tolerates(fault) or fault.code in INHERITED:
                 checksum = validity.failure_checksum(index, fault)
                 self._pass_on(index, Score(failed=1, checksum=checksum))
             case Failed(fault):
@@ -179,7 +181,7 @@ class MapMachine(Stage):
         if self._closing:
             return
         failed, tried = self.score.failed, self.width - self.score.skipped
-        inherited = self.source.score.failed if self.source else 0
+        inherited = self.source.score.failed if self.source else self.vertex.failed_rows
         # A map that skipped all but its source's failures has not failed by itself.
         if failed == tried and failed > inherited:
             self._fail(Code.ALL_ITEMS_FAILED, f"all {failed:,} items failed")

@@ -27,6 +27,6 @@ async def read_backlog(store: Store) -> dict[str, int]:
 
 async def _counts(store: Store, run: Run) -> Counts:
     try:
-        return summarize(await read_progress(store, run)).counts
+        return summarize(run, await read_progress(store, run)).counts
     except NotFound:  # The run has been pruned since it was listed.
         return Counts()

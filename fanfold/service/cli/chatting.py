@@ -8,7 +8,7 @@ from uuid import uuid4
 from typer import Argument, BadParameter, Option
 
 from fanfold.service.cli.opening import open_app, read_input
-from fanfold.service.cli.options import HERE, INPUTS, Folder, Json
+from fanfold.service.cli.options import HERE, INPUTS, Folder, Json, only
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.visibility import SESSION
 
@@ -19,7 +19,7 @@ async def chat(
         str | None, Argument(metavar="PROMPT", help="Without one, lines are read until Ctrl-D.")
     ] = None,
     attach: Annotated[
-        Path | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
+        list[Path] | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
     ] = None,
     session: Annotated[str | None, Option(metavar="ID", help="Go on with this chat.")] = None,
     agent: Annotated[
@@ -43,12 +43,13 @@ async def chat(
     if session is not None and not re.fullmatch(SESSION, session):
         raise BadParameter("use up to 128 letters, digits, '.', '_' or '-'", param_hint="--session")
     terminal.reserve()
+    path = only("--attach", attach)
     async with open_app(terminal) as app:
         agents = app.catalog.agents
         slug = agent or (next(iter(agents)) if len(agents) == 1 else "main")
         app.runner.require([slug])
         conversation = Conversation(terminal, app, slug, session or uuid4().hex[:12])
         if prompt is not None:
-            return await conversation.turn(prompt, read_input(terminal, attach))
-        await conversation.listen(read_input(terminal, attach))
+            return await conversation.turn(prompt, read_input(terminal, path))
+        await conversation.listen(read_input(terminal, path))
         return 0

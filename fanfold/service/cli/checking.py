@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from fanfold.service.cli.opening import read_input, read_plan
-from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner
+from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, only
 from fanfold.service.cli.terminal import Terminal
 
 
@@ -33,6 +33,6 @@ async def check(
     app = App(folder)
     found = survey.of_app(app)
     if plan is not None:
-        given = read_input(terminal, input) if input else UNSEEN
+        given = read_input(terminal, only("--input", input)) if input else UNSEEN
         found["plan"] = survey.of_plan(app, read_plan(app, plan), given, agent)
     terminal.report(found, survey.lines(found))

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fanfold.errors import Invalid, Problem
+
 HERE = Path()
 INPUTS = "a table, a text, a PDF, JSON or YAML; or a folder, or a glob in quotes."
 
@@ -16,6 +18,14 @@ Owner = Annotated[
     Option("--agent", metavar="SLUG", help="Whose policy the plan is checked against."),
 ]
 Input = Annotated[
-    Path | None,
+    list[Path] | None,
     Option("--input", metavar="PATH", help=f"What ${{input}} holds: {INPUTS}"),
 ]
+"""It is a list so that `only` can refuse a second, which would otherwise replace the first."""
+
+
+def only(option: str, paths: list[Path] | None) -> Path | None:
+    if paths and len(paths) > 1:
+        message = f"is given {len(paths)} times, and a run has one input; join them in one file"
+        raise Invalid(Problem("input_invalid", option, f"{message}, or give a folder of texts"))
+    return paths[0] if paths else None

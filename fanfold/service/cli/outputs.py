@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from fanfold.data.writers import FORMATS
 from fanfold.errors import FanfoldError, Invalid, Problem, suggest
+from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.exports import writing
@@ -77,7 +78,8 @@ def files_of(input: Path, value: Any) -> list[Path]:
     if input.exists() and not input.is_dir():
         return [input]
     folder = next(each for each in (input, *input.parents) if each.is_dir())
-    return [folder / each["path"] for each in value]
+    unread = (row.source for row in omissions_of(value).failed)
+    return [folder / each["path"] for each in (*value, *unread)]
 
 
 def _refusal(file: Path, message: str) -> Invalid:

@@ -14,7 +14,7 @@ from fanfold.orchestration.records import Graph
 from fanfold.service import rows
 from fanfold.service.cli import outputs, views
 from fanfold.service.cli.opening import open_app, read_input, read_plan
-from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId
+from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId, only
 from fanfold.service.cli.process import FAILED, PARTIAL, interrupt_on_sigterm
 from fanfold.service.cli.terminal import Part, Styled, Terminal
 from fanfold.service.exports.choosing import stored_graph
@@ -66,10 +66,10 @@ async def run(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        began, files = time.time(), []
-        tasks, value = read_plan(app, plan), read_input(terminal, input)
+        began, files, path = time.time(), [], only("--input", input)
+        tasks, value = read_plan(app, plan), read_input(terminal, path)
         if output:
-            read = [Path(plan), *(outputs.files_of(input, value) if input else ())]
+            read = [Path(plan), *(outputs.files_of(path, value) if path else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
         run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh, sample=sample)
         if (found := await app.find(run_id)).updated < began and not found.active:

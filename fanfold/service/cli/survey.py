@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from fanfold.errors import Invalid, Problem
+from fanfold.inputs import InputRows, omissions_of
 from fanfold.orchestration.graph import graph_of
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
@@ -72,8 +73,9 @@ def _agent(app: App, agent: Agent) -> Survey:
 
 def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
+    omissions, input = omissions_of(input), list(input) if isinstance(input, InputRows) else input
     checked, policy = app.checked(plan, input, agent)
-    calls = {} if input is UNSEEN else forecast(checked, policy, input)
+    calls = {} if input is UNSEEN else forecast(checked, policy, input, omissions)
     graph = {vertex.id: vertex for vertex in graph_of(checked, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [

@@ -1,7 +1,10 @@
 """A task's rows in the order in which they end, read from the store as the run goes on."""
 
-from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import SETTLED, Node
+from fanfold.orchestration.activities.collections import Results, read_omissions
+from fanfold.orchestration.activities.gaps import Gaps, Partial
+from fanfold.orchestration.progress import TaskProgress, read_graph
+from fanfold.orchestration.records import SETTLED, Node, Run
+from fanfold.policy.plan import Plan
 from fanfold.service import rows
 from fanfold.service.app import App
 
@@ -16,11 +19,30 @@ class Feed:
         """The items that have not been given yet."""
         self._given = 0
         self._is_behind = True
+        self._partial: Partial | None = None
         self.done = False
 
     async def more(self, run_id: str) -> list[rows.Row]:
         """Some rows, or none after a short wait. When the run stops, the unfinished ones follow."""
         run = await self._app.settle(run_id, 0 if self._is_behind else POLL)
+        found = await self._ended(run)
+        # Once any row has ended, so has all that could leave a gap in it.
+        if not self._partial and any(row.status in ("completed", "failed") for row in found):
+            self._partial = await (await self._gaps(run)).partial(self._task)
+        if not (partial := self._partial) or not partial.groups:
+            return found
+        return [
+            row._replace(partial=row.status != "skipped" and partial.has(row.source))
+            for row in found
+        ]
+
+    async def _gaps(self, run: Run) -> Gaps:
+        store, plan = self._app.store, Plan.model_validate(await self._app.plan(run.id))
+        graph, omissions = await read_graph(store, run.id), await read_omissions(store, run)
+        tasks = {task.id: task for task in plan.tasks}
+        return Gaps(store, run, tasks, graph, Results(store, run, graph), omissions)
+
+    async def _ended(self, run: Run) -> list[rows.Row]:
         task, self._is_behind = await self._app.task(run, self._task), False
         if task.width is None:
             self.done = not run.active

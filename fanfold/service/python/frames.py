@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
 from importlib import import_module
+from itertools import groupby
 from typing import Any, Protocol
 
 from pydantic import BaseModel
@@ -36,11 +37,26 @@ def copy(items: Any) -> Any:
 
 
 def take(frame: Any, positions: list[int]) -> Any:
+    if frame is None:
+        return None
     return frame.iloc[positions] if is_pandas(frame) else frame[positions, :]
 
 
+def gather(places: list[tuple[Any, int]]) -> Any:
+    """One table of the row at each position of each table, or None unless all are of one kind."""
+    runs = (list(run) for _, run in groupby(places, key=lambda place: id(place[0])))
+    parts = [take(run[0][0], [position for _, position in run]) for run in runs]
+    if len(parts) == 1:
+        return parts[0]
+    if all(map(is_pandas, parts)):
+        return import_module("pandas").concat(parts)
+    if all(map(_is_polars, parts)):
+        return import_module("polars").concat(parts, how="diagonal_relaxed")
+    return None
+
+
 def to_pandas(found: list[rows.Row], given: Any) -> Any:
-    """If the items were `given` as a pandas table, its index, columns and types are kept."""
+    """If `given` is a pandas table with a row for each, its index, columns and types are kept."""
     pandas = import_module("pandas")
 
     def typed(cells: list[Any]) -> Any:
@@ -53,7 +69,7 @@ def to_pandas(found: list[rows.Row], given: Any) -> Any:
     if own is None:
         return table
     labels = [old if str(old) == new else new for old, new in zip(own, names, strict=True)]
-    given = take(given, [row.position for row in found]).set_axis(labels, axis=1)
+    given = given.set_axis(labels, axis=1)
     return pandas.concat([given.reset_index(drop=True), table], axis=1).set_axis(given.index)
 
 
@@ -63,7 +79,6 @@ def to_polars(found: list[rows.Row], given: Any) -> Any:
     table = import_module("polars").DataFrame(columns, strict=False)
     if own is None:
         return table
-    given = take(given, [row.position for row in found])
     return given.rename(dict(zip(own, names, strict=True))).hstack(table)
 
 

@@ -5,30 +5,57 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
+from fanfold.inputs import FailedRow, InputRows, Omissions, in_place, omissions_of
 from fanfold.service.python import frames
-from fanfold.service.python.row import Row, RowList
+from fanfold.service.python.row import Given, Row, RowList, with_origin
 from fanfold.values import encode
 
 
 class Items:
     def __init__(self, items: Any) -> None:
-        self.frame = frames.copy(items)
-        """The pandas or Polars table that has a row for each item, if they came from one."""
-        if isinstance(items, RowList) and items.frame is not None:
-            self.frame = frames.take(items.frame, [row.index for row in items])
-        self.given: list[Any] = []
-        self.values: list[Any] = []
-        """The items as JSON values."""
+        self.frame = items.frame if isinstance(items, RowList) else frames.copy(items)
+        """The pandas or Polars table that the items came from, if they came from one."""
+        self._omissions = omissions_of(items)
+        given, self._values = list[Any](), list[Any]()
         for index, item in enumerate(items := _iterable(items)):
-            self.given.append(item)
-            self.values.append(_as_json(index, item))
-        self.are_rows = bool(self.given) and all(isinstance(item, Row) for item in self.given)
+            given.append(item)
+            self._values.append(_as_json(index, item))
+        self.are_rows = bool(given) and all(isinstance(item, Row) for item in given)
         if not (self.are_rows or isinstance(items, Sequence)):
             # A generator may fill one object again and again, and then only the JSON is still true.
-            for index, value in enumerate(self.values):
-                if encode(_as_json(index, self.given[index])) != encode(value):
-                    self.given[index] = value
+            for index, value in enumerate(self._values):
+                if encode(_as_json(index, given[index])) != encode(value):
+                    given[index] = value
+        self.rows: list[Row[Any, Any]] = given if self.are_rows else self._as_rows(given)
+
+    def _as_rows(self, given: list[Any]) -> list[Row[Any, Any]]:
+        def row(index: int, item: Any) -> Row[Any, Any]:
+            if isinstance(item, FailedRow):
+                return Row(index, item.source, None, "failed", item.code)
+            return Row(index, item, None, "completed", None)
+
+        items, among = enumerate(in_place(given, self._omissions.failed)), Given(self.frame)
+        return [with_origin(row(index, item), (among, index)) for index, item in items]
+
+    def input(self, order: Iterable[int], *, renumber: bool = False) -> InputRows:
+        """The items as a run's input. An earlier call's rows are taken in this `order`."""
+        if not self.are_rows:
+            return InputRows(self._values, self._omissions)
+        entries, failed, partial = list[Any](), list[FailedRow](), 0
+        for index in order:
+            row, entry = self.rows[index], self._values[index]
+            entry = entry | {"index": index} if renumber else entry
+            if row.status == "completed":
+                entries.append(entry)
+                partial += row.partial
+            elif row.status != "skipped":  # A row that a stopped run never answered is missing too.
+                code = row.error or Code.INTERRUPTED
+                known = {name: value for name, value in entry.items() if name != "result"}
+                message = f"the row came as failed, with {code}"
+                failed.append(FailedRow(len(entries) + len(failed), known, code, message))
+        return InputRows(entries, Omissions(failed, partial))
 
 
 def _iterable(items: Any) -> Iterable[Any]:

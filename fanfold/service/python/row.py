@@ -1,6 +1,7 @@
 """What a program is given of a task's result."""
 
 import re
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -17,8 +18,26 @@ S = TypeVar("S", covariant=True)
 T = TypeVar("T", covariant=True)
 
 
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The items of one call."""
+
+    frame: Any = None
+    """The pandas or Polars table that they came from, or None."""
+
+
+Origin = tuple[Given, int]
+"""The items that a row began among, and its position there."""
+_UNKNOWN = Given()
+
+
+class _Traced:
+    # It is no field of the dataclass, so that `asdict` and `pickle` copy no table with a row.
+    __slots__ = ("_origin",)
+
+
 @dataclass(frozen=True, slots=True)
-class Row(Generic[S, T]):
+class Row(_Traced, Generic[S, T]):
     """One item of a map, one group of a reduce, or one element of any other result."""
 
     index: int
@@ -31,7 +50,16 @@ class Row(Generic[S, T]):
     """The code of its failure."""
     group: Any = None
     partial: bool = False
-    """It was reduced from rows of which some had failed, so its result may lack them."""
+    """Something failed on the way to it, such as a row that it reduces, so it may lack that."""
+
+
+def with_origin(row: Row[S, T], origin: Origin) -> Row[S, T]:
+    object.__setattr__(row, "_origin", origin)
+    return row
+
+
+def origin_of(row: Row[Any, Any]) -> Origin:
+    return getattr(row, "_origin", (_UNKNOWN, row.index))
 
 
 class RowList(list[Row[S, T]]):
@@ -39,7 +67,12 @@ class RowList(list[Row[S, T]]):
 
     run_id = ""
     frame: Any = None
-    """The table that the items came from, if any. A row's `index` is its position there."""
+    """The table that the items came from, if any. It gives an empty list its columns."""
+
+    def __add__(self, other: list[Any]) -> "RowList[S, T]":  # type: ignore[override]
+        joined = copy(self)
+        joined += other
+        return joined
 
     @property
     def partial(self) -> bool:
@@ -59,11 +92,16 @@ class RowList(list[Row[S, T]]):
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame`, with the index of the one that the items came from."""
-        return frames.to_pandas(self._stored(), self.frame)
+        return frames.to_pandas(self._stored(), self._given())
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
-        return frames.to_polars(self._stored(), self.frame)
+        return frames.to_polars(self._stored(), self._given())
+
+    def _given(self) -> Any:
+        """The rows of their own tables that these began as, or None unless each has one."""
+        origins = [(given.frame, position) for given, position in map(origin_of, self)]
+        return frames.gather(origins) if origins else frames.take(self.frame, [])
 
     def _stored(self) -> list[rows.Row]:
         return [rows.Row(r.index, r.source, r.result, r.status, r.error) for r in self]

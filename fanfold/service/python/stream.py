@@ -27,6 +27,7 @@ class Rows(Generic[S, T]):
         self._task = task
         self._parse = parse
         self._call = None if isinstance(run, str) else run
+        self._no_job = Job()
 
     @property
     def run_id(self) -> str:
@@ -90,14 +91,14 @@ class Rows(Generic[S, T]):
 
     @property
     def _job(self) -> Job:
-        return self._call.job if self._call else Job()
+        return self._call.job if self._call else self._no_job
 
     async def _open(self, feed: Feed) -> list[Row[S, T]]:
         """Returns the rows that need no answer."""
         self._app.require_open()
         if self._call:
             await self._call.join(feed)
-        return self._job.unasked
+        return self._job.skipped
 
     async def _more(
         self, feed: Feed, line: ProgressLine

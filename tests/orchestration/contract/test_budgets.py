@@ -309,3 +309,19 @@ async def test_batches_shrink_to_a_small_known_window_and_do_not_grow_to_a_huge_
 
     model.script = lambda request: "ok"
     assert [await batches(name) for name in ("gpt-4", "gpt-6-luna", "unlisted")] == [5, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        EACH | {"id": "more"},
+        ask("groups", "${items}", reduce="${each.result}", group_by="${item.source}"),
+    ],
+)
+async def test_too_many_nodes_that_the_input_shows_are_refused_before_any_call(
+    open_app, model, more
+):
+    app = await open_app(max_nodes=10)
+    with pytest.raises(Invalid, match=r"tasks\[1\]: 6 items would make 12 nodes"):
+        await app.start(plan(EACH, more), list(range(6)))
+    assert (model.count, await app.runs()) == (0, [])

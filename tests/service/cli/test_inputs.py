@@ -7,7 +7,8 @@ import pytest
 
 from fanfold.service.runs import Runs
 from tests.data.documents import pdf, xlsx
-from tests.support import call, plan, write_app
+from tests.data.test_folders import write
+from tests.support import ask, call, plan, write_app
 
 EACH = plan(call("each", "echo", {"value": "${item.text}"}, for_each="${input}"))
 QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
@@ -49,3 +50,19 @@ def test_a_pdf_goes_on_a_queue_as_its_text(fanfold):
     (fanfold.folder / "a.pdf").write_bytes(pdf("Café"))
     assert fanfold("send", "jobs", "a.pdf").code == 0
     assert [message.body for message in asyncio.run(received())] == ["Café".encode()]
+
+
+def test_an_unreadable_file_is_in_the_table_and_the_exit_status(fanfold):
+    write(fanfold.folder, {"in/a.txt": "one", "in/b.docx": b"PK\0"})
+    tasks = fanfold.save("each.json", plan(ask("each", "${item.text}", for_each="${input}")))
+    assert fanfold("run", tasks, "--input", "in", "--output", "out.csv").code == 3
+    table = (fanfold.folder / "out.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert table[1:] == ["a.txt,one,re: one,completed,", "b.docx,,,failed,file_unreadable"]
+    assert "1 call" in fanfold("check", tasks, "--input", "in").out
+    assert "mend or leave out b.docx" in fanfold("send", "queue", "in").err
+
+
+def test_a_second_input_is_refused(fanfold, model):
+    tasks = fanfold.save("one.json", plan(ask("one", "${input}")))
+    ended = fanfold("run", tasks, "--input", tasks, "--input", tasks)
+    assert (ended.code, "--input: is given 2 times" in ended.err, model.count) == (2, True, 0)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, field_validator
 import fanfold
 from fanfold import App, Specialist
 from fanfold.testing import Call, Error
-from tests.scripts import holding, prompts
+from tests.scripts import CONTINUE, holding, prompts, refusing
 from tests.support import MAIN, ask, plan, query, until, write_app
 
 
@@ -107,9 +107,10 @@ async def test_a_reduce_groups_rows_and_is_told_of_those_that_failed(app, team):
         WRITER, rows, "${group} $${x} ${items}", group_by=team, each="${item.source}"
     )
     assert [row.group for row in groups] == ["a", "c"]
-    assert (
-        groups[0].result
-        == 'a ${x} [\n"apple",\n"avocado"\n]\n\n1 of 4 items failed and may be missing. Say so.'
+    assert groups[0].result == (
+        'a ${x} [\n"apple",\n"avocado"\n]\n\n'
+        "1 of 4 items failed in input, and may be missing above. Say so.\n"
+        """- input[1] (workflow_subagent_execution_failed): '{"source":"bad"}'"""
     )
 
 
@@ -194,17 +195,70 @@ async def test_each_group_hears_of_its_own_failures_and_none_is_dropped(app):
     rows = await app.map(TRIAGE, items, "${item.1}")
     how = {"group_by": "${item.source.0}", "each": "${item.result.team}"}
     groups = await app.reduce(WRITER, rows, "${group}${items}", **how)
-    note = "\n\n1 of this group's items failed and are missing. Say so."
+    note = (
+        "\n\n1 of this group's items failed and are missing above. Say so.\n"
+        """- input[1] (workflow_subagent_execution_failed): '{"source.0":"some"}'"""
+    )
     assert [(row.group, row.result, row.partial, row.error) for row in groups] == [
-        ("whole", 'whole[\n"w"\n]', False, None),
-        ("some", f'some[\n"s"\n]{note}', True, None),
         ("lost", None, True, "workflow_upstream_failed"),
+        ("some", f'some[\n"s"\n]{note}', True, None),
+        ("whole", 'whole[\n"w"\n]', False, None),
     ]
-    lacking = await app.reduce(WRITER, groups[:2])
-    assert lacking.partial and lacking.one(partial=True) == lacking[0].result
+    lacking = await app.reduce(WRITER, groups[1:])
+    assert lacking.partial and "1 of the items above lack" in lacking.one(partial=True)
     with pytest.raises(ValueError, match="lacks rows that failed"):
         lacking.one()
-    assert not (await app.reduce(WRITER, groups[:1])).partial
+    assert not (await app.reduce(WRITER, groups[2:])).partial
+
+
+async def test_a_stored_result_is_partial_if_anything_that_went_into_it_failed(model, tmp_path):
+    tasks = plan(
+        ask("each", "${item.1}", for_each="${input}", execution=CONTINUE),
+        ask("all", "${items}", reduce="${each.result}"),
+        ask("teams", "${items}", reduce="${each.result}", group_by="${item.source.0}"),
+        ask("again", "${item.result.text}", for_each="${each.result}"),
+        ask("titles", "${item.result.text}", for_each="${teams.result}"),
+        query("count", "SELECT count(*) FROM r", r="${each.result}"),
+    )
+    model.script = refusing({"bad"})
+    async with App(write_app(tmp_path), env=model.env) as app:
+        run = await app.start(tasks, [["a", "bad"], ["a", "x"], ["b", "y"]])
+        names = [task["id"] for task in tasks["tasks"]]
+        partial = [[row.partial for row in await app.results(run, name)] for name in names]
+    assert partial == [[False] * 3, [True], [True, False], [False] * 3, [True, False], [True]]
+
+
+@pytest.mark.parametrize("library", [pandas, polars])
+async def test_joined_lists_of_rows_keep_their_own_sources(app, library):
+    def table(rows):
+        frame = getattr(rows, f"to_{library.__name__}")()
+        return list(zip(frame["name"], frame["answer"], strict=True))
+
+    async def echoed(items):
+        return await app.map(WRITER, items, "${item.name}")
+
+    rows = await echoed(library.DataFrame({"name": ["a", "b"]}))
+    rows += await echoed(library.DataFrame({"name": ["x", "y"]}))
+    assert table(rows) == table(await app.map(WRITER, rows)) == [(each, each) for each in "abxy"]
+    assert table(rows + await echoed([{"name": "z"}])) == [(each, each) for each in "abxyz"]
+    assert (await app.reduce(WRITER, rows)).one() == '[\n"a",\n"b",\n"x",\n"y"\n]'
+    rows.reverse()
+    assert table(rows) == [(each, each) for each in "yxba"]
+
+
+async def test_a_folders_unreadable_file_is_a_failed_row(app, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name, content in {"a.txt": b"one", "b.txt": b"\xe9", "c.txt": b"three"}.items():
+        (folder / name).write_bytes(content)
+    with pytest.warns(UserWarning, match="could not read b.txt"):
+        files = fanfold.read_data(folder)
+    rows = await app.map(WRITER, files, "${index} ${item.text}")
+    assert [(row.source["path"], row.result, row.error) for row in rows] == [
+        ("a.txt", "0 one", None),
+        ("b.txt", None, "file_unreadable"),
+        ("c.txt", "2 three", None),
+    ]
+    assert (await app.reduce(WRITER, files)).partial
 
 
 async def test_a_group_that_fails_is_a_row(app, model):
