@@ -90,6 +90,10 @@ OPEN_REQUESTS = 512
 """Requests to one model that a process has in flight, unless `max_concurrency` says otherwise."""
 REUSE_SECONDS = 30 * 86_400
 """How long a model's reply is reused after it was bought."""
+RERUN_SECONDS = 30 * 86_400
+"""How long a job that was left unfinished keeps its idempotency keys for a rerun."""
+LENDING_SECONDS = 86_400
+"""How long such a job's replies serve a rerun that has reuse off."""
 
 # Tools.
 

@@ -33,7 +33,8 @@ def announce(store: Store, run: Run, event: str, **fields: Any) -> None:
 
 
 def announce_start(store: Store, run: Run, omissions: Omissions) -> None:
-    announce(store, run, "run_started")
+    previous = run.series and run.series.previous
+    announce(store, run, "run_started", **({"takes_over_from": previous} if previous else {}))
     for reason, names in omissions.left_out.items():
         for start in range(0, len(names), NAMES_IN_AN_ENTRY):
             some = names[start : start + NAMES_IN_AN_ENTRY]

@@ -109,6 +109,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A hash of the prompt or the arguments, once they are resolved."""
     first_digest: str = ""
     """The digest under which it was first given these, if that is not its own."""
+    key: str = ""
+    """What its idempotency key is made from, if the runs of a series share that."""
     origin: int | None = None
     """Where the item stood before a resume moved it within its array."""
     epoch: int
@@ -229,6 +231,16 @@ class Trial(Struct, frozen=True):
     """Each untried map has as many items as the map that is named here."""
 
 
+class Series(Struct, frozen=True, omit_defaults=True):
+    """The runs of one job, from its first start to the rerun that finishes it."""
+
+    id: str
+    """That of its first run."""
+    previous: str | None = None
+    lenders: tuple[str, ...] = ()
+    """The earlier runs whose replies this one takes even if it is fresh or has reuse off."""
+
+
 class Delivery(Struct, frozen=True):
     """How far the notification of one stop has come."""
 
@@ -260,8 +272,9 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A hash of the plan and the input, so that a key cannot be used again for other work."""
     allowance: Allowance
     reuse: Literal["on", "fresh", "off"] = "on"
-    """A fresh run stores its replies in place of the old ones. With "off", it stores none."""
+    """A fresh run stores its replies in place of the old ones. "off" keeps them in its series."""
     trial: Trial | None = None
+    series: Series | None = None
     status: RunState
     created: float
     updated: float

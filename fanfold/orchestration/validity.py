@@ -117,7 +117,7 @@ def inherit(node: Node, superseded: Node | None) -> Node:
     """`node`, with the key and any result of a superseded node that was given the same."""
     if not superseded or (superseded.given, superseded.width) != (node.given, node.width):
         return node
-    node = node.but(first_digest=superseded.first_digest or superseded.digest)
+    node = node.but(first_digest=superseded.first_digest or superseded.digest, key=superseded.key)
     if superseded.state != "completed":
         return node
     return node.but(state="completed", result=superseded.result, size=superseded.size)
@@ -126,7 +126,7 @@ def inherit(node: Node, superseded: Node | None) -> Node:
 def idempotency_key(run: Run, node: Node) -> str:
     """It stays the same for as long as the node is given the same."""
     name = node_id(node.task, origin_of(node))
-    return f"af-wf-task-v1:{digest(run.id, name, node.first_digest or node.digest)}"
+    return f"af-wf-task-v1:{node.key or digest(run.id, name, node.first_digest or node.digest)}"
 
 
 # Rules 1 and 3: looking a job up.

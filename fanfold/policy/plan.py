@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from fanfold import limits
 from fanfold.policy.durations import Duration, seconds
@@ -76,6 +77,7 @@ class _Task(Frozen):
 class _Call(_Task):
     when: Condition | None = None
     for_each: Annotated[Any, Field(description="One reference to an array, or an array.")] = None
+    key: SkipJsonSchema[str | None] = Field(default=None, min_length=1)
     execution: Execution = Field(default_factory=Execution)
 
 

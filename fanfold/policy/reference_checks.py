@@ -82,9 +82,17 @@ class _Check:
         elif self._reduces_in(field) and value != PLACEHOLDER and parse(value).count(ITEMS) != 1:
             message = "must hold ${items} once, where the items to reduce belong"
             yield Problem("workflow_task_invalid", field, message)
+        elif field == "key" and not self._names_a_row(value):
+            message = "belongs on a chain's first map, and refers only to its item: ${item.id}"
+            yield Problem("workflow_task_invalid", field, message)
         elif field in _ITEM_FIELDS and value and not Template(value).reads_item:
             message = "must refer to the item, as in ${item.source.team}"
             yield Problem("workflow_task_invalid", field, message)
+
+    def _names_a_row(self, key: str) -> bool:
+        array = getattr(self.task, "for_each", None)
+        is_first = array is not None and not mapped(array, self.shapes.tasks)
+        return is_first and {each.root for each in Template(key).references} == {"item"}
 
     def _not_an_array(self, reference: Reference | None) -> str | None:
         if not reference:

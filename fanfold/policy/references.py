@@ -7,6 +7,7 @@ from typing import Any
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
+    CallTask,
     FrameworkTask,
     QueryTask,
     SplitTask,
@@ -23,6 +24,8 @@ INPUT = "input"
 def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
     if not isinstance(task, ApprovalTask | FrameworkTask) and task.when:
         yield "when.ref", task.when.ref
+    if isinstance(task, CallTask) and task.key:
+        yield "key", task.key
     match task:
         case AgentTask():
             yield from {"for_each": task.for_each, "reduce": task.reduce, "task": task.task}.items()
@@ -79,8 +82,9 @@ def with_earlier(names: Set[str], needs: Mapping[str, Set[str]]) -> set[str]:
 
 
 def data_fields(task: Task, but: str | None = None) -> list[Any]:
-    """A condition decides whether a task runs, and adds nothing to its result."""
-    return [value for field, value in templated_fields(task) if field not in ("when.ref", but)]
+    """The fields that go into its result. A condition and a key add nothing to that."""
+    others = ("when.ref", "key", but)
+    return [value for field, value in templated_fields(task) if field not in others]
 
 
 def lineage(tasks: Mapping[str, Task], among: Set[str]) -> dict[str, set[str]]:

@@ -28,9 +28,11 @@ from fanfold.orchestration.records import Allowance, Graph, Run
 from fanfold.policy.owner import Budget, OwnerPolicy
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
+from fanfold.policy.trials import may_act
 from fanfold.policy.validation import validate, with_tool_policy
 from fanfold.service import backend, forecast, titles, trials, webhook
 from fanfold.service.edits import Edits
+from fanfold.service.reruns import Reruns, Work
 from fanfold.service.runs import Runs
 from fanfold.service.status_types import Status
 from fanfold.service.turns import Turns
@@ -83,6 +85,7 @@ class App(Runs):
         """Why the folder, as it is now, cannot be loaded."""
         self._load = partial(load, self.root, env, bare=bare, specialists=defined)
         self._edits: Edits | None = None
+        self._crashed = False
         self._retiring: set[asyncio.Task[None]] = set()
         for workflow in workflows or ():
             self.add_workflow(workflow, enable_mcp_tool_trigger=enable_workflow_mcp_tool_trigger)
@@ -151,10 +154,23 @@ class App(Runs):
     def turns(self) -> Turns:
         return Turns(self.store)
 
+    @cached_property
+    def reruns(self) -> Reruns:
+        return Reruns(self, staged=False)
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._note_exit(exception[1])
+        await self.close()
+
+    def _note_exit(self, error: object) -> None:
+        self._crashed = bool(error.code) if isinstance(error, SystemExit) else error is not None
+
     async def close(self) -> None:
         """Runs still in flight stay active, and go on when an app next waits for or serves them."""
         if turns := vars(self).pop("turns", None):
             await turns.finish()
+        if reruns := vars(self).pop("reruns", None):
+            await reruns.close(crashed=self._crashed)
         await self._close_parts("engine")
         await cancel(list(self._retiring))
         # The runner gives its shares of the models' limits back through the store.
@@ -224,12 +240,14 @@ class App(Runs):
         fresh: bool = False,
         sample: int | None = None,
         title: str | None = None,
+        job: str | None = None,
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
         The same `key` continues or returns the same run. With `notify`, a server owes a
         notification when the run stops. A `fresh` run reuses no reply of an earlier one. With
-        `sample`, it is a trial on that many items of each map.
+        `sample`, it is a trial on that many items of each map. A run with the name of a `job`
+        takes over from an unfinished one, and its tools get the same idempotency keys.
         """
         body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
         input = decode(body)
@@ -269,20 +287,38 @@ class App(Runs):
             notification="owed" if tell else "unwanted",
             in_chat=notify,
         )
-        # A session's starts take turns, or each would count its active runs before the others.
-        async with self._starts.setdefault(session or run.id, asyncio.Lock()):
-            await self._launch(run, checked, body, omissions)
+        work = None
+        if job and not trial and self._needs_series(checked, policy, run):
+            work = Work(job, digest(encode(checked.written())), digest(body))
+        # Starts take turns, or each would count a session's active runs before the others, and
+        # two would take over from one unfinished run.
+        async with self._starts.setdefault(session or job or run.id, asyncio.Lock()):
+            await self._launch(run, checked, body, omissions, work)
         return run.id
 
-    async def _launch(self, run: Run, plan: Plan, input: bytes, omissions: Omissions) -> None:
+    def _needs_series(self, plan: Plan, policy: OwnerPolicy, run: Run) -> bool:
+        """If nothing in the plan acts, reuse alone makes a rerun safe and cheap."""
+        agents = [self.catalog.agents[slug] for slug in plan.specialists]
+        return (
+            run.reuse != "on"
+            or any(agent.may_act or not agent.reuse for agent in agents)
+            or any(may_act(task, policy) for task in plan.tasks)
+        )
+
+    async def _launch(
+        self, run: Run, plan: Plan, input: bytes, omissions: Omissions, work: Work | None
+    ) -> None:
         if not (run.fingerprint and await self.store.runs.get(run.id)):
             self.engine.admit(plan, self.activities)
             await self._check_session(run)
-            run = run.but(driver=self.engine.driver)
+            series = await self.reruns.series(run, work) if work else None
+            run = run.but(driver=self.engine.driver, series=series)
             documents = {"plan": encode(plan.written()), "graph": encode(self._graph(plan, run))}
             documents |= {"omissions": encode(omissions)} if run.has_omissions else {}
             if await self.store.runs.create(run, documents | {"input": input}):
                 lifecycle.announce_start(self.store, run, omissions)
+                if work:
+                    await self.reruns.mark(run, work)
                 await self.drive(run)
                 return
         first = await self.find(run.id)

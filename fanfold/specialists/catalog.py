@@ -172,6 +172,11 @@ class Agent:
     lacks: tuple[Problem, ...] = ()
     """What this machine cannot give the agent. The folder is valid; using the agent is refused."""
 
+    @property
+    def may_act(self) -> bool:
+        """Whether any of its Python tools is not declared read-only."""
+        return not all(tool.read_only for tool in self.tools)
+
 
 @dataclass(frozen=True, slots=True)
 class SavedPlan:

@@ -118,8 +118,9 @@ class Runner:
             timeout = None
         work = loop.answer(task, agent.response_schema if schema is None else schema)
         clock = Clock(timeout or agent.timeout, caller)
-        turn = Turn(usage, requester, clock, supervisor=supervisor, in_run=not caller)
-        turn.replies = replies if agent.reuse and self.catalog.reuse else None
+        turn = Turn(
+            usage, requester, clock, supervisor=supervisor, replies=replies, in_run=not caller
+        )
         # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
         turn.may_resend = turn.in_run and not timeout
         return await self._take(turn, work, agent, timeout)

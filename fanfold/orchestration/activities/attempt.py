@@ -11,7 +11,7 @@ from fanfold.codes import CODES, Code
 from fanfold.errors import Failure, Invalid, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import superseded
+from fanfold.orchestration.activities import keys, superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reuse import Reuse
 from fanfold.orchestration.activities.supervision import Supervision
@@ -28,6 +28,7 @@ from fanfold.orchestration.scheduler.outcomes import (
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import AgentTask, ToolTask
 from fanfold.specialists.authoring import WorkflowTaskContext, task_context
+from fanfold.specialists.catalog import Agent
 from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
 
@@ -54,16 +55,19 @@ class Attempt:
         self.context.store.nodes.note(self.context.run.id, self.node)
         log.info("node_started", **shown)
 
-    async def ask(self, task: AgentTask, slug: str, text: str) -> Node:
+    async def ask(self, task: AgentTask, slug: str, text: str, place: str = "") -> Node:
+        """`place` tells apart the calls of one reduce."""
         if kept := await self._give(text):
             return kept
-        self.context.granted_agent(slug)
+        agent = self.context.granted_agent(slug)
+        if agent.may_act:
+            await self.take_key(place)
         self.start(task=text)
         await self.supervision.check_crashes()
         with (
             self.told_to_tools(),
             closing(self.supervision),
-            self._reusing() as replies,
+            self._reusing(agent) as replies,
             self.context.streaks.counting(slug, failed_before=self._failed_before),
         ):
             envelope = await self.context.runner.ask(
@@ -78,11 +82,18 @@ class Attempt:
             )
             return self.completed(envelope)
 
-    def _reusing(self) -> AbstractContextManager[Reuse | None]:
-        if self.context.run.reuse == "off":
+    def _reusing(self, agent: Agent) -> AbstractContextManager[Reuse | None]:
+        run = self.context.run
+        is_off = run.reuse == "off" or not (agent.reuse and self.context.runner.catalog.reuse)
+        if is_off and not run.series:
             return nullcontext()
         interrupted = bool(self.earlier and self.earlier.state != "failed")
-        return Reuse(self.context.replies, self.node, interrupted=interrupted)
+        return Reuse(self.context.replies, self.node, interrupted=interrupted, private=is_off)
+
+    async def take_key(self, place: str = "") -> None:
+        """Give the node the key of its series, unless it has inherited one."""
+        if not self.node.first_digest:
+            self.node = self.node.but(key=await keys.of_call(self.context, self.node, place))
 
     async def call(self, task: ToolTask, args: Any) -> Node:
         if kept := await self._give(text := as_text(args)):
@@ -90,6 +101,7 @@ class Attempt:
         tool = self.context.granted_tool(task.tool)
         if not tool.grant.read_only:
             self.supervision.check_may_act(repr(tool.name))
+            await self.take_key()
         if not isinstance(args, dict):
             raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
         self.start(tool=task.tool, args=text)

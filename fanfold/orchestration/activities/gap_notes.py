@@ -112,9 +112,9 @@ async def _named_parts(context: RunContext, task: AgentTask, failed: Node | Fail
     head = chain_head(context.vertices, failed.task)
     if context.vertices[head].grouped:
         return source
-    first = Template([value for _, value in templated_fields(context.tasks[head])]).references
+    first = Template([v for field, v in templated_fields(context.tasks[head]) if field != "key"])
     paths = [path[1:] for path in own if path[:1] == ("source",)]
-    return _parts(source, paths + [each.path for each in first if each.root == "item"])
+    return _parts(source, paths + [each.path for each in first.references if each.root == "item"])
 
 
 def _parts(source: Any, paths: list[tuple[str, ...]]) -> Any:

@@ -189,8 +189,10 @@ async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
     prompt = await level.prompt(lines, final=job.final)
     if not lines:
         prompt += await gap_notes.why_empty(context, task)
+    group = "" if level.group is _UNGROUPED else as_text(level.group.value)
+    place = f"{group} {job.level} {job.start - level.group.first}"
     try:
-        return await current.ask(task, reducer(task, job.level).agent, prompt)
+        return await current.ask(task, reducer(task, job.level).agent, prompt, place)
     except Failure as failure:
         too_long = failure.code == Code.INPUT_TOO_LONG
         if len(lines) > 1 and (too_long or isinstance(failure, NoRoom)):

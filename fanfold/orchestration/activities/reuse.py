@@ -31,16 +31,19 @@ POOLS_PER_SLOT = 16
 class _Pool:
     """The stored replies to one request, as one run sees them."""
 
-    def __init__(self, run: Run, replies: list[Reply], claims: dict[str, str]) -> None:
+    def __init__(
+        self, run: Run, replies: list[Reply], claims: dict[str, str], private: bool
+    ) -> None:
         self.held: dict[str, Reply] = {}
         """The reply that each node of the run holds."""
         self._free: dict[str, Reply] = {}
         self.outdated: list[Reply] = []
         """The replies that a fresh run is to replace."""
+        lenders = run.series.lenders if run.series else ()
         for reply in sorted(replies, key=lambda each: (each.place, each.bought), reverse=True):
             if holder := reply.node if reply.run == run.id else claims.get(reply.id):
                 self.held[holder] = reply
-            elif run.reuse != "fresh":
+            elif reply.run in lenders or not (private or run.reuse == "fresh"):
                 self._free[reply.id] = reply
             elif reply.bought < run.created:  # Two fresh runs at once keep each other's.
                 self.outdated.append(reply)
@@ -64,7 +67,7 @@ class RunReplies:
         """The keys of the small pools, the least recently used first."""
         self._widths: dict[str, int | None] = {}
 
-    async def pool(self, key: str, *, reload: bool) -> _Pool | None:
+    async def pool(self, key: str, *, reload: bool, private: bool) -> _Pool | None:
         """None if the store has no reply to the request."""
         if reload or key not in self._pools:
             since = time.time() - limits.REUSE_SECONDS
@@ -73,7 +76,7 @@ class RunReplies:
             claims = await self.store.replies.claims(self.run.id, key)
             # Another node may have read the same meanwhile, and taken a reply.
             if reload or key not in self._pools:
-                self._pools[key] = _Pool(self.run, replies, claims)
+                self._pools[key] = _Pool(self.run, replies, claims, private)
                 if len(replies) <= SMALL_POOL:
                     self._small[key] = None
         if key in self._small:
@@ -92,26 +95,31 @@ class RunReplies:
 
 
 class Reuse:
-    """The `Replies` of one attempt."""
+    """The `Replies` of one attempt. With reuse off, they are `private` to the run's series."""
 
-    def __init__(self, replies: RunReplies, node: Node, *, interrupted: bool) -> None:
+    def __init__(
+        self, replies: RunReplies, node: Node, *, interrupted: bool, private: bool
+    ) -> None:
         self._replies = replies
         self._store = replies.store.replies
         self._run = replies.run
         self._node = node
         self._name = node_id(node.task, origin_of(node))
         self._interrupted = interrupted
+        self._scope = [self._run.series.id] if private and self._run.series else []
         self._used: list[Reply] = []
         self._pools: list[_Pool] = []
         self._key = self._place = ""
 
     async def find(self, request: bytes) -> Reply | None:
         run = self._run
-        self._key = digest(run.agent, run.chat or "", request)[:32]
+        self._key = digest(run.agent, run.chat or "", request, *self._scope)[:32]
         self._place = self._place or await self._replies.place(self._node)
         # What an interrupted node bought or claimed may be known only to another worker.
         reload = self._interrupted and self._replies.shared
-        if not (pool := await self._replies.pool(self._key, reload=reload)):
+        if not (
+            pool := await self._replies.pool(self._key, reload=reload, private=bool(self._scope))
+        ):
             return None
         self._pools.append(pool)
         # A reply that it holds is already on its account, as spent or as saved. After a failure it

@@ -35,6 +35,15 @@ async def find(context: RunContext, node: Node) -> Node | None:
     return _node(body) if body else None
 
 
+async def has_changed(context: RunContext, node: Node) -> bool:
+    """Whether a resume has superseded the call, or the map that it is an item of."""
+    if not context.run.resumed:
+        return False
+    if node.index is None or node.task not in context.tasks:
+        return await find(context, node) is not None
+    return bool(await context.document(f"givens/{node.task}", default={}))
+
+
 async def keep(context: RunContext, node: Node) -> str:
     """Keep a node if it got as far as its call, and return what it was given."""
     given = node.given or await _given_in_version_1(context, node)

@@ -71,13 +71,27 @@ async def run(
         if output:
             read = [Path(plan), *(outputs.files_of(path, value) if path else ())]
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
-        run_id = await app.start(tasks, value, agent=agent, key=key, fresh=fresh, sample=sample)
-        if (found := await app.find(run_id)).updated < began and not found.active:
+        job = None if key else _job_name(tasks if isinstance(tasks, str) else Path(plan), path)
+        run_id = await app.start(
+            tasks, value, agent=agent, key=key, fresh=fresh, sample=sample, job=job
+        )
+        found = await app.find(run_id)
+        if found.series and (previous := found.series.previous):
+            terminal.note(
+                f"This takes over from the unfinished run {previous}. Tools are called again, "
+                "with the same idempotency keys."
+            )
+        if found.updated < began and not found.active:
             old = (
                 f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
             )
             terminal.note(Styled(old, "yellow"))
         return await _finish(terminal, app, run_id, files)
+
+
+def _job_name(*parts: Path | str | None) -> str:
+    """The same files are the same job, whatever has been edited in them."""
+    return repr([str(each.resolve()) if isinstance(each, Path) else each for each in parts])
 
 
 def _graph(app: "App", plan: Any, agent: str | None) -> Graph:

@@ -3,15 +3,17 @@
 import asyncio
 import concurrent.futures.thread  # noqa: F401  Its exit hook must be registered before ours.
 import inspect
+import sys
 import threading
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from functools import cached_property, wraps
-from itertools import count
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property, partial, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from fanfold.service.app import App
 from fanfold.service.python.portal import Portal
+from fanfold.service.reruns import Reruns
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
@@ -35,16 +37,20 @@ class Host(App):
         return set()
 
     @cached_property
-    def key_numbers(self) -> defaultdict[str, Iterator[int]]:
-        """The numbers not yet tried in each work's keys, so that a run is looked up only once."""
-        return defaultdict(count)
+    def reruns(self) -> Reruns:
+        return Reruns(self, staged=True)
+
+    def job_name(self, work: str) -> str:
+        """Two scripts that share a store are different jobs, whatever they ask."""
+        return f"{Path(sys.argv[0]).resolve() if sys.argv else ''} {work}"
 
     def __enter__(self) -> Self:
         self._closed = False
         self._open_portal()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
+        self._note_exit(exception[1])
         if self._portal:
             self.sync(self._close())
             self._let_go()
@@ -120,11 +126,25 @@ class Host(App):
 
     if not TYPE_CHECKING:
 
+        @wraps(App.start)
+        async def start(self, plan: Any, input: Any = None, **how: Any) -> str:
+            # A key or a session says for itself which starts are the same.
+            if not (how.get("key") or how.get("session")):
+                how.setdefault("job", self.job_name(_outline(plan)))
+            return await self.on_own_loop(partial(super().start, plan, input, **how))
+
         @wraps(App.logs)
         async def logs(self, *args: Any, **kwargs: Any) -> AsyncIterator["Entry"]:
             entries = super().logs(*args, **kwargs)
             while entry := await self.on_own_loop(lambda: anext(entries, None)):
                 yield entry
+
+
+def _outline(plan: Any) -> str:
+    """A workflow's name, or the ids of a plan's tasks. The plan has not been checked yet."""
+    with suppress(LookupError, TypeError):
+        return str([task["id"] for task in plan["tasks"]])
+    return str(plan)
 
 
 def _on_own_loop(method: Callable[..., Awaitable[R]]) -> Callable[..., Awaitable[R]]:
@@ -143,7 +163,7 @@ for _name, _method in inspect.getmembers(App, inspect.iscoroutinefunction):
 
 def _close_all() -> None:
     for host in list(_with_portals):
-        host.__exit__()
+        host.__exit__(None, getattr(sys, "last_value", None), None)  # It is any uncaught error.
 
 
 # `atexit` is too late: by then Python has shut down the thread pools that the store writes with.

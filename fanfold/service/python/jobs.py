@@ -50,6 +50,9 @@ def of_map(items: Items, task: str | None, when: Any) -> Job:
     input = items.input(range(len(items.rows)), renumber=True)
     if items.are_rows:
         written["task"] = _of_rows(task or "${item.result}", input)
+        if all(row.source is not None for row in items.rows):
+            # As in a plan's chain of maps, a row keeps its key when an earlier answer changes.
+            written["key"] = "${item.source}"
         if when and isinstance(when.get("ref"), str):
             written["when"] = {**when, "ref": _of_rows(when["ref"], input)}
     return Job(written, input, items.rows, items.frame)

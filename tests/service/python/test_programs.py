@@ -79,7 +79,7 @@ def test_a_notebook_shows_progress_and_may_await_too(folder, model, monkeypatch)
     ("reuse", "edit", "calls", "endings"),
     [
         ("true", "", 102, ["Completed", "Suspended"]),
-        ("false", "", 102, ["Completed"]),
+        ("false", "", 102, ["Completed", "Suspended"]),
         ("false", ", instructions='Edited.'", 142, ["Completed", "Suspended"]),
     ],
 )
