@@ -1,6 +1,6 @@
 """Where a task's references stand, and the dependencies that they imply."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -55,6 +55,15 @@ def referenced(*values: Any) -> set[str]:
 
 def dependencies(task: Task) -> set[str]:
     return referenced(*(value for _, value in templated_fields(task))) | set(task.depends_on)
+
+
+def dependants(tasks: Collection[Task]) -> dict[str, list[Task]]:
+    """For each task, those that wait directly for it."""
+    found: dict[str, list[Task]] = {task.id: [] for task in tasks}
+    for task in tasks:
+        for name in dependencies(task):
+            found[name].append(task)
+    return found
 
 
 def paths_into(name: str, tasks: Iterable[Task]) -> set[tuple[str, ...]]:

@@ -10,6 +10,7 @@ from typing import Any
 from fanfold import limits
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy import schemas
+from fanfold.policy.approval_checks import approval_problems
 from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import OwnerPolicy
@@ -66,7 +67,7 @@ def validate(
         )
         draft.report(Problem(each.code, f"{path}.{each.path}", each.message) for each in found)
     draft.report(_cycle(draft))
-    draft.report(_idle_approvals(draft))
+    draft.report(approval_problems(draft))
     if len(tasks) > policy.budget.max_nodes:
         message = f"{len(tasks)} tasks exceed workflows.max_nodes ({policy.budget.max_nodes})"
         draft.report([Problem("workflow_node_limit_exceeded", "tasks", message)])
@@ -113,25 +114,6 @@ def _cycle(draft: Draft) -> Iterator[Problem]:
         loop = error.args[1]
         message = f"these tasks wait for each other: {' -> '.join(loop)}; remove one dependency"
         yield Problem("workflow_dependency_cycle", draft.ids.get(loop[0], "tasks"), message)
-
-
-def _idle_approvals(draft: Draft) -> Iterator[Problem]:
-    """Writing an approval above a tool does not make the tool wait for it."""
-    tasks = draft.tasks.values()
-    if draft.problems or not any(isinstance(task, ApprovalTask) for task in tasks):
-        return
-    needs = {task.id: dependencies(task) for task in tasks}
-    needed = set().union(*needs.values())
-    final = {path: task for path, task in draft.tasks.items() if task.id not in needed}
-    # Only a tool that shares an input with the approval is refused: others may go ahead.
-    tools = {n: task.id for task in final.values() if task.type == "tool" for n in needs[task.id]}
-    for path, task in final.items():
-        if isinstance(task, ApprovalTask) and (shared := needs[task.id] & tools.keys()):
-            message = (
-                f"no task waits for this approval, so {tools[min(shared)]!r} would run without "
-                f"it; add {task.id!r} to the depends_on of the task that it guards"
-            )
-            yield Problem("workflow_approval_unused", path, message)
 
 
 def _chain(task: Task, tasks: dict[str, Task]) -> Iterator[Problem]:

@@ -18,7 +18,6 @@ from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
 from fanfold.orchestration.records import Answer, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document, scan_logs
-from fanfold.policy.approvals import refuses
 from fanfold.service import backend
 from fanfold.service.status import Link, progress_of, read_status, read_summary, standing, title_of
 from fanfold.service.status_types import Progress, Status, Summary
@@ -290,7 +289,13 @@ class Runs:
         await self.engine.notify(run)
 
     async def respond(self, run_id: str, request_id: str, response: Any) -> None:
-        """Answer one of the run's `pending` requests. An answer counts once."""
+        """Answer one of the run's `pending` requests. An answer counts once.
+
+        An approval takes `{"approved": True, ...}` as a yes, and `False` as a no.
+        """
+        from fanfold.policy.approvals import Approval
+        from fanfold.policy.plan import ApprovalTask, Plan
+        from fanfold.policy.references import dependants
         from fanfold.policy.schemas import mismatches
 
         def still_open(run: Run) -> Run:
@@ -300,16 +305,19 @@ class Runs:
                 raise Conflict(f"{run_id} is {run.status}, and waits for no answer")
             return run
 
-        run = still_open(await self.find(run_id))
+        still_open(await self.find(run_id))
         requests = {request.request_id: request for request in await self.pending(run_id)}
         if not (request := requests.get(request_id)):
             way_out = suggest(request_id, requests)
             raise NotFound(f"the run has no pending request {request_id[:100]!r}; {way_out}")
         body = admit(response, "response", limits.ANSWER_BYTES)
-        answer, asker = decode(body), await self.task(run, request.node_id)
-        is_refusal = asker.vertex.type == "approval" and refuses(answer)
-        problems = mismatches(answer, request.response_schema, "response_invalid", "response")
-        if problems and not is_refusal:
+        answer, tasks = decode(body), Plan.model_validate(await self.plan(run_id)).tasks
+        asker = next(task for task in tasks if task.id == request.node_id)
+        if isinstance(asker, ApprovalTask):
+            problems = Approval.of(asker, dependants(tasks)[asker.id]).problems(answer)
+        else:
+            problems = mismatches(answer, request.response_schema, "response_invalid", "response")
+        if problems:
             raise Invalid(*problems)
 
         # The document is named by its content, so that the loser of a race overwrites nothing.

@@ -9,11 +9,10 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.records import Node, Question
-from fanfold.policy.approvals import HOW_TO_REFUSE, YES_OR_NO, chooses_no, refuses
+from fanfold.policy.approvals import Approval, refuses
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import ApprovalTask, WaitTask
-from fanfold.policy.references import paths_into
-from fanfold.values import as_text
+from fanfold.values import as_text, digest
 
 
 def waiting(attempt: Attempt) -> Node | None:
@@ -40,28 +39,32 @@ def unanswered() -> Failure:
 
 async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
     context = attempt.context
-    max_wait = context.policy.budget.max_wait
+    guarded = [context.tasks[each.id] for each in context.graph if task.id in each.inputs]
+    approval, max_wait = Approval.of(task, guarded), context.policy.budget.max_wait
+    due = time.time() + seconds(task.timeout or max_wait)
     if not (node := waiting(attempt)):
-        return await _ask(attempt, task, time.time() + seconds(task.timeout or max_wait))
+        prompt = as_text(await context.fill(task.id, "prompt", task.prompt))
+        attempt.start(task=prompt)
+        node = attempt.node.but(state="waiting", due=due)
+        return _asking(node, validity.question_id(context.run, node), prompt, approval)
     [question] = node.questions
     attempt.node = attempt.node.but(started=node.started)
     if not (given := (await context.latest()).answers.get(question.request_id)):
         if time.time() >= (node.due or 0):
             raise unanswered()
-        return node
+        return _asking(node, question.request_id, question.prompt, approval)
     answer = await context.document(given.document)
-    read = paths_into(task.id, context.tasks.values())
-    if refuses(answer) or chooses_no(answer, question.response_schema, read):
+    if refuses(answer):
         log.info("approval_refused", answer=as_text(answer))
         raise Failure(Code.APPROVAL_REFUSED, "the approval was refused")
-    return attempt.completed(answer)
+    # Format version 2 stored answers that say neither yes nor no. Only the person knows which.
+    if approval.problems(answer):
+        request_id = digest(question.request_id)[:16]
+        return _asking(node.but(due=due), request_id, question.prompt, approval)
+    return attempt.completed(approval.result(answer))
 
 
-async def _ask(attempt: Attempt, task: ApprovalTask, due: float) -> Node:
-    context, node = attempt.context, attempt.node
-    prompt = as_text(await context.fill(task.id, "prompt", task.prompt))
-    attempt.start(task=prompt)
-    request_id = validity.question_id(context.run, node)
-    own = task.response_schema
-    question = Question(request_id, node.id, prompt, own or YES_OR_NO, HOW_TO_REFUSE if own else "")
-    return node.but(state="waiting", due=due, questions=(question,))
+def _asking(node: Node, request_id: str, prompt: str, approval: Approval) -> Node:
+    """The schema is made anew at each look, so that the form fits what `respond` will take."""
+    question = Question(request_id, node.id, prompt, approval.response_schema, approval.to_refuse)
+    return node.but(questions=(question,))

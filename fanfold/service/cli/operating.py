@@ -65,15 +65,18 @@ async def respond(
 ) -> None:
     """Answer a question that a run waits on.
 
+    To approve, say "approved": true beside any other fields. To refuse, answer false.
+
     \b
     fanfold respond 4f1c9e0b7a2d63c85e10 REQUEST '{"approved": true}'
+    fanfold respond 4f1c9e0b7a2d63c85e10 REQUEST false
     """
     from fanfold.data.files import parse_data
 
     try:
         response = parse_data("answer", answer.encode())
     except Invalid as invalid:
-        way_out = """write JSON in single quotes, such as '{"approved": true}' or '"text"'"""
+        way_out = """write JSON in single quotes, such as '{"approved": true}', false or '"text"'"""
         message = f"{invalid.problems[0].message}; {way_out}"
         raise Invalid(Problem("response_invalid", "answer", message)) from None
     async with open_runs(terminal) as stored:

@@ -153,14 +153,26 @@ def headline(status: Summary) -> list[Part]:
 def question(terminal: Terminal, run_id: str, asked: Pending) -> Lines:
     yield [Styled(f"{asked['node_id']} waits for an answer:", "yellow")]
     yield [textwrap.indent(asked["prompt"], "  | ")]
-    approval = asked["response_schema"].get("required") == ["approved"]
-    if not approval:
-        yield ["  The answer's schema: ", as_text(asked["response_schema"])]
-    answer = '{"approved": true}' if approval else "JSON"
-    yield ["  ", terminal.command("respond", run_id, asked["request_id"], answer)]
-    if to_refuse := asked.get("to_refuse"):
-        yield ["  ", to_refuse]
-        yield ["  ", terminal.command("respond", run_id, asked["request_id"], "false")]
+    schema = asked["response_schema"]
+    if "to_refuse" in asked or schema.get("required") != ["approved"]:
+        yield ["  The answer's schema: ", as_text(schema)]
+    answers = _answers_to(schema) | ({"refuse": "false"} if "to_refuse" in asked else {})
+    for act, answer in answers.items():
+        yield [f"  To {act}:"]
+        yield ["    ", terminal.command("respond", run_id, asked["request_id"], answer)]
+
+
+def _answers_to(schema: dict[str, Any]) -> dict[str, str]:
+    """What is left to fill in is not JSON, so that nobody sends it as it is."""
+    match schema:
+        case {"properties": {"approved": {"type": "boolean"}}}:
+            others = (name for name in schema.get("required", ()) if name != "approved")
+            blanks = "".join(f", {encode(name).decode()}: ..." for name in others)
+            return {
+                "approve": f'{{"approved": true{blanks}}}',
+                "refuse": f'{{"approved": false{blanks}}}',
+            }
+    return {"answer": "JSON"}
 
 
 def trouble(terminal: Terminal, status: Status) -> Lines:

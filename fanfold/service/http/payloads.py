@@ -44,7 +44,10 @@ class ResumeBody(_Body):
 
 
 class AnswerBody(_Body):
-    response: Any = Field(description="It must fit the request's `response_schema`.")
+    response: Any = Field(
+        description="It must fit the request's `response_schema`. At an approval, "
+        '`"approved": true` lets the run go on, and `false` refuses.'
+    )
 
 
 class Refusal(TypedDict):

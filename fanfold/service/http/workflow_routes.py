@@ -119,7 +119,7 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         run: Annotated[Run, Depends(own)],
         request_id: Annotated[str, Path(alias="requestId")],
     ) -> Json:
-        """The body is the answer, which counts once."""
+        """The body is the answer, which counts once. At an approval, `false` refuses."""
         content = await bodies.limited(request, 2 * limits.ANSWER_BYTES).body()
         await app.respond(run.id, request_id, await bodies.parse("body.json", content))
         message = "The answer was delivered."

@@ -98,7 +98,10 @@ RESPOND = Tool(
         | {
             "request_id": _text("From the run's `pending`."),
             "response": {
-                "description": "A value that fits the request's `response_schema`.",
+                "description": (
+                    "A value that fits the request's `response_schema`. At an approval, "
+                    '"approved": true lets the run go on, and false refuses.'
+                ),
                 "anyOf": [
                     {"type": kind}
                     for kind in ("object", "string", "boolean", "number", "array", "null")

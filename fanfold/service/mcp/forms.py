@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from fanfold.policy.approvals import APPROVED, refuses
 from fanfold.policy.plan import Schema
 from fanfold.values import as_text, decode
 
@@ -12,8 +13,13 @@ _REFUSE = "refuse_approval"
 _REFUSE_FIELD = {
     "type": "boolean",
     "title": "Refuse",
-    "description": "Stop the run here. Any other answer may let it go on.",
+    "description": "Stop the run here. After any other answer, the plan decides what runs.",
     "default": False,
+}
+_APPROVED_FIELD = {
+    "type": "boolean",
+    "title": "Approve",
+    "description": "Yes approves, and no refuses.",
 }
 _LABELS = ("title", "description", "default")
 _KEYWORDS = {
@@ -26,36 +32,62 @@ _KEYWORDS = {
 
 
 def form_of(schema: Schema, *, refusable: bool) -> Schema:
-    form = _form(schema)
+    """A `refusable` request takes `false` as a no, whatever its schema."""
+    fields = _fields(schema) or {_WHOLE: _field(schema, schema) or _as_json(schema)}
+    required = schema.get("required", []) if _fields(schema) else [_WHOLE]
     if refusable:
-        form["properties"].setdefault(_REFUSE, _REFUSE_FIELD)
-    return form
+        # A client would make the person fill these in even to refuse.
+        fields |= {name: _needed(fields[name]) for name in required}
+        required = []
+    if _asks_approval(schema):
+        fields = {APPROVED: {}} | fields | {APPROVED: _APPROVED_FIELD}
+        required = list(dict.fromkeys([APPROVED, *required]))
+    elif refusable:
+        fields[_REFUSE] = _REFUSE_FIELD
+    return {"type": "object", "properties": fields, "required": required}
 
 
-def _form(schema: Schema) -> Schema:
-    if fields := _fields(schema):
-        return {"type": "object", "properties": fields, "required": schema.get("required", [])}
-    as_json = {"type": "string", "description": f"JSON that fits {as_text(schema)}"}
-    whole = _field(schema, schema) or as_json
-    return {"type": "object", "properties": {_WHOLE: whole}, "required": [_WHOLE]}
-
-
-def answer_of(schema: Schema, filled: Mapping[str, Any]) -> Any:
+def answer_of(schema: Schema, filled: Mapping[str, Any], *, refusable: bool) -> Any:
     """The answer has yet to be checked, because a form says less than its schema does."""
-    if filled.get(_REFUSE) is True:
+    given = {name: value for name, value in filled.items() if value is not None}
+    if refusable and given.pop(_REFUSE, False) is not False:
         return False
     if _fields(schema):
-        return {key: value for key, value in filled.items() if value is not None and key != _REFUSE}
-    given = filled.get(_WHOLE)
-    if isinstance(given, str) and not _field(schema, schema):
+        return given
+    whole = given.get(_WHOLE)
+    if isinstance(whole, str) and not _field(schema, schema):
         with suppress(ValueError):
-            return decode(given)
-    return given
+            whole = decode(whole)
+    # A no stands, whether it is in the JSON or beside it.
+    if not _asks_approval(schema) or refuses(whole):
+        return whole
+    verdict = {APPROVED: given.get(APPROVED)}
+    if isinstance(whole, dict):
+        return whole | verdict
+    return whole if whole and not refuses(verdict) else verdict
+
+
+def _asks_approval(schema: Schema) -> bool:
+    field = _field(schema.get("properties", {}).get(APPROVED), schema)
+    return field is not None and field["type"] == "boolean"
+
+
+def _as_json(schema: Schema) -> Schema:
+    return {"type": "string", "description": f"JSON that fits {as_text(schema)}"}
+
+
+def _needed(field: Schema) -> Schema:
+    return field | {
+        "description": f"Needed unless you refuse. {field.get('description', '')}".strip()
+    }
 
 
 def _fields(schema: Schema) -> dict[str, Schema]:
     """Empty unless it is an object, and a form can show each of its properties."""
     properties = schema.get("properties", {})
+    # Its other fields are then described in its branches, or not at all.
+    if properties.keys() == {APPROVED} and schema.get("additionalProperties") is not False:
+        return {}
     fields = {name: field for name, each in properties.items() if (field := _field(each, schema))}
     return fields if fields.keys() >= {*properties, *schema.get("required", ())} else {}
 

@@ -126,7 +126,9 @@ class Tools:
                 continue
             try:
                 with suppress(Conflict, NotFound):  # Someone else was first.
-                    answer = answer_of(request.response_schema, filled)
+                    answer = answer_of(
+                        request.response_schema, filled, refusable=bool(request.to_refuse)
+                    )
                     await self._app.respond(run_id, request.request_id, answer)
             except Invalid as invalid:
                 refused = {"answer_refused": str(invalid)}
@@ -151,15 +153,14 @@ class Tools:
         parsed = response
         with suppress(TypeError, ValueError, RecursionError):
             parsed = decode(response)
-        # The text "false" would fit a schema that takes a string, and so let an approval pass.
-        if refuses(parsed) and not self._workflows[run.workflow or ""].framework:
-            response = parsed
+        # A no is tried first: as text it would fit a schema that takes a string, and be true.
+        first, second = (parsed, response) if refuses(parsed) else (response, parsed)
         try:
-            await self._app.respond(run.id, request_id, response)
+            await self._app.respond(run.id, request_id, first)
         except Invalid:
-            if parsed is response:
+            if second is first:
                 raise
-            await self._app.respond(run.id, request_id, parsed)
+            await self._app.respond(run.id, request_id, second)
 
     async def _follow(self, call: Call, run_id: str, seconds: float) -> ToolResult:
         app, deadline = self._app, time.monotonic() + seconds

@@ -94,27 +94,61 @@ async def test_consent_to_a_partial_report_is_not_consent_to_the_next(app, model
 
 DECISION = {
     "type": "object",
-    "properties": {"decision": {"enum": ["go", "reject"]}},
+    "properties": {"decision": {"enum": ["send", "do_not_send"]}},
     "required": ["decision"],
+    "additionalProperties": False,
 }
+CHOSEN = {"text": "${gate.result.decision}"}
+
+
+def if_sent(ref="${gate.result.decision}"):
+    return {"ref": ref, "operator": "equals", "value": "send"}
+
+
+async def waiting_at(app, schema, args=None, **more):
+    """A run whose tool waits for an approval, and the id of its request."""
+    out = call("out", "publish", args, depends_on=["gate"], **more)
+    run = await app.start(plan(approval("gate", response_schema=schema), out))
+    return run, (await asked(app, run))[0].request_id
 
 
 @pytest.mark.parametrize(
-    ("schema", "no"),
+    ("schema", "more", "no"),
     [
-        (None, False),
-        ({"type": "boolean"}, False),
-        (DECISION, {"approved": False}),
-        (DECISION, {"decision": "reject"}),
+        (None, {}, False),
+        ({"type": "boolean"}, {}, False),
+        (DECISION, {"args": CHOSEN}, {"approved": False}),
+        (DECISION, {"when": if_sent()}, {"approved": False, "decision": "send"}),
     ],
 )
-async def test_every_approval_can_be_refused_whatever_its_schema(app, schema, no):
-    gate = approval("gate", response_schema=schema)
-    run = await app.start(plan(gate, call("out", "publish", depends_on=["gate"])))
-    [request] = await asked(app, run)
-    assert ("Any other answer may let the run go on" in request.to_refuse) == bool(schema)
-    await app.respond(run, request.request_id, no)
-    assert ((await app.wait(run))["error"]["code"], published(app)) == (
-        "workflow_approval_refused",
-        [],
-    )
+async def test_every_approval_can_be_refused_whatever_its_schema(app, schema, more, no):
+    run, request = await waiting_at(app, schema, **more)
+    await app.respond(run, request, no)
+    assert (await app.wait(run))["error"]["code"] == "workflow_approval_refused"
+    assert published(app) == []
+
+
+async def test_an_answer_that_says_neither_yes_nor_no_leaves_the_question_open(app):
+    run, request = await waiting_at(app, DECISION, CHOSEN)
+    with pytest.raises(Invalid, match='"approved": true'):
+        await app.respond(run, request, {"decision": "do_not_send"})
+    [question] = await app.pending(run)
+    assert question.response_schema["required"] == ["approved", "decision"]
+
+    await app.respond(run, request, yes := {"approved": True, "decision": "send"})
+    assert results(await app.wait(run))["gate"] == yes
+    assert [each["text"] for each in published(app)] == ["send"]
+
+
+@pytest.mark.parametrize(("decision", "sent"), [("send", 1), ("do_not_send", 0)])
+async def test_conditions_decide_where_every_waiting_task_has_one(app, decision, sent):
+    run, request = await waiting_at(app, DECISION, when=if_sent())
+    await app.respond(run, request, {"decision": decision})
+    assert (await app.wait(run))["runtime_status"] == "Completed"
+    assert len(published(app)) == sent
+
+
+async def test_a_boolean_schemas_result_stays_a_boolean(app):
+    run, request = await waiting_at(app, {"type": "boolean"})
+    await app.respond(run, request, {"approved": True})
+    assert results(await app.wait(run)) == {"gate": True, "out": "published"}

@@ -49,6 +49,18 @@ async def test_a_model_cannot_answer_unless_the_workflow_opts_in(site):
         assert (await said(client, "get_workflow_status", run))["result"] == APPROVE
 
 
+def holding(name, schema):
+    return {"type": "object", "properties": {name: schema}, "required": [name]}
+
+
+def reading(id, reference, **more):
+    return {"id": id, "type": "sub_agent", "agent": "explainer", "task": reference, **more}
+
+
+def unless(reference, value):
+    return {"ref": reference, "operator": "not_equals", "value": value}
+
+
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 async def test_the_person_at_the_client_answers_within_the_call(site, transport, version):
     size = {"type": "string", "enum": ["S", "L"]}
@@ -58,25 +70,59 @@ async def test_the_person_at_the_client_answers_within_the_call(site, transport,
         "survey",
         approval("sure"),
         approval("size", response_schema=size),
-        approval("tags", response_schema=tags),
-        approval("sizes", response_schema=sizes),
+        approval("tags", response_schema=holding("tags", tags)),
+        approval("sizes", response_schema=holding("sizes", sizes)),
+        reading("cut", "${size.result}", when=unless("${size.result}", "S")),
+        reading("sew", "${sizes.result.sizes}"),
     )
-    answers = {"sure?": APPROVE, "size?": {"response": "L"}, "tags?": {"response": "[1, 2]"}}
-    answers["sizes?"] = {"response": ["S"]}
+    answers = {"sure?": APPROVE, "size?": {"response": "L"}, "sizes?": APPROVE | {"sizes": ["S"]}}
+    answers["tags?"] = APPROVE | {"response": '{"tags": [1, 2]}'}
     forms = {}
 
     async def person(context, form):
-        forms[form.message] = form.requested_schema["properties"]
+        forms[form.message] = form.requested_schema
         return await Person(answers[form.message])(context, form)
 
     async with site.session(transport, version, elicitation_callback=person) as client:
         result = await said(client, "survey", {"input": ""})
-    assert result == {"sure": APPROVE, "size": "L", "tags": [1, 2], "sizes": ["S"]}
-    assert forms["sure?"] == {"approved": {"type": "boolean"}, "comment": {"type": "string"}}
-    assert [forms[name].pop("refuse_approval")["type"] for name in ("size?", "sizes?")] == [
-        "boolean"
-    ] * 2
-    assert (forms["size?"], forms["sizes?"]) == ({"response": size}, {"response": sizes})
+    tagged = APPROVE | {"tags": [1, 2]}
+    assert result == {"sure": APPROVE, "tags": tagged, "cut": "re: L", "sew": 're: ["S"]'}
+    assert {name: (list(form["properties"]), form["required"]) for name, form in forms.items()} == {
+        "sure?": (["approved", "comment"], ["approved"]),
+        "size?": (["response", "refuse_approval"], []),
+        "tags?": (["approved", "response"], ["approved"]),
+        "sizes?": (["approved", "sizes"], ["approved"]),
+    }
+    assert forms["sizes?"]["properties"]["sizes"]["items"] == size
+
+
+@pytest.mark.parametrize(
+    "filled",
+    [
+        {"approved": False},
+        {"approved": False, "response": "{half"},
+        {"approved": True, "response": '{"approved": false}'},
+    ],
+)
+async def test_a_no_anywhere_in_a_form_refuses(site, filled):
+    site.workflow("gated", approval("gate", response_schema=holding("to", {"type": "object"})))
+    async with site.session(elicitation_callback=Person(filled)) as client:
+        error = await refused(client, "gated", {"input": ""})
+    assert error["code"] == "workflow_approval_refused"
+
+
+async def test_a_model_is_told_to_say_whether_it_approves(site):
+    gate = approval("gate", response_schema=holding("why", {"type": "string"}))
+    site.workflow("gated", gate, mcp={"respond": True})
+    async with site.session() as client:
+        waiting = await said(client, "gated", {"input": ""})
+        assert waiting["pending"][0]["response_schema"]["required"] == ["approved", "why"]
+        for unsaid in ({"why": "not approved"}, "no", "true"):
+            error = await refused(client, "respond_to_workflow", answering(waiting, unsaid))
+            assert '"approved": true' in error["message"]
+        yes = APPROVE | {"why": "ready"}
+        done = await said(client, "respond_to_workflow", answering(waiting, yes))
+    assert done["result"] == yes
 
 
 async def test_a_declined_or_wrong_form_leaves_the_run_waiting(site, version):
@@ -144,16 +190,59 @@ def register(app):
 
 
 async def test_an_approval_that_takes_any_text_can_be_refused_by_a_model_or_in_a_form(site):
-    site.workflow(
-        "gated", approval("gate", response_schema={"type": "string"}), mcp={"respond": True}
-    )
+    gate = approval("gate", response_schema={"type": "string"})
+    then = reading("then", "Go.", when=unless("${gate.result}", "later"))
+    site.workflow("gated", gate, then, mcp={"respond": True})
     async with site.session() as client:
         waiting = await said(client, "gated", {"input": ""})
-        assert "Any other answer" in waiting["pending"][0]["to_refuse"]
+        assert "answer false" in waiting["pending"][0]["to_refuse"]
         error = await refused(client, "respond_to_workflow", answering(waiting, "false"))
     assert error["code"] == "workflow_approval_refused"
-    person = Person({"response": "no", "refuse_approval": True})
-    async with site.session(elicitation_callback=person) as client:
-        assert (await refused(client, "gated", {"input": ""}))[
-            "code"
-        ] == "workflow_approval_refused"
+    async with site.session(elicitation_callback=Person({"refuse_approval": True})) as client:
+        error = await refused(client, "gated", {"input": ""})
+    assert error["code"] == "workflow_approval_refused"
+
+
+CONSENT = """
+from typing import Never
+from agent_framework import Executor, WorkflowBuilder, WorkflowContext, handler, response_handler
+from pydantic import BaseModel
+
+class Consent(BaseModel):
+    approved: bool = True
+
+    def __bool__(self):
+        return self.approved
+
+class Send(Executor):
+    @handler
+    async def ask(self, item: str, ctx: WorkflowContext):
+        await ctx.request_info("Send it?", KIND)
+
+    @response_handler
+    async def hear(self, question: str, answer: KIND, ctx: WorkflowContext[Never, str]):
+        await ctx.yield_output("sent" if answer else "kept")
+
+def register(app):
+    workflow = WorkflowBuilder(name="send", start_executor=Send("send")).build()
+    app.add_workflow(workflow, enable_mcp_tool_trigger=True, enable_mcp_respond=True)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "unclear", "no"),
+    [
+        ("bool", ["no", 0], "false"),
+        ("bool | str", [], "false"),
+        ("Consent", [{"approve": False}, {"approved": "no"}, "false"], '{"approved": false}'),
+    ],
+)
+async def test_no_conversion_turns_a_no_to_a_framework_workflow_into_a_yes(site, kind, unclear, no):
+    site.write("workflows/send.py", CONSENT.replace("KIND", kind))
+    async with site.session() as client:
+        waiting = await said(client, "send", {"input": "tea"})
+        for answer in unclear:
+            error = await refused(client, "respond_to_workflow", answering(waiting, answer))
+            assert error["code"] == "response_invalid"
+        done = await said(client, "respond_to_workflow", answering(waiting, no))
+    assert done["result"] == "kept"

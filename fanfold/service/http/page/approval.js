@@ -3,17 +3,26 @@
 import { fill, h, icon } from "./dom.js";
 import { date } from "./format.js";
 import { guarded } from "./guard.js";
+import { isObject } from "./values.js";
+
+const HINTS = {
+  verdict: "Approve lets the run go on, whatever the fields say. Refuse stops it.",
+  conditions: "The plan decides from your answer what runs next. Refuse stops the run.",
+};
 
 export function Approval(request, task, respond) {
   const schema = request.response_schema;
-  const whole = !(schema.type === "object" && schema.properties);
-  const { approved, ...others } = whole ? {} : schema.properties;
-  const verdict = approved?.type === "boolean";
-  const properties = whole ? { answer: schema } : verdict ? others : schema.properties;
-  const fields = Object.entries(properties).map(([name, property]) =>
-    Field(name, property, whole || schema.required?.includes(name)),
+  const isApproval = task.type === "approval";
+  const verdict = schema.properties?.approved?.type === "boolean";
+  const listed = Object.entries((schema.type === "object" && schema.properties) || {}).filter(
+    ([name]) => !verdict || name !== "approved",
   );
-  const refusable = verdict || "to_refuse" in request;
+  // Without listed fields, one control takes all of the answer that a schema may still allow.
+  const whole = !listed.length && schema.additionalProperties !== false;
+  const fields = whole
+    ? [Field("answer", schema, !verdict)]
+    : listed.map(([name, property]) => Field(name, property, schema.required?.includes(name)));
+  const refusable = verdict || isApproval;
   const problem = h("p.problem", { role: "alert" });
 
   function given() {
@@ -21,12 +30,19 @@ export function Approval(request, task, respond) {
     return whole ? values.answer : values;
   }
 
+  function withVerdict(approved) {
+    const answer = given();
+    // A no that is typed as JSON stands, whichever button is chosen.
+    const typedNo = answer === false || answer?.approved === false;
+    return { ...(isObject(answer) && answer), approved: approved && !typedNo };
+  }
+
   const send = (answer) => respond(answer).catch((error) => fill(problem, error.message));
   const accept = guarded("button.primary", verdict ? "Approve" : "Answer", () => {
-    const answer = given();
-    return form.reportValidity() && send(verdict ? { ...answer, approved: true } : answer);
+    const answer = verdict ? withVerdict(true) : given();
+    return form.reportValidity() && send(answer);
   });
-  const refuse = () => send(verdict ? { ...given(), approved: false } : false);
+  const refuse = () => send(verdict ? withVerdict(false) : false);
 
   function onsubmit(event) {
     event.preventDefault();
@@ -34,7 +50,6 @@ export function Approval(request, task, respond) {
     if (!refusable) accept.click();
   }
 
-  const goesOn = "Any answer lets the run go on. To stop it, choose Refuse.";
   const form = h(
     "form.callout.approval",
     {
@@ -52,7 +67,9 @@ export function Approval(request, task, respond) {
       h("div.actions", refusable && guarded("button", "Refuse", refuse), accept),
     ),
     task.due && h("p.hint", `Answer by ${date(task.due)}, or the run stops.`),
-    refusable && !verdict && h("p.hint", goesOn),
+    "to_refuse" in request &&
+      fields.length > 0 &&
+      h("p.hint", verdict ? HINTS.verdict : HINTS.conditions),
     problem,
   );
   return form;

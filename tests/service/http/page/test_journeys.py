@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
 
 from fanfold.testing import Error, Reply
@@ -77,6 +78,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
             {"id": "rest", "type": "wait", "duration": "PT0.2S", "depends_on": ["draft"]},
             {"id": "ok", "type": "approval", "prompt": "Go?", "depends_on": ["rest"]},
             {"id": "order", "type": "approval", "prompt": "Which?", "response_schema": schema},
+            call("print", "echo", {"value": "${order.result.size}"}),
         )
     )
     await open_run(page, site, run)
@@ -84,12 +86,14 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
     await page.keyboard.press("Enter")
     await page.get_by_label("size").select_option("L")
     await page.get_by_label("copies").fill("3")
-    await page.get_by_role("button", name="Answer", exact=True).click()
-    await page.get_by_role("button", name="Approve").click()
+    for name in ("order", "ok"):
+        await (
+            page.get_by_label(f"Request from {name}").get_by_role("button", name="Approve").click()
+        )
     await becomes(page, "completed")
     results = (await site.app.status(run))["output"]["results"]
     assert results["ok"] == {"approved": True, "comment": "looks right"}
-    assert results["order"] == {"size": "L", "copies": 3}
+    assert results["order"] == {"approved": True, "size": "L", "copies": 3}
 
     await page.get_by_role("link", name="timeline").click()
     waits = {
@@ -182,17 +186,48 @@ async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page
     assert await page.locator("*").count() < 500
 
 
-async def test_an_approval_with_its_own_schema_is_refused_without_filling_it_in(page, site):
-    schema = {
-        "type": "object",
-        "properties": {"decision": {"enum": ["go", "reject"]}},
-        "required": ["decision"],
-    }
-    run = await site.start(
-        plan({"id": "ok", "type": "approval", "prompt": "Go?", "response_schema": schema})
-    )
+DECISION = {
+    "type": "object",
+    "properties": {"decision": {"enum": ["send", "do_not_send"]}},
+    "required": ["decision"],
+}
+IF_SENT = {"when": {"ref": "${ok.result.decision}", "operator": "equals", "value": "send"}}
+
+
+def guarded(schema, args=None, **more):
+    approval = {"id": "ok", "type": "approval", "prompt": "Go?", "response_schema": schema}
+    return plan(approval, call("out", "echo", args, depends_on=["ok"], **more))
+
+
+@pytest.mark.parametrize(
+    ("reading", "other_button"),
+    [({"args": {"value": "${ok.result.decision}"}}, "Approve"), (IF_SENT, "Answer")],
+)
+async def test_an_approval_with_its_own_schema_is_refused_without_filling_it_in(
+    page, site, reading, other_button
+):
+    run = await site.start(guarded(DECISION, **reading))
     await open_run(page, site, run)
-    await expect(page.get_by_text("Any answer lets the run go on")).to_be_visible()
+    await expect(page.locator(".approval button")).to_have_text(["Refuse", other_button])
     await page.get_by_role("button", name="Refuse").click()
     assert (await site.app.wait(run, 30))["error"]["code"] == "workflow_approval_refused"
     await expect(page.get_by_text("Resume to ask again.").first).to_be_visible()
+
+
+async def test_a_choice_that_the_plan_decides_by_is_sent_without_a_yes(page, site):
+    run = await site.start(guarded(DECISION, **IF_SENT))
+    await open_run(page, site, run)
+    await page.get_by_label("decision").select_option("do_not_send")
+    await page.get_by_role("button", name="Answer", exact=True).click()
+    status = await site.app.wait(run, 30)
+    assert status["output"]["results"]["ok"] == {"decision": "do_not_send"}
+    assert status["tasks"][1]["state"] == "skipped"
+
+
+async def test_fields_that_a_schema_does_not_list_are_typed_as_json_beside_approve(page, site):
+    run = await site.start(guarded({"type": "object"}))
+    await open_run(page, site, run)
+    await page.get_by_placeholder("JSON").fill('{"to": "ann"}')
+    await page.get_by_role("button", name="Approve").click()
+    status = await site.app.wait(run, 30)
+    assert status["output"]["results"]["ok"] == {"approved": True, "to": "ann"}
