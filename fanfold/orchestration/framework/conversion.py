@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from fanfold.errors import Invalid, Problem
-from fanfold.policy.approvals import YES_OR_NO
+from fanfold.policy.approvals import APPROVED, YES_OR_NO
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import MOST_MISMATCHES, place
 from fanfold.values import as_text, encode
@@ -78,13 +78,22 @@ def question_of(request: WorkflowEvent[Any]) -> tuple[str, Schema]:
     kind = str if request.response_type is Content else request.response_type
     if (schema := schema_of(kind)) is None:
         raise ValueError(f"JSON cannot give a {kind}")
-    return as_text(plain(request.data)), schema
+    return as_text(plain(request.data)), _closed(schema)
+
+
+def _closed(schema: Schema) -> Schema:
+    """A type drops unknown fields, so a misspelled no would leave a default of yes in its place."""
+    if "properties" in schema:
+        schema = {"additionalProperties": False} | schema
+    if "$defs" in schema:
+        schema = schema | {"$defs": {name: _closed(each) for name, each in schema["$defs"].items()}}
+    return schema
 
 
 def response_of(request: WorkflowEvent[Any], answer: Any) -> Any:
     """Raises Invalid: a type's own validators may refuse what its schema allows."""
     if _wants_approval(request):
-        return request.data.to_function_approval_response(answer["approved"])
+        return request.data.to_function_approval_response(answer[APPROVED] is True)
     if request.response_type is Content:
         return answer
     return _typed(request.response_type, encode(answer), "response")
