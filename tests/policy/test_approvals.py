@@ -171,7 +171,7 @@ def test_the_whole_answer_counts_as_read_only_if_every_waiting_tool_is_given_it(
 
 def test_a_schema_that_doubles_at_every_level_is_refused_and_not_searched_for_ever():
     levels = {
-        f"d{n}": fields(**dict.fromkeys("ab", {"$ref": f"#/$defs/d{n + 1}"})) for n in range(40)
+        f"d{n}": fields(**{key: {"$ref": f"#/$defs/d{n + 1}"} for key in "ab"}) for n in range(40)
     }
     schema = {"$ref": "#/$defs/d0", "$defs": levels | {"d40": TEXT}}
     [problem] = problems(asking(schema), SEND)

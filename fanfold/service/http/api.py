@@ -1,23 +1,24 @@
 """All of an app's routes, as one FastAPI application."""
 
 from dataclasses import asdict
+from functools import partial
 from http import HTTPMethod
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as StarletteError
 from starlette.routing import Match
 
 from fanfold import limits
 from fanfold.service.app import App
-from fanfold.service.http import bodies, description, payloads, run_routes
+from fanfold.service.http import bodies, description, idempotency, payloads, run_routes
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting
 from fanfold.service.http.chat_routes import chatting
 from fanfold.service.http.export_routes import exporting
-from fanfold.service.http.gate import SESSION_HEADER, Gate
+from fanfold.service.http.gate import Gate
 from fanfold.service.http.operating_routes import operating
 from fanfold.service.http.page_routes import pages
 from fanfold.service.http.sending import Json, refusal
@@ -26,6 +27,7 @@ from fanfold.service.http.trigger_routes import trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
 from fanfold.service.readiness import Readiness
 from fanfold.specialists.catalog import Auth, Catalog
+from fanfold.values import encode
 
 
 def create_api(app: App, access: Access | None = None, *, streaming: bool = True) -> FastAPI:
@@ -60,7 +62,7 @@ def create_api(app: App, access: Access | None = None, *, streaming: bool = True
     api.include_router(_app_wide(app, base, access, keyed))
     api.include_router(set_aside_routes(app, base, access))
     api.include_router(named(app, base, access, keyed))
-    api.include_router(description.route(api, base, keyed))
+    api.include_router(description.route(api, app.catalog, keyed))
     api.include_router(pages(app.catalog, base))
     # They come last, so that no trigger's route can take the place of a built-in one.
     api.router.routes.extend(trigger_routes(app, base, access))
@@ -109,26 +111,26 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
         openapi_extra=bodies.described(payloads.StartBody),
     )
     async def start(
-        request: Request,
-        caller: Annotated[Caller, Depends(keyed)],
-        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
+        request: Request, caller: Annotated[Caller, Depends(keyed)], key: idempotency.Key = None
     ) -> Json:
-        """Answers once the run is stored. The same key and session give the same run."""
-        if idempotency_key and not (caller.named or caller.admin):
-            raise HTTPException(400, f"a key holds within one session; send {SESSION_HEADER} too")
+        """Answers once the run is stored. The same key gives the same run."""
         body = await bodies.read(request, payloads.StartBody, limits.BODY_BYTES)
-        if not caller.admin:
-            access.admit(request, _auth_of_owner(app, body))
-        session = None if caller.admin and not caller.named else caller.session
-        run_id = await app.start(
+        begin = partial(
+            app.start,
             body.plan,
             body.input,
             agent=body.agent,
-            key=idempotency_key,
-            session=session,
+            key=key,
             title=body.title,
             fresh=body.fresh,
         )
+        if caller.admin:
+            run_id = await begin(session=caller.session if caller.named else None)
+        else:
+            access.admit(request, _auth_of_owner(app, body))
+            work = encode([body.agent, body.plan, body.input]) if key else b""
+            async with idempotency.in_first_session(app, request, Auth(), "runs", key, work):
+                run_id = await begin(session=request.state.session)
         href = f"{base}/runs/{run_id}"
         return Json({"workflow_id": run_id, "href": href}, 202, {"location": href})
 

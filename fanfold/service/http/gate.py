@@ -34,7 +34,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._next(scope, receive, send)
-        request, standing, begun = Request(scope), dict(_STANDING), False
+        request, begun = Request(scope), False
 
         async def reply(message: Message) -> None:
             nonlocal begun
@@ -42,13 +42,16 @@ class Gate:
                 begun = True
                 message.setdefault("headers", [])
                 headers = MutableHeaders(scope=message)
-                for name, value in standing.items():
+                for name, value in _STANDING.items():
                     headers.setdefault(name, value)
+                # It is read only now, because a route may move a retry into its first session.
+                if session := getattr(request.state, "session", None):
+                    headers.setdefault(SESSION_HEADER, session)
             await send(message)
 
         try:
             self._access.screen(request)
-            standing[SESSION_HEADER] = request.state.session = _session(request)
+            request.state.session = _session(request)
             await self._next(scope, receive, reply)
         except Exception as error:
             if begun:

@@ -3,6 +3,7 @@
 import secrets
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
@@ -11,7 +12,7 @@ from fanfold import limits
 from fanfold.errors import Invalid, NotFound, suggest
 from fanfold.orchestration.records import Run
 from fanfold.service.app import App
-from fanfold.service.http import bodies
+from fanfold.service.http import bodies, idempotency
 from fanfold.service.http.access import Access
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import Json
@@ -20,7 +21,7 @@ from fanfold.service.status_types import Pending, Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Auth
-from fanfold.values import decode, digest
+from fanfold.values import decode, digest, encode
 
 InstanceId = Annotated[str, Path(alias="instanceId")]
 
@@ -83,16 +84,26 @@ def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
     async def run(
         request: Request,
         workflow: Annotated[NamedWorkflow, Depends(served)],
-        key: Annotated[str | None, Query(alias="runId", min_length=1, max_length=100)] = None,
+        given_id: Annotated[str | None, Query(alias="runId", min_length=1, max_length=100)] = None,
         wait: Annotated[bool, Query(alias="waitForResponse")] = False,
         seconds: Annotated[int, Query(alias="timeoutSeconds", ge=1, le=200)] = 10,
         fresh: bool = False,
+        key: idempotency.Key = None,
     ) -> Json:
-        """The body is the input. The same `runId` gives the same run."""
-        session = _session(workflow, key or secrets.token_hex(8))
-        run_id = await app.start(
-            workflow.name, await _input(request), key=key, session=session, fresh=fresh
-        )
+        """The body is the input. The same `runId`, or without one the same key, gives one run."""
+        input = await _input(request)
+        begin = partial(app.start, workflow.name, input, fresh=fresh)
+        if key and not given_id:
+            route = f"workflow/{workflow.name}"
+            async with idempotency.in_first_session(
+                app, request, Auth(), route, key, encode(input)
+            ):
+                # Unlike a `runId`, a key is its caller's own, and lets nobody look the run up.
+                session = _session(workflow, digest(request.state.session, key))
+                run_id = await begin(key=key, session=session)
+        else:
+            session = _session(workflow, given_id or secrets.token_hex(8))
+            run_id = await begin(key=given_id, session=session)
         place = home(request, workflow)
         if wait and not (run := await app.settle(run_id, seconds, asked=True)).active:
             return Json(_status(await app.final_status(run), workflow, place))

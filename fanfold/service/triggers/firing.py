@@ -97,8 +97,8 @@ async def fire(app: App, slug: str, payload: dict[str, Any], *, key: str | None)
     prompt = f"Triggered by: {kind}\n\nTrigger data:\n{shown_to(agent, payload, input)}"
     if agent.policy and input is not payload:
         prompt += f"\nIt is the message's {'body_json' if 'body_json' in payload else 'body'}."
-    tools = tools_for(app, slug, None, input, key or secrets.token_hex())
-    await take_turn(app, agent, prompt, _UNATTENDED, tools)
+    tools = tools_for(app, slug, None, input, key=key or secrets.token_hex())
+    await take_turn(app, agent, prompt, _UNATTENDED, tools, Usage())
     if agent.policy and not tools.started:
         raise no_run(tools)
     return tools.started
@@ -117,12 +117,18 @@ def cause_of(invalid: Invalid, payload: dict[str, Any]) -> str:
 
 
 def tools_for(
-    app: App, slug: str, session: str | None, input: Any, key: str | None
+    app: App,
+    slug: str,
+    session: str | None,
+    input: Any,
+    *,
+    key: str | None = None,
+    turn: str | None = None,
 ) -> WorkflowTools:
     async def given() -> Any:
         return input
 
-    return WorkflowTools(app, slug, session, given, key)
+    return WorkflowTools(app, slug, session, given, key, turn)
 
 
 def shown_to(agent: Agent, data: Any, input: Any) -> str:
@@ -131,10 +137,9 @@ def shown_to(agent: Agent, data: Any, input: Any) -> str:
 
 
 async def take_turn(
-    app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools
+    app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools, usage: Usage
 ) -> str | None:
     """The agent's reply. None if it failed when its run was already stored."""
-    usage = Usage()
     with correlated(agent=agent.slug):
         try:
             reply = await app.runner.converse(

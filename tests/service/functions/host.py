@@ -39,7 +39,8 @@ class Host(Worker):
             return httpx2.Response(404)
         if key not in _OPENS.get(self.bindings[names[0]]["trigger"]["authLevel"], [key]):
             return httpx2.Response(401)
-        sent = {"host": url.host, "content-type": "application/json", "x-ms-session-id": session}
+        sent = {"host": url.host, "content-type": "application/json"}
+        sent |= {"x-ms-session-id": session} if session else {}
         sent |= dict(headers) | ({"x-functions-key": key} if key else {})
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         reply = (await self.invoke(names[0], typed_http(method, str(url), sent, content))).http

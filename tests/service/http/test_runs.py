@@ -45,11 +45,10 @@ async def test_an_idempotency_key_gives_one_run_and_refuses_other_work(site):
         body = {"plan": ECHO, "input": input}
         return client.post("/runs", json=body, headers={"idempotency-key": "order-1"})
 
-    for client in (site.user, site.admin):
+    for client in (site.user, site.admin, site.client(KEY)):
         assert (await start(client)).json() == (await start(client)).json()
         assert (await start(client, 2)).status_code == 409
-    # Each request would get a new session, and the key would silently do nothing.
-    assert (await start(site.client(KEY))).status_code == 400
+    assert len(await site.app.runs()) == 3
 
 
 async def test_another_sessions_run_is_absent_on_every_route_and_the_admin_sees_it(site):
