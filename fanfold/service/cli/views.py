@@ -216,30 +216,41 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
 
 
 def results(terminal: Terminal, status: Status) -> Lines:
-    for name, result in status["output"]["results"].items():
-        if isinstance(result, dict) and result.keys() == {"failed", "error_code"}:
+    """`status` must have been read with `SHOWN_BYTES`, which final tasks take in their order.
+
+    A tool's result may have any fields, so only its task tells whether it failed or was left out.
+    """
+    found, room = status["output"]["results"], SHOWN_BYTES
+    for task in (task for task in status["tasks"] if task["id"] in found):
+        fits = task["bytes"] <= room
+        room -= task["bytes"] if fits else 0
+        # A failed map still has its items, and `trouble` tells of any other failure.
+        if task["state"] == "failed" and task["items"] is None:
             continue
         yield []
-        yield [Styled(name, "bold")]
-        match result:
-            case {"omitted": True, "bytes": int(size)}:
-                whole = terminal.command("status", status["workflow_id"], "--json")
-                yield [f"{size:,} bytes; to read them: ", whole]
-            case {"agent": str(), "text": str(text), **more} if not more:
-                yield [text]
-            case {"agent": str(), "data": data}:
-                yield [indented(encode(data)).decode()]
-            case [{"group": _, "status": _}, *_] if all(map(_text_of_group, result)):
-                for entry in result:
-                    yield [Styled(one_line(as_text(entry["group"])), "cyan")]
-                    yield [textwrap.indent(_text_of_group(entry), "  ")]
-            case _:
-                yield [result if isinstance(result, str) else indented(encode(result)).decode()]
+        yield [Styled(task["id"], "bold")]
+        if fits:
+            yield from _result(task, found[task["id"]])
+        else:
+            whole = terminal.command("status", status["workflow_id"], "--json")
+            yield [f"{task['bytes']:,} bytes; to read them: ", whole]
 
 
-def _text_of_group(entry: Any) -> str:
-    """It is empty if the group has failed, or its answer is data."""
-    match entry:
-        case {"result": {"agent": str(), "text": str(text), **more}} if not more:
-            return text
-    return ""
+def _result(task: TaskStatus, result: Any) -> Lines:
+    is_answer = task["type"] == "sub_agent" and task["state"] == "completed"
+    if is_answer and task["items"] is None:
+        yield [_pretty(result["data"]) if "data" in result else result["text"]]
+    elif task["grouped"] and result and all(map(_has_text, result)):
+        for entry in result:
+            yield [Styled(one_line(as_text(entry["group"])), "cyan")]
+            yield [textwrap.indent(entry["result"]["text"], "  ")]
+    else:
+        yield [result if isinstance(result, str) else _pretty(result)]
+
+
+def _has_text(group: dict[str, Any]) -> bool:
+    return group["status"] == "completed" and "data" not in group["result"]
+
+
+def _pretty(value: Any) -> str:
+    return indented(encode(value)).decode()

@@ -9,7 +9,7 @@ from mcp import MCPError
 
 from fanfold.testing import Call, Error
 from tests.service.mcp.conftest import ADMIN_KEY, RELEASE, refused, said, text
-from tests.support import ask, specialist, until
+from tests.support import TOOLS, ask, call, specialist, until
 
 OPERATING = ["get_workflow_status", "respond_to_workflow", "cancel_workflow"]
 SLOW = {"id": "nap", "type": "wait", "duration": "PT1H"}
@@ -286,3 +286,18 @@ def test_a_signal_stops_the_stdio_server_while_its_input_is_open(site):
         assert json.loads(server.stdout.readline())["id"] == 1
         server.terminate()
         assert server.wait(30) == 130
+
+
+async def test_a_result_that_looks_like_a_failure_or_an_envelope_comes_whole(site):
+    site.write("tools/basics.py", TOOLS)
+    site.workflow(
+        "same", call("same", "echo", {"value": "${input}"}), input_schema={"type": "object"}
+    )
+    async with site.session() as client:
+        for value in (
+            {"failed": True, "error_code": "none"},
+            {"omitted": True, "bytes": 27},
+            {"agent": "Ann", "text": "hello", "data": 1},
+            {"workflow_id": "w", "status": "waiting", "error": "none"},
+        ):
+            assert await said(client, "same", value) == value

@@ -43,7 +43,8 @@ export function Inspector(id, admin) {
       node.error && state !== "refused" && failureCallout({ ...node.error, remedy: node.remedy }),
       table
         ? part("Result", table.element)
-        : "result" in node && valueResult(id, node.node_id, node.result, h("h3.label", "Result")),
+        : "result" in node &&
+          valueResult(id, node.node_id, node.task, node.result, h("h3.label", "Result")),
       "source" in node && part("Item", result(node.source)),
       levels.map(
         ({ nodes, next }, i) =>

@@ -56,13 +56,13 @@ export function TableResult(id, name, task, size) {
   return make(size, wideButton(name, wide));
 }
 
-/** Any other value, with its buttons. */
-export function valueResult(id, name, value, heading) {
-  const formats = typeof answerOf(value) === "string" ? FORMATS.text : FORMATS.data;
+/** Any other value, with its buttons. The input has no `task`. */
+export function valueResult(id, name, task, value, heading) {
+  const formats = typeof answerOf(value, task) === "string" ? FORMATS.text : FORMATS.data;
   const tools = [
     downloads(id, name, formats),
-    copyButton(() => textOf(value)),
-    wideButton(name, () => result(value)),
+    copyButton(() => textOf(value, task)),
+    wideButton(name, () => result(value, task)),
   ];
-  return h("div.result", h("div.tools", heading, tools), result(value));
+  return h("div.result", h("div.tools", heading, tools), result(value, task));
 }

@@ -51,7 +51,7 @@ export function Results(id) {
     const { id: name, state } = task;
     if (state !== "completed") return h("p.hint", `${name} is ${state}, and has no result.`);
     const { result: value } = await get(runUrl(id, "results", name));
-    if (!isRows(value, task)) return valueResult(id, name, value);
+    if (!isRows(value, task)) return valueResult(id, name, task, value);
     const table = TableResult(id, name, task);
     await table.update();
     return table.element;
@@ -119,7 +119,9 @@ export function Input(id) {
       const value = await get(runUrl(id, "input"));
       fill(
         element,
-        value === null ? h("p.hint", "This run has no input.") : valueResult(id, "input", value),
+        value === null
+          ? h("p.hint", "This run has no input.")
+          : valueResult(id, "input", null, value),
       );
     }
   }

@@ -16,27 +16,27 @@ function bounded(text, draw) {
 export const plain = (text) => h("pre", { dir: "auto" }, text);
 export const json = (value) => bounded(JSON.stringify(value, null, 2), plain);
 
-/** A specialist's data or text, and any other value as it is. */
-export function answerOf(value) {
-  if (typeof value?.agent !== "string" || typeof value.text !== "string") return value;
-  return "data" in value ? value.data : Object.keys(value).length === 2 ? value.text : value;
+/** A specialist's data or text. Any other task's result is its answer, whatever fields it has. */
+export function answerOf(value, task) {
+  if (task?.type !== "sub_agent" || !value) return value;
+  return "data" in value ? value.data : value.text;
 }
 
 export const isObject = (value) =>
   value != null && Object.getPrototypeOf(value) === Object.prototype;
 
 export function isRows(value, task) {
-  const rows = task.type === "sub_agent" ? answerOf(value) : value;
+  const rows = answerOf(value, task);
   return Array.isArray(rows) && rows.length > 0 && rows.every(isObject);
 }
 
-export function textOf(value) {
-  const answer = answerOf(value);
+export function textOf(value, task) {
+  const answer = answerOf(value, task);
   return typeof answer === "string" ? answer : JSON.stringify(answer, null, 2);
 }
 
-/** A specialist's text as prose, and anything else as what it is. */
-export function result(value) {
-  const prose = typeof value !== "string" && typeof answerOf(value) === "string";
-  return bounded(textOf(value), prose ? markdown : plain);
+/** A specialist's text as prose, and anything else as it is. `task` is the one that gave it. */
+export function result(value, task) {
+  const prose = task?.type === "sub_agent" && typeof answerOf(value, task) === "string";
+  return bounded(textOf(value, task), prose ? markdown : plain);
 }

@@ -1,5 +1,6 @@
 """Whole jobs on the page, from a message or a link to a run's end."""
 
+import json
 from urllib.parse import urlsplit
 
 import pytest
@@ -231,3 +232,13 @@ async def test_fields_that_a_schema_does_not_list_are_typed_as_json_beside_appro
     await page.get_by_role("button", name="Approve").click()
     status = await site.app.wait(run, 30)
     assert status["output"]["results"]["ok"] == {"approved": True, "to": "ann"}
+
+
+async def test_data_that_looks_like_a_specialists_answer_is_shown_whole(page, site):
+    value = {"agent": "Ann", "text": "hello", "data": 1}
+    each = call("each", "echo", {"value": "${item}"}, for_each=[value])
+    run = await site.run(plan(each, call("one", "echo", {"value": "${input}"})), value)
+    for place, count in (("node=each[0]", 2), ("tab=results&task=one", 1), ("tab=input", 1)):
+        await open_run(page, site, f"{run}&{place}")
+        whole = page.locator("pre").get_by_text(json.dumps(value, indent=2), exact=True)
+        await expect(whole).to_have_count(count)
