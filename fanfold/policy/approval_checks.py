@@ -66,7 +66,7 @@ def _unread_choices(
     named = paths_into(name, waiting)
     given = [paths_into(name, [task]) for task in waiting if isinstance(task, ToolTask)]
     for choice in offered:
-        if choice != (APPROVED,) and not _is_read(choice, named, given):
+        if not _is_read(choice, named, given):
             message = (
                 f"offers the choice {Reference(name, choice)}, and no task reads it, so the same "
                 "would run whatever is chosen; name it in a `when` or in the task that needs it, "
@@ -78,7 +78,9 @@ def _unread_choices(
 @lru_cache(maxsize=64)
 def _choices(schema: bytes) -> list[Path]:
     """This is cached: a plan's tasks often share a schema, and searching one is slow."""
-    return Parts(decode(schema)).choices()
+    parts = Parts(decode(schema))
+    is_yes_or_no = parts.field(APPROVED).kinds == {"boolean"}
+    return [path for path in parts.choices() if not (is_yes_or_no and path == (APPROVED,))]
 
 
 def _is_read(choice: Path, named: set[Path], given: list[set[Path]]) -> bool:

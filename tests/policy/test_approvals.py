@@ -152,6 +152,11 @@ def test_a_choice_that_no_task_reads_is_refused_until_one_does(schema, place):
     assert approval(schema, SEND | {"args": {"value": reference}})
 
 
+def test_an_approved_that_is_not_a_boolean_is_a_choice_like_any_other():
+    [problem] = problems(asking(fields(approved=CHOICE, to=TEXT)), only_if("${ok.result.to}"))
+    assert "${ok.result.approved}" in problem.message
+
+
 def test_a_field_with_one_possible_value_is_no_choice():
     assert approval(fields(sure=FLAG | {"const": True}, to={"enum": ["ann"]}), SEND)
 

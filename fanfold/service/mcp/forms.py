@@ -77,9 +77,8 @@ def _as_json(schema: Schema) -> Schema:
 
 
 def _needed(field: Schema) -> Schema:
-    return field | {
-        "description": f"Needed unless you refuse. {field.get('description', '')}".strip()
-    }
+    description = f"Needed unless you refuse. {field.get('description', '')}"
+    return field | {"description": description.strip()}
 
 
 def _fields(schema: Schema) -> dict[str, Schema]:
