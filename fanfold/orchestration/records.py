@@ -91,7 +91,7 @@ class Question(Struct, frozen=True, omit_defaults=True):
     prompt: str
     response_schema: dict[str, Any]
     to_refuse: str = ""
-    """It is set for an approval whose own schema may offer no way to refuse."""
+    """It is set for an approval with a schema of its own."""
 
 
 class Answer(Struct, frozen=True):

@@ -35,7 +35,8 @@ and line (its first).
 or an item of a map.
 - One failure fails the run. Where a partial result is useful, set \
 "execution": {"continue_on_error": true}; later specialists are told what is missing.
-- An approval task asks a person; make whatever needs their consent depend on it."""
+- An approval task asks a person; make whatever needs their consent depend on it. It has a yes and \
+a no already, so give it a response_schema only for data that a later task names."""
 _QUERIES = """
 - Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
 free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
