@@ -16,24 +16,31 @@ PREFIX = "/var/tmp/fanfold-ci/postgres"
 """PostgreSQL refuses to run as root, and no other user can read what is in root's home."""
 
 
-class Postgres:
-    def __init__(self, programs, folder):
-        self._programs, self._folder = programs, folder
-        self._user = {}
+class Server:
+    """What PostgreSQL and a pooler share: a port, and a folder for a user who is not root."""
+
+    def __init__(self, folder):
+        self._folder, self._user = folder, {}
         if os.geteuid() == 0:
             shutil.chown(folder, "nobody")
             self._user = {"user": "nobody", "group": 65534, "extra_groups": []}
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self.port = unused.getsockname()[1]
         self.url = f"postgresql://fanfold:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        (folder / "password").write_text(PASSWORD)
-        (folder / "password").chmod(0o644)
-        access = ("--username=fanfold", "--pwfile=password", "--auth=scram-sha-256")
-        self.run("initdb", *access, "--encoding=UTF8", "--no-locale", "--no-sync", "data")
 
     def env(self):
         """The settings of a new, empty store."""
         return {"FANFOLD_STORE": self.url, "FANFOLD_STORE_NAME": f"t{secrets.token_hex(8)}"}
+
+
+class Postgres(Server):
+    def __init__(self, programs, folder):
+        super().__init__(folder)
+        self._programs = programs
+        (folder / "password").write_text(PASSWORD)
+        (folder / "password").chmod(0o644)
+        access = ("--username=fanfold", "--pwfile=password", "--auth=scram-sha-256")
+        self.run("initdb", *access, "--encoding=UTF8", "--no-locale", "--no-sync", "data")
 
     def start(self):
         # Without fsync it loses data only if the machine dies, and no test does that.

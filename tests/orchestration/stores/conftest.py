@@ -6,6 +6,7 @@ import pytest
 from fanfold.orchestration.records import Allowance, Node, Run
 from fanfold.orchestration.stores.sql.postgres_store import open_postgres_store
 from fanfold.orchestration.stores.sql.sqlite_store import open_sqlite_store
+from tests.pgbouncer import running_pgbouncer
 
 
 def a_run(id="run", **fields):
@@ -28,20 +29,33 @@ def postgres_env(postgres):
     return postgres.env()
 
 
-@pytest.fixture(params=["sqlite", "postgres", "azure"])
+@pytest.fixture
+def pgbouncer(postgres):
+    with running_pgbouncer(postgres) as pooler:
+        yield pooler
+
+
+@pytest.fixture
+def pgbouncer_env(pgbouncer):
+    return pgbouncer.env()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "azure"])
 async def connect(request, tmp_path):
     """Each call opens the same store again, as another process would."""
+    # Asked for now, so that its servers outlast the stores.
+    env = request.param != "sqlite" and request.getfixturevalue(f"{request.param}_env")
     async with AsyncExitStack() as stack:
 
         def connect():
             if request.param == "azure":
                 from fanfold.orchestration.stores.azure.azure_store import open_azure_store
 
-                store = open_azure_store(request.getfixturevalue("azure_env"), tmp_path)
-            elif request.param == "postgres":
-                store = open_postgres_store(request.getfixturevalue("postgres_env"))
-            else:
+                store = open_azure_store(env, tmp_path)
+            elif request.param == "sqlite":
                 store = open_sqlite_store(tmp_path)
+            else:
+                store = open_postgres_store(env)
             stack.push_async_callback(store.close)
             return store
 

@@ -1,4 +1,4 @@
-"""What is particular to PostgreSQL: restarts, lost connections, passwords and several machines."""
+"""What is particular to PostgreSQL: restarts, lost connections, poolers, passwords and machines."""
 
 import asyncio
 import secrets
@@ -19,16 +19,23 @@ from tests.scripts import holding, prompts, reached
 from tests.support import ask, plan, until, write_app
 
 EACH = plan(ask("each", "${item}", for_each="${input}"))
+pooled = pytest.mark.parametrize("store_env", ["pgbouncer"], indirect=True)
+pooled_or_not = pytest.mark.parametrize("store_env", ["postgres", "pgbouncer"], indirect=True)
 
 
 @pytest.fixture
-async def machine(tmp_path, model, postgres_env):
+def store_env(request):
+    return request.getfixturevalue(f"{getattr(request, 'param', 'postgres')}_env")
+
+
+@pytest.fixture
+async def machine(tmp_path, model, store_env):
     """Opens the app on one store, each time with a home of its own."""
     async with AsyncExitStack() as stack:
 
         async def open_app(**env):
             home = {"FANFOLD_HOME": str(tmp_path / f".{secrets.token_hex(4)}")}
-            app = App(write_app(tmp_path), env=model.env | postgres_env | home | env)
+            app = App(write_app(tmp_path), env=model.env | store_env | home | env)
             return await stack.enter_async_context(app)
 
         yield open_app
@@ -51,6 +58,7 @@ async def down(postgres):
         await asyncio.to_thread(postgres.start)
 
 
+@pooled_or_not
 async def test_results_that_arrive_while_the_server_is_down_are_kept(machine, model, postgres):
     app = await machine()
     run, held = await half_done(app, model)
@@ -111,6 +119,7 @@ async def test_a_commit_whose_answer_is_lost_is_applied_once(machine, postgres):
         await app.close()
 
 
+@pooled_or_not
 async def test_a_value_that_the_server_refuses_costs_no_other_write(machine):
     store = (await machine()).store
     await store.runs.create(a_run(), {})
@@ -122,13 +131,55 @@ async def test_a_value_that_the_server_refuses_costs_no_other_write(machine):
     assert await store.nodes.get("run", "map", 0) == a_node(0)
 
 
-async def test_many_may_create_the_schema_at_once_and_a_newer_one_is_refused(machine, postgres_env):
+@pooled_or_not
+async def test_many_may_create_the_schema_at_once_and_a_newer_one_is_refused(machine, store_env):
     apps = [await machine() for _ in range(6)]
     assert await asyncio.gather(*(app.runs() for app in apps)) == [[]] * 6
-    with psycopg.connect(postgres_env["FANFOLD_STORE"]) as newer:
-        newer.execute(f"UPDATE {postgres_env['FANFOLD_STORE_NAME']}.format SET version = 99")
+    with psycopg.connect(store_env["FANFOLD_STORE"]) as newer:
+        newer.execute(f"UPDATE {store_env['FANFOLD_STORE_NAME']}.format SET version = 99")
     with pytest.raises(StoreError, match=r"format version 99.*upgrade"):
         await (await machine()).runs()
+
+
+# PL/pgSQL's settings are listed only once a trigger has loaded it.
+SESSION = """
+    SELECT name, setting FROM pg_settings WHERE name NOT LIKE 'plpgsql.%'
+    UNION ALL SELECT 'prepared', statement FROM pg_prepared_statements
+    UNION ALL SELECT 'listening', pg_listening_channels()
+    UNION ALL SELECT 'locked', objid::text FROM pg_locks
+        WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+    UNION ALL SELECT 'table', relname FROM pg_class
+        WHERE relnamespace IN ('public'::regnamespace, pg_my_temp_schema())
+"""
+
+
+def sessions(pgbouncer):
+    """What another client finds on each of the pooler's server connections."""
+    with pgbouncer.whole_pool() as clients:
+        return {
+            client.execute("SELECT pg_backend_pid()").fetchone(): set(client.execute(SESSION))
+            for client in clients
+        }
+
+
+@pooled
+async def test_a_run_leaves_nothing_on_a_poolers_connections(machine, pgbouncer):
+    before = sessions(pgbouncer)
+    app = await machine()
+    assert (await app.run(EACH, list(range(20))))["counts"]["completed"] == 20
+    assert sessions(pgbouncer) == before
+
+
+@pooled
+async def test_apps_behind_one_pooler_keep_to_their_own_schemas(machine, pgbouncer):
+    with pgbouncer.whole_pool() as clients:
+        for careless in clients:
+            careless.execute("SET search_path = elsewhere")
+    apps = [await machine(), await machine(FANFOLD_STORE_NAME=f'A "%s?; {secrets.token_hex(4)}')]
+    ran = await asyncio.gather(*(app.run(EACH, [0, 1]) for app in apps))
+    for app, status in zip(apps, ran, strict=True):
+        assert [run["workflow_id"] for run in await app.runs()] == [status["workflow_id"]]
+        assert status["counts"]["completed"] == 2
 
 
 async def test_a_user_needs_no_right_beyond_its_own_schema(machine, postgres, postgres_env):
@@ -156,6 +207,7 @@ async def test_no_error_shows_a_password(machine, postgres, password, error):
     assert "hunter" not in "".join(traceback.format_exception(refused.value))
 
 
+@pooled_or_not
 async def test_a_machine_leaves_a_run_to_its_driver_until_that_closes(machine, model):
     first, second = await machine(), await machine()
     run, held = await half_done(first, model)

@@ -1,4 +1,8 @@
-"""Connecting to a store's schema in PostgreSQL, and writing to it. All of this blocks."""
+"""Connecting to a store's schema in PostgreSQL, and using it. All of this blocks.
+
+A pooler may run each transaction on another server connection, which it then lends to other
+clients. So nothing here outlasts a transaction: no setting, lock or prepared statement.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,24 +19,22 @@ from fanfold.orchestration.stores.sql.postgres_dialect import numbered, restored
 from fanfold.values import digest
 
 Cursor = psycopg.ClientCursor[tuple[Any, ...]]
+"""It prepares no statement, and can send several in one message."""
 
 NAME_BYTES = 63
 """PostgreSQL cuts a longer name short, so two apps could end up in one schema."""
 SENT_AT_ONCE = 4_000_000
 
 _URL = re.compile(r"postgres(ql)?://([^@/]*@)?[^@]*")
+# There is no `application_name`, because PgBouncer would pass it on to clients that have none.
 _DEFAULTS = {
-    "application_name": "fanfold",
     # Without these, a server that vanishes from the network is waited for for hours.
     "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
 }
-# A process that freezes while it writes must not hold up the others for long.
-_SESSION = SQL("""
-    SET search_path = {}; SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '30s'
-""")
+_ENTER = SQL("SET LOCAL search_path = {}; SET LOCAL lock_timeout = '30s'")
 _BOOKKEEPING = """
     CREATE TABLE format (version INTEGER NOT NULL); INSERT INTO format VALUES (0);
     CREATE TABLE commits (writer TEXT PRIMARY KEY, number BIGINT NOT NULL, at TIMESTAMPTZ NOT NULL)
@@ -50,6 +52,8 @@ class Schema:
             raise Invalid(Problem("setting_invalid", "FANFOLD_STORE_NAME", message))
         self.lock = int(digest("fanfold", self._name)[:15], 16)
         """The advisory lock that whoever writes to it holds."""
+        self.enter = _ENTER.format(Identifier(self._name)).as_string()
+        """What each transaction begins with."""
 
     def __str__(self) -> str:
         return f"the store {self._name!r} in PostgreSQL"
@@ -58,21 +62,30 @@ class Schema:
         """A new connection, to a schema that exists and has today's format."""
         cursor = Cursor(psycopg.connect(**self._settings, autocommit=True))
         try:
-            cursor.execute(_SESSION.format(Identifier(self._name)))
-            if statements_after(_version(cursor), self):
+            if statements_after(self._version(cursor), self):
                 self._migrate(cursor)
         except BaseException:
             cursor.connection.close()
             raise
         return cursor
 
+    def read(self, cursor: Cursor, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        """The statements of one message are one transaction, so this takes one round trip."""
+        return _last_rows(cursor.execute(f"{self.enter};{_bound(cursor, sql, parameters)}"))
+
+    def _version(self, cursor: Cursor) -> int:
+        sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema AND tablename = 'format'"
+        if not self.read(cursor, sql, ()):
+            return 0
+        return int(self.read(cursor, "SELECT version FROM format", ())[0][0])
+
     def _migrate(self, cursor: Cursor) -> None:
         transaction = Transaction(cursor, self)
         transaction.send()
         # Even IF NOT EXISTS needs a right that a user who was given the schema may lack.
-        if not _exists(cursor, "pg_namespace WHERE nspname = %s", self._name):
+        if not self.read(cursor, "SELECT 1 FROM pg_namespace WHERE nspname = ?", (self._name,)):
             cursor.execute(SQL("CREATE SCHEMA {}").format(Identifier(self._name)))
-        if not (version := _version(cursor)):
+        if not (version := self._version(cursor)):
             cursor.execute(_BOOKKEEPING)
         for statement in statements_after(version, self):
             if not isinstance(statement, SqliteOnly):
@@ -89,13 +102,16 @@ class Transaction:
         self._size = 0
         self._held = [
             "BEGIN ISOLATION LEVEL READ COMMITTED",
+            schema.enter,
+            # A process that freezes while it writes must not hold up the others for long.
+            "SET LOCAL idle_in_transaction_session_timeout = '10s'",
             f"SELECT pg_advisory_xact_lock({schema.lock})",
         ]
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> Self:
         if self._size > SENT_AT_ONCE:
             self.send()
-        self._held.append(self._cursor.mogrify(translate(sql), numbered(parameters)))
+        self._held.append(_bound(self._cursor, sql, parameters))
         self._size += len(self._held[-1])
         return self
 
@@ -105,17 +121,21 @@ class Transaction:
 
     def fetchall(self) -> list[Any]:
         self.send()
-        while self._cursor.nextset():
-            pass
-        return restored(self._cursor.fetchall())
+        return _last_rows(self._cursor)
 
     def commit(self) -> None:
         self._held.append("COMMIT")
         self.send()
 
 
-def query(cursor: Cursor, sql: str, parameters: Sequence[Any]) -> list[Any]:
-    return restored(cursor.execute(translate(sql), numbered(parameters)).fetchall())
+def _bound(cursor: Cursor, sql: str, parameters: Sequence[Any]) -> str:
+    return cursor.mogrify(translate(sql), numbered(parameters))
+
+
+def _last_rows(cursor: Cursor) -> list[Any]:
+    while cursor.nextset():
+        pass
+    return restored(cursor.fetchall())
 
 
 def _settings(url: str) -> dict[str, Any]:
@@ -134,15 +154,3 @@ def _settings(url: str) -> dict[str, Any]:
         conceal(url)
         conceal(str(password))
     return _DEFAULTS | given | {"client_encoding": "UTF8"}
-
-
-def _version(cursor: Cursor) -> int:
-    if not _exists(
-        cursor, "pg_tables WHERE schemaname = current_schema AND tablename = %s", "format"
-    ):
-        return 0
-    return int(cursor.execute("SELECT version FROM format").fetchall()[0][0])
-
-
-def _exists(cursor: Cursor, where: str, name: str) -> bool:
-    return bool(cursor.execute(f"SELECT 1 FROM {where}", [name]).fetchall())

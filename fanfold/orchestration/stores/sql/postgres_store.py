@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
@@ -13,7 +14,7 @@ import psycopg
 from fanfold.errors import StoreError
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.stores.sql.database import Database, Write, apply
-from fanfold.orchestration.stores.sql.postgres_connection import Cursor, Schema, Transaction, query
+from fanfold.orchestration.stores.sql.postgres_connection import Cursor, Schema, Transaction
 from fanfold.orchestration.stores.sql.tables import store_in
 
 T = TypeVar("T")
@@ -53,8 +54,9 @@ class Postgres(Database):
         self._commits = 0
 
     async def read(self, sql: str, *parameters: Any) -> list[Any]:
+        read = partial(self._schema.read, sql=sql, parameters=parameters)
         try:
-            return await self._run(self._readers, lambda cursor: query(cursor, sql, parameters))
+            return await self._run(self._readers, read)
         except psycopg.Error as error:
             raise self._error(error) from error
 
