@@ -1,12 +1,15 @@
 """Temporal's development server on loopback, and an app that has a worker of its own."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
 import subprocess
+from collections import Counter
 from contextlib import AsyncExitStack
 
+import httpx2
 import pytest
 from temporalio.client import Client
 
@@ -21,6 +24,8 @@ SETTINGS = {
     "matching.numTaskqueueReadPartitions": "1",
     "matching.numTaskqueueWritePartitions": "1",
 }
+METERED = "metered"
+"""A second namespace, in which a test can count Actions without those of other tests."""
 
 
 class Temporal:
@@ -32,7 +37,7 @@ class Temporal:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
-        self._command = [program, "server", "start-dev", "--headless"]
+        self._command = [program, "server", "start-dev", "--headless", "--namespace", METERED]
         self._command += ["--ip", "127.0.0.1", "--port", str(self.port)]
         self._command += ["--db-filename", file] if file else []
         for setting in settings.items():
@@ -51,9 +56,17 @@ class Temporal:
         self._process = subprocess.Popen(
             self._command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
-        assert any(f":{self.port}" in line for line in self._process.stdout), (
-            "Temporal did not start"
-        )
+        said = next((line for line in self._process.stdout if "/metrics" in line), None)
+        assert said, "Temporal did not start"
+        self._metrics = f"http://127.0.0.1:{said.rpartition(':')[2].strip()}"
+
+    def actions(self):
+        """What Temporal Cloud would bill in `METERED`, by kind. It may be a second behind."""
+        counts = Counter()
+        line = rf'^action{{.*action_type="(\w+)".*\bnamespace="{METERED}".*}} (\S+)$'
+        for kind, count in re.findall(line, httpx2.get(self._metrics, trust_env=False).text, re.M):
+            counts[kind] += int(float(count))
+        return counts
 
     def kill(self):
         self._process.kill()

@@ -8,9 +8,7 @@ from functools import partial
 
 from msgspec import convert
 from temporalio import activity
-from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError
 
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
@@ -28,6 +26,7 @@ from fanfold.orchestration.engines.distributed.messages import (
 )
 from fanfold.orchestration.engines.distributed.shifts import Shift, WorkerStopped
 from fanfold.orchestration.engines.driver import STOPPED, AsyncDriver
+from fanfold.orchestration.engines.temporal.liveness import Ownership, with_heartbeats
 from fanfold.orchestration.engines.temporal.workflow import BROKEN, DRIVE, HISTORY_FULL, Delegation
 from fanfold.orchestration.scheduler.commands import Activity
 from fanfold.orchestration.scheduler.core import Scheduler
@@ -36,8 +35,6 @@ from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Verdict
 from fanfold.orchestration.scheduler.partitions import PartitionScheduler
 from fanfold.values import encode
 
-HEARTBEAT = 0.5
-"""Seconds. A cancel reaches an activity in the reply to a heartbeat."""
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 """These ride out a store that fails, without giving up the calls beside the one that met it."""
 REPLY_BYTES = 32_000
@@ -52,6 +49,7 @@ class TemporalActivities:
         self._activities = activities
         self._shift = shift
         self._room = asyncio.Semaphore(max_activities)
+        self._ownership = Ownership()
 
     def definitions(self) -> list[Function]:
         return [self._define(name) for name in (BEGIN, EXECUTE, FINISH, DRIVE)]
@@ -60,7 +58,7 @@ class TemporalActivities:
         @activity.defn(name=name)
         async def perform(payload: Payload) -> Payload:
             try:
-                return await _beating(self._shift.run(partial(self._perform, name), payload))
+                return await with_heartbeats(self._shift.run(partial(self._perform, name), payload))
             except WorkerStopped as error:
                 at_once = timedelta(milliseconds=1)
                 raise _quiet(str(error), next_retry_delay=at_once) from None
@@ -109,7 +107,7 @@ class TemporalActivities:
 
         try:
             driver.spawn(drain_after(activity.wait_for_cancelled))
-            driver.spawn(drain_after(_cut_off))
+            driver.spawn(drain_after(self._ownership.lost))
             driver.spawn(listen())
             verdict = await driver.start()
         finally:
@@ -125,32 +123,3 @@ class TemporalActivities:
             return Failed(lifecycle.broken(str(error)))
         outcome: Outcome = convert(reply, job.outcomes)
         return outcome
-
-
-async def _cut_off() -> None:
-    """Return once Temporal has taken no heartbeat for so long that it will turn to another worker.
-
-    The two would then buy the same items. The SDK does not say whether its own heartbeats arrive.
-    """
-    info, now = activity.info(), asyncio.get_running_loop().time
-    assert info.heartbeat_timeout
-    silence = info.heartbeat_timeout.total_seconds()
-    handle = activity.client().get_async_activity_handle(task_token=info.task_token)
-    with suppress(TimeoutError, AsyncActivityCancelledError):
-        async with asyncio.timeout(silence) as deadline:
-            while True:
-                await asyncio.sleep(silence / 6)
-                with suppress(RPCError):
-                    await handle.heartbeat()
-                    deadline.reschedule(now() + silence)
-
-
-async def _beating(work: Awaitable[Payload]) -> Payload:
-    """The SDK's cancel does not interrupt the work, because calls in flight are paid for."""
-    working = asyncio.ensure_future(work)
-    while True:
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait([working], timeout=HEARTBEAT)
-        if working.done():
-            return working.result()
-        activity.heartbeat()

@@ -14,7 +14,7 @@ from fanfold.errors import StoreError
 from fanfold.orchestration.engines.distributed.activities import WorkerActivities
 from fanfold.orchestration.engines.distributed.engine import Unreachable
 from fanfold.orchestration.engines.distributed.shifts import GRACE, Shift
-from fanfold.orchestration.engines.temporal.activities import HEARTBEAT, TemporalActivities
+from fanfold.orchestration.engines.temporal.activities import TemporalActivities
 from fanfold.orchestration.engines.temporal.connection import ADDRESS, Server
 from fanfold.orchestration.engines.temporal.workflow import (
     PARTITION_SLOTS,
@@ -45,7 +45,8 @@ async def working(
         Worker,
         client,
         activities=TemporalActivities(activities, shift, max_activities).definitions(),
-        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
+        # Activities pace their own heartbeats, and the SDK would hold back every other one.
+        max_heartbeat_throttle_interval=timedelta(0),
     )
     main = poller(
         task_queue=server.queue,

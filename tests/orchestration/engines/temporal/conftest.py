@@ -6,6 +6,17 @@ from tests.support import write_app
 from tests.temporal import TemporalApp
 
 
+@pytest.fixture(autouse=True)
+def quick_descriptions(monkeypatch):
+    monkeypatch.setattr("fanfold.orchestration.engines.temporal.liveness.POLL", 0.1)
+
+
+@pytest.fixture
+def no_heartbeats(monkeypatch):
+    """None falls due within a test, so no news can come in the reply to one."""
+    monkeypatch.setattr("fanfold.orchestration.engines.temporal.engine.SILENCE", 3600)
+
+
 @pytest.fixture
 def env(temporal, model):
     return model.env | temporal.new_env()

@@ -57,7 +57,9 @@ async def test_an_item_is_retried_within_its_partition(app):
     assert (await app.store.nodes.get(run, "flaky", 19)).attempt == 2
 
 
-async def test_a_failure_drains_the_other_partitions_and_keeps_their_work(open_app, model, caplog):
+async def test_a_failure_drains_the_other_partitions_and_keeps_their_work(
+    open_app, model, caplog, no_heartbeats
+):
     caplog.set_level("INFO", "fanfold")
     app = await open_app(max_parallelism=2)
     hold = holding(held := {"a<8>"})
@@ -77,13 +79,29 @@ async def test_a_failure_drains_the_other_partitions_and_keeps_their_work(open_a
     assert (model.count, status["counts"]["completed"]) == (2, 1)
 
 
-async def test_a_cancel_interrupts_every_partition(open_app, model):
+async def test_a_cancel_interrupts_every_partition(open_app, model, no_heartbeats):
     app = await open_app(max_parallelism=4)
     model.script = holding({f"a<{i}>" for i in range(64)})
     run = await app.start(plan(FIRST), list(range(64)))
     await until(lambda: model.count == 4)
     await app.cancel(run)
     await app.history(run)
+    assert model.count == 4
+
+
+@pytest.mark.parametrize("end", ["terminate", "cancel"])
+async def test_a_workflow_that_is_ended_in_temporal_buys_no_more_items(
+    open_app, model, caplog, no_heartbeats, end
+):
+    caplog.set_level("INFO", "fanfold")
+    app = await open_app(max_parallelism=4)
+    model.script = holding(held := {f"a<{i}>" for i in range(64)})
+    run = await app.start(plan(FIRST), list(range(64)))
+    await until(lambda: model.count == 4)
+    await getattr(await app.workflow(run), end)()
+    await until(lambda: caplog.text.count("activity_draining") == 2)
+    held.clear()
+    await until(lambda: reached(app, run, completed=4, running=0))
     assert model.count == 4
 
 

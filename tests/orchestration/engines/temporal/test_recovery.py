@@ -1,5 +1,6 @@
 """Lost workers, a lost server and failing stores."""
 
+import asyncio
 import signal
 from collections import Counter
 
@@ -81,6 +82,19 @@ async def test_a_worker_that_is_cut_off_stops_buying_and_prints_nothing(
             server.start()
             assert (await app.wait(run))["runtime_status"] == "Completed"
     assert (model.count, capfd.readouterr().out) == (32, "")
+
+
+async def test_a_call_that_outlasts_the_heartbeat_timeout_is_given_out_once(
+    app, model, monkeypatch
+):
+    async def slow(request):
+        await asyncio.sleep(3)
+        return "ok"
+
+    monkeypatch.setattr(f"{ENGINE}.engine.SILENCE", 2.5)
+    model.script = slow
+    events = (await app.history(await app.start(ONE))).events
+    assert max(event.activity_task_started_event_attributes.attempt for event in events) == 1
 
 
 async def test_a_store_that_fails_briefly_interrupts_no_call(
