@@ -24,6 +24,10 @@ SELECTORS = {
 _OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _OPENAI_MODEL = re.compile(r"(gpt-|o)\d")
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
+_OPENAI_SERVICE = re.compile(
+    r"(.+\.)?api\.openai\.com|.+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)"
+)
+"""OpenAI's regional hosts and Azure's, which may also be given as any compatible server is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +90,8 @@ class Endpoint:
     """Whether it is the provider's own service, and not a server that imitates it."""
     shows_format: bool = False
     """Whether the model reads a response format. Other servers only hold its words to a grammar."""
+    may_store: bool = False
+    """Whether it is known to take Chat Completions' `store`. Other servers may refuse the field."""
 
 
 class Seller(NamedTuple):
@@ -146,7 +152,8 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     # Azure also serves open models, each on a server of its own.
     shows_format = official and bool(not provider.scope or _OPENAI_MODEL.match(model.name))
     scope = provider.scope if signs_in else ""
-    return Endpoint(name, apis, headers, scope, _proxy(url), official, shows_format)
+    may_store = official or bool(_OPENAI_SERVICE.fullmatch(host))
+    return Endpoint(name, apis, headers, scope, _proxy(url), official, shows_format, may_store)
 
 
 def seller(model: Model, environment: Mapping[str, str]) -> Seller:

@@ -5,6 +5,8 @@ import re
 import pytest
 from aiohttp import web
 
+from fanfold.specialists.catalog import Model
+from fanfold.specialists.models.providers import endpoint
 from fanfold.usage import Usage
 from tests.specialists.wire import APIS, DOUBLE, Anthropic, Chat, Gemini, Responses
 
@@ -207,6 +209,49 @@ async def test_azure_is_asked_through_responses_on_its_v1_route(served):
         "/openai/v1/responses",
         "the-entrys-own-key",
     )
+
+
+@streamed_or_not
+@pytest.mark.parametrize(
+    ("api", "provider_name", "options", "sent"),
+    [
+        (Chat, "azure_openai", "{}", False),
+        (Chat, "foundry", "{}", False),
+        (Chat, "azure_openai", "{store: true}", True),
+        (Chat, "openai", "{}", "nothing"),
+        (Responses, "openai", "{}", False),
+        (Responses, "azure_openai", "{store: true}", True),
+    ],
+)
+async def test_a_provider_is_told_to_store_nothing_unless_the_agent_says_otherwise(
+    served, stream, api, provider_name, options, sent
+):
+    app, provider = served(
+        api,
+        api.calls(stream),
+        api.says("Done.", stream),
+        entry={"provider": provider_name},
+        keys=f"agent_configuration: {{options: {options}}}",
+        tools=DOUBLE,
+    )
+    await answer(app, stream)
+    assert [body.get("store", "nothing") for body in provider.bodies] == [sent] * 2
+
+
+@pytest.mark.parametrize(
+    ("host", "known"),
+    [
+        ("api.openai.com", True),
+        ("eu.api.openai.com", True),
+        ("mine.openai.azure.com", True),
+        ("mine.services.ai.azure.com", True),
+        ("mine.eastus.cloudapp.azure.com", False),
+        ("api.openai.com.example", False),
+    ],
+)
+def test_a_service_that_may_store_chats_is_known_by_its_host(host, known):
+    env = {"OPENAI_BASE_URL": f"https://{host}/v1", "OPENAI_API_KEY": "a-key-that-is-never-sent"}
+    assert endpoint(Model("m", "m"), env).may_store == known
 
 
 REASONED = {"type": "object", "properties": {"why": {"description": "Think aloud"}, "n": {}}}
