@@ -16,6 +16,8 @@ MODULES = (
     "sessions",
     "durable",
     "temporal",
+    "actions",
+    "postgres",
 )
 
 wanted = set(sys.argv[1:])

@@ -22,13 +22,15 @@ class GenerateContent(Exchange):
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
+        # A project's default may be to keep every prompt and reply.
+        body = ({"store": False} if self.uses("store") else {}) | dict(settings.options)
         return present(
             max_tokens=settings.max_output_tokens,
             temperature=settings.temperature,
             top_p=settings.top_p,
             seed=settings.seed,
             thinking_config=present(thinking_level=settings.reasoning_effort),
-            http_options={"extra_body": dict(settings.options)} if settings.options else None,
+            http_options={"extra_body": body} if body else None,
             automatic_function_calling={"disable": True},
         )
 

@@ -89,7 +89,7 @@ class ChatCompletions(Exchange):
             # Some servers ignore OpenAI's newer name for the cap, so they get the older one first.
             newer = self.endpoint.official == self.uses("cap_name")
             body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
-        if self.endpoint.may_store:
+        if self.endpoint.may_store and self.uses("store"):
             body["store"] = False  # A project's default may be to keep every prompt and reply.
         if self.request.on_text and not self.uses("stream_options"):
             body["stream_options"] = omit

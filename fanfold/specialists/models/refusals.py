@@ -12,7 +12,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.values import as_text
 
-Feature = Literal["api", "format", "cap_name", "stream_options", "include"]
+Feature = Literal["api", "format", "cap_name", "stream_options", "include", "store"]
 """A part of a request that some servers refuse, and that we can do without."""
 
 
@@ -145,6 +145,8 @@ _WORDINGS: list[tuple[Meaning, str]] = [
     (CapTooLarge, r"range of max_tokens|maximum tokens you requested exceeds"),
     (partial(Unsupported, "cap_name"), r"max_completion_tokens"),
     (partial(Unsupported, "stream_options"), r"stream_options"),
+    (partial(Unsupported, "store"), r"(unknown|unsupported|extra) (parameters?|name)\W+store\b"),
+    (partial(Unsupported, "store"), r"arguments? supplied:[\w, ]* store\b|\bloc\W+body\W+store\b"),
     (partial(Unsupported, "include"), r"encrypted.content is not supported"),
     (partial(Unsupported, "format"), r"response_format|(text|output_config)\.format"),
     (partial(Unsupported, "format"), r"schema|grammar"),

@@ -175,6 +175,9 @@ async def test_a_server_that_refuses_chat_gets_responses_from_then_on(served, re
         (Chat, "openai", "Unsupported: 'max_tokens'. Use 'max_completion_tokens'.", "max_tokens"),
         (Chat, "azure_openai", "max_completion_tokens: not permitted", "max_completion_tokens"),
         (Chat, "openai", "stream_options: Extra inputs are not permitted", "stream_options"),
+        (Chat, "azure_openai", "Unknown parameter: 'store'.", "store"),
+        (Chat, "azure_openai", "Unrecognized request argument supplied: store", "store"),
+        (Chat, "foundry", '[{"type":"extra_forbidden","loc":["body","store"]}]', "store"),
         (Responses, "openai", "Encrypted content is not supported with this model.", "include"),
     ],
 )
@@ -221,6 +224,8 @@ async def test_azure_is_asked_through_responses_on_its_v1_route(served):
         (Chat, "openai", "{}", "nothing"),
         (Responses, "openai", "{}", False),
         (Responses, "azure_openai", "{store: true}", True),
+        (Gemini, "gemini", "{}", False),
+        (Gemini, "gemini", "{store: true}", True),
     ],
 )
 async def test_a_provider_is_told_to_store_nothing_unless_the_agent_says_otherwise(
@@ -236,6 +241,13 @@ async def test_a_provider_is_told_to_store_nothing_unless_the_agent_says_otherwi
     )
     await answer(app, stream)
     assert [body.get("store", "nothing") for body in provider.bodies] == [sent] * 2
+
+
+async def test_gemini_is_asked_again_without_store_if_it_refuses_that(served):
+    refusal = {"error": {"message": 'Invalid JSON payload received. Unknown name "store".'}}
+    app, provider = served(Gemini, (400, refusal), Gemini.says("Done.", False))
+    assert await answer(app, False) == "Done."
+    assert ["store" in body for body in provider.bodies] == [True, False]
 
 
 @pytest.mark.parametrize(
