@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fanfold.errors import Problem
-from fanfold.policy.approvals import APPROVED, Approval
+from fanfold.policy.approvals import APPROVED, Approval, Dependants
 from fanfold.policy.parsing import Draft
 from fanfold.policy.plan import ApprovalTask, Schema, Task, ToolTask
 from fanfold.policy.references import dependants, dependencies, paths_into
@@ -21,7 +21,7 @@ def approval_problems(draft: Draft) -> Iterator[Problem]:
     yield from _idle(draft)
     waiting = dependants(draft.tasks.values())
     for path, task in approvals.items():
-        yield from _schema(task, waiting[task.id], f"{path}.response_schema")
+        yield from _schema(task, waiting, f"{path}.response_schema")
 
 
 def _idle(draft: Draft) -> Iterator[Problem]:
@@ -40,7 +40,7 @@ def _idle(draft: Draft) -> Iterator[Problem]:
             yield Problem("workflow_approval_unused", path, message)
 
 
-def _schema(task: ApprovalTask, waiting: list[Task], place: str) -> Iterator[Problem]:
+def _schema(task: ApprovalTask, waiting: Dependants, place: str) -> Iterator[Problem]:
     approval = Approval.of(task, waiting)
     if approval.form == "value":
         fault, way_out = "is not an object", "make it a field of an object"
@@ -48,11 +48,11 @@ def _schema(task: ApprovalTask, waiting: list[Task], place: str) -> Iterator[Pro
             fault, way_out = "has an `approved` that is not a boolean", "rename that field"
         message = (
             f'{fault}, so an answer cannot say "approved": true; {way_out}, or give each task '
-            f"that waits for {task.id!r} a `when` that reads the answer"
+            f"that waits for {task.id!r}, and each later tool, a `when` that reads the answer"
         )
         yield Problem("workflow_schema_invalid", place, message)
     elif approval.form != "boolean":
-        yield from _unread_choices(task.id, approval.own_schema, waiting, place)
+        yield from _unread_choices(task.id, approval.own_schema, waiting[task.id], place)
 
 
 def _unread_choices(

@@ -1,11 +1,11 @@
 """What an answer to an approval means. A yes or a no is said; a schema's fields are only data."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from fanfold.errors import Problem
-from fanfold.policy.plan import ApprovalTask, Schema, Task
+from fanfold.policy.plan import ApprovalTask, Schema, Task, ToolTask
 from fanfold.policy.portable import ROOT_KEYS, with_named_refs
 from fanfold.policy.schema_parts import Parts, with_boolean
 from fanfold.policy.schemas import mismatches
@@ -27,11 +27,15 @@ _UNSAID = Problem(
     "answer false",
 )
 
+Dependants = Mapping[str, list[Task]]
+"""For each task of a plan, those that wait directly for it."""
+
 Form = Literal["fields", "conditions", "boolean", "value"]
 """How a yes is given.
 
 - `fields`: as `"approved": true`, beside the schema's fields.
-- `conditions`: it need not be, since each task that waits has a `when` that reads the answer.
+- `conditions`: it need not be, since each task that waits, and each later tool, has a `when` that
+  reads the answer.
 - `boolean`: as `true`, since the schema asks for nothing else.
 - `value`: as `{"approved": true, "value": ...}`, since the schema has no room for `approved`. Such
   a plan is refused, but a stored run may have one, and a trial may cut the conditions off.
@@ -50,12 +54,11 @@ class Approval:
     form: Form
 
     @classmethod
-    def of(cls, task: ApprovalTask, waiting: Collection[Task]) -> Self:
-        """`waiting` are the tasks that wait directly for it."""
+    def of(cls, task: ApprovalTask, dependants: Dependants) -> Self:
         if not (schema := task.response_schema):
             return cls(YES_OR_NO, "fields")
         parts = Parts(schema)
-        if waiting and all(_decides_by(each, task, parts) for each in waiting):
+        if _conditions_decide(task, dependants, parts):
             return cls(schema, "conditions")
         if parts.kinds == {"boolean"}:
             return cls(schema, "boolean")
@@ -104,6 +107,24 @@ class Approval:
         if self.form == "boolean":
             return True
         return answer["value"] if self.form == "value" else answer
+
+
+def _conditions_decide(approval: ApprovalTask, dependants: Dependants, parts: Parts) -> bool:
+    """A task after a skipped one still runs, so a later tool needs a condition of its own."""
+    if not (waiting := dependants[approval.id]):
+        return False
+    later = {task.id: task for task in waiting}
+    for task in (frontier := list(waiting)):
+        frontier += (each for each in dependants[task.id] if each.id not in later)
+        later |= {each.id: each for each in dependants[task.id]}
+
+    def is_held_back(task: Task) -> bool:
+        items = whole(getattr(task, "for_each", None))
+        has_no_items = items and items.root in later and is_held_back(later[items.root])
+        return bool(has_no_items) or _decides_by(task, approval, parts)
+
+    tools = (task for task in later.values() if isinstance(task, ToolTask))
+    return all(map(is_held_back, (*waiting, *tools)))
 
 
 def _decides_by(task: Task, approval: ApprovalTask, parts: Parts) -> bool:

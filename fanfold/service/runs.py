@@ -314,7 +314,7 @@ class Runs:
         answer, tasks = decode(body), Plan.model_validate(await self.plan(run_id)).tasks
         asker = next(task for task in tasks if task.id == request.node_id)
         if isinstance(asker, ApprovalTask):
-            problems = Approval.of(asker, dependants(tasks)[asker.id]).problems(answer)
+            problems = Approval.of(asker, dependants(tasks)).problems(answer)
         else:
             problems = mismatches(answer, request.response_schema, "response_invalid", "response")
         if problems:

@@ -183,6 +183,7 @@ async def _results(
             room -= size
             results[name] = await stored.whole(name)
         else:
+            task["omitted"] = True
             results[name] = {"omitted": True, "bytes": size} | (
                 {"href": link(name)} if link else {}
             )

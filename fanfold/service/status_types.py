@@ -91,6 +91,8 @@ class TaskStatus(TypedDict):
     items: int | None
     bytes: int
     """About how large its result is."""
+    omitted: NotRequired[bool]
+    """It is set in a `Status` that had no room for the result, and has its size in its place."""
     levels: list[Level]
     started: float | None
     ended: float | None

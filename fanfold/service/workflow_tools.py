@@ -134,7 +134,7 @@ class WorkflowTools:
         room = min(limits.SHOWN_BYTES, self.app.runner.input_budget(self.agent) // 4)
         status = await self.app.status(run_id, inline=room, final=True)
         results = status["output"]["results"]
-        omitted = [task for task, result in results.items() if _is_omitted(result)]
+        omitted = [task["id"] for task in status["tasks"] if task.get("omitted")]
         for task in omitted[:MISSING_LISTED]:
             text = as_text(await self.app.result(run_id, task, 0, MISSING_LISTED))
             results[task]["start"] = _clip(text, room // len(omitted))
@@ -213,10 +213,6 @@ def _brief(status: Summary) -> ToolAnswer:
 def _is_worth_a_file(task: TaskStatus) -> bool:
     is_result = task["final"] or task["type"] == "query"
     return bool(task["items"]) or (is_result and task["state"] == "completed")
-
-
-def _is_omitted(result: Any) -> bool:
-    return isinstance(result, dict) and result.keys() == {"omitted", "bytes"}
 
 
 def _clip(text: str, most_bytes: int) -> str:

@@ -28,7 +28,7 @@ def only_if(ref, id="send"):
 
 def approval(schema, *waiting):
     tasks = validate(plan(asking(schema), *waiting), POLICY).tasks
-    return Approval.of(tasks[0], dependants(tasks)["ok"])
+    return Approval.of(tasks[0], dependants(tasks))
 
 
 NOTE = fields(note=TEXT)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.codes import Code
@@ -22,7 +22,7 @@ from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy import conditions
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
-from fanfold.policy.references import mapped, referenced, takes_input_rows
+from fanfold.policy.references import dependants, mapped, referenced, takes_input_rows
 from fanfold.policy.templates import Reference, Template, kind_of, whole
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
@@ -101,6 +101,10 @@ class RunContext:
     @property
     def runner(self) -> Runner:
         return self._runner()
+
+    @cached_property
+    def dependants(self) -> dict[str, list[Task]]:
+        return dependants(self.tasks.values())
 
     def window(self, slug: str) -> tuple[str, int]:
         """A specialist's model and input budget. An edit must not change them between levels."""

@@ -39,8 +39,7 @@ def unanswered() -> Failure:
 
 async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
     context = attempt.context
-    guarded = [context.tasks[each.id] for each in context.graph if task.id in each.inputs]
-    approval, max_wait = Approval.of(task, guarded), context.policy.budget.max_wait
+    approval, max_wait = Approval.of(task, context.dependants), context.policy.budget.max_wait
     due = time.time() + seconds(task.timeout or max_wait)
     if not (node := waiting(attempt)):
         prompt = as_text(await context.fill(task.id, "prompt", task.prompt))

@@ -1,6 +1,5 @@
 """A run as lines for a person to read."""
 
-import math
 import re
 import textwrap
 from collections.abc import Iterator
@@ -120,15 +119,21 @@ def trial(status: Status) -> Lines:
     figures = [f"{whole['calls']:,} calls", f"{whole['tokens']:,} tokens"]
     figures += ["an unknown cost" if cost is None else dollars(cost)]
     figures += [duration(seconds)] if seconds is not None else []
-    yield [f"The whole run would take about {', '.join(figures)}."]
+    subject = "Up to there, the whole run" if tried["untried"] else "The whole run"
+    yield [f"{subject} would take about {', '.join(figures)}."]
     if whole["guessed"]:
         yield [f"That rests on a guess at the size of {', '.join(whole['guessed'])}."]
     yield ["It can reuse the answers for the items that were tried, but not summaries of them."]
-    if whole["nodes"] > whole["max_nodes"]:
+    if "max_nodes" in whole["over"]:
         over = f"{whole['nodes']:,} nodes are over workflows.max_nodes ({whole['max_nodes']:,})"
-        yield [Styled(f"Its {over}, so it would fail.", "yellow")]
-    elif whole["tokens"] > status["max_tokens"] or (cost or 0) > (status["max_cost"] or math.inf):
-        yield [Styled("That is over its budget, so it would be suspended on the way.", "yellow")]
+        yield [Styled(f"Its {over}, so it would not finish.", "yellow")]
+    budgets = {
+        "max_tokens": f"{status['max_tokens']:,}",
+        "max_cost": dollars(status["max_cost"] or 0),
+    }
+    for name in (name for name in whole["over"] if name in budgets):
+        over = f"That is over workflows.{name} ({budgets[name]})"
+        yield [Styled(f"{over}, so it would be suspended on the way.", "yellow")]
 
 
 def tasks(run: Progress) -> Lines:
@@ -201,6 +206,8 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
     run_id, error = status["workflow_id"], status["error"]
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
+    elif not error and _lacks_only_files(status):
+        yield [Code.FILE_UNREADABLE.remedy]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
         # The message may name a request that is larger than the whole budget.
         budget, message = [], ((error and error["message"]) or "").replace(",", "")
@@ -215,21 +222,22 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
         yield ["Continue: ", terminal.command("resume", run_id, *budget)]
 
 
-def results(terminal: Terminal, status: Status) -> Lines:
-    """`status` must have been read with `SHOWN_BYTES`, which final tasks take in their order.
+def _lacks_only_files(status: Status) -> bool:
+    """A run keeps its input, so a resume would not read them again."""
+    codes = {each["code"] for each in status["missing"]} - {Code.UPSTREAM_FAILED}
+    return status["partial"] and codes == {Code.FILE_UNREADABLE}
 
-    A tool's result may have any fields, so only its task tells whether it failed or was left out.
-    """
-    found, room = status["output"]["results"], SHOWN_BYTES
+
+def results(terminal: Terminal, status: Status) -> Lines:
+    """A tool's result may have any fields, so only its task tells if it failed or was left out."""
+    found = status["output"]["results"]
     for task in (task for task in status["tasks"] if task["id"] in found):
-        fits = task["bytes"] <= room
-        room -= task["bytes"] if fits else 0
         # A failed map still has its items, and `trouble` tells of any other failure.
         if task["state"] == "failed" and task["items"] is None:
             continue
         yield []
         yield [Styled(task["id"], "bold")]
-        if fits:
+        if not task.get("omitted"):
             yield from _result(task, found[task["id"]])
         else:
             whole = terminal.command("status", status["workflow_id"], "--json")

@@ -152,3 +152,19 @@ async def test_a_boolean_schemas_result_stays_a_boolean(app):
     run, request = await waiting_at(app, {"type": "boolean"})
     await app.respond(run, request, {"approved": True})
     assert results(await app.wait(run)) == {"gate": True, "out": "published"}
+
+
+async def test_a_tool_behind_a_skipped_task_does_not_run_without_a_yes(app):
+    schema = {"properties": {"decision": {"enum": ["send", "do_not_send"]}}}
+    when = {"ref": "${ok.result.decision}", "operator": "equals", "value": "send"}
+    tasks = plan(
+        {"id": "ok", "type": "approval", "prompt": "Send?", "response_schema": schema},
+        call("prepare", "echo", when=when),
+        call("send", "publish", depends_on=["prepare"]),
+    )
+    run = await app.start(tasks)
+    [question] = await until(lambda: app.pending(run))
+    with pytest.raises(Invalid, match='"approved": true'):
+        await app.respond(run, question.request_id, {"decision": "do_not_send"})
+    await app.respond(run, question.request_id, False)
+    assert ((await app.wait(run))["runtime_status"], published(app)) == ("Failed", [])
