@@ -1,7 +1,7 @@
 """What is known of a JSON value beforehand, from a schema or from other values like it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -38,6 +38,8 @@ class Shape:
     """Whether the value may also be, or hold, something that is not described here."""
     bits: int = 0
     """The bit length of the largest integer that was seen."""
+    elements: Sequence[Any] = field(default=(), compare=False, repr=False)
+    """The array whose elements it describes, if it is of just one. A refusal can name a row."""
 
     def __or__(self, other: "Shape") -> "Shape":
         """The shape of a value that is one or the other."""
@@ -63,8 +65,13 @@ class Shape:
     @property
     def is_certain(self) -> bool:
         """Whether no part of it is open."""
-        parts = [*self.fields.values(), *([self.items] if self.items else [])]
-        return not self.open and all(part.is_certain for part in parts)
+        return not any(part.open for part in self.parts())
+
+    def parts(self) -> Iterator["Shape"]:
+        """Itself, and the shapes of its fields and elements at any depth."""
+        yield self
+        for part in [*self.fields.values(), *([self.items] if self.items else [])]:
+            yield from part.parts()
 
     def step(self, name: str) -> "Shape | None":
         """The shape of a field or a position, or None if there can be no such thing."""
@@ -95,6 +102,11 @@ def array_of(items: Shape) -> Shape:
     return Shape(frozenset({"array"}), items=items)
 
 
+def type_name(value: Any) -> str:
+    """JSON Schema's name for the value's type."""
+    return _KINDS.get(type(value), "object")
+
+
 def of_values(values: Iterable[Any]) -> Shape:
     by_kind: dict[str, list[Any]] = defaultdict(list)
     for value in values:
@@ -103,11 +115,12 @@ def of_values(values: Iterable[Any]) -> Shape:
     for each in by_kind.get("object", ()):
         for name, value in each.items():
             columns[name].append(value)
-    arrays = by_kind.get("array")
+    arrays = by_kind.get("array", [])
+    items = of_values(item for array in arrays for item in array) if arrays else None
     return Shape(
         frozenset(by_kind),
         {name: of_values(column) for name, column in columns.items()},
-        of_values(item for array in arrays for item in array) if arrays else None,
+        replace(items, elements=arrays[0]) if items and len(arrays) == 1 else items,
         bits=max(map(abs, by_kind.get("integer", [0]))).bit_length(),
     )
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fanfold import App, Invalid, limits
-from tests.scripts import results
+from tests.scripts import CONTINUE, results
 from tests.support import ask, call, plan, query, write_app
 
 
@@ -39,7 +39,7 @@ async def test_values_come_back_as_they_went_in(app):
         (
             "SELECT a - 3 AS n, a / 0 AS z, 1.50 AS d FROM r",
             {"a": 1},
-            [{"n": -2, "z": None, "d": 1.5}],
+            [{"n": -2, "z": "Infinity", "d": 1.5}],
         ),
         (
             "SELECT id, x.k FROM r, unnest(xs) AS t(x)",
@@ -47,7 +47,7 @@ async def test_values_come_back_as_they_went_in(app):
             [{"id": 1, "k": 2}],
         ),
         ("SELECT value::DATE + 1 AS d FROM r;", "2027-01-31", [{"d": "2027-02-01"}]),
-        ("SELECT value FROM r", [2**70, 1], [{"value": str(2**70)}, {"value": "1"}]),
+        ("SELECT value FROM r", [2**70, 1], [{"value": 2**70}, {"value": 1}]),
         (
             "SELECT value FROM r",
             [2**53 + 1, 0.5, "n/a"],
@@ -64,6 +64,11 @@ async def test_values_come_back_as_they_went_in(app):
         ("SELECT sum(n) AS n, max(n.k) AS k FROM r", [{"n": None}], [{"n": None, "k": None}]),
         ("SELECT p.title FROM r, unnest(ps) AS t(p)", [{"ps": []}], []),
         ("SELECT p.title FROM r, unnest(ps) AS t(p)", [], []),
+        ("SELECT p.* FROM r, unnest(ps) AS t(p)", [], []),
+        ("SELECT count(*) AS n FROM r, unnest(a.ps) AS t(p)", [], [{"n": 0}]),
+        ("SELECT count(*) AS n FROM r, unnest(ps) AS t(p)", [{"ps": None}], [{"n": 0}]),
+        ("SELECT 1 AS a, 2 AS A, 3 AS a, 4 AS a_1", [], [{"a": 1, "A": 2, "a_2": 3, "a_1": 4}]),
+        ('FROM r WHERE "A (2)" = 2', [{"a": 1, "A": 2, "": 3}], [{"a": 1, "A": 2, "": 3}]),
     ],
 )
 async def test_any_value_is_a_table(app, sql, input, expected):
@@ -78,6 +83,39 @@ async def test_a_table_without_rows_keeps_its_columns(app):
         query("sum", "SELECT count(text) AS rows, sum(n) AS n FROM r", r="${kept.result}"),
     )
     assert results(await app.run(tasks, [{"n": 1}]))["sum"] == [{"rows": 0, "n": None}]
+
+
+async def test_an_answer_of_any_fields_is_typed_by_its_values(app, model):
+    model.script = lambda request: {"n": int(request.prompt)}
+    each = ask("each", "${item}", for_each="${input}", response_schema={"type": "object"})
+    sql = "SELECT max(result.data.n) AS n FROM r WHERE result.data.n > 5"
+    tasks = plan(each, query("q", sql, r="${each.result}"))
+    assert results(await app.run(tasks, [9, 10, 2]))["q"] == [{"n": 10}]
+    assert results(await app.run(tasks, []))["q"] == [{"n": None}]
+
+
+async def test_a_mix_in_the_input_is_refused_before_anything_is_bought(app, model):
+    tasks = plan(
+        ask("each", "${item.amount}", for_each="${input.rows}"),
+        query("direct", "FROM r WHERE amount > 50", r="${input.rows}"),
+        query("later", "FROM r ORDER BY source.amount", r="${each.result}"),
+    )
+    with pytest.raises(Invalid) as refusal:
+        await app.run(tasks, {"rows": [{"amount": each} for each in (10, 2.5, "#N/A")]})
+    assert [problem.message for problem in refusal.value.problems] == [
+        f"the column {name} of 'r' holds a number (row 1) and text (row 3), so say what to take "
+        f"it as: TRY_CAST({name} AS DOUBLE) for its numbers, or {name}::VARCHAR for text"
+        for name in ("amount", "source.amount")
+    ]
+    assert model.count == 0
+
+
+async def test_a_refusal_counts_a_maps_failed_items_among_its_rows(app):
+    each = call("each", "echo", {"value": "${item.n}"}, for_each="${input}", execution=CONTINUE)
+    tasks = plan(each, query("q", "SELECT max(result) FROM r", r="${each.result}"))
+    status = await app.run(tasks, [{"n": 1}, {}, {"n": "hunter2"}])
+    assert "a number (row 1) and text (row 3)" in status["error"]["message"]
+    assert "hunter2" not in status["error"]["message"]
 
 
 async def test_a_tools_rows_are_checked_only_when_they_are_there(app):
@@ -114,7 +152,6 @@ async def test_sql_reaches_no_file_setting_or_extension(app):
         "SELECT * FROM enable_logging()",
         "SELECT * FROM query('SELECT 1')",
         "SELECT getenv('OPENAI_API_KEY')",
-        "SELECT 1 AS a, 2 AS A",
     ]
     with pytest.raises(Invalid) as refusal:
         await app.run(plan(*(query(f"q{n}", sql) for n, sql in enumerate(attempts))))

@@ -1,35 +1,50 @@
 """One query, from the side of the process that asks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
+from msgspec import json
+
 from fanfold import limits, shapes
 from fanfold.codes import Code
-from fanfold.data.queries.columns import columns
+from fanfold.data.queries import advice
+from fanfold.data.queries.columns import table_of, without_free_objects
+from fanfold.data.queries.messages import Path, Refusal, Refused, Request
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox
 from fanfold.errors import Failure
 from fanfold.logs import log
-from fanfold.shapes import UNKNOWN, Shape
+from fanfold.shapes import NOTHING, UNKNOWN, Shape
 from fanfold.values import decode, encode
 
 ROWS_AT_ONCE = 1_000
 _DATABASE = f"{__package__}.database"
 
 
-class Unbound(Failure):
-    """The SQL names something that its tables lack, or uses it as another type."""
-
-
 class BadValue(Failure):
     """DuckDB's words may quote a value, so only the operator reads them."""
 
-    def __init__(self, said: str) -> None:
-        kind = said.partition(":")[0]
-        hint = "; to cast a blank, use nullif(x, '')" if kind.startswith("Conversion") else ""
-        super().__init__(Code.QUERY_FAILED, f"the query failed on a value ({kind}){hint}")
+    def __init__(self, message: str, said: str) -> None:
+        super().__init__(Code.QUERY_FAILED, message)
         self.said = said
+
+
+@dataclass
+class _Given:
+    """What is kept of the rows that a table was given."""
+
+    shape: Shape = NOTHING
+    numbers: list[int] = field(default_factory=list)
+    examples: list[tuple[int, Any]] = field(default_factory=list)
+    """The chunks that widened the shape. Among them is the first row with each kind of value."""
+
+    def note(self, rows: list[Any], numbers: Sequence[int]) -> None:
+        self.numbers += numbers
+        if (shape := self.shape | shapes.of_values(rows)) != self.shape:
+            self.shape = shape
+            self.examples += zip(numbers, rows, strict=True)
 
 
 class Query:
@@ -38,9 +53,12 @@ class Query:
     def __init__(self, sql: str, tables: Mapping[str, Shape]) -> None:
         """`tables` has what is known of their rows, so that one without any still has columns."""
         self._sql = sql
-        self._tables = dict(tables)
+        self._known = {name: without_free_objects(row) for name, row in tables.items()}
+        self._given = {name: _Given() for name in tables}
         self._chunks: list[str] = []
         self._sandbox = Sandbox(_DATABASE)
+        self.empty_columns: list[str] | None = None
+        """The columns of its result, once that is known to have no rows to show them."""
 
     def __enter__(self) -> Self:
         return self
@@ -48,24 +66,31 @@ class Query:
     def __exit__(self, *_: object) -> None:
         self._sandbox.close()
 
-    def add(self, table: str, rows: list[Any]) -> None:
+    def add(self, table: str, rows: list[Any], numbers: Sequence[int] = ()) -> None:
+        """A refusal names a row by its number. By default, rows are counted from 1."""
+        given = self._given[table]
+        numbers = numbers or range(first := len(given.numbers) + 1, first + len(rows))
         for start in range(0, len(rows), ROWS_AT_ONCE):
-            chunk = rows[start : start + ROWS_AT_ONCE]
-            self._tables[table] |= shapes.of_values(chunk)
+            chunk = slice(start, start + ROWS_AT_ONCE)
+            given.note(rows[chunk], numbers[chunk])
             self._chunks.append(table)
             with _as_failure():
-                self._sandbox.send(encode(chunk))
+                self._sandbox.send(encode(rows[chunk]))
 
     def run(self) -> bytes:
         """Its rows, as JSON. Raises Failure."""
-        request = _request(self._sql, self._tables, self._chunks)
+        tables = {name: row | self._given[name].shape for name, row in self._known.items()}
         try:
-            return _ask(self._sandbox, request, limits.SANDBOX_SECONDS)
-        except Unbound:
-            # Some SQL, such as an `unnest`, needs a column's type, and no row is there to show it.
-            if not self._chunks and not all(map(_is_described, self._tables.values())):
-                return b"[]"
-            raise
+            request = _request(self._sql, tables, self._chunks)
+            reply = _ask(self._sandbox, request, limits.SANDBOX_SECONDS)
+        except Refused as refused:
+            refusal = refused.refusal
+            given = self._given[refusal.column.table] if refusal.column else _Given()
+            raise _failure(refusal, tables, given) from None
+        if reply.startswith(b"["):
+            return reply
+        self.empty_columns = list(decode(reply)["properties"])
+        return b"[]"
 
 
 def rows_of(value: Any) -> list[Any]:
@@ -75,18 +100,25 @@ def rows_of(value: Any) -> list[Any]:
 
 def describe(sql: str, tables: Mapping[str, Shape]) -> Shape:
     """The shape of the query's rows. Raises Failure if it is sure not to work."""
-    certain = all(map(_is_described, tables.values()))
+    tables = {name: without_free_objects(row) for name, row in tables.items()}
+    certain = all(row.is_known and row.is_certain for row in tables.values())
     try:
         schema = _described(_request(sql, tables, None))
-    except Unbound:
-        if certain:
-            raise
-        return UNKNOWN
+    except Refused as refused:
+        refusal, given = refused.refusal, _Given()
+        if column := refusal.column:
+            given.examples = _rows_behind(tables[column.table], column.path)
+        elif not certain and refusal.reason in ("unbound", "inexact"):
+            return UNKNOWN
+        raise _failure(refusal, tables, given) from None
     return shapes.of_schema(decode(schema)) if certain else UNKNOWN
 
 
-def _is_described(row: Shape) -> bool:
-    return row.is_known and row.is_certain
+def _rows_behind(row: Shape, path: Path) -> list[tuple[int, Any]]:
+    """Before a run, the input's rows are known: as a table's own, or as a map's sources."""
+    if path[0] == "source" and not row.elements and "source" in row.fields:
+        return list(enumerate(({"source": each} for each in row.fields["source"].elements), 1))
+    return list(enumerate(row.elements, 1))
 
 
 @lru_cache(maxsize=128)  # A saved plan is checked for each event, and again when it runs.
@@ -95,23 +127,33 @@ def _described(request: bytes) -> bytes:
         return _ask(sandbox, request, limits.QUERY_CHECK_SECONDS)
 
 
-def _request(sql: str, tables: Mapping[str, Shape], chunks: list[str] | None) -> bytes:
-    types = {name: columns(name, row) for name, row in tables.items()}
-    return encode({"sql": sql, "tables": types, "chunks": chunks})
+def _request(sql: str, rows: Mapping[str, Shape], chunks: list[str] | None) -> bytes:
+    tables = {name: table_of(row, has_rows=name in (chunks or ())) for name, row in rows.items()}
+    return encode(Request(sql, tables, chunks))
 
 
 def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
     with _as_failure():
         sandbox.send(request)
         reply = sandbox.reply(seconds)
-    if not reply.startswith(b"!"):
-        return reply
-    reason, message = decode(reply[1:])
-    if reason == "data":
-        log.error("query_failed", error=message)
-        raise BadValue(message)
-    code = Code.QUERY_TOO_LARGE if reason == "size" else Code.QUERY_FAILED
-    raise (Unbound if reason == "unbound" else Failure)(code, message)
+    if reply.startswith(b"!"):
+        raise Refused(json.decode(reply[1:], type=Refusal))
+    return reply
+
+
+def _failure(refusal: Refusal, tables: Mapping[str, Shape], given: _Given) -> Failure:
+    """`given` is of the table whose column the refusal names."""
+    if refusal.reason == "data":
+        log.error("query_failed", error=refusal.message)
+        if refusal.position is None:
+            return BadValue(advice.bad_value(refusal), refusal.message)
+        row = given.numbers[refusal.position]
+        return BadValue(advice.failed_cast(refusal, row), refusal.message)
+    if refusal.column:
+        message = advice.inexact(refusal, tables[refusal.column.table], given.examples)
+    else:
+        message = advice.without_column(refusal) if refusal.hazard else refusal.message
+    return Failure(Code.QUERY_TOO_LARGE if refusal.reason == "size" else Code.QUERY_FAILED, message)
 
 
 @contextmanager
