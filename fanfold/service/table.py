@@ -12,6 +12,7 @@ from fanfold import limits
 from fanfold.codes import label_of
 from fanfold.concurrency import cooperatively
 from fanfold.errors import NotFound
+from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, State, task_of
 from fanfold.service import node_status, rows
@@ -47,6 +48,8 @@ class TablePage(TypedDict):
     """How many rows there are without a filter."""
     next: int | None
     """The `start` of the next page. A search may give a short page that has a next one."""
+    columns: NotRequired[list[str]]
+    """Those of a query whose result has no rows to show them."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,10 @@ async def page(runs: Runs, run: Run, name: str, start: int, limit: int, only: Fi
         if len(kept) == limit or room < 0:
             stop = row["index"] + 1
             break
-    return {"rows": kept, "total": total, "next": stop if stop < total else None}
+    listed: TablePage = {"rows": kept, "total": total, "next": stop if stop < total else None}
+    if not total and (columns := await read_columns(runs.store, run.id, name)):
+        listed["columns"] = columns
+    return listed
 
 
 async def _of_map(

@@ -11,10 +11,13 @@ from fanfold.data.queries.query import ROWS_AT_ONCE, Query, describe, rows_of
 from fanfold.errors import Failure
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.empty_results import put_columns, read_columns
 from fanfold.orchestration.records import Node
 from fanfold.policy.plan import QueryTask, SplitTask
 from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.references import mapped
+from fanfold.policy.templates import whole
+from fanfold.shapes import NOTHING, Shape, object_of
 from fanfold.values import encode
 
 
@@ -42,11 +45,30 @@ async def query(current: Attempt, task: QueryTask) -> Node:
     current.start(task=task.sql)
     shapes = PlanShapes(context.tasks, context.policy, await context.value("input"), describe)
     async with context.query_slots:
-        with Query(task.sql, await asyncio.to_thread(shapes.tables, task)) as running:
+        tables = await asyncio.to_thread(shapes.tables, task)
+        for table, value in task.from_.items():
+            tables[table] |= await _empty_row(context, value)
+        with Query(task.sql, tables) as running:
             for table, value in task.from_.items():
+                is_map = mapped(value, context.tasks)
                 async for rows in _rows(context, task.id, f"from.{table}", value):
-                    await asyncio.to_thread(running.add, table, rows)
-            return _completed(current, await asyncio.to_thread(running.run))
+                    # A map's table lacks its failed items, and a row keeps its item's number.
+                    numbers = [row["index"] + 1 for row in rows] if is_map else ()
+                    await asyncio.to_thread(running.add, table, rows, numbers)
+            result = await asyncio.to_thread(running.run)
+    if running.empty_columns is not None:
+        await put_columns(context.store, context.run.id, task.id, running.empty_columns)
+    return _completed(current, result)
+
+
+async def _empty_row(context: RunContext, value: Any) -> Shape:
+    """If the value is the result of a query that has no rows, the columns that it has."""
+    reference = whole(value)
+    source = context.tasks.get(reference.root) if reference and not reference.path else None
+    if not isinstance(source, QueryTask) or await context.value(source.id):
+        return NOTHING
+    columns = await read_columns(context.store, context.run.id, source.id)
+    return object_of(dict.fromkeys(columns, NOTHING)) if columns else NOTHING
 
 
 async def _rows(context: RunContext, task: str, field: str, value: Any) -> AsyncIterator[list[Any]]:

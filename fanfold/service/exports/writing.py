@@ -12,6 +12,7 @@ from fanfold.data.writers import FORMATS
 from fanfold.data.writers.table import Table
 from fanfold.data.writers.text import cell_text, write_json_value
 from fanfold.errors import NotFound
+from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run
 from fanfold.service import rows
@@ -34,7 +35,8 @@ async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Wri
             count = await _write_map(runs, run, task, format, path, spool)
         else:
             answer = await _answer(runs, run, task)
-            count = await asyncio.to_thread(_write_answer, answer, format, path, spool)
+            columns = await read_columns(runs.store, run.id, name) if answer == [] else []
+            count = await asyncio.to_thread(_write_answer, answer, columns, format, path, spool)
     counts = task.counts
     rest = {"failed": counts.failed, "skipped": counts.skipped}
     rest["pending"] = counts.total - counts.ended
@@ -72,7 +74,10 @@ async def _answer(runs: Runs, run: Run, task: TaskProgress) -> Any:
     return rows.answer_of(task.vertex, await (await runs.results_of(run)).whole(name))
 
 
-def _write_answer(answer: Any, format: str, path: Path, spool: IO[bytes]) -> int | None:
+def _write_answer(
+    answer: Any, columns: list[str], format: str, path: Path, spool: IO[bytes]
+) -> int | None:
+    """`columns` are those of an answer that has no rows."""
     if format == "json":
         write_json_value(answer, path)
         return None
@@ -82,6 +87,6 @@ def _write_answer(answer: Any, format: str, path: Path, spool: IO[bytes]) -> int
     values, name = (answer, "value") if isinstance(answer, list) else ([answer], "answer")
     table = Table(spool, ("",))
     table.add([rows.fields(value, name)] for value in values)
-    table.expect(0, name)
+    table.expect(0, *columns or [name])
     FORMATS[format].write_table(table, path)
     return table.count

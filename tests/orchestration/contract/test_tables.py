@@ -72,6 +72,15 @@ async def test_a_wrong_column_is_refused_before_anything_is_paid_for(app, model)
     assert ("did you mean 'label'" in template.message, model.count) == (True, 0)
 
 
+async def test_a_query_without_rows_hands_on_its_columns(app):
+    tasks = plan(
+        call("rows", "echo", {"value": ROWS}),
+        query("none", "SELECT id, text FROM r WHERE id = ''", r="${rows.result}"),
+        query("names", "SELECT column_name FROM (DESCRIBE r)", r="${none.result}"),
+    )
+    assert results(await app.run(tasks))["names"] == [{"column_name": n} for n in ("id", "text")]
+
+
 async def test_a_split_feeds_a_map_and_loses_nothing(app, model):
     text = "".join(f"Paragraph {n} says little.\n\n" for n in range(40))
     parts = {"id": "parts", "type": "split", "from": "${input}", "tokens": 50}

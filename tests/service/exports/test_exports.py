@@ -1,18 +1,21 @@
 import json
+from io import BytesIO
 
 import msgspec
+import polars
 import pytest
+from openpyxl import load_workbook
 
 from fanfold.data.writers import FORMATS
 from fanfold.errors import NotFound
 from fanfold.orchestration.records import Vertex
-from fanfold.service import rows
+from fanfold.service import rows, table
 from fanfold.service.coordinator import Coordinator
 from fanfold.service.exports.choosing import candidates
 from fanfold.service.exports.status_json import status_json
 from fanfold.service.exports.writing import write
 from fanfold.testing import Call, Error
-from tests.support import ask, call, plan, specialist
+from tests.support import ask, call, plan, query, specialist
 
 GO_ON = {"execution": {"continue_on_error": True}}
 SORTER = {"analyst.agent.md": specialist("analyst", "response_schema: {type: object}\n")}
@@ -99,6 +102,27 @@ async def test_an_empty_map_is_an_empty_table_in_every_format(open_app, export):
     assert written["csv"].endswith(b"answer,status,error\r\n")
     assert (written["jsonl"], json.loads(written["json"]), written["txt"]) == ([], [], b"")
     assert (written["parquet"][:4], written["xlsx"][:2]) == (b"PAR1", b"PK")
+
+
+@pytest.mark.parametrize("input", [[{"id": 1, "text": "a"}], []])
+async def test_an_empty_query_keeps_its_columns(open_app, export, input):
+    app = await open_app()
+    tasks = plan(
+        call("rows", "echo", {"value": "${input}"}),
+        query("none", "SELECT id, text AS words FROM r WHERE id = 0", r="${rows.result}"),
+        query("again", "SELECT * FROM r", r="${none.result}"),
+    )
+    status = await app.run(tasks, input)
+    for task in ("none", "again"):
+        assert await export(app, status, task, "csv") == b"\xef\xbb\xbfid,words\r\n"
+    assert await export(app, status, "none", "md") == b"| id | words |\n| --- | --- |\n"
+    sheet = load_workbook(BytesIO(await export(app, status, "none", "xlsx"))).active
+    assert list(sheet.values) == [("id", "words")]
+    parquet = polars.read_parquet(await export(app, status, "none", "parquet"))
+    assert (parquet.columns, len(parquet)) == (["id", "words"], 0)
+    run = await app.find(status["workflow_id"])
+    page = await table.page(app, run, "none", 0, 10, table.Filter())
+    assert page == {"rows": [], "total": 0, "next": None, "columns": ["id", "words"]}
 
 
 async def test_the_json_in_pieces_is_the_status(open_app, monkeypatch):
