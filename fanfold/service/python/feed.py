@@ -1,6 +1,7 @@
 """A task's rows in the order in which they end, read from the store as the run goes on."""
 
 from fanfold.orchestration.activities.collections import Results, read_omissions
+from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.activities.gaps import Gaps, Partial
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run
@@ -21,6 +22,8 @@ class Feed:
         self._is_behind = True
         self._partial: Partial | None = None
         self.done = False
+        self.columns: list[str] = []
+        """Those of a query whose result has no rows."""
 
     async def more(self, run_id: str) -> list[rows.Row]:
         """Some rows, or none after a short wait. When the run stops, the unfinished ones follow."""
@@ -46,7 +49,10 @@ class Feed:
         task, self._is_behind = await self._app.task(run, self._task), False
         if task.width is None:
             self.done = not run.active
-            return await rows.of_one(self._app, run, task) if self.done else []
+            found = await rows.of_one(self._app, run, task) if self.done else []
+            if self.done and not found:
+                self.columns = await read_columns(self._app.store, run.id, self._task)
+            return found
         if run.active and task.counts.ended == self._given:
             return []
         result = await self._app.map_result(run, task)

@@ -55,7 +55,7 @@ def gather(places: list[tuple[Any, int]]) -> Any:
     return None
 
 
-def to_pandas(found: list[rows.Row], given: Any) -> Any:
+def to_pandas(found: list[rows.Row], given: Any, empty_columns: Sequence[str]) -> Any:
     """If `given` is a pandas table with a row for each, its index, columns and types are kept."""
     pandas = import_module("pandas")
 
@@ -64,7 +64,7 @@ def to_pandas(found: list[rows.Row], given: Any) -> Any:
         return pandas.array(cells) if set(map(type, cells)) == {int, type(None)} else cells
 
     own = list(given.columns) if is_pandas(given) else None
-    names, columns = _columns(found, own)
+    names, columns = _columns(found, own, empty_columns)
     table = pandas.DataFrame({name: typed(cells) for name, cells in columns.items()})
     if own is None:
         return table
@@ -73,9 +73,9 @@ def to_pandas(found: list[rows.Row], given: Any) -> Any:
     return pandas.concat([given.reset_index(drop=True), table], axis=1).set_axis(given.index)
 
 
-def to_polars(found: list[rows.Row], given: Any) -> Any:
+def to_polars(found: list[rows.Row], given: Any, empty_columns: Sequence[str]) -> Any:
     own = given.columns if _is_polars(given) else None
-    names, columns = _columns(found, own)
+    names, columns = _columns(found, own, empty_columns)
     table = import_module("polars").DataFrame(columns, strict=False)
     if own is None:
         return table
@@ -83,7 +83,7 @@ def to_polars(found: list[rows.Row], given: Any) -> Any:
 
 
 def _columns(
-    found: list[rows.Row], own: Sequence[Any] | None
+    found: list[rows.Row], own: Sequence[Any] | None, empty_columns: Sequence[str]
 ) -> tuple[list[str], dict[str, list[Any]]]:
     """An export's columns. Of a table's `own`, which stand for the sources, only the names."""
     table, parts = Columns(rows.PREFIXES), []
@@ -92,6 +92,7 @@ def _columns(
         source = _plain(row.source) if own is None else None
         parts.append(rows.parts(row._replace(source=source, answer=_plain(row.answer))))
         table.note(parts[-1])
+    table.expect(1, *empty_columns)
     table.expect(2, "status", "error")
     cells, kept = list(map(table.cells, parts)), len(own or ())
     added = list(enumerate(table.columns))[kept:]

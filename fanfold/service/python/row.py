@@ -1,6 +1,7 @@
 """What a program is given of a task's result."""
 
 import re
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -68,6 +69,8 @@ class RowList(list[Row[S, T]]):
     run_id = ""
     frame: Any = None
     """The table that the items came from, if any. It gives an empty list its columns."""
+    empty_columns: Sequence[str] = ()
+    """The columns of a query whose result has no rows."""
 
     def __add__(self, other: list[Any]) -> "RowList[S, T]":  # type: ignore[override]
         joined = copy(self)
@@ -92,11 +95,11 @@ class RowList(list[Row[S, T]]):
 
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame`, with the index of the one that the items came from."""
-        return frames.to_pandas(self._stored(), self._given())
+        return frames.to_pandas(self._stored(), self._given(), self.empty_columns)
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
-        return frames.to_polars(self._stored(), self._given())
+        return frames.to_polars(self._stored(), self._given(), self.empty_columns)
 
     def _given(self) -> Any:
         """The rows of their own tables that these began as, or None unless each has one."""

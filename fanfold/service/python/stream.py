@@ -28,6 +28,7 @@ class Rows(Generic[S, T]):
         self._parse = parse
         self._call = None if isinstance(run, str) else run
         self._no_job = Job()
+        self._columns: list[str] = []
 
     @property
     def run_id(self) -> str:
@@ -110,6 +111,7 @@ class Rows(Generic[S, T]):
             # The program's own run then raises an error, which says more than unanswered rows.
             if row.status != "pending" or not self._call
         ]
+        self._columns = feed.columns
         return found, await self._app.progress(self.run_id) if line.is_due(feed.done) else None
 
     async def _check(self) -> None:
@@ -120,4 +122,5 @@ class Rows(Generic[S, T]):
     def _in_order(self, found: list[Row[S, T]]) -> RowList[S, T]:
         rows = RowList(sorted(found, key=lambda row: row.index))
         rows.run_id, rows.frame = self.run_id, self._job.frame
+        rows.empty_columns = self._columns
         return rows

@@ -296,7 +296,10 @@ async def test_any_runs_results_are_rows_and_code_mixes_with_a_folder(model, tmp
     async with App(tmp_path, specialists=[TRIAGE], env=model.env) as app:
         each = ask("each", "${item}", "triage", for_each="${input}")
         teams = query("teams", "SELECT result.data.team FROM r", r="${each.result}")
-        run = await app.start(plan(each, teams), ["x", "y"])
+        none = query("none", "FROM r LIMIT 0", r="${teams.result}")
+        run = await app.start(plan(each, teams, none), ["x", "y"])
+        empty = await app.results(run, "none")
+        assert list(empty.to_pandas()) == empty.to_polars().columns == ["team", "status", "error"]
         assert [row.result.team async for row in app.results(run, "teams", Verdict)] == ["x", "y"]
         assert [row.source for row in await app.results(run, "each")] == ["x", "y"]
         assert (await app.map("outsider", ["hi"])).one() == "hi"
