@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fanfold import App
+from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
 from fanfold.service.coordinator import Coordinator
 from fanfold.testing import Call, Error
@@ -85,6 +86,13 @@ async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
         answer = await Coordinator(app).chat("main", "session", "Again.")
         status = await app.wait(json.loads(answer["response"])["workflow_id"])
         assert results(status) == {"a": work.ATTACHED}
+
+        if version >= 3:
+            [job] = (run for run, each in held["runs"].items() if "none" in results(each["status"]))
+            assert await read_columns(app.store, job, "none") == ["n"]
+            await app.resume(job)
+            missing = [each["node_id"] for each in (await app.wait(job))["missing"]]
+            assert (missing, (await app.find(job)).series.id) == (["greet[1]", "end"], job)
 
 
 async def test_a_reduce_begun_on_the_first_releases_default_model_keeps_its_digest(tmp_path, model):

@@ -19,4 +19,8 @@ async def _move_attachments(table: Table) -> None:
     await table.discard("document~chat-")
 
 
-MIGRATIONS: tuple[Migration, ...] = (_move_attachments,)
+async def _only_raise_the_version(table: Table) -> None:
+    """Version 3 adds fields and documents. A release that ignored them would misread its runs."""
+
+
+MIGRATIONS: tuple[Migration, ...] = (_move_attachments, _only_raise_the_version)

@@ -140,6 +140,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (name, holder)
         ) WITHOUT ROWID""",
     ),
+    # Each write of a lease deletes those that have run out, and jobs now leave many long ones.
+    ("CREATE INDEX leases_by_end ON leases (until)",),
 )
 
 
