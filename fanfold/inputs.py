@@ -19,8 +19,8 @@ class Omissions(Struct, frozen=True, omit_defaults=True):
     """It is stored with a run, so each field's name is a stored format."""
 
     failed: Sequence[FailedRow] = ()
-    partial: int = 0
-    """How many of the rows were made from results that lacked something."""
+    partial: bool = False
+    """Whether any row was made from results that lacked something."""
     left_out: dict[str, list[str]] = {}
     """The names of what was left out on purpose, by the reason."""
 

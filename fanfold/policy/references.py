@@ -96,13 +96,27 @@ def data_fields(task: Task, but: str | None = None) -> list[Any]:
     return [value for field, value in templated_fields(task) if field not in others]
 
 
-def lineage(tasks: Mapping[str, Task], among: Set[str]) -> dict[str, set[str]]:
-    """For each task and the input, the ones `among` that go into it, itself included."""
+def lineage(tasks: Mapping[str, Task], among: Set[str], *, rows: bool) -> dict[str, set[str]]:
+    """For each task and the input, the ones `among` that go into it, itself included.
+
+    Without `rows`, a map leaves out what it only takes row by row, since it has those rows itself.
+    """
     reads = {INPUT: set[str]()} | {id: roots(*data_fields(task)) for id, task in tasks.items()}
     found: dict[str, set[str]] = {}
     for id in TopologicalSorter(reads).static_order():
-        found[id] = ({id} if id in among else set()).union(*(found[each] for each in reads[id]))
+        found[id], whole_reads = {id} if id in among else set(), reads[id]
+        array = getattr(tasks.get(id), "for_each", None)
+        if not rows and (source := row_source(array, tasks)):
+            [root] = roots(array)
+            found[id] |= found[root] - {source}
+            whole_reads = roots(*data_fields(tasks[id], but="for_each"))
+        found[id].update(*(found[each] for each in whole_reads))
     return found
+
+
+def row_source(value: Any, tasks: Mapping[str, Task]) -> str | None:
+    """The map whose rows a field gives, or `INPUT`. Rows that have failed there come with them."""
+    return INPUT if takes_input_rows(value, tasks) else mapped(value, tasks)
 
 
 def takes_input_rows(value: Any, tasks: Mapping[str, Task]) -> bool:

@@ -37,6 +37,9 @@ MARGIN = 8
 RECHECK = 0.5
 PER_DOLLAR = 10**9
 
+Demand = Callable[[], tuple[int, int]]
+"""The units that a turn wants now, and the fewest that will do if nobody can free any more."""
+
 
 @dataclass(frozen=True, slots=True)
 class Budget(ABC):
@@ -132,13 +135,13 @@ class Account:
     def reservation(self, task: str, slots: int) -> "Reservation":
         return Reservation(self, self._spenders[task], slots)
 
-    async def take(self, demand: Callable[[], tuple[int, int]], *, begun: bool) -> int:
-        """Set aside the first of two amounts. If nobody will free any more, the second must do."""
+    async def take(self, demand: Demand, *, begun: bool) -> int:
+        """Wait until units can be set aside, and return how many."""
         self._begun_waiting += begun
         try:
             while True:
                 released = self._released
-                if (begun or not self._begun_waiting) and (got := await self._try(*demand())):
+                if (begun or not self._begun_waiting) and (got := await self._try(demand)):
                     return got
                 with suppress(TimeoutError):
                     async with asyncio.timeout(RECHECK):
@@ -146,9 +149,13 @@ class Account:
         finally:
             self._begun_waiting -= begun
 
-    async def _try(self, wanted: int, needed: int) -> int:
+    async def _try(self, demand: Demand) -> int:
         async with self.counting:
-            others_may_give = wanted > self._free and await self.ask_for(wanted)
+            wanted, needed = demand()
+            others_may_give = False
+            if wanted > self._free:
+                others_may_give = await self.ask_for(wanted)
+                wanted, needed = demand()  # Asking also shows what the others have spent.
             if wanted > self._free:
                 if self.holders or others_may_give:
                     return 0

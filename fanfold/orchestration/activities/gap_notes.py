@@ -29,7 +29,7 @@ async def note(context: RunContext, task: AgentTask, group: Any = ABSENT) -> str
 
 async def why_empty(context: RunContext, task: AgentTask) -> str:
     async def trace() -> dict[str, set[str]]:
-        return lineage(context.tasks, context.tasks.keys())
+        return lineage(context.tasks, context.tasks.keys(), rows=True)
 
     lineages, reasons = await context.shared("lineages", trace), []
     behind = {name for each in referenced(task.reduce) for name in lineages[each]}
@@ -66,8 +66,7 @@ async def _notes(context: RunContext, task: AgentTask) -> dict[bytes, str]:
 async def _lines(context: RunContext, task: AgentTask, gap: Gap) -> list[str]:
     vertex, failed = context.vertices.get(gap.origin), gap.failed
     if not failed:
-        count = context.gaps.omissions.partial
-        return [f"{count:,} of the items above lack something that failed before. Say so."]
+        return ["Something failed on the way to the items above, and may be missing. Say so."]
     if vertex and vertex.shape != "map":
         return [f"The task {vertex.id} failed ({_code(failed[0])}). Say so."]
     if vertex:

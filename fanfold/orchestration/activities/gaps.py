@@ -12,7 +12,7 @@ from fanfold.orchestration.records import Graph, Node, Run, Vertex
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
 from fanfold.policy.plan import AgentTask, CallTask, Task
-from fanfold.policy.references import INPUT, data_fields, lineage, mapped, roots, takes_input_rows
+from fanfold.policy.references import INPUT, data_fields, lineage, roots, row_source
 from fanfold.policy.templates import Template
 from fanfold.values import key_of
 
@@ -66,7 +66,7 @@ class Gaps:
         fallible = {
             each.id for each in self._graph if each.shape == "map" or each.continue_on_error
         }
-        return lineage(self._tasks, fallible | {INPUT})
+        return lineage(self._tasks, fallible | {INPUT}, rows=False)
 
     async def behind(self, task: Task) -> list[Gap]:
         """The gaps in what a task reads, those among its own items first."""
@@ -79,29 +79,22 @@ class Gaps:
         """A map's row does not lack its failed neighbours, but only what its own item lacks."""
         task, groups = self._tasks[name], set[bytes]()
         while isinstance(task, CallTask) and task.for_each is not None:
-            source = mapped(task.for_each, self._tasks)
-            by_row = source or takes_input_rows(task.for_each, self._tasks)
-            fields = data_fields(task, but="for_each" if by_row else None)
+            source = row_source(task.for_each, self._tasks)
+            fields = data_fields(task, but="for_each" if source else None)
             groups.update([WHOLE async for _ in self._behind(fields)])
-            if not source:
+            if not source or source == INPUT:
                 return Partial(frozenset(groups))
             task = self._tasks[source]
         return Partial(frozenset(groups.union(gap.group for gap in await self.behind(task))))
 
     async def _behind(self, fields: list[Any], reduced: str | None = None) -> AsyncIterator[Gap]:
         names = {name for root in roots(*fields) for name in self._lineages[root]}
-        behind: list[Vertex] = [each for each in self._graph if each.id in names] if names else []
-        # A map has the failures of the one that it follows, and of the input's rows that it takes.
-        own, passed_on = mapped(reduced, self._tasks), {vertex.source for vertex in behind}
-        for vertex in behind:
-            is_own = vertex.id == own
-            if (is_own or vertex.id not in passed_on) and (failed := await self._failed(vertex)):
-                yield Gap(vertex.id, failed, is_own)
-            if vertex.failed_rows and (await self._results.of_map(vertex.id)).count:
-                passed_on.add(INPUT)
-        takes_rows = takes_input_rows(reduced, self._tasks)
-        if INPUT in names and self.omissions.failed and (takes_rows or INPUT not in passed_on):
-            yield Gap(INPUT, self.omissions.failed, own=takes_rows)
+        own = row_source(reduced, self._tasks)
+        for vertex in (each for each in self._graph if each.id in names) if names else ():
+            if failed := await self._failed(vertex):
+                yield Gap(vertex.id, failed, vertex.id == own)
+        if INPUT in names and self.omissions.failed:
+            yield Gap(INPUT, self.omissions.failed, own == INPUT)
         if INPUT in names and self.omissions.partial:
             yield Gap(INPUT, ())
 

@@ -19,6 +19,8 @@ async def status_json(runs: Runs, run_id: str) -> Pieces:
     run = await runs.find(run_id)
     status = await read_status(runs.store, run, inline=-1, link=None, final=False)
     stored = await runs.results_of(run)
+    for each in status["tasks"]:
+        each.pop("omitted", None)  # Each result is written after all.
 
     async def result(task: TaskProgress) -> Pieces:
         if not task.width:

@@ -43,19 +43,18 @@ class Items:
         """The items as a run's input. An earlier call's rows are taken in this `order`."""
         if not self.are_rows:
             return InputRows(self._values, self._omissions)
-        entries, failed, partial = list[Any](), list[FailedRow](), 0
+        entries, failed = list[Any](), list[FailedRow]()
         for index in order:
             row, entry = self.rows[index], self._values[index]
             entry = entry | {"index": index} if renumber else entry
             if row.status == "completed":
                 entries.append(entry)
-                partial += row.partial
             elif row.status != "skipped":  # A row that a stopped run never answered is missing too.
                 code = row.error or Code.INTERRUPTED
                 known = {name: value for name, value in entry.items() if name != "result"}
                 message = f"the row came as failed, with {code}"
                 failed.append(FailedRow(len(entries) + len(failed), known, code, message))
-        return InputRows(entries, Omissions(failed, partial))
+        return InputRows(entries, Omissions(failed, any(row.partial for row in self.rows)))
 
 
 def _iterable(items: Any) -> Iterable[Any]:

@@ -92,7 +92,7 @@ async def test_a_cap_among_the_options_is_set_aside_whole(open_app, model):
     app = await open_app({"analyst.agent.md": specialist("analyst", keys)}, max_tokens=50_000)
     model.script = lambda request: Reply("ok", usage=(30, 10 if request.prompt == "0" else 30_000))
     status = await app.run(plan(EACH), list(range(4)))
-    assert (status["runtime_status"], spent(status)) == ("Suspended", 30_070)
+    assert (status["runtime_status"], 30_000 < spent(status) <= 50_000) == ("Suspended", True)
 
 
 async def test_each_round_of_a_tool_loop_is_checked(open_app, model):

@@ -205,7 +205,7 @@ async def test_each_group_hears_of_its_own_failures_and_none_is_dropped(app):
         ("whole", 'whole[\n"w"\n]', False, None),
     ]
     lacking = await app.reduce(WRITER, groups[1:])
-    assert lacking.partial and "1 of the items above lack" in lacking.one(partial=True)
+    assert lacking.partial and "Something failed on the way" in lacking.one(partial=True)
     with pytest.raises(ValueError, match="lacks rows that failed"):
         lacking.one()
     assert not (await app.reduce(WRITER, groups[2:])).partial

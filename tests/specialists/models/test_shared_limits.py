@@ -105,7 +105,8 @@ async def test_tokens_count_for_a_minute_after_their_process_has_gone(open_app, 
 
 @pytest.mark.parametrize(("limits", "most"), [({}, 0), ({"max_concurrency": 8}, 60)])
 async def test_no_request_waits_for_the_store(tmp_path, model, monkeypatch, limits, most):
-    async with App(limited(tmp_path, model="m", **limits), env=model.env) as app:
+    env = model.env | {"FANFOLD_REUSE": "true"}
+    async with App(limited(tmp_path, model="m", **limits), env=env) as app:
         hold, holds = app.store.leases.hold, []
         monkeypatch.setattr(app.store.leases, "hold", lambda *a: holds.append(a) or hold(*a))
         await app.run(each_of("item"), list(range(300)))

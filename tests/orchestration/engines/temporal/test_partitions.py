@@ -42,7 +42,7 @@ async def test_max_tokens_holds_and_nothing_is_bought_twice(open_app, model):
     model.script = lambda request: Reply("ok", usage=(90, 10))
     status = await app.run(plan(FIRST), list(range(40)))
     assert status["error"]["code"] == "workflow_token_limit_exceeded"
-    assert 20 <= model.count <= 20 + 4
+    assert 17 <= model.count <= 20
     assert (await resumed(app, status, max_tokens=5000))["runtime_status"] == "Completed"
     assert model.count == 40
 

@@ -108,7 +108,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
 
 
 async def test_a_run_is_canceled_and_resumed_with_a_larger_budget(page, serve, model):
-    site, gate = await serve(max_tokens=100), Gate()
+    site, gate = await serve(max_tokens=450), Gate()
     model.script = gate.holding(Reply("long", usage=(50, 100)))
     await open_run(page, site, await site.start(plan(ask("a", "x"), ask("b", "${a.result}"))))
     await page.get_by_role("button", name="Cancel").click()

@@ -323,8 +323,8 @@ async def test_a_request_shows_all_its_text_and_its_deadline_and_a_refusal_is_no
 @pytest.mark.parametrize(
     ("budget", "label", "too_low", "spent"),
     [
-        ({"max_tokens": 100}, "New token budget", "120", "150 tokens"),
-        ({"max_cost": 1}, "New budget in dollars", "1.2", "$1.50"),
+        ({"max_tokens": 450}, "New token budget", "120", "150 tokens"),
+        ({"max_cost": 4.5}, "New budget in dollars", "1.2", "$1.50"),
     ],
 )
 async def test_the_box_for_the_budget_that_ran_out_refuses_less_than_was_spent(
