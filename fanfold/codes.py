@@ -316,7 +316,7 @@ class Code(StrEnum):
         "terminal",
         "could not be read",
         "A file in the input's folder is damaged, locked, not UTF-8, or of an unknown kind.",
-        "Mend the file or leave it out, and start a new run.",
+        "Mend the file, and give it to a new run.",
     )
     UPSTREAM_FAILED = (
         "workflow_upstream_failed",

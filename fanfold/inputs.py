@@ -1,9 +1,10 @@
 """An input that knows what it lacks, such as a folder's rows without its unreadable files."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class FailedRow(Struct, frozen=True):
@@ -31,6 +32,22 @@ class InputRows(list[Any]):
     def __init__(self, rows: Iterable[Any], omissions: Omissions) -> None:
         super().__init__(rows)
         self.omissions = omissions
+
+    def __add__(self, other: list[Any]) -> "InputRows":
+        joined = InputRows(self, self.omissions)
+        joined += other
+        return joined
+
+    def __iadd__(self, other: Iterable[Any]) -> Self:
+        own, more = self.omissions, omissions_of(other)
+        moved = (replace(r, index=r.index + len(self) + len(own.failed)) for r in more.failed)
+        left_out = {
+            reason: own.left_out.get(reason, []) + more.left_out.get(reason, [])
+            for reason in own.left_out | more.left_out
+        }
+        self.omissions = Omissions([*own.failed, *moved], own.partial or more.partial, left_out)
+        self.extend(other)
+        return self
 
 
 def omissions_of(input: Any) -> Omissions:

@@ -48,7 +48,7 @@ def _schema(task: ApprovalTask, waiting: Dependants, place: str) -> Iterator[Pro
             fault, way_out = "has an `approved` that is not a boolean", "rename that field"
         message = (
             f'{fault}, so an answer cannot say "approved": true; {way_out}, or give each task '
-            f"that waits for {task.id!r}, and each later tool, a `when` that reads the answer"
+            f"that waits for {task.id!r}, and each later call, a `when` that reads the answer"
         )
         yield Problem("workflow_schema_invalid", place, message)
     elif approval.form != "boolean":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from fanfold.errors import Problem
-from fanfold.policy.plan import ApprovalTask, Schema, Task, ToolTask
+from fanfold.policy.plan import ApprovalTask, CallTask, Schema, Task
 from fanfold.policy.portable import ROOT_KEYS, with_named_refs
 from fanfold.policy.schema_parts import Parts, with_boolean
 from fanfold.policy.schemas import mismatches
@@ -34,7 +34,7 @@ Form = Literal["fields", "conditions", "boolean", "value"]
 """How a yes is given.
 
 - `fields`: as `"approved": true`, beside the schema's fields.
-- `conditions`: it need not be, since each task that waits, and each later tool, has a `when` that
+- `conditions`: it need not be, since each task that waits, and each later call, has a `when` that
   reads the answer.
 - `boolean`: as `true`, since the schema asks for nothing else.
 - `value`: as `{"approved": true, "value": ...}`, since the schema has no room for `approved`. Such
@@ -110,7 +110,10 @@ class Approval:
 
 
 def _conditions_decide(approval: ApprovalTask, dependants: Dependants, parts: Parts) -> bool:
-    """A task after a skipped one still runs, so a later tool needs a condition of its own."""
+    """A task after a skipped one still runs, so a later call needs a condition of its own.
+
+    A specialist counts, because its tools may act.
+    """
     if not (waiting := dependants[approval.id]):
         return False
     later = {task.id: task for task in waiting}
@@ -123,8 +126,8 @@ def _conditions_decide(approval: ApprovalTask, dependants: Dependants, parts: Pa
         has_no_items = items and items.root in later and is_held_back(later[items.root])
         return bool(has_no_items) or _decides_by(task, approval, parts)
 
-    tools = (task for task in later.values() if isinstance(task, ToolTask))
-    return all(map(is_held_back, (*waiting, *tools)))
+    calls = (task for task in later.values() if isinstance(task, CallTask))
+    return all(map(is_held_back, (*waiting, *calls)))
 
 
 def _decides_by(task: Task, approval: ApprovalTask, parts: Parts) -> bool:

@@ -41,7 +41,9 @@ class Work(NamedTuple):
 class _Mark(Struct):
     run: str
     process: str
-    input: str
+    work: Work
+    number: int
+    """How many earlier calls of its process had the same name. A retry is not another call."""
 
 
 class Reruns:
@@ -53,34 +55,53 @@ class Reruns:
         self._process = secrets.token_hex(8)
         self._lock: driver_locks.DriverLock | None = None
         self._last = ""
+        self._own: dict[str, _Mark] = {}
+        """This process's latest start under each name."""
+        self._latest: dict[str, str] = {}
+        """This process's latest run in each series that it has joined."""
 
     async def series(self, run: Run, work: Work) -> Series:
         """The series that a new run is to join or begin."""
-        for name, exact in zip(_names(run, work), (True, False), strict=True):
-            if not (terms := (await self._leases.holders(name)).get("")):
+        own = self._own.get(work.name)
+        # A program that has gone on to other items is not trying its last call again.
+        retried = own if own and own.work.input == work.input else None
+        names = _names(run, work, own.number + 1 if own else 0)
+        exact, named = [await self._read(name) for name in names]
+        for mark in filter(None, (exact, retried, named)):
+            earlier = await self._runs.look_up(mark.run)
+            if not (earlier and earlier.series):
                 continue
-            mark = decode(terms, type=_Mark)
-            if not exact and mark.process == self._process and mark.input != work.input:
-                continue  # The program has gone on to other items.
-            if (earlier := await self._runs.look_up(mark.run)) and earlier.series:
-                ending = await self._ending(mark.process)
-                if await self._takes_over(earlier, ending, exact=exact):
-                    lenders = (*earlier.series.lenders, earlier.id)
-                    lends = self._lends(earlier, run, ending)
-                    return Series(earlier.series.id, earlier.id, lenders if lends else ())
+            # Two different calls of one process must never have the same keys.
+            if self._latest.get(earlier.series.id, earlier.id) != earlier.id:
+                continue
+            ending = await self._ending(mark.process)
+            # A program that repeats a call for ever must not find each of its old rounds.
+            is_stage = mark is exact or (not own and mark.work.plan == work.plan)
+            if not self._is_unfinished(earlier, ending, is_stage=is_stage):
+                continue
+            # With another input, a program's run may be other work that a server is to finish.
+            if earlier.active and (mark.work.input == work.input or not self._staged):
+                await self._suspend(earlier)
+            lenders = (*earlier.series.lenders, earlier.id)
+            lends = self._lends(earlier, run, ending)
+            return Series(earlier.series.id, earlier.id, lenders if lends else ())
         return Series(run.id)
 
-    async def _takes_over(self, earlier: Run, ending: Ending, *, exact: bool) -> bool:
+    async def _read(self, name: str) -> _Mark | None:
+        terms = (await self._leases.holders(name)).get("")
+        return decode(terms, type=_Mark) if terms else None
+
+    def _is_unfinished(self, earlier: Run, ending: Ending, *, is_stage: bool) -> bool:
         if earlier.status == "Completed":
             # In a later epoch, it was someone else who finished the job.
-            return bool(self._staged and exact and ending and earlier.epoch == 1)
-        if not earlier.active:
-            return earlier.status in UNFINISHED
-        if ending == "crashed" and exact:  # A server or a worker would do the same work again.
-            store = self._runs.store
-            stopped = await lifecycle.stop(store, earlier, "Suspended", fault=lifecycle.ORPHANED)
-            await self._runs.engine.notify(stopped)
-        return ending == "crashed"
+            return bool(self._staged and is_stage and ending and earlier.epoch == 1)
+        return ending == "crashed" if earlier.active else earlier.status in UNFINISHED
+
+    async def _suspend(self, earlier: Run) -> None:
+        """A server or a worker would otherwise go on with what the rerun replaces."""
+        store = self._runs.store
+        stopped = await lifecycle.stop(store, earlier, "Suspended", fault=lifecycle.ORPHANED)
+        await self._runs.engine.notify(stopped)
 
     def _lends(self, earlier: Run, run: Run, ending: Ending) -> bool:
         """With reuse off, replies are handed on only after a stop that nobody chose."""
@@ -98,7 +119,13 @@ class Reruns:
 
     async def mark(self, run: Run, work: Work) -> None:
         """Call it once the run is stored, and before it does anything."""
-        marks = dict.fromkeys(_names(run, work), encode(_Mark(run.id, self._process, work.input)))
+        assert run.series
+        own = self._own.get(work.name)
+        number = own.number + (own.run != run.series.previous) if own else 0
+        mark = self._own[work.name] = _Mark(run.id, self._process, work, number)
+        marks = dict.fromkeys(_names(run, work, number), encode(mark))
+        if run.series.previous:
+            self._latest[run.series.id] = run.id
         if not self._lock:
             self._lock = driver_locks.DriverLock(self._runs.home, self._runs.store, self._process)
             marks[_lease(self._process)] = b"open"
@@ -120,8 +147,9 @@ class Reruns:
         await self._leases.hold(name, "", limits.RERUN_SECONDS, lambda _: terms)
 
 
-def _names(run: Run, work: Work) -> tuple[str, str]:
-    exact, named = digest(run.agent, work.plan, work.input), digest(run.agent, work.name)
+def _names(run: Run, work: Work, number: int) -> tuple[str, str]:
+    exact = digest(run.agent, work.plan, work.input)
+    named = digest(run.agent, work.name, str(number))
     return f"job/{exact}", f"job/{named}"
 
 

@@ -245,7 +245,10 @@ class WorkflowTaskContext:
     node_instance_id: str
     max_attempts: int
     idempotency_key: str
-    """The same for every attempt and delivery of one node with the same inputs."""
+    """The same for every attempt and delivery of one node with the same inputs.
+
+    Each different call that a specialist makes within a node has its own.
+    """
 
 
 task_context: ContextVar[WorkflowTaskContext | None] = ContextVar("task_context", default=None)

@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from fanfold.errors import Failure, FanfoldError
+from fanfold.specialists.call_keys import CallKeys
 from fanfold.usage import Usage
 
 Event = dict[str, Any]
@@ -161,6 +162,7 @@ class Turn:
     tool_calls: list[Event] = field(default_factory=list)
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
     """The calls that failed and have not worked since, by tool and arguments."""
+    call_keys: CallKeys = field(default_factory=CallKeys)
     waits: dict[Wait, float] = field(default_factory=dict)
     """Seconds by cause, since the last request was sent."""
 

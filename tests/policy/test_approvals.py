@@ -92,7 +92,7 @@ DECIDED = only_if("${ok.result.decision}")
         ([DECIDED], False),
         ([DECIDED, call("later", "echo", depends_on=["send"])], True),
         ([DECIDED, call("each", "echo", for_each="${send.result}")], False),
-        ([DECIDED, ask("report", "Done.", depends_on=["send"])], False),
+        ([DECIDED, ask("report", "Done.", depends_on=["send"])], True),
         ([DECIDED, call("other", "echo", depends_on=["ok"])], True),
         ([DECIDED, ask("tell", "${ok.result.decision}")], True),
         ([DECIDED, only_if("${input.mode}", "other") | {"depends_on": ["ok"]}], True),

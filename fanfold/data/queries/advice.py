@@ -24,8 +24,18 @@ _WORDS = {
     "array": "an array",
     "object": "an object",
 }
+
+
+def _from_text(name: str) -> str:
+    """A TRY_CAST to the wrong type would give nothing but NULL, so each type is named."""
+    return (
+        f"TRY_CAST({name} AS DOUBLE) for a number, {name}::DATE for a date, or {name}::BOOLEAN for "
+        "true and false"
+    )
+
+
 _WITHOUT_COLUMN: dict[Hazard | None, str] = {
-    "text": "the SQL uses text as another type; cast it, as in TRY_CAST(x AS DOUBLE)",
+    "text": f"the SQL uses text as another type; cast it to that type: {_from_text('x')}",
     "union": "the two sides of a UNION have different types; cast one, as in x::VARCHAR",
     "literal": "a constant would be rounded to the type of what it is compared with; write a "
     "number without quotes, or cast the other side, as in x::DECIMAL(38, 9)",
@@ -50,7 +60,7 @@ def inexact(refusal: Refusal, row: Shape, rows: Numbered) -> str:
         case "mixed":
             way_out = f", so say what to take it as: {_casts(name, shape)}"
         case "text":
-            way_out = f"; cast it to use it as another type, as in TRY_CAST({name} AS DOUBLE)"
+            way_out = f"; cast it to the type that it meets: {_from_text(name)}"
         case "long":
             exact = _decimal(shape) or "BIGNUM"
             way_out = f"; cast what it meets to {exact}, or accept rounding with {name}::DOUBLE"

@@ -1,17 +1,18 @@
 """Idempotency keys that every run of a series computes alike, with no record of the others.
 
-An item is known by what the plan takes from its row, and not by its position or by what a model
-said about it. So its key outlasts added rows, and edits to a prompt or to a specialist.
+An item is known by what the first run's plan takes from its row, and not by its position or by what
+a model said about it. So its key outlasts added rows, and edits to a prompt or to a specialist.
 """
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node, task_of
-from fanfold.policy.plan import CallTask
+from fanfold.policy.plan import CallTask, Plan, Task
 from fanfold.policy.references import data_fields, mapped
 from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference, Template
 from fanfold.values import canonical, digest
@@ -32,28 +33,48 @@ async def of_call(context: RunContext, node: Node, place: str) -> str:
 
 async def _subjects(context: RunContext, task: CallTask) -> list[str]:
     """A name for each item of a map. Equal items are still different calls, and are numbered."""
-    head, paths, shared = task, set[tuple[str, ...]](), dict[str, Any]()
-    while head.for_each is not None:
-        source = mapped(head.for_each, context.tasks)
-        for each in Template(data_fields(head, but="for_each")).references:
-            if each.root not in OF_AN_ITEM:
-                shared[str(each)] = await context.follow(each, {})
-            elif each.root == "item" and (not source or each.path[:1] == ("source",)):
-                paths.add(each.path[1:] if source else each.path)
-        if not (source and isinstance(before := context.tasks[source], CallTask)):
-            break
-        head = before
-    if head.key:
-        paths = {each.path for each in Template(head.key).references}
-    elif head.for_each is None or not paths:
-        paths = {()}  # It is a group, or the plan takes nothing from the row itself.
-    references = [Reference("item", path) for path in sorted(paths)]
-    result, common = await context.map_result(task.id), digest(canonical(shared))
+    chain, result = _chain(task, context.tasks), await context.map_result(task.id)
+    outside = (r for each in chain for r in _references(each) if r.root not in OF_AN_ITEM)
+    common = digest(canonical({str(each): await context.follow(each, {}) for each in outside}))
+    fields = await _first_fields(context, task.id, await result.sources.read(0)) or _fields(chain)
     subjects, seen = [], Counter[str]()
     for index in range(result.count):
         row = await result.sources.read(index)
-        found = (each.find(row) for each in references)
+        found = (each.find(row) for each in fields)
         name = digest(common, canonical([None if v is ABSENT else v for v in found]))[:32]
         seen[name] += 1
         subjects.append(f"{name} {seen[name]}")
     return subjects
+
+
+async def _first_fields(context: RunContext, name: str, row: Any) -> list[Reference]:
+    """The fields that named a row in the series' first run, unless the rows no longer have them."""
+    assert context.run.series
+    if not (body := await context.store.documents.get(context.run.series.id, "plan")):
+        return []
+    tasks = {task.id: task for task in Plan.model_validate_json(body).tasks}
+    first = tasks.get(name)
+    fields = _fields(_chain(first, tasks)) if isinstance(first, CallTask) else []
+    return fields if any(each.find(row) is not ABSENT for each in fields) else []
+
+
+def _chain(task: CallTask, tasks: Mapping[str, Task]) -> list[CallTask]:
+    """The maps that an item passes through, from the first to this one."""
+    before = tasks.get(mapped(task.for_each, tasks) or "")
+    return [*(_chain(before, tasks) if isinstance(before, CallTask) else ()), task]
+
+
+def _references(task: CallTask) -> Iterable[Reference]:
+    """A grouped reduce has none here, since its rows are known by their groups alone."""
+    return () if task.for_each is None else Template(data_fields(task, but="for_each")).references
+
+
+def _fields(chain: list[CallTask]) -> list[Reference]:
+    """What a chain takes from a row. If that is nothing in particular, it is the whole row."""
+    head, *later = chain
+    own = Template(head.key).references if head.key else _references(head)
+    paths = {each.path for each in own if each.root == "item"}
+    if paths and not head.key:
+        items = (r for each in later for r in _references(each) if r.root == "item")
+        paths.update(each.path[1:] for each in items if each.path[:1] == ("source",))
+    return [Reference("item", path) for path in sorted(paths or {()})]

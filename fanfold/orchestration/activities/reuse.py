@@ -115,6 +115,8 @@ class Reuse:
         run = self._run
         self._key = digest(run.agent, run.chat or "", request, *self._scope)[:32]
         self._place = self._place or await self._replies.place(self._node)
+        if self._scope and not (self._interrupted or (run.series and run.series.lenders)):
+            return None  # No reply can be there for it, so the store is not asked.
         # What an interrupted node bought or claimed may be known only to another worker.
         reload = self._interrupted and self._replies.shared
         if not (

@@ -78,8 +78,8 @@ async def run(
         found = await app.find(run_id)
         if found.series and (previous := found.series.previous):
             terminal.note(
-                f"This takes over from the unfinished run {previous}. Tools are called again, "
-                "with the same idempotency keys."
+                f"This takes over from the unfinished run {previous}. Tools are called again, and "
+                "the same task on the same item has the same idempotency key."
             )
         if found.updated < began and not found.active:
             old = (

@@ -41,8 +41,9 @@ class Host(App):
         return Reruns(self, staged=True)
 
     def job_name(self, work: str) -> str:
-        """Two scripts that share a store are different jobs, whatever they ask."""
-        return f"{Path(sys.argv[0]).resolve() if sys.argv else ''} {work}"
+        """Another script, or the same with other arguments, is another job."""
+        script, *arguments = sys.argv or [""]
+        return repr([str(Path(script).resolve()), arguments, work])
 
     def __enter__(self) -> Self:
         self._closed = False

@@ -80,7 +80,8 @@ class FrameworkTool(FunctionTool):
             if arguments.keys() == {"raw"} and "raw" not in self._properties:
                 raise BadArguments("they must be one JSON object")
             async with turn.calling_tool():
-                value = await invoke(self._tool.handler, arguments, self._threads)
+                with turn.call_keys.calling(self.name, as_text(arguments)):
+                    value = await invoke(self._tool.handler, arguments, self._threads)
             result = _as_result(value)
             entry["result"] = excerpt(result)
             return result, None

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from fanfold import Invalid
-from fanfold.testing import Reply
+from fanfold.testing import Call, Reply
 from tests.scripts import holding, published, results, resumed
 from tests.support import ask, call, plan, specialist, until
 
@@ -18,7 +18,7 @@ SEND = call(
     for_each="${draft.result}",
 )
 JOB = plan(DRAFT, SEND)
-PEOPLE = [{"name": name} for name in "abcd"]
+PEOPLE = [{"name": name, "town": "Oslo"} for name in "abcd"]
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ async def test_a_rerun_keeps_the_keys_and_the_replies_until_the_job_is_finished(
     ("files", "tasks"),
     [
         ({"analyst.agent.md": specialist("analyst") + "Be brief."}, JOB),
-        ({}, plan(DRAFT | {"task": "Write kindly to ${item.name}"}, SEND)),
+        ({}, plan(DRAFT | {"task": "Write kindly to ${item.name} in ${item.town}"}, SEND)),
     ],
 )
 async def test_an_edit_changes_the_answers_and_no_key(stopped, open_app, files, tasks):
@@ -132,6 +132,16 @@ async def test_a_stage_that_had_completed_keeps_its_keys_if_its_program_had_not(
         assert keys(app) == {"a": sent, "b": sent}
 
 
+async def test_a_programs_first_stage_keeps_its_keys_when_a_row_is_added(open_app):
+    first = plan(call("send", "publish", {"to": "${item}"}, for_each="${input}"))
+    for people in (["a"], ["b", "a"]):
+        with suppress(ZeroDivisionError):
+            async with await open_app() as app:
+                await app.run(first, people)
+                raise ZeroDivisionError
+    assert keys(app) == {"a": 1, "b": 1}
+
+
 async def test_runs_that_are_at_work_together_share_no_key(app, model):
     model.script = holding(held := {"Write to a"})
     runs = [await app.start(JOB, PEOPLE[:1]) for _ in range(2)]
@@ -147,3 +157,35 @@ async def test_a_programs_next_input_is_no_rerun_of_one_that_failed(app):
     for order in (1, 2):
         await app.run(tasks, order)
     assert keys(app) == {"a": 2}
+
+
+async def test_a_programs_different_calls_never_share_a_key(open_app):
+    def notice(text):
+        return plan(call("send", "publish", {"to": text, "n": "${item}"}, for_each="${input}"))
+
+    with suppress(ZeroDivisionError):
+        async with await open_app() as app:
+            for text in ("invoice", "reminder"):
+                await app.run(notice(text), [text])
+            raise ZeroDivisionError
+    async with await open_app() as app:
+        for text in ("welcome", "invoice", "reminder"):
+            await app.run(notice(text), [text])
+    assert keys(app) == {"invoice": 1, "reminder": 1, "welcome": 1}
+
+
+async def test_each_different_call_of_a_specialist_has_its_own_key(open_app, model):
+    tools = """
+        from fanfold import current_workflow_task_context, tool
+        @tool
+        def mail(to: str) -> str:
+            return current_workflow_task_context().idempotency_key
+        @tool
+        def bill(to: str) -> str:
+            return mail(to)
+    """
+    calls = [Call("mail", to="a"), Call("mail", to="b"), Call("bill", to="a"), Call("mail", to="a")]
+    model.script = lambda request: " ".join(request.tool_results) or calls
+    app = await open_app({"tools/post.py": tools})
+    *different, again = results(await app.run(plan(ask("one", "Go"))))["one"]["text"].split()
+    assert (len(set(different)), again) == (3, different[0])

@@ -67,6 +67,7 @@ def test_a_command_gives_each_finished_item_the_same_key(fanfold, model, held, h
         stop(fanfold.start(*command), model, how)
     held.clear()
     write_app(fanfold.folder, files)
+    fanfold.save("in.json", list("dcba"))
     again = fanfold(*command)
     assert (again.code, tickets(fanfold), again.json["usage"]["bought_replies"]) == (0, "abcd", 4)
     assert "takes over from the unfinished run" in again.err

@@ -259,6 +259,8 @@ async def test_a_folders_unreadable_file_is_a_failed_row(app, tmp_path):
         ("c.txt", "2 three", None),
     ]
     assert (await app.reduce(WRITER, files)).partial
+    twice = await app.map(WRITER, files + files, "${item.text}")
+    assert [row.index for row in twice if row.error] == [1, 4]
 
 
 async def test_a_group_that_fails_is_a_row(app, model):
