@@ -57,6 +57,8 @@ class Reruns:
         self._last = ""
         self._own: dict[str, _Mark] = {}
         """This process's latest start under each name."""
+        self._replaced: dict[str, _Mark] = {}
+        """The mark that each run which is about to start has taken over."""
         self._latest: dict[str, str] = {}
         """This process's latest run in each series that it has joined."""
 
@@ -82,6 +84,7 @@ class Reruns:
             # With another input, a program's run may be other work that a server is to finish.
             if earlier.active and (mark.work.input == work.input or not self._staged):
                 await self._suspend(earlier)
+            self._replaced[run.id] = mark
             lenders = (*earlier.series.lenders, earlier.id)
             lends = self._lends(earlier, run, ending)
             return Series(earlier.series.id, earlier.id, lenders if lends else ())
@@ -123,9 +126,12 @@ class Reruns:
         own = self._own.get(work.name)
         number = own.number + (own.run != run.series.previous) if own else 0
         mark = self._own[work.name] = _Mark(run.id, self._process, work, number)
-        marks = dict.fromkeys(_names(run, work, number), encode(mark))
-        if run.series.previous:
+        marks: dict[str, bytes | None] = {}
+        if replaced := self._replaced.pop(run.id, None):
             self._latest[run.series.id] = run.id
+            # Otherwise undoing an edit would find the job unfinished, long after it has ended.
+            marks |= dict.fromkeys(_names(run, replaced.work, replaced.number))
+        marks |= dict.fromkeys(_names(run, work, number), encode(mark))
         if not self._lock:
             self._lock = driver_locks.DriverLock(self._runs.home, self._runs.store, self._process)
             marks[_lease(self._process)] = b"open"

@@ -82,6 +82,8 @@ async def test_rows_may_move_and_change_in_what_the_plan_does_not_read(stopped, 
     moved = [{"name": "new"}, *(each | {"seen": "today"} for each in reversed(PEOPLE))]
     await app.run(JOB, [*moved, {"name": "a"}])
     assert keys(app) == {"a": 2, "b": 1, "c": 1, "d": 1, "new": 1}
+    await app.run(JOB, PEOPLE)
+    assert keys(app) == {"a": 3, "b": 2, "c": 2, "d": 2, "new": 1}
 
 
 async def test_a_maps_key_names_a_row_whose_other_fields_were_edited(stopped, open_app):

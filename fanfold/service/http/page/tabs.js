@@ -92,6 +92,8 @@ function Group(id, { task: name, code, label, message, remedy }) {
   let table;
 
   function update(cause, task) {
+    // The input is no task, and has rows that failed before the run.
+    if (!task) return fill(heading, `${count(cause.count)} in the input: ${label}`);
     const link = nodeLink(name);
     if (task.items == null) return fill(heading, link, `: ${label}`);
     fill(heading, `${count(cause.count)} of ${count(task.items)} in `, link, `: ${label}`);

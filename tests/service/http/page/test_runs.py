@@ -9,6 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from fanfold import App, Specialist
+from fanfold.inputs import FailedRow, InputRows, Omissions
 from fanfold.service.http.server import serving
 from fanfold.testing import Error, Reply
 from tests.hub import DurableApp
@@ -420,3 +421,14 @@ async def test_the_console_operates_a_run_on_the_durable_engine(page, tmp_path, 
         await expect(page.locator(".results td.answer")).to_have_text(["fine", "mended", "fine"])
         await tab(page, "timeline").click()
         await expect(page.locator(".track[data-task=triage]")).to_contain_text("3 nodes")
+
+
+async def test_a_file_that_no_map_took_is_among_the_failures(page, serve):
+    site, failed = await serve(), FailedRow(1, {"path": "b"}, "file_unreadable", "b: is locked")
+    tasks = plan(ask("all", "${items}", reduce="${input}"))
+    status = await site.app.run(tasks, InputRows([{"path": "a"}], Omissions([failed])))
+    await open_run(page, site, status["workflow_id"])
+    await becomes(page, "partial")
+    await page.get_by_role("tab", name="Failures").click()
+    await expect(page.locator(".failures")).to_contain_text("1 in the input: could not be read")
+    await expect(page.locator(".failures")).to_contain_text("b: is locked")
