@@ -429,6 +429,6 @@ async def test_a_file_that_no_map_took_is_among_the_failures(page, serve):
     status = await site.app.run(tasks, InputRows([{"path": "a"}], Omissions([failed])))
     await open_run(page, site, status["workflow_id"])
     await becomes(page, "partial")
-    await page.get_by_role("tab", name="Failures").click()
+    await tab(page, "failures").click()
     await expect(page.locator(".failures")).to_contain_text("1 in the input: could not be read")
     await expect(page.locator(".failures")).to_contain_text("b: is locked")
