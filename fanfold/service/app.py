@@ -324,7 +324,11 @@ class App(Runs):
         first = await self.find(run.id)
         if first.fingerprint != run.fingerprint:
             raise Conflict(f"this key began {run.id} with another plan or input; use a new key")
-        if first.active or first.fault in (lifecycle.INTERRUPTED, lifecycle.ORPHANED):
+        # An active run may end at any moment, and a resume would then refuse it or retry it.
+        if first.active:
+            self.engine.admit(plan, self.activities)
+            await self.drive(first)
+        elif first.fault in (lifecycle.INTERRUPTED, lifecycle.ORPHANED):
             await self.resume(run.id)
 
     def _graph(self, plan: Plan, run: Run) -> Graph:
