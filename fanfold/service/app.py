@@ -249,6 +249,7 @@ class App(Runs):
         `sample`, it is a trial on that many items of each map. A run with the name of a `job`
         takes over from an unfinished one, and its tools get the same idempotency keys.
         """
+        now = time.time()
         body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
         input = decode(body)
         # Checking a query waits for a process, and checking a large input takes a while too.
@@ -266,7 +267,6 @@ class App(Runs):
 
         else:
             await asyncio.to_thread(forecast.check_nodes, checked, policy, input, omissions)
-        now = time.time()
         run = Run(
             id=self.run_id(key or secrets.token_hex(), policy.owner, session),
             agent=policy.owner,

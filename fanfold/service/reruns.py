@@ -44,6 +44,7 @@ class _Mark(Struct):
     work: Work
     number: int
     """How many earlier calls of its process had the same name. A retry is not another call."""
+    time: float
 
 
 class Reruns:
@@ -70,6 +71,8 @@ class Reruns:
         names = _names(run, work, own.number + 1 if own else 0)
         exact, named = [await self._read(name) for name in names]
         for mark in filter(None, (exact, retried, named)):
+            if mark.process == self._process and mark.time > run.created:
+                continue  # The two were started side by side, and that one was quicker.
             earlier = await self._runs.look_up(mark.run)
             if not (earlier and earlier.series):
                 continue
@@ -125,7 +128,7 @@ class Reruns:
         assert run.series
         own = self._own.get(work.name)
         number = own.number + (own.run != run.series.previous) if own else 0
-        mark = self._own[work.name] = _Mark(run.id, self._process, work, number)
+        mark = self._own[work.name] = _Mark(run.id, self._process, work, number, time.time())
         marks: dict[str, bytes | None] = {}
         if replaced := self._replaced.pop(run.id, None):
             self._latest[run.series.id] = run.id

@@ -1,5 +1,6 @@
 """Running an unfinished job again repeats no effect under a new key, and keeps no old answer."""
 
+import asyncio
 from collections import defaultdict
 from contextlib import suppress
 
@@ -152,6 +153,12 @@ async def test_runs_that_are_at_work_together_share_no_key(app, model):
     for run in runs:
         await app.wait(run)
     assert keys(app) == {"a": 2}
+
+
+async def test_a_start_is_no_rerun_of_one_beside_it_that_failed_sooner(app):
+    tasks = plan(call("send", "publish", {"to": "a"}), call("end", "fail", depends_on=["send"]))
+    await asyncio.gather(*(app.run(tasks) for _ in range(12)))
+    assert keys(app) == {"a": 12}
 
 
 async def test_a_programs_next_input_is_no_rerun_of_one_that_failed(app):
