@@ -12,10 +12,10 @@ from typing import Any
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node, task_of
-from fanfold.policy.plan import CallTask, Plan, Task
+from fanfold.policy.plan import CallTask, FrameworkTask, Plan, Task
 from fanfold.policy.references import data_fields, mapped
 from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference, Template
-from fanfold.values import canonical, digest
+from fanfold.values import as_text, canonical, digest
 
 
 async def of_call(context: RunContext, node: Node, place: str) -> str:
@@ -24,6 +24,8 @@ async def of_call(context: RunContext, node: Node, place: str) -> str:
     if not (series := context.run.series) or await superseded.has_changed(context, node):
         return ""
     task = context.tasks[task_of(node.task)]
+    if isinstance(task, FrameworkTask):  # It has no prompt or arguments, and takes the input.
+        place = as_text(await context.value("input"))
     subject = f"{place} {node.given}"
     if isinstance(task, CallTask) and task.for_each is not None:
         subjects = await context.shared(("subjects", task.id), partial(_subjects, context, task))

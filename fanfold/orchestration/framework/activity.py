@@ -28,7 +28,7 @@ from fanfold.policy.durations import seconds
 from fanfold.policy.owner import Budget
 from fanfold.specialists.authoring import WorkflowError
 from fanfold.specialists.turn import Clock
-from fanfold.values import as_text, digest
+from fanfold.values import digest
 
 
 async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
@@ -42,7 +42,7 @@ async def advance(registered: FrameworkWorkflow, attempt: Attempt) -> Node:
     responses, questions = await _questions(attempt, checkpoints)
     saved = checkpoints.saved
     if not saved or saved.checkpoint.messages or responses:
-        await attempt.take_key(as_text(await attempt.context.value("input")))
+        await attempt.take_key()
         # Marking the node as running would withdraw the questions that are still open.
         if not questions:
             attempt.start(workflow=workflow.name)

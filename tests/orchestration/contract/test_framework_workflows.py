@@ -293,3 +293,18 @@ async def test_a_workflow_out_of_tokens_is_suspended_and_goes_on_from_its_checkp
     status = await app.wait(run)
     assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Completed", 3000)
     assert [request.instructions for request in model.requests] == ["a", "b", "c"]
+
+
+async def test_a_rerun_keeps_a_workflows_key_only_for_the_same_input(open_app):
+    code = """
+@executor
+async def act(text: str, ctx: WorkflowContext):
+    mark(current_workflow_task_context().idempotency_key)
+    raise ValueError
+"""
+    for text in ("a", "a", "b"):
+        app = await open_app(flow(code, "chain(act)"))
+        assert (await app.run("flow", text))["runtime_status"] == "Failed"
+        await app.close()
+    first, again, other = steps(app)
+    assert first == again != other
