@@ -1,6 +1,7 @@
 """An input that knows what it lacks, such as a folder's rows without its unreadable files."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Self
 
 from msgspec import Struct
@@ -58,6 +59,6 @@ def in_place(rows: Iterable[Any], failed: Iterable[FailedRow]) -> list[Any]:
     """The rows, with each failed one at its index."""
     merged, rest = list[Any](), iter(rows)
     for row in failed:
-        merged += (each for _, each in zip(range(row.index - len(merged)), rest, strict=False))
+        merged += islice(rest, max(0, row.index - len(merged)))
         merged.append(row)
     return [*merged, *rest]

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from fanfold.errors import Problem
 from fanfold.policy.plan import ApprovalTask, CallTask, Schema, Task
 from fanfold.policy.portable import ROOT_KEYS, with_named_refs
+from fanfold.policy.references import reachable
 from fanfold.policy.schema_parts import Parts, with_boolean
 from fanfold.policy.schemas import mismatches
 from fanfold.policy.templates import whole
@@ -116,10 +117,8 @@ def _conditions_decide(approval: ApprovalTask, dependants: Dependants, parts: Pa
     """
     if not (waiting := dependants[approval.id]):
         return False
-    later = {task.id: task for task in waiting}
-    for task in (frontier := list(waiting)):
-        frontier += (each for each in dependants[task.id] if each.id not in later)
-        later |= {each.id: each for each in dependants[task.id]}
+    reached = reachable({approval.id}, lambda name: {task.id for task in dependants[name]})
+    later = {task.id: task for name in reached for task in dependants[name]}
 
     def is_held_back(task: Task) -> bool:
         items = whole(getattr(task, "for_each", None))

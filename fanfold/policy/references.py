@@ -1,6 +1,6 @@
 """Where a task's references stand, and the dependencies that they imply."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -83,9 +83,14 @@ def with_later(names: Set[str], needs: Mapping[str, Set[str]]) -> set[str]:
 
 def with_earlier(names: Set[str], needs: Mapping[str, Set[str]]) -> set[str]:
     """These tasks, and all that they depend on."""
+    return reachable(names, needs.__getitem__)
+
+
+def reachable(names: Set[str], step: Callable[[str], Set[str]]) -> set[str]:
+    """These tasks, and all that any number of steps lead to."""
     found, frontier = set(names), list(names)
     while frontier:
-        frontier += (new := needs[frontier.pop()] - found)
+        frontier += (new := step(frontier.pop()) - found)
         found |= new
     return found
 

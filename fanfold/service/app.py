@@ -264,7 +264,6 @@ class App(Runs):
         if sample is not None:
             checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
             title, tell = f"Trial: {title}", notify
-
         else:
             await asyncio.to_thread(forecast.check_nodes, checked, policy, input, omissions)
         run = Run(

@@ -33,8 +33,10 @@ _KEYWORDS = {
 
 def form_of(schema: Schema, *, refusable: bool) -> Schema:
     """A `refusable` request takes `false` as a no, whatever its schema."""
-    fields = _fields(schema) or {_WHOLE: _field(schema, schema) or _as_json(schema)}
-    required = schema.get("required", []) if _fields(schema) else [_WHOLE]
+    if fields := _fields(schema):
+        required = schema.get("required", [])
+    else:
+        fields, required = {_WHOLE: _field(schema, schema) or _as_json(schema)}, [_WHOLE]
     if refusable:
         # A client would make the person fill these in even to refuse.
         fields |= {name: _needed(fields[name]) for name in required}

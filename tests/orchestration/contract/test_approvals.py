@@ -99,10 +99,7 @@ DECISION = {
     "additionalProperties": False,
 }
 CHOSEN = {"text": "${gate.result.decision}"}
-
-
-def if_sent(ref="${gate.result.decision}"):
-    return {"ref": ref, "operator": "equals", "value": "send"}
+IF_SENT = {"ref": "${gate.result.decision}", "operator": "equals", "value": "send"}
 
 
 async def waiting_at(app, schema, args=None, **more):
@@ -118,7 +115,7 @@ async def waiting_at(app, schema, args=None, **more):
         (None, {}, False),
         ({"type": "boolean"}, {}, False),
         (DECISION, {"args": CHOSEN}, {"approved": False}),
-        (DECISION, {"when": if_sent()}, {"approved": False, "decision": "send"}),
+        (DECISION, {"when": IF_SENT}, {"approved": False, "decision": "send"}),
     ],
 )
 async def test_every_approval_can_be_refused_whatever_its_schema(app, schema, more, no):
@@ -142,7 +139,7 @@ async def test_an_answer_that_says_neither_yes_nor_no_leaves_the_question_open(a
 
 @pytest.mark.parametrize(("decision", "sent"), [("send", 1), ("do_not_send", 0)])
 async def test_conditions_decide_where_every_waiting_task_has_one(app, decision, sent):
-    run, request = await waiting_at(app, DECISION, when=if_sent())
+    run, request = await waiting_at(app, DECISION, when=IF_SENT)
     await app.respond(run, request, {"decision": decision})
     assert (await app.wait(run))["runtime_status"] == "Completed"
     assert len(published(app)) == sent
@@ -156,10 +153,9 @@ async def test_a_boolean_schemas_result_stays_a_boolean(app):
 
 async def test_a_tool_behind_a_skipped_task_does_not_run_without_a_yes(app):
     schema = {"properties": {"decision": {"enum": ["send", "do_not_send"]}}}
-    when = {"ref": "${ok.result.decision}", "operator": "equals", "value": "send"}
     tasks = plan(
-        {"id": "ok", "type": "approval", "prompt": "Send?", "response_schema": schema},
-        call("prepare", "echo", when=when),
+        approval("gate", response_schema=schema),
+        call("prepare", "echo", when=IF_SENT),
         call("send", "publish", depends_on=["prepare"]),
     )
     run = await app.start(tasks)
