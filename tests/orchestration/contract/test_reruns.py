@@ -28,11 +28,19 @@ def no_two_answers_alike(model):
 
 
 @pytest.fixture
-async def stopped(open_app):
+async def stopped(open_app, model):
     """A job whose budget ran out after some letters were sent, in a program that has ended."""
 
     async def stopped(tasks=JOB, people=PEOPLE):
-        app = await open_app(max_tokens=2500)
+        app, answer = await open_app(max_tokens=2500), model.script
+
+        async def script(request):
+            # The second reply uses the budget up, and a suspended run would send no letter.
+            if request.number == 2:
+                await until(lambda: published(app))
+            return answer(request)
+
+        model.script = script
         status = await app.run(tasks, people)
         assert (status["runtime_status"], bool(published(app))) == ("Suspended", True)
         await app.close()
