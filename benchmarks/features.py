@@ -7,7 +7,7 @@ from benchmarks.harness import EACH, MAP_REDUCE, show
 from benchmarks.interfaces import deployment, seconds_of
 from fanfold import App
 from fanfold.orchestration.records import Node
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from tests.support import MAIN, ask, call, plan, specialist
 
 GRANT = "    - agent: outsider\n  max_nodes: 100000\n  max_tokens: 1000000000\n"

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fanfold.data.files import read_data
     from fanfold.errors import Conflict, FanfoldError, Invalid, NotFound
-    from fanfold.service.coordinator import ChatAnswer, Coordinator
+    from fanfold.service.chat.coordinator import ChatAnswer, Coordinator
     from fanfold.service.functions import create_function_app
     from fanfold.service.python.app import App
     from fanfold.service.python.row import Row, RowList, RunStopped
     from fanfold.service.python.stream import Rows
-    from fanfold.service.status_types import Progress, Status, Summary, TaskStatus, Usage
+    from fanfold.service.status.types import Progress, Status, Summary, TaskStatus, Usage
     from fanfold.service.workflows import WorkflowMetadata
     from fanfold.specialists.authoring import (
         ApprovalMode,

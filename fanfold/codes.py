@@ -46,7 +46,7 @@ class Code(StrEnum):
         "terminal",
         "failed at the provider",
         "The provider gave another error for this request. A 5xx counts as transient.",
-        "After a 5xx, resume. After a 4xx, first mend what the provider names.",
+        "After a 5xx, resume. After a 4xx, first fix what the provider names.",
     )
     PROVIDER_DOWN = (
         "provider_unavailable",
@@ -108,14 +108,14 @@ class Code(StrEnum):
         "subagent_input_too_long",
         "terminal",
         "too long",
-        "The task does not fit the model's window. A reduce splits its batch instead.",
+        "The task does not fit the model's window. A reduce splits its chunk instead.",
         "Send less, or use a model with a larger window.",
     )
     OUTPUT_TRUNCATED = (
         "subagent_output_truncated",
         "terminal",
         "cut off",
-        "The reply was cut off. If the prompt left it no room, a reduce splits its batch instead.",
+        "The reply was cut off. If the prompt left it no room, a reduce splits its chunk instead.",
         "Ask for less, or raise max_output_tokens.",
     )
     OUTPUT_EMPTY = (
@@ -181,7 +181,7 @@ class Code(StrEnum):
         "transient",
         "without an MCP server",
         "The server did not start or answer. The next call connects again.",
-        "Start or mend the server, then resume.",
+        "Start or fix the server, then resume.",
     )
 
     # A task of a plan.
@@ -516,7 +516,7 @@ PLAN_AT_FAULT = (
     Code.QUERY_FAILED,
     Code.QUERY_TOO_LARGE,
 )
-"""A run keeps its plan, so resuming it cannot mend these."""
+"""A run keeps its plan, so resuming it cannot fix these."""
 
 UNQUOTABLE = (Code.CONTENT_FILTERED, Code.REFUSED)
 """An item that failed so is never quoted to a model, whose own call would then fail too."""

@@ -14,7 +14,7 @@ import pytest
 from temporalio.client import Client
 
 from fanfold import App
-from fanfold.service.background.working import worker_of
+from fanfold.service.background.worker import worker_of
 
 SETTINGS = {
     # Without these, each step takes 50 ms, each timer a second, and each task queue is four.

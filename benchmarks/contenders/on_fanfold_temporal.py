@@ -9,7 +9,7 @@ import os
 from job import IN_FLIGHT, JOB, measure
 
 from fanfold import App
-from fanfold.service.background.working import worker_of
+from fanfold.service.background.worker import worker_of
 
 
 async def main():

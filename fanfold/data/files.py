@@ -12,7 +12,7 @@ from fanfold import limits
 from fanfold.data.json_text import parse_json, parse_json_lines
 from fanfold.data.readers import binary
 from fanfold.data.readers.csv import read_csv, read_tsv
-from fanfold.data.readers.reading import Reading, Refused
+from fanfold.data.readers.reading import Reading, Unreadable
 from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
@@ -76,7 +76,7 @@ def read_message(path: Path) -> tuple[bytes, Reading | None]:
         return read_bytes(path, str(path), limits.MESSAGE_BYTES), None
     reading = read_path(path)
     if failed := omissions_of(reading.value).failed:
-        message = f"a message cannot say what it lacks; mend or leave out {failed[0].message}"
+        message = f"a message cannot say what it lacks; fix or leave out {failed[0].message}"
         raise Invalid(Problem(failed[0].code, str(path), message))
     is_document = suffix == ".pdf" and isinstance(reading.value, str)
     return reading.value.encode() if is_document else encode(reading.value), reading
@@ -146,5 +146,5 @@ def _limit(suffix: str) -> int:
 def _refusing(name: str) -> Iterator[None]:
     try:
         yield
-    except Refused as refusal:
+    except Unreadable as refusal:
         raise Invalid(Problem(refusal.code, name, str(refusal))) from None

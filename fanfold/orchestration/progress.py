@@ -128,7 +128,7 @@ def _halfway(run: Run) -> TaskState:
 
 
 def _levels(task: str, tallies: list[Tally]) -> dict[str, Level]:
-    """A reduce's levels as they were last packed. The store also has calls of earlier packings."""
+    """A reduce's levels as they were last chunked. The store also has the calls of older chunks."""
     levels: dict[str, Level] = {}
     since = 0
     for number in count(1):

@@ -21,7 +21,7 @@ SETTLED = ("completed", "failed", "skipped")
 
 
 def node_id(task: str, index: int | None) -> str:
-    """`review` is a task, `review[7]` an item, and `digest.2[40]` a batch at level 2."""
+    """`review` is a task, `review[7]` an item, and `digest.2[40]` a chunk at level 2."""
     return task if index is None else f"{task}[{index}]"
 
 
@@ -100,12 +100,12 @@ class Answer(Struct, frozen=True):
 
 
 class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The latest attempt at a task, an item or a batch. Earlier attempts are in the log."""
+    """The latest attempt at a task, an item or a chunk. Earlier attempts are in the log."""
 
     task: str
     index: int | None = None
     digest: str
-    given: str = ""
+    input_hash: str = field(default="", name="given")
     """A hash of the prompt or the arguments, once they are resolved."""
     first_digest: str = ""
     """The digest under which it was first given these, if that is not its own."""
@@ -128,7 +128,7 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     item: str | None = None
     """The start of a failed node's item, so that what is missing can be named."""
     width: int | None = None
-    """How many items a map or a batch covers."""
+    """How many items a map or a chunk covers."""
     due: float | None = None
     questions: tuple[Question, ...] = field(default=(), name="requests")
     size: int = 0
@@ -145,7 +145,7 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Tally(Struct, frozen=True):
-    """Totals over the items or batches that agree in the first four fields."""
+    """Totals over the items or chunks that agree in the first four fields."""
 
     task: str
     digest: str
@@ -288,7 +288,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each resume and takeover raises it."""
     resumed: int = 0
     """The epoch that the latest resume began."""
-    doubted: frozenset[str] = field(default=frozenset(), name="reopened")
+    possibly_stale_tasks: frozenset[str] = field(default=frozenset(), name="reopened")
     """The tasks whose results that resume may change."""
     crashing_nodes: int = 0
     """How many nodes have failed for killing the process, since the latest resume."""

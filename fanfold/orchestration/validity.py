@@ -13,9 +13,9 @@ node that is stored for it does not count, by these rules:
    `Run.resumed` is the epoch of the latest resume.
 4. Only the latest epoch may store a node, so a process that was taken over changes no result.
 
-A resume therefore tries the failures again. Where one is mended, digests change downstream, and
+A resume therefore tries the failures again. Where one is fixed, digests change downstream, and
 the calls that are then given something else run again. Until the scheduler gets there, nobody knows
-which those are, so the tasks in `Run.doubted` are shown as pending.
+which those are, so the tasks in `Run.possibly_stale_tasks` are shown as pending.
 
 Digests and keys are stored. Computing one differently would buy finished work again.
 """
@@ -56,8 +56,8 @@ def _failure_version(fault: Fault) -> str:
     return f"{fault.code} {fault.since}"
 
 
-def batch_digest(task_digest: str, windows: Iterable[str]) -> str:
-    """Another model or window packs a reduce into other batches, so it is an input too."""
+def chunk_digest(task_digest: str, windows: Iterable[str]) -> str:
+    """Another model or window cuts a reduce into other chunks, so it is an input too."""
     return digest(task_digest, *windows)[:16]
 
 
@@ -72,18 +72,18 @@ def made_from(stored: Node | None, digest: str) -> Node | None:
 
 
 def was_split(stored: Node | None, digest: str, width: int) -> bool:
-    """A batch that is too long is halved, and the first half is stored under the same name.
+    """A chunk that is too long is halved, and the first half is stored under the same name.
 
-    So a stored batch that is narrower than `width` shows that this one was split.
+    So a stored chunk that is narrower than `width` shows that this one was split.
     """
-    batch = made_from(stored, digest)
-    return batch is not None and (batch.width or 0) < width
+    chunk = made_from(stored, digest)
+    return chunk is not None and (chunk.width or 0) < width
 
 
 # Rule 2: calls that are given the same again.
 
 
-def given(text: str) -> str:
+def input_hash(text: str) -> str:
     return digest(text)[:32]
 
 
@@ -104,7 +104,7 @@ def match_origins(earlier: Mapping[int, str], now: Sequence[str]) -> list[int]:
     for index, each in enumerate(now):
         if index not in origins and unused.get(each):
             origins[index] = unused[each].popleft()
-    # An item that is given something new may be an old one whose input was mended, and a later
+    # An item that is given something new may be an old one whose input was fixed, and a later
     # map may give it the same as before. So it keeps its index if that is free.
     taken, fresh = set(origins.values()), count(max(len(now), max(earlier, default=0) + 1))
     return [
@@ -115,7 +115,7 @@ def match_origins(earlier: Mapping[int, str], now: Sequence[str]) -> list[int]:
 
 def inherit(node: Node, superseded: Node | None) -> Node:
     """`node`, with the key and any result of a superseded node that was given the same."""
-    if not superseded or (superseded.given, superseded.width) != (node.given, node.width):
+    if not superseded or (superseded.input_hash, superseded.width) != (node.input_hash, node.width):
         return node
     node = node.but(first_digest=superseded.first_digest or superseded.digest, key=superseded.key)
     if superseded.state != "completed":
@@ -155,7 +155,7 @@ def begin(
     earlier = made_from(stored, digest)
     crashes = earlier.crashes if earlier else 0
     if earlier and earlier.epoch < run.resumed:
-        # Its tool has probably been mended, so it need not run alone unless it kills again.
+        # Its tool has probably been fixed, so it need not run alone unless it kills again.
         crashes = min(crashes, limits.CRASHES - 2)
     return Node(
         task=task,
@@ -178,7 +178,7 @@ def look_up(run: Run, stored: Node | None, node: Node) -> Kept | Due:
         return Due(node.but(attempt=max(node.attempt, earlier.attempt)), earlier)
     if earlier.state == "failed" and earlier.attempt < node.attempt:
         return Due(node, earlier)
-    if _is_doubted(run, earlier):
+    if _is_stale(run, earlier):
         return Kept(earlier.but(epoch=run.epoch), confirm=True)
     return Kept(earlier, confirm=False)
 
@@ -216,21 +216,23 @@ def taken_over(run: Run) -> Run:
 
 
 def resumed(run: Run, graph: Graph, unfinished: Iterable[str], unstarted: Iterable[str]) -> Run:
-    """The run in a new epoch, with everything downstream of `unfinished` in doubt.
+    """The run in a new epoch, in which all that follows `unfinished` is possibly stale.
 
-    If the run stopped again before it got to a doubted task, that task is in `unstarted`, and
-    stays in doubt.
+    If the run stopped again before it got to such a task, that task is in `unstarted`, and is still
+    possibly stale.
     """
     dependants = defaultdict(list)
     for vertex in graph:
         for name in vertex.inputs:
             dependants[name].append(vertex.id)
-    doubted, frontier = set(run.doubted.intersection(unstarted)), list(unfinished)
+    stale, frontier = set(run.possibly_stale_tasks.intersection(unstarted)), list(unfinished)
     while frontier:
         found = dependants.pop(frontier.pop(), [])
-        doubted.update(found)
+        stale.update(found)
         frontier += found
-    return run.but(epoch=run.epoch + 1, resumed=run.epoch + 1, doubted=frozenset(doubted))
+    return run.but(
+        epoch=run.epoch + 1, resumed=run.epoch + 1, possibly_stale_tasks=frozenset(stale)
+    )
 
 
 # What readers are shown. Stopping or resuming a run rewrites no nodes, however many it has.
@@ -241,12 +243,12 @@ def state_of(run: Run, stored: Node | Tally) -> State:
         return "running" if run.is_active_in(stored.epoch) else "pending"
     if stored.state == "waiting":
         return "waiting" if run.active else "pending"
-    return "pending" if _is_retried(run, stored) or _is_doubted(run, stored) else stored.state
+    return "pending" if _is_retried(run, stored) or _is_stale(run, stored) else stored.state
 
 
 def is_current_task(run: Run, node: Node) -> bool:
-    """A doubted task counts as not started, unless it has an open question or a deadline."""
-    return node.state == "waiting" or not _is_doubted(run, node)
+    """A possibly stale task counts as not started, unless it has an open question or a deadline."""
+    return node.state == "waiting" or not _is_stale(run, node)
 
 
 def is_part_of(task: Node, part: Node | Tally) -> bool:
@@ -258,5 +260,9 @@ def is_current_item(run: Run, task: Node, item: Node) -> bool:
     return is_part_of(task, item) and state_of(run, item) != "pending"
 
 
-def _is_doubted(run: Run, stored: Node | Tally) -> bool:
-    return isinstance(stored, Node) and stored.epoch < run.resumed and stored.id in run.doubted
+def _is_stale(run: Run, stored: Node | Tally) -> bool:
+    return (
+        isinstance(stored, Node)
+        and stored.epoch < run.resumed
+        and stored.id in run.possibly_stale_tasks
+    )

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from fanfold.errors import Problem
 from fanfold.policy.approvals import APPROVED, Approval, Dependants
-from fanfold.policy.parsing import Draft
+from fanfold.policy.parsing import ParsedPlan
 from fanfold.policy.plan import ApprovalTask, Schema, Task, ToolTask
 from fanfold.policy.references import dependants, dependencies, paths_into
 from fanfold.policy.schema_parts import Parts, Path, TooManyParts
@@ -13,7 +13,7 @@ from fanfold.policy.templates import Reference
 from fanfold.values import decode, encode
 
 
-def approval_problems(draft: Draft) -> Iterator[Problem]:
+def approval_problems(draft: ParsedPlan) -> Iterator[Problem]:
     """These checks follow references and schemas, so they wait until nothing else is wrong."""
     approvals = {path: task for path, task in draft.tasks.items() if isinstance(task, ApprovalTask)}
     if draft.problems or not approvals:
@@ -24,7 +24,7 @@ def approval_problems(draft: Draft) -> Iterator[Problem]:
         yield from _schema(task, waiting, f"{path}.response_schema")
 
 
-def _idle(draft: Draft) -> Iterator[Problem]:
+def _idle(draft: ParsedPlan) -> Iterator[Problem]:
     """Writing an approval above a tool does not make the tool wait for it."""
     needs = {task.id: dependencies(task) for task in draft.tasks.values()}
     needed = set().union(*needs.values())
@@ -64,9 +64,9 @@ def _unread_choices(
         yield Problem("workflow_schema_invalid", place, "has too many parts; simplify it")
         return
     named = paths_into(name, waiting)
-    given = [paths_into(name, [task]) for task in waiting if isinstance(task, ToolTask)]
+    read_by_tools = [paths_into(name, [task]) for task in waiting if isinstance(task, ToolTask)]
     for choice in offered:
-        if not _is_read(choice, named, given):
+        if not _is_read(choice, named, read_by_tools):
             message = (
                 f"offers the choice {Reference(name, choice)}, and no task reads it, so the same "
                 "would run whatever is chosen; name it in a `when` or in the task that needs it, "
@@ -83,14 +83,16 @@ def _choices(schema: bytes) -> list[Path]:
     return [path for path in parts.choices() if not (is_yes_or_no and path == (APPROVED,))]
 
 
-def _is_read(choice: Path, named: set[Path], given: list[set[Path]]) -> bool:
+def _is_read(choice: Path, named: set[Path], read_by_tools: list[set[Path]]) -> bool:
     """A task must name the choice, or each tool that waits must be given a value that holds it.
 
     Quoting the whole answer to a specialist does not count, because that holds no tool back.
     """
     if any(_begins(path, choice) for path in named):
         return True
-    return bool(given) and all(any(_begins(choice, path) for path in paths) for paths in given)
+    return bool(read_by_tools) and all(
+        any(_begins(choice, path) for path in paths) for paths in read_by_tools
+    )
 
 
 def _begins(path: Path, start: Path) -> bool:

@@ -64,9 +64,7 @@ def _against_cells(when: Condition, cells: list[Any], may_fail: bool) -> str | N
             try:
                 conditions.holds(when, None if cell is ABSENT else cell)
             except Failure as failure:
-                return (
-                    f"in item {index}, {failure}: {as_text(cell)[:60]!r}; mend it, or use a query"
-                )
+                return f"in item {index}, {failure}: {as_text(cell)[:60]!r}; fix it, or use a query"
     elif all(isinstance(cell, str) for cell in cells):
         spelled = {as_text(each) for each in conditions.choices(when) if type(each) is not str}
         if like := next((cell for cell in cells if cell.lower() in spelled - {"null"}), None):

@@ -11,7 +11,7 @@ from fanfold.policy.durations import Duration
 from fanfold.policy.plan import Frozen, Retry, Schema
 
 
-class Budget(Frozen):
+class WorkflowLimits(Frozen):
     """The limits under an agent's `workflows:` key."""
 
     max_nodes: int = Field(default=10_000, ge=1, le=1_000_000)
@@ -43,7 +43,7 @@ class OwnerPolicy:
     owner: str
     agents: Mapping[str, AgentGrant]
     tools: Mapping[str, ToolGrant]
-    budget: Budget
+    budget: WorkflowLimits
     queries: bool = True
 
     def __post_init__(self) -> None:

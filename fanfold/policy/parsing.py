@@ -45,7 +45,7 @@ _STAND_INS = {"id": "_"} | dict.fromkeys(
 
 
 @dataclass(slots=True)
-class Draft:
+class ParsedPlan:
     tasks: dict[str, Task] = field(default_factory=dict)
     """The tasks by their paths, such as `tasks[2]`."""
     ids: dict[str, str] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Draft:
             self.problems.append(problem)
 
 
-def read(raw: object) -> Draft:
+def read(raw: object) -> ParsedPlan:
     raw = decode(admit(raw, "plan", limits.PLAN_BYTES))
     if not (isinstance(raw, dict) and isinstance(raw.get("tasks"), list) and raw["tasks"]):
         message = 'a plan is {"tasks": [...]} with at least one task'
@@ -70,7 +70,7 @@ def read(raw: object) -> Draft:
         message = f"has {len(raw['tasks']):,} tasks, over {limits.PLAN_TASKS:,}; use for_each"
         raise Invalid(Problem("workflow_node_limit_exceeded", "tasks", message))
 
-    draft = Draft()
+    draft = ParsedPlan()
     strays = sorted(raw.keys() - {"tasks"})
     draft.report(Problem("workflow_plan_invalid", key, "a plan has only 'tasks'") for key in strays)
     for position, entry in enumerate(raw["tasks"]):
@@ -78,7 +78,7 @@ def read(raw: object) -> Draft:
     return draft
 
 
-def _read_task(entry: Any, path: str, draft: Draft) -> None:
+def _read_task(entry: Any, path: str, draft: ParsedPlan) -> None:
     if not isinstance(entry, dict):
         draft.report([Problem("workflow_task_invalid", path, "a task is an object")])
         return

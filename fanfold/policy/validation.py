@@ -14,7 +14,7 @@ from fanfold.policy.approval_checks import approval_problems
 from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.parsing import PLACEHOLDER, Draft, read
+from fanfold.policy.parsing import PLACEHOLDER, ParsedPlan, read
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
@@ -90,7 +90,7 @@ def _with_tool_policy(task: Task, policy: OwnerPolicy) -> Task:
     return task.model_copy(update={"execution": execution})
 
 
-def _order(task: Task, draft: Draft) -> Iterator[Problem]:
+def _order(task: Task, draft: ParsedPlan) -> Iterator[Problem]:
     if task.id in BUILT_IN:
         message = f"{task.id!r} is reserved for ${{{task.id}}}; choose another id"
         yield Problem("workflow_task_id_reserved", "id", message)
@@ -102,7 +102,7 @@ def _order(task: Task, draft: Draft) -> Iterator[Problem]:
         yield Problem("workflow_task_invalid", "depends_on", "names a task twice; name each once")
 
 
-def _cycle(draft: Draft) -> Iterator[Problem]:
+def _cycle(draft: ParsedPlan) -> Iterator[Problem]:
     needs = {}
     for task in draft.tasks.values():
         needs[task.id] = sorted(task.depends_on)

@@ -25,17 +25,20 @@ from fanfold.orchestration.activities.dispatch import Activities, Advance
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.progress import open_questions
 from fanfold.orchestration.records import Allowance, Graph, Run
-from fanfold.policy.owner import Budget, OwnerPolicy
+from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.trials import may_act
 from fanfold.policy.validation import validate, with_tool_policy
-from fanfold.service import backend, forecast, titles, trials, webhook
-from fanfold.service.edits import Edits
+from fanfold.service import backend
+from fanfold.service.background.edits import Edits
+from fanfold.service.chat.turns import Turns
+from fanfold.service.estimates import forecast, trials
+from fanfold.service.notify import webhook
 from fanfold.service.reruns import Reruns, Work
 from fanfold.service.runs import Runs
-from fanfold.service.status_types import Status
-from fanfold.service.turns import Turns
+from fanfold.service.status import titles
+from fanfold.service.status.types import Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
 from fanfold.specialists.catalog import PROGRAM
@@ -47,13 +50,13 @@ from fanfold.usage import Usage
 from fanfold.values import admit, canonical, decode, digest, encode
 
 if TYPE_CHECKING:
-    from fanfold.orchestration.framework.workflow import Source
+    from fanfold.orchestration.python_workflows.workflow import Source
 
 ID_LENGTH = 20
 WAIT_POLL = 0.25
 
 
-class App(Runs):
+class BaseApp(Runs):
     """What every front works on. `fanfold.App` adds what a Python program needs."""
 
     def __init__(
@@ -399,7 +402,7 @@ class App(Runs):
         *,
         max_tokens: int | None = None,
         max_cost: float | None = None,
-        budget: Budget | None = None,
+        budget: WorkflowLimits | None = None,
     ) -> None:
         """Run again what is unfinished or failed, with what depends on it.
 
@@ -460,5 +463,5 @@ class App(Runs):
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)
 
 
-def _allowance(budget: Budget) -> Allowance:
+def _allowance(budget: WorkflowLimits) -> Allowance:
     return Allowance(budget.max_nodes, budget.max_parallelism, budget.max_tokens, budget.max_cost)

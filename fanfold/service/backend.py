@@ -80,10 +80,10 @@ def open_engine(root: Path, env: Env, store: Store) -> Engine:
 
         return EmbeddedEngine(home(root, env), store)
     if engine_name(env) == "temporal":
-        from fanfold.orchestration.engines.temporal.connection import Server
+        from fanfold.orchestration.engines.temporal.connection import TemporalConnection
         from fanfold.orchestration.engines.temporal.engine import TemporalEngine
 
-        return TemporalEngine(store, Server(env))
+        return TemporalEngine(store, TemporalConnection(env))
     from fanfold.orchestration.engines.durable.connection import Connection
     from fanfold.orchestration.engines.durable.engine import DurableEngine
 

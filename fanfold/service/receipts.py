@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from fanfold.errors import Conflict
 from fanfold.orchestration.records import Message
-from fanfold.service.app import App
-from fanfold.service.turns import OpenTurn
+from fanfold.service.app import BaseApp
+from fanfold.service.chat.turns import OpenTurn
 from fanfold.values import canonical, decode, digest
 
 _OWNER = "(receipts)"
@@ -20,13 +20,13 @@ _RELEASED = Message("user", "")
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    app: App
+    app: BaseApp
     name: str
     fingerprint: str
     kept: str | None
     """What an earlier request with this key has kept, if one has."""
 
-    async def keep(self, text: str) -> None:
+    async def save(self, text: str) -> None:
         """From now on, the key belongs to this body."""
         await self._store(Message("user", text, key=self.fingerprint))
 
@@ -39,7 +39,7 @@ class Receipt:
 
 
 @asynccontextmanager
-async def holding(app: App, key: Sequence[str], body: bytes) -> AsyncIterator[Receipt]:
+async def holding(app: BaseApp, key: Sequence[str], body: bytes) -> AsyncIterator[Receipt]:
     """Wait until no other request holds the key. Raises Conflict if it belongs to another body."""
     name, fingerprint = digest(*key), _fingerprint(body)
     async with app.turns.taking(OpenTurn(_OWNER, name, _RELEASED, None)):

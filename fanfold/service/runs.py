@@ -19,8 +19,15 @@ from fanfold.orchestration.progress import TaskProgress, open_questions, read_gr
 from fanfold.orchestration.records import Answer, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document, scan_logs
 from fanfold.service import backend
-from fanfold.service.status import Link, progress_of, read_status, read_summary, standing, title_of
-from fanfold.service.status_types import Progress, Status, Summary
+from fanfold.service.status.run_status import (
+    Link,
+    progress_of,
+    read_status,
+    read_summary,
+    standing,
+    title_of,
+)
+from fanfold.service.status.types import Progress, Status, Summary
 from fanfold.service.visibility import OPERATOR, Viewer
 from fanfold.values import admit, decode, digest
 
@@ -321,10 +328,10 @@ class Runs:
             raise Invalid(*problems)
 
         # The document is named by its content, so that the loser of a race overwrites nothing.
-        given = Answer(request.node_id, f"answers/{digest(body)}")
-        await self.store.documents.put(run_id, given.document, body)
+        stored = Answer(request.node_id, f"answers/{digest(body)}")
+        await self.store.documents.put(run_id, stored.document, body)
         run = await self.store.runs.update(
-            run_id, lambda run: still_open(run).but(answers=run.answers | {request_id: given})
+            run_id, lambda run: still_open(run).but(answers=run.answers | {request_id: stored})
         )
         lifecycle.announce(self.store, run, "run_answered", node_id=request.node_id)
         await self.engine.notify(run)

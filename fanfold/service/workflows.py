@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fanfold.errors import Invalid, Problem, suggest
-from fanfold.policy.owner import Budget, OwnerPolicy
+from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
 from fanfold.policy.plan import FrameworkTask, Plan, Schema
 from fanfold.policy.schemas import mismatches, schema_problem
-from fanfold.service.status_types import PYTHON_OWNER
+from fanfold.service.status.types import PYTHON_OWNER
 from fanfold.specialists.catalog import Catalog
 from fanfold.specialists.folder.importer import Importer
 from fanfold.specialists.folder.plans import tool_names
@@ -21,9 +21,9 @@ from fanfold.specialists.folder.tool_files import NAME, explain
 
 if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Advance
-    from fanfold.orchestration.framework.workflow import FrameworkWorkflow, Source
+    from fanfold.orchestration.python_workflows.workflow import FrameworkWorkflow, Source
 
-PYTHON = OwnerPolicy(PYTHON_OWNER, agents={}, tools={}, budget=Budget())
+PYTHON = OwnerPolicy(PYTHON_OWNER, agents={}, tools={}, budget=WorkflowLimits())
 """Owns the runs of framework workflows, which need no agent and are granted none."""
 
 
@@ -54,7 +54,7 @@ class NamedWorkflow:
         if schema and (problems := mismatches(input, schema, "input_invalid", "input")):
             raise Invalid(*problems)
         if self.framework:
-            from fanfold.orchestration.framework.conversion import message_of
+            from fanfold.orchestration.python_workflows.conversion import message_of
 
             message_of(input, self.framework.sample.input_types)
 
@@ -97,7 +97,7 @@ class Workflows(Mapping[str, NamedWorkflow]):
         """How to run the framework workflow of this name, if there is one."""
         if not (name in self and (framework := self[name].framework)):
             return None
-        from fanfold.orchestration.framework.activity import advance
+        from fanfold.orchestration.python_workflows.activity import advance
 
         return partial(advance, framework)
 
@@ -116,7 +116,7 @@ class Workflows(Mapping[str, NamedWorkflow]):
         budget: Mapping[str, float | None],
         checkpoint_types: Collection[Any],
     ) -> None:
-        from fanfold.orchestration.framework.workflow import FrameworkWorkflow
+        from fanfold.orchestration.python_workflows.workflow import FrameworkWorkflow
 
         framework = FrameworkWorkflow(
             source, timeout, self._catalog.root, self._package, checkpoint_types
@@ -126,8 +126,8 @@ class Workflows(Mapping[str, NamedWorkflow]):
             raise Invalid(Problem("workflow_name_invalid", name[:100] or "workflow", message))
         if input_schema is not None and (reason := schema_problem(input_schema)):
             raise Invalid(Problem("workflow_schema_invalid", f"{name}: input_schema", reason))
-        given = {key: limit for key, limit in budget.items() if limit is not None}
-        own = Budget.model_validate(given).model_dump(exclude_unset=True)
+        overrides = {key: limit for key, limit in budget.items() if limit is not None}
+        own = WorkflowLimits.model_validate(overrides).model_dump(exclude_unset=True)
         plan = Plan(tasks=(FrameworkTask(id=name, type="graph", workflow=name),))
         description = framework.sample.description or ""
         self._add(

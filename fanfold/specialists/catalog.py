@@ -55,7 +55,7 @@ class Skill:
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class McpServer:
     """An MCP server: `url` for HTTP, or `command` for stdio."""
 
     name: str
@@ -154,7 +154,7 @@ class Agent:
     configuration: Configuration = field(default_factory=Configuration)
     tools: tuple[ChatTool, ...] = ()
     skills: tuple[Skill, ...] = ()
-    servers: tuple[Server, ...] = ()
+    servers: tuple[McpServer, ...] = ()
     web_request: WebRequest | None = None
     delegates: Mapping[str, str] = field(default_factory=dict)
     """Chat-time `subagents`: slug to the hint for when to use it."""

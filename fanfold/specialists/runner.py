@@ -11,7 +11,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem, suggest
 from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
-from fanfold.specialists.catalog import Agent, Catalog, ChatTool, Model, Server, WorkflowTool
+from fanfold.specialists.catalog import Agent, Catalog, ChatTool, McpServer, Model, WorkflowTool
 from fanfold.specialists.models import providers
 from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.tools import skills
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ASSUMED_WINDOW = 32_000
-"""Tokens, when `max_input_tokens` is not set. A batch that proves too long is split."""
+"""Tokens, when `max_input_tokens` is not set. A chunk that proves too long is split."""
 SAFE_BYTES_PER_TOKEN = 2.7
 """English has about 4; JSON, code and other scripts have nearer 3."""
 SERVER_BYTES = 8_000
@@ -281,7 +281,7 @@ class Runner:
             self._models.append(client)
         return client
 
-    def _connection(self, server: Server) -> "Connection":
+    def _connection(self, server: McpServer) -> "Connection":
         from fanfold.specialists.tools.mcp_client import Connection
 
         if server.name not in self._connections:

@@ -122,7 +122,7 @@ class Replies(Protocol):
     async def find(self, request: bytes) -> StoredReply | None:
         """A reply to the same request. What it saves is added to the turn's usage."""
 
-    def keep(self, message: bytes, usage: Usage) -> None:
+    def save(self, message: bytes, usage: Usage) -> None:
         """Store the reply to the request for which `find` has just found none."""
 
 

@@ -12,7 +12,7 @@ from openpyxl.utils.escape import unescape as unescape_controls
 
 from fanfold import limits
 from fanfold.data.writers import FORMATS, xlsx
-from fanfold.data.writers.table import Table
+from fanfold.data.writers.table import SpooledTable
 from fanfold.errors import Invalid
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "\uff1d1", "-5e", "{=1}"]
@@ -24,7 +24,7 @@ TEXTS += ["<r></r></is><f>1</f><is><r></r>", "a\x00\x07\ufffe", "_x0041_", " pad
 def write(tmp_path):
     def write(format, rows):
         with tempfile.TemporaryFile() as spool:
-            table = Table(spool, [""])
+            table = SpooledTable(spool, [""])
             table.add([row] for row in rows)
             FORMATS[format].write_table(table, path := tmp_path / f"it's [1].{format}")
         return path
@@ -118,7 +118,7 @@ def test_a_line_of_a_text_cannot_pass_for_a_column(write):
 
 def test_names_that_clash_lose_nothing():
     with tempfile.TemporaryFile() as spool:
-        table = Table(spool, ["source_", "data_", ""])
+        table = SpooledTable(spool, ["source_", "data_", ""])
         source = {"Status": 1, "source_status": 2, "kind": 3, "": 4}
         table.add([[source, {"kind": 5, "status": 6}, {"status": 7}]])
         assert list(table) == [[1, 2, 3, 4, 5, 6, 7]]

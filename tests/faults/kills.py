@@ -73,7 +73,7 @@ FILES = {
         @workflow_tool
         def vet(args):
             "Pass the text on."
-            assert args["n"] != 13 or (pathlib.Path(__file__).parent.parent / "mended").exists()
+            assert args["n"] != 13 or (pathlib.Path(__file__).parent.parent / "fixed").exists()
             return args["text"]
     """,
 }
@@ -107,7 +107,7 @@ async def script(request):
 
 
 async def operate(app, run):
-    """Do what a person would: approve, raise the budget, mend and resume."""
+    """Do what a person would: approve, raise the budget, fix and resume."""
     while True:
         await app.settle(run, asked=True)
         status = await app.status(run)
@@ -120,7 +120,7 @@ async def operate(app, run):
         if status["runtime_status"] == "Suspended":
             await app.resume(run, max_tokens=status["max_tokens"] * 2)
         elif codes & {"workflow_task_execution_unknown", "workflow_process_killed"}:
-            (app.root / "mended").touch()
+            (app.root / "fixed").touch()
             await app.resume(run)
         else:
             return status

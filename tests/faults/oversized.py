@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fanfold import App, Invalid, limits
 from fanfold.data.files import parse_data
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.service.triggers import queues
 from fanfold.testing import ScriptedModel
 from tests.support import ask, call, plan, until, write_app

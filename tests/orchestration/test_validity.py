@@ -26,7 +26,7 @@ def test_a_failure_that_comes_back_is_a_new_version_and_one_that_stays_is_not():
 def test_a_doubt_that_a_resume_never_got_to_outlasts_the_next_resume():
     once = validity.resumed(a_run(), CHAIN, unfinished=["a"], unstarted=[])
     twice = validity.resumed(once, CHAIN, unfinished=["b", "c"], unstarted=["b", "c"])
-    assert once.doubted == twice.doubted == {"b", "c"}
+    assert once.possibly_stale_tasks == twice.possibly_stale_tasks == {"b", "c"}
     assert validity.state_of(twice, a_node(task="b")) == "pending"
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fanfold import Invalid
 from fanfold.policy.guidance import guidance, plan_schema
-from fanfold.policy.owner import AgentGrant, Budget, OwnerPolicy, ToolGrant
+from fanfold.policy.owner import AgentGrant, OwnerPolicy, ToolGrant, WorkflowLimits
 from fanfold.policy.plan import Retry
 from fanfold.policy.validation import validate, with_tool_policy
 from tests.support import ask, call, plan
@@ -25,7 +25,7 @@ POLICY = OwnerPolicy(
         "echo": ToolGrant("Echoes."),
         "save": ToolGrant("Saves.", SAVE, "PT5S", Retry(max_attempts=2)),
     },
-    Budget(max_nodes=100),
+    WorkflowLimits(max_nodes=100),
 )
 INPUT = {"rows": [{"url": "a"}], "name": "n"}
 EACH = ask("each", "${item.url}", for_each="${input.rows}")

@@ -9,7 +9,7 @@ import pytest
 
 from fanfold import App
 from fanfold.service.background.loops import background
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.hub import DurableApp
 from tests.service.helpers import is_notification, notified_id

@@ -7,8 +7,8 @@ import pytest
 
 from fanfold import App, limits
 from fanfold.orchestration.stores.sql import sqlite_store
-from fanfold.service import notifications
 from fanfold.service.background import loops
+from fanfold.service.notify import notifications
 from fanfold.service.triggers import consumer, listeners
 from tests.support import write_app
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from fanfold import App, Invalid
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.scripts import holding, prompts, reached, results
 from tests.support import ask, call, plan, specialist, until, write_app

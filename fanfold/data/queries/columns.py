@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from fanfold.data.queries.messages import Path, Table
+from fanfold.data.queries.messages import Path, TableSchema
 from fanfold.shapes import NOTHING, UNKNOWN, Shape
 
 STRUCT_FIELDS = 500
@@ -25,15 +25,15 @@ _SCALARS = {
 }
 
 
-def table_of(row: Shape, *, has_rows: bool) -> Table:
+def table_of(row: Shape, *, has_rows: bool) -> TableSchema:
     """Only an object's fields are columns."""
     open = not (has_rows or row.is_known)
     if row.kinds - {"null"} != {"object"} or not row.fields:
-        return Table({"value": _type(row)}, of_objects=False, renamed={}, open=open)
+        return TableSchema({"value": _type(row)}, of_objects=False, renamed={}, open=open)
     # None of them keeps its name, or SQL that meant one would silently get another.
     renamed = {name: f"{name} ({n})".lstrip() for n, name in enumerate(_clashing(row.fields), 1)}
     columns = {renamed.get(name, name): _type(shape) for name, shape in row.fields.items()}
-    return Table(columns, of_objects=True, renamed=renamed, open=open)
+    return TableSchema(columns, of_objects=True, renamed=renamed, open=open)
 
 
 def without_free_objects(shape: Shape) -> Shape:

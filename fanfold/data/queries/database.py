@@ -1,6 +1,6 @@
 """The sandbox's side of a query: DuckDB, with no files, network or extensions.
 
-A request is a line for each chunk of rows, and then a `Request`.
+A request is a line for each chunk of rows, and then a `QueryRequest`.
 """
 
 import re
@@ -16,7 +16,7 @@ from fanfold.data.queries import results
 from fanfold.data.queries.columns import BLANK
 from fanfold.data.queries.exactness import Inspector, failed_cast
 from fanfold.data.queries.loading import Loader, declare
-from fanfold.data.queries.messages import Refusal, Refused, Request
+from fanfold.data.queries.messages import QueryRequest, Refusal, Refused
 from fanfold.data.queries.statement import Statement
 from fanfold.data.sandbox import serve
 from fanfold.values import encode, too_deep
@@ -38,7 +38,7 @@ _LAST_NAME = re.compile(r'.*"([^"\n]+)"')
 
 def answer(lines: deque[bytes]) -> bytes | bytearray:
     """An array of rows, or their JSON Schema if there are none. Or else `!` and a `Refusal`."""
-    request = json.decode(lines.pop(), type=Request)
+    request = json.decode(lines.pop(), type=QueryRequest)
     try:
         return _run(request, lines)
     except Refused as refused:
@@ -57,7 +57,7 @@ def answer(lines: deque[bytes]) -> bytes | bytearray:
     return b"!" + encode(refusal)
 
 
-def _run(request: Request, lines: deque[bytes]) -> bytes | bytearray:
+def _run(request: QueryRequest, lines: deque[bytes]) -> bytes | bytearray:
     database = duckdb.connect(config=_SETTINGS)
     database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
     statement = Statement(database, request.sql)
@@ -89,7 +89,7 @@ def _headline(error: Exception) -> str:
 
 
 def _bind(
-    database: DuckDBPyConnection, statement: Statement, request: Request
+    database: DuckDBPyConnection, statement: Statement, request: QueryRequest
 ) -> tuple[str, dict[str, Any]]:
     """The SQL to run, and its columns. An open table gets each column that the SQL misses."""
     for name, table in request.tables.items():
@@ -113,7 +113,7 @@ def _bind(
     return sql, dict(zip(names, relation.types, strict=True))
 
 
-def _add_column(database: DuckDBPyConnection, request: Request, column: str) -> None:
+def _add_column(database: DuckDBPyConnection, request: QueryRequest, column: str) -> None:
     for name, table in request.tables.items():
         if table.open and column.lower() not in map(str.lower, table.columns):
             # `value` was only there because a table must have a column.
@@ -123,7 +123,7 @@ def _add_column(database: DuckDBPyConnection, request: Request, column: str) -> 
 
 
 def _load(
-    database: DuckDBPyConnection, request: Request, lines: deque[bytes], matched: bool
+    database: DuckDBPyConnection, request: QueryRequest, lines: deque[bytes], matched: bool
 ) -> None:
     loaders = {name: Loader(database, name, t, matched) for name, t in request.tables.items()}
     database.begin()

@@ -14,7 +14,7 @@ from fanfold.data.queries import hazards
 from fanfold.data.queries.columns import BLANK, LONG, leaves, quoted, replaced
 from fanfold.data.queries.hazards import Findings
 from fanfold.data.queries.loading import declare
-from fanfold.data.queries.messages import Column, Hazard, Refusal, Refused, Table
+from fanfold.data.queries.messages import Column, Hazard, Refusal, Refused, TableSchema
 from fanfold.data.queries.statement import Statement
 from fanfold.values import decode
 
@@ -36,7 +36,7 @@ class Inspector:
     """It declares the tables anew, so it must be used before they have rows."""
 
     def __init__(
-        self, database: DuckDBPyConnection, statement: Statement, tables: Mapping[str, Table]
+        self, database: DuckDBPyConnection, statement: Statement, tables: Mapping[str, TableSchema]
     ) -> None:
         self._database = database
         self._sql = statement.for_inspection()
@@ -103,7 +103,10 @@ class Inspector:
 
 
 def failed_cast(
-    database: DuckDBPyConnection, statement: Statement, tables: Mapping[str, Table], error: str
+    database: DuckDBPyConnection,
+    statement: Statement,
+    tables: Mapping[str, TableSchema],
+    error: str,
 ) -> Refusal:
     """The refusal of a value that the SQL casts, with the first cell that DuckDB's error quotes."""
     for names, cast in statement.strict_casts():

@@ -6,7 +6,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from fanfold.data.queries.columns import leaves, quoted, replaced
-from fanfold.data.queries.messages import Table
+from fanfold.data.queries.messages import TableSchema
 from fanfold.values import canonical, decode, encode
 
 _READ_AS = {"VARIANT": "JSON", "BIGNUM": "VARCHAR"}
@@ -27,7 +27,7 @@ def _fields(fields: Mapping[str, Any]) -> str:
 
 
 class Loader:
-    def __init__(self, database: DuckDBPyConnection, name: str, table: Table, matched: bool):
+    def __init__(self, database: DuckDBPyConnection, name: str, table: TableSchema, matched: bool):
         """`matched` says that the query tests mixed values for equality."""
         self._database = database
         self._renamed = table.renamed

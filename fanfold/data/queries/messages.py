@@ -18,7 +18,7 @@ Hazard = Literal["mixed", "text", "long", "union", "literal"]
 """
 
 
-class Table(Struct):
+class TableSchema(Struct):
     columns: dict[str, Any]
     """A type is its name, an object of types, or an array of one type."""
     of_objects: bool
@@ -29,9 +29,9 @@ class Table(Struct):
     """It has no rows, and may have columns that nothing has told of."""
 
 
-class Request(Struct):
+class QueryRequest(Struct):
     sql: str
-    tables: dict[str, Table]
+    tables: dict[str, TableSchema]
     chunks: list[str] | None
     """The table of each line of rows. Without it, the query is only described."""
 

@@ -12,7 +12,7 @@ from fanfold import limits, shapes
 from fanfold.codes import Code
 from fanfold.data.queries import advice
 from fanfold.data.queries.columns import table_of, without_free_objects
-from fanfold.data.queries.messages import Path, Refusal, Refused, Request
+from fanfold.data.queries.messages import Path, QueryRequest, Refusal, Refused
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox
 from fanfold.errors import Failure
 from fanfold.logs import log
@@ -32,7 +32,7 @@ class BadValue(Failure):
 
 
 @dataclass
-class _Given:
+class _Loaded:
     """What is kept of the rows that a table was given."""
 
     shape: Shape = NOTHING
@@ -54,7 +54,7 @@ class Query:
         """`tables` has what is known of their rows, so that one without any still has columns."""
         self._sql = sql
         self._known = {name: without_free_objects(row) for name, row in tables.items()}
-        self._given = {name: _Given() for name in tables}
+        self._loaded = {name: _Loaded() for name in tables}
         self._chunks: list[str] = []
         self._sandbox = Sandbox(_DATABASE)
         self.empty_columns: list[str] | None = None
@@ -68,25 +68,25 @@ class Query:
 
     def add(self, table: str, rows: list[Any], numbers: Sequence[int] = ()) -> None:
         """A refusal names a row by its number. By default, rows are counted from 1."""
-        given = self._given[table]
-        numbers = numbers or range(first := len(given.numbers) + 1, first + len(rows))
+        loaded = self._loaded[table]
+        numbers = numbers or range(first := len(loaded.numbers) + 1, first + len(rows))
         for start in range(0, len(rows), ROWS_AT_ONCE):
             chunk = slice(start, start + ROWS_AT_ONCE)
-            given.note(rows[chunk], numbers[chunk])
+            loaded.note(rows[chunk], numbers[chunk])
             self._chunks.append(table)
             with _as_failure():
                 self._sandbox.send(encode(rows[chunk]))
 
     def run(self) -> bytes:
         """Its rows, as JSON. Raises Failure."""
-        tables = {name: row | self._given[name].shape for name, row in self._known.items()}
+        tables = {name: row | self._loaded[name].shape for name, row in self._known.items()}
         try:
             request = _request(self._sql, tables, self._chunks)
             reply = _ask(self._sandbox, request, limits.SANDBOX_SECONDS)
         except Refused as refused:
             refusal = refused.refusal
-            given = self._given[refusal.column.table] if refusal.column else _Given()
-            raise _failure(refusal, tables, given) from None
+            loaded = self._loaded[refusal.column.table] if refusal.column else _Loaded()
+            raise _failure(refusal, tables, loaded) from None
         if reply.startswith(b"["):
             return reply
         self.empty_columns = list(decode(reply)["properties"])
@@ -105,12 +105,12 @@ def describe(sql: str, tables: Mapping[str, Shape]) -> Shape:
     try:
         schema = _described(_request(sql, tables, None))
     except Refused as refused:
-        refusal, given = refused.refusal, _Given()
+        refusal, loaded = refused.refusal, _Loaded()
         if column := refusal.column:
-            given.examples = _rows_behind(tables[column.table], column.path)
+            loaded.examples = _rows_behind(tables[column.table], column.path)
         elif not certain and refusal.reason in ("unbound", "inexact"):
             return UNKNOWN
-        raise _failure(refusal, tables, given) from None
+        raise _failure(refusal, tables, loaded) from None
     return shapes.of_schema(decode(schema)) if certain else UNKNOWN
 
 
@@ -129,7 +129,7 @@ def _described(request: bytes) -> bytes:
 
 def _request(sql: str, rows: Mapping[str, Shape], chunks: list[str] | None) -> bytes:
     tables = {name: table_of(row, has_rows=name in (chunks or ())) for name, row in rows.items()}
-    return encode(Request(sql, tables, chunks))
+    return encode(QueryRequest(sql, tables, chunks))
 
 
 def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
@@ -141,16 +141,16 @@ def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
     return reply
 
 
-def _failure(refusal: Refusal, tables: Mapping[str, Shape], given: _Given) -> Failure:
+def _failure(refusal: Refusal, tables: Mapping[str, Shape], loaded: _Loaded) -> Failure:
     """`given` is of the table whose column the refusal names."""
     if refusal.reason == "data":
         log.error("query_failed", error=refusal.message)
         if refusal.position is None:
             return BadValue(advice.bad_value(refusal), refusal.message)
-        row = given.numbers[refusal.position]
+        row = loaded.numbers[refusal.position]
         return BadValue(advice.failed_cast(refusal, row), refusal.message)
     if refusal.column:
-        message = advice.inexact(refusal, tables[refusal.column.table], given.examples)
+        message = advice.inexact(refusal, tables[refusal.column.table], loaded.examples)
     else:
         message = advice.without_column(refusal) if refusal.hazard else refusal.message
     return Failure(Code.QUERY_TOO_LARGE if refusal.reason == "size" else Code.QUERY_FAILED, message)

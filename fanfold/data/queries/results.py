@@ -95,9 +95,9 @@ def _list(value: str, element: Any) -> _Fetch:
 def _struct(value: str, type: Any) -> _Fetch:
     """A struct without names is an array."""
     names = [name for name, _ in type.children]
-    given = [f"struct_extract_at({value}, {n})" for n in range(1, len(names) + 1)]
-    fetches = [_fetch(each, child) for each, (_, child) in zip(given, type.children, strict=True)]
-    is_unchanged = [each.sql for each in fetches] == given
+    parts = [f"struct_extract_at({value}, {n})" for n in range(1, len(names) + 1)]
+    fetches = [_fetch(each, child) for each, (_, child) in zip(parts, type.children, strict=True)]
+    is_unchanged = [each.sql for each in fetches] == parts
     if type.id == "tuple":
         sql = value if is_unchanged else _row(value, fetches)
         return _Fetch(sql, lambda cells: [f(each) for f, each in zip(fetches, cells, strict=True)])

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Refused
+from fanfold.data.readers.reading import Reading, Unreadable
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox, serve
 from fanfold.values import decode, encode
 
@@ -31,12 +31,12 @@ class BinaryReader(ExitStack):
                 answer = decode(self._sandbox.reply(limits.SANDBOX_SECONDS))
             except Exhausted as limit:
                 message = f"it takes too much to read; the limit is {limit}, so run it in parts"
-                raise Refused(message, "file_too_large") from None
+                raise Unreadable(message, "file_too_large") from None
             except Crashed:
                 message = f"the reader crashed; this {suffix} file is damaged or far too large"
-                raise Refused(message) from None
+                raise Unreadable(message) from None
         if "code" in answer:
-            raise Refused(**answer)
+            raise Unreadable(**answer)
         return Reading(**answer)
 
 
@@ -45,7 +45,7 @@ def _answer(request: deque[bytes]) -> bytes:
     reader = import_module(f"{__package__}{(path := Path(file)).suffix}")
     try:
         return encode(reader.read(path, sheet))
-    except Refused as refusal:
+    except Unreadable as refusal:
         return encode({"code": refusal.code, "message": str(refusal)})
     except MemoryError:
         raise

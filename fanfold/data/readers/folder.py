@@ -12,7 +12,7 @@ from wcmatch import glob
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.data.readers.binary import BinaryReader
-from fanfold.data.readers.reading import Reading, Refused, collect, too_large
+from fanfold.data.readers.reading import Reading, Unreadable, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
 from fanfold.inputs import FailedRow, InputRows, Omissions
@@ -31,8 +31,8 @@ _DOCUMENTS = (
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read_folder(given: Path) -> Reading:
-    root, pattern = (given, "**") if given.is_dir() else _split(given)
+def read_folder(wanted: Path) -> Reading:
+    root, pattern = (wanted, "**") if wanted.is_dir() else _split(wanted)
     folder = _Folder(root.resolve(), pattern)
     with BinaryReader() as pdfs:
         files = collect(folder.texts(pdfs))
@@ -45,17 +45,17 @@ def read_folder(given: Path) -> Reading:
         *folder.notes,
     ]
     if not files:
-        raise Refused("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
+        raise Unreadable("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
     omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
     return Reading(InputRows(files, omissions), notes)
 
 
-def _split(given: Path) -> tuple[Path, str]:
+def _split(wanted: Path) -> tuple[Path, str]:
     """The folder before the first wildcard, and the pattern from there on."""
-    root = next((parent for parent in given.parents if parent.is_dir()), Path())
-    pattern = given.relative_to(root)
+    root = next((parent for parent in wanted.parents if parent.is_dir()), Path())
+    pattern = wanted.relative_to(root)
     if not glob.is_magic(pattern.parts[0], flags=_GLOB):
-        raise Refused(f"there is no {root / pattern.parts[0]}", "file_unreadable")
+        raise Unreadable(f"there is no {root / pattern.parts[0]}", "file_unreadable")
     return root, pattern.as_posix()
 
 
@@ -81,9 +81,9 @@ class _Folder:
                 self._fail(name, error.strerror)
             except Invalid as invalid:
                 self._fail(name, invalid.problems[0].message)
-            except Refused as refusal:
+            except Unreadable as refusal:
                 if refusal.code == "file_too_large":
-                    raise Refused(f"{name}: {refusal}", refusal.code) from None
+                    raise Unreadable(f"{name}: {refusal}", refusal.code) from None
                 self._fail(name, refusal)
 
     def _fail(self, name: str, why: object) -> None:
@@ -112,7 +112,7 @@ class _Folder:
             except (OSError, ValueError):
                 continue  # `_names` meets the same entry, and says what is wrong with it.
         message = f"too many files and folders; the limit is {limits.FOLDER_FILES:,}"
-        raise Refused(f"{message}, so name a folder further down", "file_too_large")
+        raise Unreadable(f"{message}, so name a folder further down", "file_too_large")
 
     def _names(self, folder: Path, prefix: str, kept: set[str]) -> Iterator[str]:
         try:
@@ -141,7 +141,7 @@ class _Folder:
             content = file.read(_SNIFFED)
             if b"\0" in content and not is_pdf:
                 if self._names_kinds or name.lower().endswith(_DOCUMENTS) or content[:2] in _UTF_16:
-                    raise Refused("this is not UTF-8 text; save it as that, or as a PDF")
+                    raise Unreadable("this is not UTF-8 text; save it as that, or as a PDF")
                 self.left_out["binary"].append(name)
                 return None
             if len(content) == _SNIFFED:

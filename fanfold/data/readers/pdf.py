@@ -5,7 +5,7 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Refused, too_large
+from fanfold.data.readers.reading import Reading, Unreadable, too_large
 from fanfold.wording import counted, listed
 
 
@@ -14,7 +14,7 @@ def read(path: Path, sheet: None) -> Reading:
         document = pdfium.PdfDocument(path)
     except pdfium.PdfiumError as error:
         if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
-            raise Refused("this PDF is encrypted; save a copy without a password") from None
+            raise Unreadable("this PDF is encrypted; save a copy without a password") from None
         raise
     pages, textless, size = [], [], 0
     with document:
@@ -27,7 +27,7 @@ def read(path: Path, sheet: None) -> Reading:
             if (size := size + len(text)) > limits.INPUT_BYTES:
                 raise too_large()
     if len(textless) == len(pages):
-        raise Refused("no page has text; if this is a scan, run OCR on it first", "file_empty")
+        raise Unreadable("no page has text; if this is a scan, run OCR on it first", "file_empty")
     gaps = f"no text on {counted(len(textless), 'page')} of {len(pages):,}: {listed(textless, 50)}"
     return Reading("\n\n".join(pages), [gaps] if textless else [])
 

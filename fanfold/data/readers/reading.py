@@ -15,7 +15,7 @@ class Reading(Struct):
     """What the file or the folder holds and the value does not, or holds in another form."""
 
 
-class Refused(Exception):
+class Unreadable(Exception):
     """A reader does not know its file's name, so its caller makes the `Problem`."""
 
     def __init__(self, message: str, code: str = "file_malformed") -> None:
@@ -23,9 +23,9 @@ class Refused(Exception):
         self.code = code
 
 
-def too_large() -> Refused:
+def too_large() -> Unreadable:
     message = f"too large once it is JSON; the limit is {limits.INPUT_BYTES // limits.MB} MB"
-    return Refused(f"{message}, so run it in parts", "file_too_large")
+    return Unreadable(f"{message}, so run it in parts", "file_too_large")
 
 
 def collect(items: Iterable[Any]) -> list[Any]:

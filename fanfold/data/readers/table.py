@@ -25,7 +25,7 @@ _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _PERIOD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])?")
 
 
-class Row(NamedTuple):
+class NumberedRow(NamedTuple):
     number: int
     """A spreadsheet's row number: blank rows count, and a cell of many lines is in one row."""
     cells: list[Any]
@@ -53,7 +53,7 @@ def column_letters(index: int) -> str:
 
 def read_table(cells: Iterable[list[Any]], *, may_have_title: bool = True) -> Reading:
     """`cells` has every row, from the first. A blank cell is the empty text."""
-    rows = (Row(number, row) for number, row in enumerate(cells, 1) if not is_blank(row))
+    rows = (NumberedRow(number, row) for number, row in enumerate(cells, 1) if not is_blank(row))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return Reading([])
@@ -75,7 +75,7 @@ def read_table(cells: Iterable[list[Any]], *, may_have_title: bool = True) -> Re
     return Reading(objects, notes)
 
 
-def _title_rows(head: list[Row]) -> int:
+def _title_rows(head: list[NumberedRow]) -> int:
     """A title is the rows above the header, each with at most half as many cells filled."""
     counts = [len(row.filled()) for row in head]
     start = next(i for i, count in enumerate(counts) if 2 * count > max(counts))
@@ -95,11 +95,11 @@ def _kind(text: str) -> str | None:
 
 def starts_with_names(cells: Iterable[list[str]]) -> bool:
     """Whether the first row is plainly a header, because it has words above numbers or dates."""
-    rows = [Row(number, row) for number, row in enumerate(cells, 1)]
+    rows = [NumberedRow(number, row) for number, row in enumerate(cells, 1)]
     return len(rows) > 2 and set(_likeness(rows[0], rows[1:])) == {False}
 
 
-def _holds_values(header: Row, below: list[Row]) -> bool:
+def _holds_values(header: NumberedRow, below: list[NumberedRow]) -> bool:
     """Whether the row is like those below it: a date above dates, and nowhere a name above them."""
     # Without names, pandas numbers its columns.
     if header.filled() == [str(i) for i in range(len(header.filled()))]:
@@ -107,7 +107,7 @@ def _holds_values(header: Row, below: list[Row]) -> bool:
     return set(_likeness(header, below)) == {True}
 
 
-def _likeness(header: Row, below: list[Row]) -> Iterator[bool]:
+def _likeness(header: NumberedRow, below: list[NumberedRow]) -> Iterator[bool]:
     """For each column whose values are of one kind, whether its name is of that kind too."""
     names, rows = header.texts(), [row.texts() for row in below]
     for i, name in enumerate(names):
@@ -118,13 +118,13 @@ def _likeness(header: Row, below: list[Row]) -> Iterator[bool]:
             yield _kind(name) in kinds and not is_period
 
 
-def _names(header: Row, below: list[Row]) -> tuple[list[str], list[str]]:
+def _names(header: NumberedRow, below: list[NumberedRow]) -> tuple[list[str], list[str]]:
     """A name for each column that has values, each different; and notes on those we made."""
-    given = header.texts()
-    first_named = next(i for i, name in enumerate(given) if name)
+    texts = header.texts()
+    first_named = next(i for i, name in enumerate(texts) if name)
     used = {i for row in below for i, text in enumerate(row.texts()[:first_named]) if text}
-    names, notes, taken, copies = [], [], set(given), Counter[str]()
-    for i, written in enumerate(given):
+    names, notes, taken, copies = [], [], set(texts), Counter[str]()
+    for i, written in enumerate(texts):
         name = stem = "index" if i in used else written
         copies[written] += 1
         if name and (i in used or copies[written] > 1):
@@ -137,7 +137,9 @@ def _names(header: Row, below: list[Row]) -> tuple[list[str], list[str]]:
     return names, [f"named the unnamed or repeated columns: {listed(notes)}"] if notes else []
 
 
-def _objects(header: Row, names: list[str], rows: Iterable[Row]) -> Iterator[dict[str, Any]]:
+def _objects(
+    header: NumberedRow, names: list[str], rows: Iterable[NumberedRow]
+) -> Iterator[dict[str, Any]]:
     unnamed = [i for i, name in enumerate(names) if not name]
     for number, cells in rows:
         if len(cells) != len(names):

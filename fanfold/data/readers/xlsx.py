@@ -16,7 +16,7 @@ from python_calamine import (
 )
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Refused
+from fanfold.data.readers.reading import Reading, Unreadable
 from fanfold.data.readers.table import BadRow, column_letters, is_blank, read_table
 from fanfold.data.readers.xlsx_xml import SheetXml
 from fanfold.errors import suggest
@@ -28,13 +28,13 @@ _OLE_FILE = b"\xd0\xcf\x11\xe0"
 def read(path: Path, sheet: str | None) -> Reading:
     with path.open("rb") as file:
         if file.read(4) == _OLE_FILE:
-            raise Refused("this has a password, or is an old .xls file; save a plain .xlsx copy")
+            raise Unreadable("this has a password, or is an old .xls file; save a plain .xlsx copy")
     with ZipFile(path) as archive:
         if sum(part.file_size for part in archive.infolist()) > limits.UNPACKED_BYTES:
             message = (
                 f"it unpacks to too much; the limit is {limits.UNPACKED_BYTES // limits.MB} MB"
             )
-            raise Refused(message, "file_too_large")
+            raise Unreadable(message, "file_too_large")
         # Calamine checks no checksum, so damage could pass for other text.
         if damaged := archive.testzip():
             raise BadZipFile(damaged)
@@ -44,7 +44,7 @@ def read(path: Path, sheet: str | None) -> Reading:
             xml.check_formulas()
             table = read_table(_rows(chosen, xml.exact_numbers(), notes))
         except BadRow as error:
-            raise Refused(f"sheet {chosen.name!r}, {error}") from None
+            raise Unreadable(f"sheet {chosen.name!r}, {error}") from None
     _null_blanks(table.value)
     return Reading(table.value, table.notes + notes)
 
@@ -53,7 +53,7 @@ def _choose(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, 
     """The sheet that was asked for, else the first visible one that holds a table."""
     if wanted is not None:
         if wanted not in book.sheet_names:
-            raise Refused(f"there is no sheet {wanted!r}; {suggest(wanted, book.sheet_names)}")
+            raise Unreadable(f"there is no sheet {wanted!r}; {suggest(wanted, book.sheet_names)}")
         return _load(book, wanted), []
     ranks = {}
     for about in book.sheets_metadata:
@@ -61,7 +61,7 @@ def _choose(book: CalamineWorkbook, wanted: str | None) -> tuple[CalamineSheet, 
         if sheet.height:
             ranks[sheet] = about.visible == SheetVisibleEnum.Visible, _is_table(sheet)
     if not ranks:
-        raise Refused("the workbook is empty", "file_empty")
+        raise Unreadable("the workbook is empty", "file_empty")
     chosen = max(ranks, key=ranks.__getitem__)
     if not (others := [sheet.name for sheet in ranks if sheet is not chosen]):
         return chosen, []
@@ -80,7 +80,7 @@ def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
         if "Cell limit" not in str(error):
             raise
     message = f"sheet {name!r} spans too many cells; the limit is {limits.SHEET_CELLS:,}"
-    raise Refused(f"{message}, so clear what lies outside the table", "file_too_large")
+    raise Unreadable(f"{message}, so clear what lies outside the table", "file_too_large")
 
 
 def _is_table(sheet: CalamineSheet) -> bool:

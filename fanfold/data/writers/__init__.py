@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from fanfold.data.writers import text
 from fanfold.data.writers.parquet import write_parquet
-from fanfold.data.writers.table import Table
+from fanfold.data.writers.table import SpooledTable
 from fanfold.data.writers.xlsx import write_xlsx
 
 
 class Format(NamedTuple):
     media_type: str
-    write_table: Callable[[Table, Path], None]
+    write_table: Callable[[SpooledTable, Path], None]
     write_document: Callable[[text.Sections, Path], None] | None = None
     """Only the formats that are meant for prose have one."""
 

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fanfold import limits
-from fanfold.data.writers.table import Table
+from fanfold.data.writers.table import SpooledTable
 from fanfold.data.writers.text import cell_text
 from fanfold.errors import FanfoldError
 from fanfold.values import encode
@@ -29,7 +29,7 @@ _COPY = """
 """
 
 
-def write_parquet(table: Table, path: Path) -> None:
+def write_parquet(table: SpooledTable, path: Path) -> None:
     import duckdb
 
     types = _types(table)
@@ -42,16 +42,16 @@ def write_parquet(table: Table, path: Path) -> None:
                         row[name] = cell_text(value)
                 longest = max(longest, file.write(encode(row) + b"\n"))
         group = table.count * ROW_GROUP_BYTES // (rows.stat().st_size or 1) + 1
-        given = {"rows": str(rows), "types": types, "longest": longest, "group": group}
+        parameters = {"rows": str(rows), "types": types, "longest": longest, "group": group}
         try:
             with duckdb.connect(config={"threads": 1, "temp_directory": scratch}) as database:
                 database.execute("SET enable_progress_bar = false")
-                database.execute(_COPY, given | {"path": str(path)})
+                database.execute(_COPY, parameters | {"path": str(path)})
         except duckdb.Error as error:
             raise FanfoldError(f"DuckDB could not write the Parquet file: {error}") from None
 
 
-def _types(table: Table) -> dict[str, str]:
+def _types(table: SpooledTable) -> dict[str, str]:
     kinds: dict[str, set[str]] = {name: set() for name in table.columns}
     for row in table:
         for found, value in zip(kinds.values(), row, strict=True):

@@ -54,7 +54,7 @@ class Columns:
         return names
 
 
-class Table(Columns):
+class SpooledTable(Columns):
     def __init__(self, spool: IO[bytes], prefixes: Sequence[str]) -> None:
         super().__init__(prefixes)
         self.count = 0

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from msgspec.json import format as indented
 
-from fanfold.data.writers.table import Table
+from fanfold.data.writers.table import SpooledTable
 from fanfold.values import encode
 
 Sections = Iterable[tuple[str | None, str]]
@@ -33,7 +33,7 @@ def _create(path: Path, encoding: str = "utf-8") -> TextIO:
     return path.open("w", encoding=encoding, newline="")
 
 
-def write_csv(table: Table, path: Path) -> None:
+def write_csv(table: SpooledTable, path: Path) -> None:
     # Without a byte order mark, Excel reads the file in the machine's legacy encoding.
     with _create(path, "utf-8-sig") as file:
         writer = csv.writer(file)
@@ -46,12 +46,12 @@ def _csv_cell(value: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def write_json_lines(table: Table, path: Path) -> None:
+def write_json_lines(table: SpooledTable, path: Path) -> None:
     with path.open("wb") as file:
         file.writelines(encode(row) + b"\n" for row in table.objects())
 
 
-def write_json_array(table: Table, path: Path) -> None:
+def write_json_array(table: SpooledTable, path: Path) -> None:
     with path.open("wb") as file:
         file.write(b"[")
         for number, row in enumerate(table.objects()):
@@ -63,7 +63,7 @@ def write_json_value(value: Any, path: Path) -> None:
     path.write_bytes(indented(encode(value)) + b"\n")
 
 
-def write_markdown_table(table: Table, path: Path) -> None:
+def write_markdown_table(table: SpooledTable, path: Path) -> None:
     def line(cells: Iterable[Any]) -> str:
         return f"| {' | '.join(map(_markdown_cell, cells))} |\n"
 
@@ -76,7 +76,7 @@ def _markdown_cell(value: Any) -> str:
     return _LINE_BREAK.sub("<br>", _MARKUP.sub(r"\\\g<0>", cell_text(value)))
 
 
-def write_records(table: Table, path: Path) -> None:
+def write_records(table: SpooledTable, path: Path) -> None:
     """A paragraph for each row. A value's further lines are indented, so none passes for a name."""
     with _create(path) as file:
         for row in table.objects():

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fanfold.data.writers.table import Table, check_width
+from fanfold.data.writers.table import SpooledTable, check_width
 from fanfold.data.writers.text import cell_text
 
 CELL_UNITS = 32_767
@@ -16,7 +16,7 @@ EXACT_BELOW = 10**15
 """Excel rounds a number to 15 digits, which would spoil a longer id."""
 
 
-def write_xlsx(table: Table, path: Path) -> None:
+def write_xlsx(table: SpooledTable, path: Path) -> None:
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -34,7 +34,7 @@ def write_xlsx(table: Table, path: Path) -> None:
         raise error.args[0] from None  # It wraps the OSError, such as that of a full disk.
 
 
-def _fill(workbook: Any, table: Table, spans: list[int]) -> None:
+def _fill(workbook: Any, table: SpooledTable, spans: list[int]) -> None:
     """`spans` says how many of the sheet's columns each of the table's takes."""
     header: list[str] = []
     for name, span in zip(table.columns, spans, strict=True):

@@ -13,7 +13,7 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import keys, superseded
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.reuse import Reuse
+from fanfold.orchestration.activities.reply_claims import Reuse
 from fanfold.orchestration.activities.supervision import Supervision
 from fanfold.orchestration.records import SETTLED, Node, task_of
 from fanfold.orchestration.scheduler.outcomes import (
@@ -57,7 +57,7 @@ class Attempt:
 
     async def ask(self, task: AgentTask, slug: str, text: str, place: str = "") -> Node:
         """`place` tells apart the calls of one reduce."""
-        if kept := await self._give(text):
+        if kept := await self._note_input(text):
             return kept
         agent = self.context.granted_agent(slug)
         if agent.may_act:
@@ -96,7 +96,7 @@ class Attempt:
             self.node = self.node.but(key=await keys.of_call(self.context, self.node, place))
 
     async def call(self, task: ToolTask, args: Any) -> Node:
-        if kept := await self._give(text := as_text(args)):
+        if kept := await self._note_input(text := as_text(args)):
             return kept
         tool = self.context.granted_tool(task.tool)
         if not tool.grant.read_only:
@@ -113,9 +113,9 @@ class Attempt:
                 result = await self.context.runner.call(tool, args, timeout=timeout)
         return self.completed(result)
 
-    async def _give(self, text: str) -> Node | None:
+    async def _note_input(self, text: str) -> Node | None:
         """Note what the call is given. If a superseded call was given the same, it may be done."""
-        node = self.node.but(given=validity.given(text))
+        node = self.node.but(input_hash=validity.input_hash(text))
         self.node = validity.inherit(node, await superseded.find(self.context, node))
         return self.node if self.node.state == "completed" else None
 
@@ -170,7 +170,7 @@ async def attempt(
     # A map's items are kept when the map is expanded.
     is_item = node.index is not None and node.task in context.tasks
     if stored and stored.digest != node.digest and not is_item:
-        await superseded.keep(context, stored)
+        await superseded.archive(context, stored)
     current = Attempt(context, *found, failed_before=validity.failed_before(run, stored))
     before = node.usage.total_tokens
     try:
@@ -218,7 +218,7 @@ def outcome_of(node: Node) -> Outcome:
             return Skipped()
         case "waiting":
             return Waiting(max(0, (node.due or 0) - time.time()))
-    # Work leaves its node unfinished without a fault only if its batch was too long.
+    # Work leaves its node unfinished without a fault only if its chunk was too long.
     return Split()
 
 

@@ -15,7 +15,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
 from fanfold.orchestration.activities.gaps import Gaps
-from fanfold.orchestration.activities.reuse import RunReplies
+from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.activities.streaks import Streaks
 from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
@@ -174,30 +174,30 @@ class RunContext:
             raise StoreError(f"the run {self.run.id} has been resumed elsewhere")
         return result
 
-    async def fill(self, task: str, field: str, source: Any, /, **given: Any) -> Any:
+    async def fill(self, task: str, field: str, source: Any, /, **scope: Any) -> Any:
         """Resolve one field of a task. `given` holds the built-in values other than the input."""
         if not (template := self._templates.get((task, field))):
             template = self._templates[task, field] = Template(source)
-        return template.fill({each: await self.follow(each, given) for each in template.references})
+        return template.fill({each: await self.follow(each, scope) for each in template.references})
 
-    async def follow(self, reference: Reference, given: Mapping[str, Any]) -> Any:
-        if reference.root in given:
-            return reference.follow(given[reference.root])
+    async def follow(self, reference: Reference, scope: Mapping[str, Any]) -> Any:
+        if reference.root in scope:
+            return reference.follow(scope[reference.root])
         value = await self.value(reference.root, reference.needs_sources)
         if reference.path and not value and await self._ending(reference.root) == "skipped":
             return None
         return reference.follow(value)
 
-    async def resolve(self, task: CallTask, **given: Any) -> Any:
+    async def resolve(self, task: CallTask, **scope: Any) -> Any:
         """A specialist's prompt, or a tool's arguments."""
         if isinstance(task, AgentTask):
-            return as_text(await self.fill(task.id, "task", task.task, **given))
-        return await self.fill(task.id, "args", task.args, **given)
+            return as_text(await self.fill(task.id, "task", task.task, **scope))
+        return await self.fill(task.id, "args", task.args, **scope)
 
-    async def holds(self, task: str, condition: Condition | None, /, **given: Any) -> bool:
+    async def holds(self, task: str, condition: Condition | None, /, **scope: Any) -> bool:
         if not condition:
             return True
-        value = await self.fill(task, "when", condition.ref, **given)
+        value = await self.fill(task, "when", condition.ref, **scope)
         # A skipped task has said nothing, so nothing is true of it, not even `not_equals`.
         if not value and await self.ending_behind(condition.ref) == "skipped":
             return False

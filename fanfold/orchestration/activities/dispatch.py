@@ -26,14 +26,14 @@ from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_o
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Sources, preview, read_omissions
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.reuse import RunReplies
+from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.progress import read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run, node_id
 from fanfold.orchestration.scheduler.commands import (
     Activity,
+    Chunk,
     Close,
     Expand,
-    Pack,
     Perform,
     Recall,
     Reduce,
@@ -128,9 +128,9 @@ class Activities:
                 return await maps.expand(context, task, job)
             case Recall():
                 return await maps.recall(context, job)
-            case Pack():
+            case Chunk():
                 assert isinstance(task, AgentTask)
-                return await reduces.pack(context, task, job)
+                return await reduces.chunk_level(context, task, job)
             case Reduce():
                 assert isinstance(task, AgentTask)
                 return await reduces.reduce(context, task, job)
@@ -141,17 +141,17 @@ class Activities:
 
     async def _perform(self, current: Attempt) -> Node:
         context, index = current.context, current.node.index
-        task, given = context.tasks[current.node.task], {}
+        task, scope = context.tasks[current.node.task], {}
         if index is not None:
             if (item := await _item_of(current, index)) is _SKIPPED:
                 return current.skipped()
-            given = {"item": item, "index": await sampling.whole_index(context, task.id, index)}
-        if not await context.holds(task.id, getattr(task, "when", None), **given):
+            scope = {"item": item, "index": await sampling.whole_index(context, task.id, index)}
+        if not await context.holds(task.id, getattr(task, "when", None), **scope):
             return current.skipped()
 
         match task:
             case AgentTask():
-                prompt = await context.resolve(task, **given)
+                prompt = await context.resolve(task, **scope)
                 note = await gap_notes.note(context, task) if index is None else ""
                 return await current.ask(task, task.agent, prompt + note)
             case SplitTask():
@@ -159,7 +159,7 @@ class Activities:
             case QueryTask():
                 return await tables.query(current, task)
             case ToolTask():
-                return await current.call(task, await context.resolve(task, **given))
+                return await current.call(task, await context.resolve(task, **scope))
             case WaitTask():
                 return waits.wait(current, task)
             case ApprovalTask():

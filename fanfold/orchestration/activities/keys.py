@@ -26,7 +26,7 @@ async def of_call(context: RunContext, node: Node, place: str) -> str:
     task = context.tasks[task_of(node.task)]
     if isinstance(task, FrameworkTask):  # It has no prompt or arguments, and takes the input.
         place = as_text(await context.value("input"))
-    subject = f"{place} {node.given}"
+    subject = f"{place} {node.input_hash}"
     if isinstance(task, CallTask) and task.for_each is not None:
         subjects = await context.shared(("subjects", task.id), partial(_subjects, context, task))
         subject = subjects[node.index]

@@ -22,9 +22,9 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
         return Expanded(earlier.width, begun=True)
     vertex = context.vertices[job.task]
     if stored and not earlier:
-        await superseded.keep_items(context, stored)
+        await superseded.archive_items(context, stored)
         if vertex.grouped:
-            await superseded.keep_calls(context, job.task)
+            await superseded.archive_calls(context, job.task)
     if vertex.source:
         # Its items are another map's results, and each is read as it arrives.
         await record(context, node.but(width=job.width))

@@ -1,4 +1,4 @@
-"""A reduce's activities: packing a level into batches, and making one call over a batch."""
+"""A reduce's activities: cutting a level into chunks, and making one call over a chunk."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reduce_items import Group
 from fanfold.orchestration.records import Node, node_id
-from fanfold.orchestration.scheduler.commands import Pack, Reduce
-from fanfold.orchestration.scheduler.outcomes import Outcome, Packed, Span, Split
+from fanfold.orchestration.scheduler.commands import Chunk, Reduce
+from fanfold.orchestration.scheduler.outcomes import Chunked, Outcome, Span, Split
 from fanfold.orchestration.stores.protocols import lost, read_document
 from fanfold.policy.plan import AgentTask, Combine
 from fanfold.policy.templates import ABSENT, GROUP
+from fanfold.specialists.models.provider_errors import NoRoom
 from fanfold.specialists.models.providers import DEFAULT_MODEL
-from fanfold.specialists.models.refusals import NoRoom
 from fanfold.values import as_text, decode, encode
 
 VERSION_1_DEFAULT_MODEL = "gpt-4o-mini"
@@ -36,7 +36,7 @@ def reducer(task: AgentTask, level: int) -> AgentTask | Combine:
 
 
 async def part(context: RunContext, task: str, level: int, start: int) -> Node:
-    """The call at `level` whose batch begins at `start`."""
+    """The call at `level` whose chunk begins at `start`."""
     if not (node := await context.node(level_of(task, level), start)):
         raise lost(context.run.id, f"a part of {task}")
     return node
@@ -52,7 +52,7 @@ class _Level:
     group: Group
 
     @classmethod
-    async def of(cls, context: RunContext, task: AgentTask, job: Pack | Reduce) -> "_Level":
+    async def of(cls, context: RunContext, task: AgentTask, job: Chunk | Reduce) -> "_Level":
         if job.group is None:
             return cls(context, task, job.level, _UNGROUPED)
         return cls(
@@ -62,7 +62,7 @@ class _Level:
     def document(self, digest: str, first: int) -> str:
         return f"batches/{level_of(self.task.id, self.number)}/{digest}/{first}"
 
-    async def batch(self, digest: str, first: int) -> list[str] | None:
+    async def chunk(self, digest: str, first: int) -> list[str] | None:
         context = self.context
         body = await context.store.documents.get(context.run.id, self.document(digest, first))
         return decode(body) if body else None
@@ -70,7 +70,7 @@ class _Level:
     async def lines(self, parts: tuple[int, ...]) -> AsyncIterator[str]:
         """Its items, in source order."""
         context = self.context
-        # Parts are read by name, since a level may also hold the calls of an earlier packing.
+        # Parts are read by name, since a level may also hold the calls of an earlier chunking.
         for start in parts:
             call = await part(context, self.task.id, self.number - 1, start)
             yield reduce_items.line_of(reduce_items.answer_of(value_of(call)))
@@ -86,8 +86,8 @@ class _Level:
 
     async def prompt(self, lines: list[str], *, final: bool) -> str:
         context, task, step = self.context, self.task, reducer(self.task, self.number)
-        given = {"items": "[\n" + ",\n".join(lines) + "\n]", GROUP: self.group.value}
-        prompt: str = await context.fill(task.id, type(step).__name__, step.task, **given)
+        scope = {"items": "[\n" + ",\n".join(lines) + "\n]", GROUP: self.group.value}
+        prompt: str = await context.fill(task.id, type(step).__name__, step.task, **scope)
         if self.number > 1 and not task.combine:
             prompt += (
                 "\n\nEach item above is your own answer for one part of the whole. Merge them."
@@ -95,14 +95,14 @@ class _Level:
         return prompt + (await gap_notes.note(context, task, self.group.value) if final else "")
 
 
-async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
+async def chunk_level(context: RunContext, task: AgentTask, job: Chunk) -> Outcome:
     async def work(current: Attempt) -> Node:
         level = await _Level.of(context, task, job)
         if job.group is not None:
             # A group is known by its value, wherever a resume moves it.
             source = {"group": level.group.value}
             current.node = current.node.but(
-                given=validity.given(as_text(source)),
+                input_hash=validity.input_hash(as_text(source)),
                 origin=await superseded.origin(context, current.node),
                 item=preview(source),
             )
@@ -111,28 +111,28 @@ async def pack(context: RunContext, task: AgentTask, job: Pack) -> Outcome:
                 raise Failure(Code.UPSTREAM_FAILED, "every item of this group has failed")
         elif not await context.holds(task.id, task.when):
             return current.skipped()
-        current.outcome = await _pack(level, job)
+        current.outcome = await _chunk(level, job)
         return current.node.but(started=(current.earlier or current.node).started)
 
     stored, node = await context.begin(task.id, job.group, job.digest)
     return await attempt(context, stored, node, work)
 
 
-async def _pack(level: _Level, job: Pack) -> Packed:
+async def _chunk(level: _Level, job: Chunk) -> Chunked:
     context = level.context
     windows = [context.window(reducer(level.task, number).agent) for number in (1, job.level)]
     digest = await _digest(level, job, windows)
-    if batches := await _packed_before(level, job, digest):
-        return Packed(tuple(batches), digest)
+    if chunks := await _chunked_before(level, job, digest):
+        return Chunked(tuple(chunks), digest)
     budget, frame = windows[-1][1], await level.prompt([], final=True)
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
     room = max(budget - len(frame.encode()), budget // 4)
     lines: list[str] = []
 
     async def flush() -> None:
-        first = batches[-1][1] if batches else level.group.first
+        first = chunks[-1][1] if chunks else level.group.first
         await context.put_document(level.document(digest, first), encode(lines))
-        batches.append((first, first + len(lines)))
+        chunks.append((first, first + len(lines)))
         lines.clear()
 
     used = total = 0
@@ -146,29 +146,29 @@ async def _pack(level: _Level, job: Pack) -> Packed:
     await flush()
     if context.run.trial and job.level == 1:
         fixed = len((frame + context.granted_agent(level.task.agent).instructions).encode())
-        packing = sampling.Packing(fixed, total, room)
-        await sampling.note_packing(context, job.task, job.group, packing)
-    return Packed(tuple(batches), digest)
+        chunking = sampling.Chunking(fixed, total, room)
+        await sampling.note_chunking(context, job.task, job.group, chunking)
+    return Chunked(tuple(chunks), digest)
 
 
-async def _packed_before(level: _Level, job: Pack, digest: str) -> list[Span]:
-    """Calls are found by where their batch starts, so a level that is packed must stay as it is."""
-    batches, first = list[Span](), level.group.first
-    if not await level.batch(digest, first):
+async def _chunked_before(level: _Level, job: Chunk, digest: str) -> list[Span]:
+    """Calls are found by where their chunk starts, so a chunked level must stay as it is."""
+    chunks, first = list[Span](), level.group.first
+    if not await level.chunk(digest, first):
         return []
     end = first + sum([1 async for _ in level.lines(job.parts)])
-    while first < end and (lines := await level.batch(digest, first)):
-        batches.append((first, first := first + len(lines)))
-    return batches if first == end else []
+    while first < end and (lines := await level.chunk(digest, first)):
+        chunks.append((first, first := first + len(lines)))
+    return chunks if first == end else []
 
 
-async def _digest(level: _Level, job: Pack, windows: list[tuple[str, int]]) -> str:
-    """A level that was packed for an earlier default model keeps its digest, and its calls."""
+async def _digest(level: _Level, job: Chunk, windows: list[tuple[str, int]]) -> str:
+    """A level that was chunked for an earlier default model keeps its digest, and its calls."""
     today, former = (
-        validity.batch_digest(job.digest, (f"{names.get(m, m)} {size}" for m, size in windows))
+        validity.chunk_digest(job.digest, (f"{names.get(m, m)} {size}" for m, size in windows))
         for names in ({}, {DEFAULT_MODEL: VERSION_1_DEFAULT_MODEL})
     )
-    return former if former != today and await level.batch(former, 0) is not None else today
+    return former if former != today and await level.chunk(former, 0) is not None else today
 
 
 async def reduce(context: RunContext, task: AgentTask, job: Reduce) -> Outcome:
@@ -183,8 +183,8 @@ async def reduce(context: RunContext, task: AgentTask, job: Reduce) -> Outcome:
 async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
     context = current.context
     level = await _Level.of(context, task, job)
-    if (lines := await level.batch(job.digest, job.first)) is None:
-        raise lost(context.run.id, f"a batch of {task.id}")
+    if (lines := await level.chunk(job.digest, job.first)) is None:
+        raise lost(context.run.id, f"a chunk of {task.id}")
     lines = lines[job.start - job.first : job.stop - job.first]
     prompt = await level.prompt(lines, final=job.final)
     if not lines:

@@ -29,7 +29,7 @@ class Sample(Struct):
     """How many the population has, for each reduce whose `group_by` reads only its items."""
 
 
-class Packing(Struct):
+class Chunking(Struct):
     """The first level of one tree, in bytes."""
 
     fixed: int
@@ -108,10 +108,12 @@ async def read_sample(store: Store, run_id: str, task: str) -> Sample | None:
     return convert(found, Sample) if found else None
 
 
-async def note_packing(context: RunContext, task: str, group: int | None, packing: Packing) -> None:
-    await context.put_document(f"samples/{task}/{group or 0}", encode(packing))
+async def note_chunking(
+    context: RunContext, task: str, group: int | None, chunking: Chunking
+) -> None:
+    await context.put_document(f"samples/{task}/{group or 0}", encode(chunking))
 
 
-async def read_packing(store: Store, run_id: str, task: str, group: int) -> Packing | None:
+async def read_chunking(store: Store, run_id: str, task: str, group: int) -> Chunking | None:
     found = await read_document(store.documents, run_id, f"samples/{task}/{group}", default={})
-    return convert(found, Packing) if found else None
+    return convert(found, Chunking) if found else None

@@ -18,12 +18,13 @@ from fanfold.policy.plan import CallTask
 from fanfold.values import as_text, encode
 
 _node = Decoder(Node).decode
-_givens = Decoder(dict[int, str]).decode
+_decode_hashes = Decoder(dict[int, str]).decode
 
 
 def _document(node: Node) -> str:
     if node.task != task_of(node.task):
-        return f"superseded/{node.task}/{node.given}"  # A batch moves when a group before it grows.
+        # A chunk moves when a group before it grows.
+        return f"superseded/{node.task}/{node.input_hash}"
     return f"superseded/{node_id(node.task, validity.origin_of(node))}"
 
 
@@ -44,54 +45,56 @@ async def has_changed(context: RunContext, node: Node) -> bool:
     return bool(await context.document(f"givens/{node.task}", default={}))
 
 
-async def keep(context: RunContext, node: Node) -> str:
-    """Keep a node if it got as far as its call, and return what it was given."""
-    given = node.given or await _given_in_version_1(context, node)
-    if given:
-        node = node.but(given=given)
+async def archive(context: RunContext, node: Node) -> str:
+    """Store a node aside if it got as far as its call, and return the hash of its input."""
+    input_hash = node.input_hash or await _hash_in_version_1(context, node)
+    if input_hash:
+        node = node.but(input_hash=input_hash)
         await context.put_document(_document(node), encode(node))
-    return given
+    return input_hash
 
 
-async def keep_items(context: RunContext, expansion: Node) -> None:
-    """Keep all of a map's items at once, since any of them may be about to move."""
-    givens, group = await _read_givens(context, expansion.task), []
+async def archive_items(context: RunContext, expansion: Node) -> None:
+    """Archive all of a map's items at once, since any of them may be about to move."""
+    hashes, group = await _read_hashes(context, expansion.task), []
 
-    async def keep_item(item: Node) -> None:
-        if given := await keep(context, item):
-            givens[validity.origin_of(item) or 0] = given
+    async def archive_item(item: Node) -> None:
+        if input_hash := await archive(context, item):
+            hashes[validity.origin_of(item) or 0] = input_hash
 
     span = range(expansion.width or 0)
     async for item in scan(context.store.nodes, context.run.id, expansion.task, span, results=True):
         if validity.is_part_of(expansion, item):
-            group.append(keep_item(item))
+            group.append(archive_item(item))
         if len(group) == WRITES_AT_ONCE:
             await asyncio.gather(*group)
             group.clear()
     await asyncio.gather(*group)
-    await context.put_document(f"givens/{expansion.task}", encode(givens))
+    await context.put_document(f"givens/{expansion.task}", encode(hashes))
 
 
-async def keep_calls(context: RunContext, task: str) -> None:
-    """Keep the calls of all of a reduce's groups, for the same reason."""
+async def archive_calls(context: RunContext, task: str) -> None:
+    """Archive the calls of all of a reduce's groups, for the same reason."""
     for level in {tally.task for tally in await context.store.nodes.tallies(context.run.id)}:
         if level != task == task_of(level):
             async for call in scan(context.store.nodes, context.run.id, level, EVERY, results=True):
-                await keep(context, call)
+                await archive(context, call)
 
 
-async def _read_givens(context: RunContext, task: str) -> dict[int, str]:
-    return _givens(await context.store.documents.get(context.run.id, f"givens/{task}") or b"{}")
+async def _read_hashes(context: RunContext, task: str) -> dict[int, str]:
+    return _decode_hashes(
+        await context.store.documents.get(context.run.id, f"givens/{task}") or b"{}"
+    )
 
 
 async def match_items(context: RunContext, task: CallTask, digest: str, items: Collection) -> None:
     """Work out which superseded item each of a map's new items is."""
-    earlier, now = await _read_givens(context, task.id), list[str]()
+    earlier, now = await _read_hashes(context, task.id), list[str]()
     for index, item in enumerate(await items.page(0, items.count) if earlier else ()):
         try:
             if not context.vertices[task.id].grouped:
                 item = await context.resolve(task, item=item, index=index)
-            now.append(validity.given(as_text(item)))
+            now.append(validity.input_hash(as_text(item)))
         except Failure:
             now.append("")  # The item will be skipped, or will fail by itself.
     origins = validity.match_origins(earlier, now)
@@ -106,18 +109,18 @@ async def origin(context: RunContext, item: Node) -> int | None:
     return origins[item.index] if origins and origins[item.index] != item.index else None
 
 
-async def _given_in_version_1(context: RunContext, node: Node) -> str:
+async def _hash_in_version_1(context: RunContext, node: Node) -> str:
     """Format version 1 has a call's prompt or arguments only in the log, and cuts long ones."""
     task = task_of(node.task)
     if node.state != "completed" or not isinstance(context.tasks[task], CallTask):
         return ""
-    logged = await context.cached(("log", task), partial(_logged_givens, context, task))
-    given: str = logged.get(node.id, "")
-    return given
+    logged = await context.cached(("log", task), partial(_logged_hashes, context, task))
+    input_hash: str = logged.get(node.id, "")
+    return input_hash
 
 
-async def _logged_givens(context: RunContext, task: str) -> dict[str, str]:
+async def _logged_hashes(context: RunContext, task: str) -> dict[str, str]:
     return {
-        entry["node_id"]: validity.given(entry.get("task") or entry.get("args") or "")
+        entry["node_id"]: validity.input_hash(entry.get("task") or entry.get("args") or "")
         async for entry in scan_logs(context.store.logs, context.run.id, ["node_started"], task)
     }

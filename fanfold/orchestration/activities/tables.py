@@ -23,15 +23,15 @@ from fanfold.values import encode
 
 async def split(current: Attempt, task: SplitTask) -> Node:
     context = current.context
-    given = [row async for rows in _rows(context, task.id, "from", task.from_) for row in rows]
+    sources = [row async for rows in _rows(context, task.id, "from", task.from_) for row in rows]
     current.start()
     async with context.query_slots:
-        return _completed(current, await asyncio.to_thread(_pieces, given, task))
+        return _completed(current, await asyncio.to_thread(_pieces, sources, task))
 
 
-def _pieces(given: list[Any], task: SplitTask) -> bytes:
+def _pieces(sources: list[Any], task: SplitTask) -> bytes:
     rows, room = [], limits.TABLE_BYTES
-    for row in map(encode, splitting.split(given, task.field, task.tokens)):
+    for row in map(encode, splitting.split(sources, task.field, task.tokens)):
         rows.append(row)
         if (room := room - len(row)) < 0:
             size = f"{limits.TABLE_BYTES // limits.MB} MB"

@@ -48,11 +48,11 @@ async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
         return _asking(node, validity.question_id(context.run, node), prompt, approval)
     [question] = node.questions
     attempt.node = attempt.node.but(started=node.started)
-    if not (given := (await context.latest()).answers.get(question.request_id)):
+    if not (stored := (await context.latest()).answers.get(question.request_id)):
         if time.time() >= (node.due or 0):
             raise unanswered()
         return _asking(node, question.request_id, question.prompt, approval)
-    answer = await context.document(given.document)
+    answer = await context.document(stored.document)
     if refuses(answer):
         log.info("approval_refused", answer=as_text(answer))
         raise Failure(Code.APPROVAL_REFUSED, "the approval was refused")

@@ -34,14 +34,16 @@ class DriverLock:
         self._keeper: asyncio.Task[None] | None = None
         if store.shared:
             # The first write is asked for now, so it lands before any run that names this driver.
-            self._keeper = asyncio.create_task(self._keep(self._renew()), context=Context())
+            self._keeper = asyncio.create_task(
+                self._keep_renewing(self._renew()), context=Context()
+            )
 
     def _renew(self) -> Awaitable[bool]:
         return self._store.leases.hold(
             _lease(self.driver), "", LEASE, lambda _: encode(time.time())
         )
 
-    async def _keep(self, renewal: Awaitable[bool]) -> None:
+    async def _keep_renewing(self, renewal: Awaitable[bool]) -> None:
         while True:
             with suppress(StoreError):
                 await renewal

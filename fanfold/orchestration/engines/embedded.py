@@ -12,7 +12,7 @@ from fanfold.errors import FanfoldError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle, validity
 from fanfold.orchestration.activities.budget import Account, budgets_of
-from fanfold.orchestration.activities.reuse import RunReplies
+from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.engines import driver_locks
 from fanfold.orchestration.engines.driver import STOPPED, AsyncDriver, answered
 from fanfold.orchestration.records import Run

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from fanfold.orchestration.records import Fault
 from fanfold.orchestration.scheduler.outcomes import (
+    Chunked,
     Completed,
     Deferred,
     Expanded,
     Failed,
-    Packed,
     Recalled,
     Skipped,
     Split,
@@ -59,17 +59,17 @@ class Recall(Job, frozen=True, tag="Recall"):
     stop: int
 
 
-class Pack(Job, frozen=True, tag="Batch"):
-    """Pack one level of a reduce into batches: the array, or the results of `parts` below."""
+class Chunk(Job, frozen=True, tag="Batch"):
+    """Cut one level of a reduce into chunks: the array, or the results of `parts` below."""
 
-    outcomes: ClassVar[Any] = Packed | Completed | Skipped | Failed
+    outcomes: ClassVar[Any] = Chunked | Completed | Skipped | Failed
     level: int = 1
     parts: tuple[int, ...] = ()
     group: int | None = None
 
 
 class Reduce(Job, frozen=True, tag="Reduce"):
-    """Attempt one call of a reduce, over `start:stop` of the batch that begins at `first`."""
+    """Attempt one call of a reduce, over `start:stop` of the chunk that begins at `first`."""
 
     outcomes: ClassVar[Any] = Completed | Split | Deferred | Failed
     level: int
@@ -91,10 +91,10 @@ class Close(Job, frozen=True, tag="Close"):
     group: int | None = None
 
 
-TreeJob = Pack | Reduce | Close
+TreeJob = Chunk | Reduce | Close
 """With `group`, it serves the tree of that item of a reduce with `group_by`."""
 
-Activity = Perform | Expand | Recall | Pack | Reduce | Close
+Activity = Perform | Expand | Recall | Chunk | Reduce | Close
 """The jobs that `activities` does."""
 
 

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from fanfold.orchestration import validity
 from fanfold.orchestration.records import Allowance, Fault, Graph, Vertex
 from fanfold.orchestration.scheduler.commands import (
+    Chunk,
     Close,
     Command,
     End,
     Job,
-    Pack,
     Perform,
     Reduce,
     Sleep,
@@ -140,7 +140,7 @@ class Scheduler:
         machine.begin()
 
     def _needs_slot(self, job: Job) -> bool:
-        if isinstance(job, Pack):
+        if isinstance(job, Chunk):
             return job.group is not None  # Otherwise every group would be read at once.
         calls = self._machines[job.task].vertex.type not in ("wait", "approval")
         return calls and isinstance(job, Perform | Reduce)

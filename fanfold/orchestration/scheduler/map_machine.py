@@ -186,7 +186,7 @@ class MapMachine(Stage):
         if failed == tried and failed > inherited:
             self._fail(Code.ALL_ITEMS_FAILED, f"all {failed:,} items failed")
         elif failed and (tried - failed) / tried < self.vertex.min_success:
-            # No outcome of the remaining items could mend this, so they are not paid for.
+            # No outcome of the remaining items could fix this, so they are not paid for.
             message = f"{failed:,} of {tried:,} items failed, and min_success is "
             self._fail(Code.MIN_SUCCESS_MISSED, f"{message}{self.vertex.min_success:g}")
         elif self.all_counted:

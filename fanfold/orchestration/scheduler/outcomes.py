@@ -48,7 +48,7 @@ class Deferred(Outcome, frozen=True, tag_field="state", tag="deferred"):
 
 
 class Split(Outcome, frozen=True, tag_field="state", tag="split"):
-    """The batch was too long for the model, and is to be halved."""
+    """The chunk was too long for the model, and is to be halved."""
 
 
 class Expanded(Outcome, frozen=True, tag_field="state", tag="opened"):
@@ -61,10 +61,10 @@ class Recalled(Outcome, frozen=True, tag_field="state", tag="opened"):
     completed: tuple[Span, ...] = field(default=(), name="spans")
 
 
-class Packed(Outcome, frozen=True, tag_field="state", tag="opened"):
-    batches: tuple[Span, ...] = field(name="spans")
+class Chunked(Outcome, frozen=True, tag_field="state", tag="opened"):
+    chunks: tuple[Span, ...] = field(name="spans")
     digest: str
-    """The digest for the calls over these batches."""
+    """The digest for the calls over these chunks."""
 
 
 class Verdict(Outcome, frozen=True):

@@ -1,13 +1,13 @@
-"""A `reduce`: level after level of batches, until one call covers a whole level."""
+"""A `reduce`: level after level of chunks, until one call covers a whole level."""
 
 from msgspec.structs import replace
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration.records import Fault, Vertex, node_id
-from fanfold.orchestration.scheduler.commands import Close, Job, Pack, Reduce
+from fanfold.orchestration.scheduler.commands import Chunk, Close, Job, Reduce
 from fanfold.orchestration.scheduler.machine import Host, Machine
-from fanfold.orchestration.scheduler.outcomes import Failed, Outcome, Packed, Split
+from fanfold.orchestration.scheduler.outcomes import Chunked, Failed, Outcome, Split
 
 
 class Tree:
@@ -26,18 +26,18 @@ class Tree:
         self.failed = False
 
     def begin(self) -> None:
-        self._machine.host.issue(Pack(self._task, self._machine.digest, group=self._group))
+        self._machine.host.issue(Chunk(self._task, self._machine.digest, group=self._group))
 
     def absorb(self, job: Job, outcome: Outcome) -> Outcome | None:
         """Returns how the tree has ended, once it has."""
         match job, outcome:
             case Reduce() as call, _:
                 self._reduced(call, outcome)
-            case Pack(level=level), Packed(batches, digest):
-                self._width = batches[-1][1] - batches[0][0]
-                self._calls, self._parts = len(batches), []
-                call = Reduce(self._task, digest, level, 0, 0, 0, len(batches) == 1, 1, self._group)
-                for start, stop in batches:
+            case Chunk(level=level), Chunked(chunks, digest):
+                self._width = chunks[-1][1] - chunks[0][0]
+                self._calls, self._parts = len(chunks), []
+                call = Reduce(self._task, digest, level, 0, 0, 0, len(chunks) == 1, 1, self._group)
+                for start, stop in chunks:
                     self._issue(replace(call, first=start, start=start, stop=stop))
             case _:
                 return outcome
@@ -71,7 +71,7 @@ class Tree:
         self._stalls = self._stalls + 1 if len(self._parts) >= self._width else 0
         if self._stalls < 2:
             parts = tuple(sorted(self._parts))
-            self._issue(Pack(self._task, self._machine.digest, level, parts, self._group))
+            self._issue(Chunk(self._task, self._machine.digest, level, parts, self._group))
             return
         message = (
             f"{self._width:,} partial results are too long to merge, even in pairs; ask for "

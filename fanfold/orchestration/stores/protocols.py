@@ -136,7 +136,7 @@ class LogStore(Protocol):
         after: int = 0,
         limit: int = PAGE,
     ) -> list["Entry"]:
-        """Oldest first, each with a rising `seq`. A task's id selects its items and batches too."""
+        """Oldest first, each with a rising `seq`. A task's id selects its items and chunks too."""
 
 
 async def scan_logs(

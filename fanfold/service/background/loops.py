@@ -7,11 +7,11 @@ from filelock import FileLock, Timeout
 
 from fanfold import metrics
 from fanfold.errors import Conflict
-from fanfold.service import webhook
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.background import upkeep
 from fanfold.service.background.backlog import read_backlog
-from fanfold.service.tasks import Tasks, repeat
+from fanfold.service.background.tasks import Tasks, repeat
+from fanfold.service.notify import webhook
 from fanfold.service.triggers.listeners import Listeners
 
 PRUNE_EVERY = 3_600.0
@@ -20,7 +20,7 @@ GRACE = 3.0
 
 
 @asynccontextmanager
-async def background(app: App) -> AsyncIterator[None]:
+async def background(app: BaseApp) -> AsyncIterator[None]:
     """Raises Invalid for a bad setting, and Conflict if a store for one server has one already."""
     retention, store = upkeep.retention_of(app), app.store
     webhook.url(app.env)
@@ -53,7 +53,7 @@ async def background(app: App) -> AsyncIterator[None]:
 
 
 @contextmanager
-def _only_server(app: App) -> Iterator[None]:
+def _only_server(app: BaseApp) -> Iterator[None]:
     home = app.home
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = FileLock(home / "serve.lock", mode=0o600, blocking=False, thread_local=False)

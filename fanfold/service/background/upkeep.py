@@ -7,10 +7,10 @@ from fanfold.errors import Invalid, Problem
 from fanfold.logs import log
 from fanfold.orchestration.records import Run
 from fanfold.policy.durations import seconds
-from fanfold.service import notifications
-from fanfold.service.app import App
-from fanfold.service.coordinator import Coordinator
-from fanfold.service.tasks import Tasks, repeat, report
+from fanfold.service.app import BaseApp
+from fanfold.service.background.tasks import Tasks, repeat, report
+from fanfold.service.chat.coordinator import Coordinator
+from fanfold.service.notify import notifications
 
 RETENTION = "FANFOLD_RETENTION"
 POLLS_PER_RECOVERY = 15
@@ -18,11 +18,11 @@ EDITS_POLL = 1.0
 NOTIFICATIONS_AT_ONCE = 32
 
 
-async def keep_recovering(app: App) -> None:
+async def keep_recovering(app: BaseApp) -> None:
     await repeat("recovery", app.recover, POLLS_PER_RECOVERY * app.store.poll)
 
 
-async def keep_loading_edits(app: App) -> None:
+async def keep_loading_edits(app: BaseApp) -> None:
     async def look() -> None:
         app.take_up_edits()
 
@@ -30,7 +30,7 @@ async def keep_loading_edits(app: App) -> None:
     await repeat("edits", look, EDITS_POLL)
 
 
-async def notify(app: App, run_id: str) -> None:
+async def notify(app: BaseApp, run_id: str) -> None:
     """Give a run's notification if it is due. What cannot be given now stays owed."""
     try:
         if (run := await app.look_up(run_id)) and notifications.is_due(run):
@@ -39,7 +39,7 @@ async def notify(app: App, run_id: str) -> None:
         report(f"notification of {run_id}", error)
 
 
-async def notify_all(app: App) -> None:
+async def notify_all(app: BaseApp) -> None:
     """Give the notifications that are due, and wait for them."""
     due = await _due(app)
     for start in range(0, len(due), NOTIFICATIONS_AT_ONCE):
@@ -50,7 +50,7 @@ async def notify_all(app: App) -> None:
 class Notifier:
     """Gives notifications for a server, where a slow one must not hold up those that come later."""
 
-    def __init__(self, app: App, turns: Tasks) -> None:
+    def __init__(self, app: BaseApp, turns: Tasks) -> None:
         self._app = app
         self._turns = turns
         self._giving: dict[str, asyncio.Task[None]] = {}
@@ -62,23 +62,23 @@ class Notifier:
                 self._giving[run.id] = self._turns.spawn("notification", notify(self._app, run.id))
 
 
-async def _due(app: App) -> list[Run]:
+async def _due(app: BaseApp) -> list[Run]:
     """Oldest first."""
     owed = await app.store.runs.find(owed=True, limit=sys.maxsize)
     return [run for run in reversed(owed) if notifications.is_due(run)]
 
 
-def retention_of(app: App) -> float | None:
-    if not (given := app.env.get(RETENTION, "").strip()):
+def retention_of(app: BaseApp) -> float | None:
+    if not (setting := app.env.get(RETENTION, "").strip()):
         return None
     try:
-        if (kept := seconds(given)) < 1:
+        if (kept := seconds(setting)) < 1:
             raise ValueError("must be a second or more; unset it to keep everything")
     except ValueError as error:
         raise Invalid(Problem("setting_invalid", RETENTION, str(error))) from None
     return kept
 
 
-async def prune(app: App, older_than: float) -> None:
+async def prune(app: BaseApp, older_than: float) -> None:
     if deleted := await app.prune(older_than):
         log.info("runs_pruned", runs=deleted)

@@ -5,16 +5,21 @@ from typing import Annotated
 
 import typer
 
-from fanfold.service.cli import (
-    chatting,
-    checking,
-    exporting,
-    inspecting,
-    operating,
-    running,
-    serving,
-    starting,
-    troubleshooting,
+from fanfold.service.cli.commands import (
+    cancel,
+    chat,
+    check,
+    demo,
+    export,
+    init,
+    logs,
+    prune,
+    respond,
+    run,
+    runs,
+    send,
+    serve,
+    status,
 )
 from fanfold.service.cli.process import command
 
@@ -47,25 +52,25 @@ def _options(
 
 
 for _function in (
-    starting.demo,
-    starting.init,
-    checking.check,
-    running.run,
-    running.resume,
-    chatting.chat,
-    serving.serve,
-    serving.worker,
-    serving.mcp,
-    operating.send,
-    operating.resend,
-    inspecting.runs,
-    inspecting.status,
-    exporting.export,
-    troubleshooting.logs,
-    operating.respond,
-    operating.cancel,
-    operating.terminate,
-    operating.prune,
+    demo.demo,
+    init.init,
+    check.check,
+    run.run,
+    run.resume,
+    chat.chat,
+    serve.serve,
+    serve.worker,
+    serve.mcp,
+    send.send,
+    send.resend,
+    runs.runs,
+    status.status,
+    export.export,
+    logs.logs,
+    respond.respond,
+    cancel.cancel,
+    cancel.terminate,
+    prune.prune,
 ):
     cli.command()(command(_function))
 

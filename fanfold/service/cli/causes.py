@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fanfold.codes import label_of, remedy_for
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.cli.views import Lines
-from fanfold.service.status_types import Error
+from fanfold.service.status.types import Error
 from fanfold.wording import one_line
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class _Detail(NamedTuple):
         return kind if bracket and kind.isidentifier() else ""
 
 
-class Causes:
-    """It is fed a log in order. A failure that a retry or a resume has mended no longer counts."""
+class LoggedCauses:
+    """It is fed a log in order. A failure that a retry or a resume has fixed no longer counts."""
 
     def __init__(self) -> None:
         self._failed: dict[str, tuple[str, _Detail]] = {}

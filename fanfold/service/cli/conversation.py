@@ -6,17 +6,17 @@ import sys
 from typing import Any
 
 from fanfold.errors import Failure, Invalid
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.service.cli import views
+from fanfold.service.cli.follow import exit_status, follow
 from fanfold.service.cli.process import explain
-from fanfold.service.cli.running import exit_status, follow
 from fanfold.service.cli.terminal import Styled, Terminal
-from fanfold.service.coordinator import Coordinator
 from fanfold.specialists.turn import Event
 
 
 class Conversation:
-    def __init__(self, terminal: Terminal, app: App, slug: str, session: str) -> None:
+    def __init__(self, terminal: Terminal, app: BaseApp, slug: str, session: str) -> None:
         self._terminal = terminal
         self._app = app
         self._coordinator = Coordinator(app, over_http=False)

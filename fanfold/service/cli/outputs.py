@@ -14,10 +14,10 @@ from fanfold.errors import FanfoldError, Invalid, Problem, suggest
 from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph
 from fanfold.service.cli.terminal import Styled, Terminal
-from fanfold.service.exports import writing
-from fanfold.service.exports.choosing import candidates
+from fanfold.service.results import export
+from fanfold.service.results.candidates import candidates
 from fanfold.service.runs import Runs
-from fanfold.service.status import standing
+from fanfold.service.status.run_status import standing
 from fanfold.wording import counted
 
 _TASK_AND_FILE = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
@@ -57,11 +57,11 @@ def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: boo
 
 
 def check_all(
-    given: Sequence[str], graph: Graph, read: Sequence[Path] = (), *, trial: bool
+    arguments: Sequence[str], graph: Graph, read: Sequence[Path] = (), *, trial: bool
 ) -> list[Output]:
     """The values of `--output`. None may replace another, or a file that the run has `read`."""
     outputs: list[Output] = []
-    for text in given:
+    for text in arguments:
         [(task, name), *_] = _TASK_AND_FILE.findall(text)
         output = check(Path(name), task, graph, "--output {task}={file}", trial=trial)
         file = output.file.resolve()
@@ -90,7 +90,7 @@ async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> 
     """Write the file, and say what it holds and lacks."""
     state, run = standing(await runs.progress(run_id)), await runs.find(run_id)
     with _replacing(output.file) as draft:
-        written = await writing.write(runs, run, output.task, output.format, draft)
+        written = await export.write(runs, run, output.task, output.format, draft)
     facts = [] if (rows := written["rows"]) is None else [counted(rows, "row")]
     facts += (f"{count:,} {why}" for why, count in written["unanswered"].items())
     terminal.note(

@@ -33,15 +33,15 @@ def command(function: Command) -> Callable[..., None]:
     """Make `async def function(terminal, ...)`, which returns an exit status, a Typer command."""
 
     @wraps(function)
-    def invoke(**given: Any) -> None:
-        _check_texts(given)
+    def invoke(**arguments: Any) -> None:
+        _check_texts(arguments)
         gc.set_threshold(*GC_THRESHOLDS)
         allow_many_connections()
-        terminal = Terminal(given.get("folder", HERE), given.get("as_json", False))
+        terminal = Terminal(arguments.get("folder", HERE), arguments.get("as_json", False))
         # The first Ctrl-C cancels the command, and the second raises KeyboardInterrupt.
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             try:
-                status = runner.run(function(terminal, **given)) or 0
+                status = runner.run(function(terminal, **arguments)) or 0
             except FanfoldError as error:
                 status = explain(terminal, error)
             except (KeyboardInterrupt, asyncio.CancelledError):
@@ -59,8 +59,8 @@ def command(function: Command) -> Callable[..., None]:
     return invoke
 
 
-def _check_texts(given: dict[str, Any]) -> None:
-    for name, value in given.items():
+def _check_texts(arguments: dict[str, Any]) -> None:
+    for name, value in arguments.items():
         # An unset shell variable, as in --key "$KEY", must not pass for no key at all.
         if value == "":
             raise typer.BadParameter("is empty", param_hint=name)

@@ -10,10 +10,10 @@ from fanfold.inputs import InputRows, omissions_of
 from fanfold.orchestration.graph import graph_of
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns
-from fanfold.service.forecast import Calls, forecast
+from fanfold.service.estimates.forecast import Calls, forecast
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import providers
 from fanfold.wording import counted, one_line
@@ -25,7 +25,7 @@ _TRIGGER_ARGS = ("route", "queue_name", "schedule", "path", "topic_name")
 """These identify a trigger. Its other arguments are not shown, since they may hold secrets."""
 
 
-def of_app(app: App) -> Survey:
+def of_app(app: BaseApp) -> Survey:
     backend.store_name(app.env)  # It refuses a mistake in the choice of store or engine.
     agents = app.catalog.agents
     lacks = [lack for agent in agents.values() for lack in agent.lacks]
@@ -49,7 +49,7 @@ def of_app(app: App) -> Survey:
     }
 
 
-def _agent(app: App, agent: Agent) -> Survey:
+def _agent(app: BaseApp, agent: Agent) -> Survey:
     policy, trigger = agent.policy, agent.trigger
     return {
         "file": agent.file.relative_to(app.root).as_posix(),
@@ -71,7 +71,7 @@ def _agent(app: App, agent: Agent) -> Survey:
     }
 
 
-def of_plan(app: App, plan: Any, input: Any, agent: str | None) -> list[Survey]:
+def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
     omissions, input = omissions_of(input), list(input) if isinstance(input, InputRows) else input
     checked, policy = app.checked(plan, input, agent)

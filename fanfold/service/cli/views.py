@@ -10,7 +10,7 @@ from msgspec.json import format as indented
 
 from fanfold.codes import PLAN_AT_FAULT, Code
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
-from fanfold.service.status_types import (
+from fanfold.service.status.types import (
     PYTHON_OWNER,
     Pending,
     Progress,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fanfold.errors import Invalid, Problem
 
 if TYPE_CHECKING:
-    from fanfold.orchestration.framework.workflow import Source
+    from fanfold.orchestration.python_workflows.workflow import Source
     from fanfold.service.functions.function_app import FunctionApp
 
 
@@ -27,13 +27,13 @@ def create_function_app(
         message = "needs Python 3.13 or later, and Fanfold's azure extra"
         raise Invalid(Problem("extra_missing", "create_function_app", message))
     from fanfold import logs
-    from fanfold.service.app import App
+    from fanfold.service.app import BaseApp
     from fanfold.service.functions import host
     from fanfold.service.functions.function_app import FunctionApp
 
     logs.own_process()
     hub = host.Hub()
-    app = App(
+    app = BaseApp(
         app_root,
         workflows=workflows,
         enable_workflow_mcp_tool_trigger=enable_workflow_mcp_tool_trigger,

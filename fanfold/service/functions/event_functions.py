@@ -10,7 +10,7 @@ from azure import functions as sdk
 from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem
 from fanfold.logs import log
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.triggers.firing import fire, message_payload, starts_runs
 from fanfold.specialists.catalog import Agent
@@ -31,7 +31,7 @@ class Event(NamedTuple):
     """The same in each delivery of one event. None where the source gives nothing of the kind."""
 
 
-def event_functions(app: App) -> Iterator[Function]:
+def event_functions(app: BaseApp) -> Iterator[Function]:
     for slug, agent in app.catalog.agents.items():
         if agent.trigger and agent.trigger.type != "http_trigger":
             args = {**agent.trigger.args, "arg_name": TRIGGER}
@@ -44,19 +44,19 @@ def event_functions(app: App) -> Iterator[Function]:
             )
 
 
-def _is_flex(app: App) -> bool:
+def _is_flex(app: BaseApp) -> bool:
     return app.env.get("WEBSITE_SKU", "").lower() == "flexconsumption"
 
 
-def _flex_blob_source(agent: Agent, given: object) -> str:
+def _flex_blob_source(agent: Agent, delivered: object) -> str:
     """Flex Consumption does not poll containers, and disables a function that asks it to."""
-    if given is None:
+    if delivered is None:
         # The author may not know that it stays silent until a subscription sends it events.
         webhook = f"/runtime/webhooks/blobs?functionName=Host.Functions.{agent.slug}"
         log.warning("blob_trigger_needs_event_subscription", agent=agent.slug, webhook=webhook)
-    elif str(given).lower() != "eventgrid":
+    elif str(delivered).lower() != "eventgrid":
         message = (
-            f"{given} never fires on Flex Consumption; "
+            f"{delivered} never fires on Flex Consumption; "
             "write EventGrid, and subscribe the function to the container's events"
         )
         raise Invalid(
@@ -65,7 +65,7 @@ def _flex_blob_source(agent: Agent, given: object) -> str:
     return "EventGrid"
 
 
-async def _handle(app: App, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
+async def _handle(app: BaseApp, agent: Agent, args: dict[str, Any], delivered: Any) -> None:
     """An error leaves the event to the host, to deliver again or set aside."""
     refused = None
     for each in delivered if isinstance(delivered, list) else [delivered]:
@@ -82,58 +82,64 @@ async def _handle(app: App, agent: Agent, args: dict[str, Any], delivered: Any) 
         raise refused
 
 
-def _event(given: Any, args: dict[str, Any]) -> Event:
-    match given:
+def _event(delivered: Any, args: dict[str, Any]) -> Event:
+    match delivered:
         case sdk.QueueMessage():
             # `fanfold serve` uses the same key, so either may take over the other's message.
-            return Event(_message(given), f"{args.get('queue_name')}/{given.id}")
+            return Event(_message(delivered), f"{args.get('queue_name')}/{delivered.id}")
         case sdk.ServiceBusMessage():
             # A sender may use a message id again. The broker's number is unique.
-            return Event(_message(given), _key("bus", given.message_id, given.sequence_number))
+            return Event(
+                _message(delivered), _key("bus", delivered.message_id, delivered.sequence_number)
+            )
         case sdk.EventHubEvent():
             # Each partition counts for itself, and an event does not say which one it is in.
-            place = given.sequence_number, given.offset, given.enqueued_time
-            return Event(_message(given), _key("hub", *place, digest(given.get_body())))
+            place = delivered.sequence_number, delivered.offset, delivered.enqueued_time
+            return Event(_message(delivered), _key("hub", *place, digest(delivered.get_body())))
         case sdk.KafkaEvent():
             # The time is in the key because a topic that is made again counts from zero.
-            record = given.topic, given.partition, given.offset, given.timestamp
-            return Event(_message(given), _key("kafka", *record))
+            record = delivered.topic, delivered.partition, delivered.offset, delivered.timestamp
+            return Event(_message(delivered), _key("kafka", *record))
         case sdk.TimerRequest():
-            tick = _fields(given)
+            tick = _fields(delivered)
             # `Last` tells a run at startup from the tick that follows it.
             status = tick.get("schedule_status") or {}
             return Event(tick, _key("tick", status["Last"], status["Next"]) if status else None)
         case sdk.InputStream():
-            blob = _fields(given)
+            blob = _fields(delivered)
             version = [(blob.get("blob_properties") or {}).get(n) for n in ("ETag", "LastModified")]
             # Some hosts send an empty ETag, and the time is only to the second.
-            return Event(blob, _key("blob", blob["uri"], version, digest(given.read())))
+            return Event(blob, _key("blob", blob["uri"], version, digest(delivered.read())))
         case sdk.EventGridEvent():
-            return Event(_fields(given), _key("grid", given.topic, given.id))
+            return Event(_fields(delivered), _key("grid", delivered.topic, delivered.id))
         case sdk.CloudEvent():
-            cloud = _fields(given)
+            cloud = _fields(delivered)
             names = {"source": "topic", "type": "event_type", "time": "event_time"}
             renamed = {names.get(name, name): value for name, value in cloud.items()}
-            return Event(renamed | {"data_version": None}, _key("grid", given.source, given.id))
+            return Event(
+                renamed | {"data_version": None}, _key("grid", delivered.source, delivered.id)
+            )
         case UserList():  # Changed documents or rows.
-            rows = [row and dict(row) for row in given]
+            rows = [row and dict(row) for row in delivered]
             # A document holds its version, but a row may change in the same way twice.
-            key = _key("documents", rows) if isinstance(given, sdk.DocumentList) else None
+            key = _key("documents", rows) if isinstance(delivered, sdk.DocumentList) else None
             return Event({"body_json": rows}, key)
         case str() | bytes():
-            payload = message_payload(given.encode() if isinstance(given, str) else given)
+            payload = message_payload(
+                delivered.encode() if isinstance(delivered, str) else delivered
+            )
             parsed = payload.get("body_json")
             return Event(parsed if isinstance(parsed, dict) else payload)
-    return Event({"body_json": given})
+    return Event({"body_json": delivered})
 
 
-def _fields(given: Any) -> dict[str, Any]:
-    return dict(given.to_dict())
+def _fields(delivered: Any) -> dict[str, Any]:
+    return dict(delivered.to_dict())
 
 
-def _message(given: Any) -> dict[str, Any]:
-    fields = {name: value for name, value in _fields(given).items() if name != "body"}
-    return message_payload(given.get_body(), **fields)
+def _message(delivered: Any) -> dict[str, Any]:
+    fields = {name: value for name, value in _fields(delivered).items() if name != "body"}
+    return message_payload(delivered.get_body(), **fields)
 
 
 def _key(kind: str, *parts: object) -> str:

@@ -13,7 +13,7 @@ from fanfold import limits
 from fanfold.data.json_text import parse_json, without_comments
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.functions.event_functions import event_functions
 from fanfold.service.functions.host import TRIGGER, Function, Hub
 from fanfold.service.functions.http_functions import http_functions
@@ -29,7 +29,7 @@ TIMEOUT_SETTING = "AzureFunctionsJobHost__functionTimeout"
 class FunctionApp(DFApp, SettingsApi):
     """Takes the SDK's decorators and blueprints too, for functions of your own."""
 
-    def __init__(self, app: App, hub: Hub) -> None:
+    def __init__(self, app: BaseApp, hub: Hub) -> None:
         _check_timeouts(app)
         super().__init__()
         self._hub = hub
@@ -75,7 +75,7 @@ class FunctionApp(DFApp, SettingsApi):
         self.function_name(function.name)(triggered)
 
 
-def _check_timeouts(app: App) -> None:
+def _check_timeouts(app: BaseApp) -> None:
     """At `functionTimeout` the host restarts the worker, which ends every call in flight."""
     place, span = _function_timeout(app)
     problems = [
@@ -92,7 +92,7 @@ def _check_timeouts(app: App) -> None:
         raise Invalid(*problems)
 
 
-def _function_timeout(app: App) -> tuple[str, str]:
+def _function_timeout(app: BaseApp) -> tuple[str, str]:
     """Where it is set, and its value. An app setting overrides the file, and case is ignored."""
     file = app.root / "host.json"
     host = parse_json(without_comments(file.read_text("utf-8-sig"))) if file.is_file() else None

@@ -13,7 +13,7 @@ from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.stores.azure.azure_store import open_azure_store
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.service import backend
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.values import as_text
 
 TRIGGER = "trigger"
@@ -41,7 +41,7 @@ class Function:
     """Whether the host is to call it again after an error."""
 
 
-def has_workflows(app: App) -> bool:
+def has_workflows(app: BaseApp) -> bool:
     return bool(app.workflows) or any(agent.policy for agent in app.catalog.agents.values())
 
 

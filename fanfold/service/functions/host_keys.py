@@ -37,8 +37,8 @@ class HostKeys:
     """Trusts the function that a request came through, never its path: routes can overlap."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        given = env.get(ADMIN_KEY, "").strip()
-        self._admin_key = usable(given, ADMIN_KEY).encode() if given else None
+        setting = env.get(ADMIN_KEY, "").strip()
+        self._admin_key = usable(setting, ADMIN_KEY).encode() if setting else None
         self._names = own_names(env)
         self._env = env
 

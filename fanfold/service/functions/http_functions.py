@@ -5,14 +5,14 @@ from functools import cache
 
 from azure.functions import AsgiMiddleware, HttpRequest, HttpResponse
 
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.functions.host import TRIGGER, Function, has_workflows
 from fanfold.service.functions.host_keys import HostKeys, Level, checked, level_of
 from fanfold.service.http import create_api
 from fanfold.service.triggers.firing import starts_runs
 
 
-def http_functions(app: App) -> Iterator[Function]:
+def http_functions(app: BaseApp) -> Iterator[Function]:
     keys = HostKeys(app.env)
 
     @cache  # An instance that only runs activities never builds it.

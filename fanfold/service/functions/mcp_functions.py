@@ -11,19 +11,19 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import mismatches
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.functions.host_keys import HostKeys, checked
 from fanfold.service.http.workflow_routes import may_use_tool
 from fanfold.service.mcp.definitions import Tool
-from fanfold.service.mcp.results import ToolResult, refusal
+from fanfold.service.mcp.results import ToolResult, error_result
 from fanfold.service.mcp.tools import Tools
 from fanfold.values import as_text, decode
 
 _TYPES = ("string", "integer", "number", "boolean", "object")
 
 
-def mcp_functions(app: App) -> Iterator[Function]:
+def mcp_functions(app: BaseApp) -> Iterator[Function]:
     tools, keys = Tools(app), HostKeys(app.env)
     for name, tool in tools.definitions.items():
         args = {
@@ -70,14 +70,14 @@ def _type_of(schema: Any) -> tuple[str | None, bool]:
     return kind if kind in _TYPES else None, False
 
 
-async def _call(app: App, tools: Tools, keys: HostKeys, tool: Tool, given: str) -> str:
-    context = decode(given)
+async def _call(app: BaseApp, tools: Tools, keys: HostKeys, tool: Tool, invocation: str) -> str:
+    context = decode(invocation)
     allows = partial(may_use_tool, app, keys, _request(context))
     # The extension's own key counts as a function key. A tool's owner may ask for more.
     with checked("function"):
         if not allows(tool.name):
             message = "this tool's agent asks for the admin's key, or for an Entra identity"
-            return _result(refusal(Failure(Code.CALL_NOT_ALLOWED, message)))
+            return _result(error_result(Failure(Code.CALL_NOT_ALLOWED, message)))
         arguments = _arguments(tool, context.get("arguments") or {})
         return _result(await tools.call(tools.begin(tool.name, allows=allows), arguments))
 
@@ -88,11 +88,11 @@ def _request(context: dict[str, Any]) -> Request:
     return Request({"type": "http", "headers": raw, "query_string": b""})
 
 
-def _arguments(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
+def _arguments(tool: Tool, invocation: dict[str, Any]) -> dict[str, Any]:
     """Decode the arguments that had to be declared as text, unless they fit as they are."""
-    schema, decoded = tool.parameters, dict(given)
-    if mismatches(given, schema, "input_invalid", "arguments"):
-        for name, value in given.items():
+    schema, decoded = tool.parameters, dict(invocation)
+    if mismatches(invocation, schema, "input_invalid", "arguments"):
+        for name, value in invocation.items():
             if isinstance(value, str) and not _type_of(schema.get("properties", {}).get(name))[0]:
                 with suppress(ValueError, RecursionError):
                     decoded[name] = decode(value)

@@ -13,17 +13,17 @@ from fanfold.orchestration.engines.distributed.messages import (
     Ending,
     Payload,
 )
-from fanfold.service import webhook
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.background import upkeep
 from fanfold.service.functions.host import TRIGGER, Function, has_workflows
+from fanfold.service.notify import webhook
 
 UPKEEP = "0 */5 * * * *"
 """It only makes up for crashes and failed notifications, and each tick wakes an idle app."""
 RETENTION = "0 17 * * * *"
 
 
-def activity_functions(app: App) -> Iterator[Function]:
+def activity_functions(app: BaseApp) -> Iterator[Function]:
     @cache  # It waits for an invocation, because the store belongs to the loop that opens it.
     def activities() -> WorkerActivities:
         return WorkerActivities(app.store, app.activities)
@@ -38,7 +38,7 @@ def activity_functions(app: App) -> Iterator[Function]:
         yield Function(name, "activity_trigger", {"input_name": TRIGGER}, partial(perform, name))
 
 
-def upkeep_functions(app: App) -> Iterator[Function]:
+def upkeep_functions(app: BaseApp) -> Iterator[Function]:
     webhook.url(app.env)  # A mistake in it stops the start.
     if has_workflows(app):
         handle = partial(_upkeep, app)
@@ -56,7 +56,7 @@ def _timer(schedule: str) -> dict[str, object]:
     return {"arg_name": TRIGGER, "schedule": schedule, "use_monitor": False}
 
 
-async def _upkeep(app: App, _: object) -> None:
+async def _upkeep(app: BaseApp, _: object) -> None:
     try:
         await app.recover()
     finally:

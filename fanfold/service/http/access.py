@@ -61,12 +61,12 @@ class Keys:
         refuse_other_sites(request, self.names)
 
     def admit(self, request: Request, auth: Auth) -> bool:
-        given = key_in(request).encode()
-        admin = secrets.compare_digest(given, self.admin_key.encode())
+        presented = key_in(request).encode()
+        admin = secrets.compare_digest(presented, self.admin_key.encode())
         if auth.mode == "entra":
             check_principal(request, auth, self.env)
         elif auth.mode != "anonymous" and not admin:
-            if not secrets.compare_digest(given, self.key.encode()):
+            if not secrets.compare_digest(presented, self.key.encode()):
                 message = f"send a valid key as {KEY_HEADER}, or as a bearer token"
                 raise HTTPException(401, message, {"www-authenticate": "Bearer"})
             if auth.mode == "admin":
@@ -116,8 +116,8 @@ def _is_local_or_address(name: str) -> bool:
 
 
 def _key(env: Mapping[str, str], variable: str, file: Path) -> str:
-    given = env.get(variable, "").strip()
-    return usable(given or _kept(file), variable if given else str(file))
+    presented = env.get(variable, "").strip()
+    return usable(presented or _kept(file), variable if presented else str(file))
 
 
 def usable(key: str, place: str) -> str:

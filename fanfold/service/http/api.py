@@ -12,7 +12,8 @@ from starlette.exceptions import HTTPException as StarletteError
 from starlette.routing import Match
 
 from fanfold import limits
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.background.readiness import Readiness
 from fanfold.service.http import bodies, description, idempotency, payloads, run_routes
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting
@@ -21,16 +22,15 @@ from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import Gate
 from fanfold.service.http.operating_routes import operating
 from fanfold.service.http.page_routes import pages
-from fanfold.service.http.sending import Json, refusal
+from fanfold.service.http.sending import Json, error_response
 from fanfold.service.http.set_aside_routes import set_aside_routes
 from fanfold.service.http.trigger_routes import trigger_routes
 from fanfold.service.http.workflow_routes import auth_of, named
-from fanfold.service.readiness import Readiness
 from fanfold.specialists.catalog import Auth, Catalog
 from fanfold.values import encode
 
 
-def create_api(app: App, access: Access | None = None, *, streaming: bool = True) -> FastAPI:
+def create_api(app: BaseApp, access: Access | None = None, *, streaming: bool = True) -> FastAPI:
     """Without `streaming`, for a host that sends only whole replies, no route follows a run."""
     access = access or Keys.load(app.home, app.env)
     base = app.catalog.base_path
@@ -70,7 +70,7 @@ def create_api(app: App, access: Access | None = None, *, streaming: bool = True
 
 
 async def _refuse(request: Request, error: Exception) -> Json:
-    reply = refusal(error)
+    reply = error_response(error)
     if reply.status_code == 405:
         # The router names only the methods of the first route that has the path.
         others = {method for method in HTTPMethod if _routed(request, method)}
@@ -100,7 +100,7 @@ def _profile(catalog: Catalog, base: str, admit: Admit) -> APIRouter:
     return router
 
 
-def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
+def _app_wide(app: BaseApp, base: str, access: Access, keyed: Admit) -> APIRouter:
     router = APIRouter(prefix=base)
 
     @router.post(
@@ -153,7 +153,7 @@ def _app_wide(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
     return router
 
 
-def _auth_of_owner(app: App, start: payloads.StartBody) -> Auth:
+def _auth_of_owner(app: BaseApp, start: payloads.StartBody) -> Auth:
     """An agent that asks for more than the key is not to be reached by handing it a plan."""
     if not isinstance(start.plan, str):
         return auth_of(app, app.policy(start.agent).owner)
@@ -162,7 +162,7 @@ def _auth_of_owner(app: App, start: payloads.StartBody) -> Auth:
     return auth_of(app, workflow.owner) if served else Auth("admin")
 
 
-def _offers(app: App) -> dict[str, Any]:
+def _offers(app: BaseApp) -> dict[str, Any]:
     agents = [
         {
             "name": slug,

@@ -8,16 +8,16 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
 from starlette.datastructures import UploadFile
 
 from fanfold import limits
-from fanfold.service.app import App
-from fanfold.service.coordinator import ChatAnswer, Coordinator
-from fanfold.service.history import History
+from fanfold.service.app import BaseApp
+from fanfold.service.chat.coordinator import ChatAnswer, Coordinator
+from fanfold.service.chat.history import History
+from fanfold.service.chat.turns import Listener, Turns
 from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
-from fanfold.service.status_types import Status
-from fanfold.service.turns import Listener, Turns
+from fanfold.service.status.types import Status
 
 _FORM = {
     "type": "object",
@@ -41,7 +41,7 @@ Key = Annotated[
 ]
 
 
-def chatting(app: App, slug: str, base: str, admit: Admit) -> APIRouter:
+def chatting(app: BaseApp, slug: str, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=base, tags=["chat"])
     coordinator = Coordinator(app)
 

@@ -15,8 +15,11 @@ from fanfold.specialists.catalog import Catalog
 
 _ERROR = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": payloads.Refusal, "description": "Refused."},
-    "5XX": {"model": payloads.Refusal, "description": "The agent, the store or the server failed."},
+    "4XX": {"model": payloads.ErrorBody, "description": "Refused."},
+    "5XX": {
+        "model": payloads.ErrorBody,
+        "description": "The agent, the store or the server failed.",
+    },
 }
 _DATA = {"type": "string", "contentMediaType": "application/json"}
 _EVENTS = {EventStream.media_type: {"schema": {"type": "object", "properties": {"data": _DATA}}}}

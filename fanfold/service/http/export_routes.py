@@ -11,10 +11,10 @@ from fastapi.responses import FileResponse
 
 from fanfold.data.writers import FORMATS
 from fanfold.errors import suggest
-from fanfold.service.app import App
-from fanfold.service.exports.writing import write
+from fanfold.service.app import BaseApp
 from fanfold.service.http.callers import Admit, Caller
-from fanfold.service.status import read_summary, standing
+from fanfold.service.results.export import write
+from fanfold.service.status.run_status import read_summary, standing
 
 AT_ONCE = 2
 """Files that are being made. Each takes a thread and its share of the processor from the runs."""
@@ -25,7 +25,7 @@ _FILES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def exporting(app: App, places: Mapping[str, Admit]) -> APIRouter:
+def exporting(app: BaseApp, places: Mapping[str, Admit]) -> APIRouter:
     router, room = APIRouter(tags=["runs"]), asyncio.Semaphore(AT_ONCE)
 
     def add(base: str, admit: Admit) -> None:

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fanfold.logs import log
 from fanfold.service.http.access import Access
-from fanfold.service.http.sending import refusal
+from fanfold.service.http.sending import error_response
 from fanfold.service.visibility import SESSION
 
 SESSION_HEADER = "x-ms-session-id"
@@ -57,7 +57,7 @@ class Gate:
             if begun:
                 log.error("stream_failed", path=scope["path"], exc_info=error)
             else:
-                await refusal(error)(scope, receive, reply)
+                await error_response(error)(scope, receive, reply)
 
 
 def _session(request: Request) -> str:

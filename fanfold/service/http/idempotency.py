@@ -8,7 +8,7 @@ from fastapi import Header, HTTPException, Request
 
 from fanfold.errors import Invalid
 from fanfold.service import receipts
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http import entra
 from fanfold.service.http.access import key_in
 from fanfold.service.http.gate import SESSION_HEADER
@@ -44,7 +44,7 @@ def key_of(request: Request) -> str | None:
 
 @asynccontextmanager
 async def in_first_session(
-    app: App, request: Request, auth: Auth, route: str, key: str | None, body: bytes
+    app: BaseApp, request: Request, auth: Auth, route: str, key: str | None, body: bytes
 ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
     """Give a request with a key and no session the one that was made up for its first sending.
 
@@ -61,7 +61,7 @@ async def in_first_session(
             request.state.session = held.kept
             yield _nothing
             return
-        await held.keep(request.state.session)
+        await held.save(request.state.session)
         try:
             yield held.release
         except Invalid:

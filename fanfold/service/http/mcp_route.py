@@ -7,7 +7,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from fanfold import limits
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http.access import Access
 from fanfold.service.http.workflow_routes import may_use_tool
 from fanfold.service.mcp.sdk_server import Context, create_server
@@ -18,7 +18,7 @@ from fanfold.specialists.catalog import Auth
 class Endpoint:
     """Host and origin have been screened by the gate, so the SDK is not asked to."""
 
-    def __init__(self, app: App, tools: Tools, access: Access) -> None:
+    def __init__(self, app: BaseApp, tools: Tools, access: Access) -> None:
         self._app = app
         self._access = access
         self._running = asyncio.Event()

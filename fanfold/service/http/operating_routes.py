@@ -7,18 +7,18 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from pydantic import BaseModel
 
 from fanfold import limits
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import Json
-from fanfold.service.status_types import Status
+from fanfold.service.status.types import Status
 
 Endpoint = Callable[..., Awaitable[Json]]
 Stop = Callable[[str, str], Awaitable[None]]
 
 
-def operating(app: App, base: str, admit: Admit) -> APIRouter:
+def operating(app: BaseApp, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs/{{workflow_id}}", tags=["runs"])
 
     def post(path: str, body: type[BaseModel]) -> Callable[[Endpoint], Endpoint]:

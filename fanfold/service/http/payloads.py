@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from fanfold.errors import Problem
-from fanfold.service.status_types import Status
+from fanfold.service.status.types import Status
 
 
 class _Body(BaseModel):
@@ -50,7 +50,7 @@ class AnswerBody(_Body):
     )
 
 
-class Refusal(TypedDict):
+class ErrorBody(TypedDict):
     error: str
     error_code: NotRequired[str]
     problems: NotRequired[list[Problem]]

@@ -7,13 +7,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 
 from fanfold.orchestration.records import Run, State
-from fanfold.service import failures, node_status, table
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http import payloads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import EventStream, Json
+from fanfold.service.results import table
 from fanfold.service.runs import ResultPage, RunPage, Standing
-from fanfold.service.status_types import Progress, Status
+from fanfold.service.status import failures, node_status
+from fanfold.service.status.types import Progress, Status
 
 INLINE_BYTES = 64 * 1024
 EVENTS_AT_ONCE = 5_000
@@ -24,14 +25,14 @@ Search = Annotated[str, Query(max_length=200)]
 Seq = Annotated[int, Query(ge=0, lt=2**63)]
 
 
-async def status_of(app: App, base: str, run_id: str) -> Status:
+async def status_of(app: BaseApp, base: str, run_id: str) -> Status:
     def link(task: str) -> str:
         return f"{base}/runs/{run_id}/results/{quote(task)}"
 
     return await app.status(run_id, inline=INLINE_BYTES, link=link)
 
 
-def reading(app: App, base: str, admit: Admit, streaming: bool) -> APIRouter:
+def reading(app: BaseApp, base: str, admit: Admit, streaming: bool) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs", tags=["runs"])
 
     async def own(workflow_id: str, caller: Annotated[Caller, Depends(admit)]) -> Run:

@@ -25,7 +25,7 @@ class Json(JSONResponse):
         return encode(content)
 
 
-def refusal(error: Exception) -> Json:
+def error_response(error: Exception) -> Json:
     status, body = explain(error)
     return Json(body, status, error.headers if isinstance(error, HTTPException) else None)
 

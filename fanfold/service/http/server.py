@@ -13,18 +13,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fanfold import limits
 from fanfold.errors import Conflict
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.background.loops import background
+from fanfold.service.background.tasks import Tasks
 from fanfold.service.http.access import Keys
 from fanfold.service.http.api import create_api
 from fanfold.service.mcp.tools import Tools
-from fanfold.service.tasks import Tasks
 
 MCP_PATH = "/runtime/webhooks/mcp"
 
 
-class Server(uvicorn.Server):
-    def __init__(self, app: App, keys: Keys, listener: socket.socket) -> None:
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: BaseApp, keys: Keys, listener: socket.socket) -> None:
         self.keys = keys
         self._turns = app.turns
         self._turns.stopping.clear()
@@ -85,7 +85,7 @@ class Server(uvicorn.Server):
         await asyncio.gather(self._turns.finish(limits.STOP_SECONDS), super().shutdown(sockets))
 
 
-async def serve(app: App, host: str = "127.0.0.1", port: int = 7071) -> None:
+async def serve(app: BaseApp, host: str = "127.0.0.1", port: int = 7071) -> None:
     """Serve until SIGTERM or Ctrl-C. Runs in flight stay active, and go on at the next start."""
     async with serving(app, host, port) as (server, stopped):
         print(_greeting(app, server), flush=True)
@@ -94,11 +94,11 @@ async def serve(app: App, host: str = "127.0.0.1", port: int = 7071) -> None:
 
 @asynccontextmanager
 async def serving(
-    app: App, host: str = "127.0.0.1", port: int = 0
-) -> AsyncIterator[tuple[Server, asyncio.Task[None]]]:
+    app: BaseApp, host: str = "127.0.0.1", port: int = 0
+) -> AsyncIterator[tuple[HttpServer, asyncio.Task[None]]]:
     """The server once it listens, and a task that ends when a signal has stopped it."""
     with listen(host, port) as listener:
-        server = Server(app, Keys.load(app.home, app.env, host), listener)
+        server = HttpServer(app, Keys.load(app.home, app.env, host), listener)
         with server.capture_signals():
             async with aclosing(server), background(app):
                 stopped = asyncio.create_task(server.serve([listener]))
@@ -120,7 +120,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _greeting(app: App, server: Server) -> str:
+def _greeting(app: BaseApp, server: HttpServer) -> str:
     def link(path: str, key: str, variable: str) -> str:
         # A key from the environment is known to the operator, whose output may be a log.
         return f"{server.url}/{path}/" + ("" if app.env.get(variable) else f"#key={key}")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends
 
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http.access import Access
 from fanfold.service.http.callers import admitting
 from fanfold.service.http.sending import Json
@@ -10,7 +10,7 @@ from fanfold.service.triggers import set_aside
 from fanfold.specialists.catalog import Auth
 
 
-def set_aside_routes(app: App, base: str, access: Access) -> APIRouter:
+def set_aside_routes(app: BaseApp, base: str, access: Access) -> APIRouter:
     admin = Depends(admitting(access, Auth("admin")))
     router = APIRouter(prefix=f"{base}/set-aside", tags=["app"], dependencies=[admin])
 

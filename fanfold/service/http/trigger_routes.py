@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from starlette.routing import Route
 
 from fanfold import limits
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http import bodies, idempotency
 from fanfold.service.http.access import Access
 from fanfold.service.triggers.http_answers import answer_http
@@ -24,7 +24,7 @@ _CONSTRAINTS = {
 }
 
 
-def trigger_routes(app: App, base: str, access: Access) -> list[Route]:
+def trigger_routes(app: BaseApp, base: str, access: Access) -> list[Route]:
     triggers = _triggers(app.catalog)
     # `reports/latest` is tried before `reports/{id}`, and that before `reports/{*rest}`.
     slugs = sorted(triggers, key=lambda slug: _vagueness(triggers[slug].args["route"]))
@@ -70,7 +70,7 @@ def _parts(base: str, trigger: Trigger) -> list[str]:
     return _PARAMETER.split(f"{base}/{trigger.args['route']}".rstrip("/"))
 
 
-def _route(app: App, slug: str, trigger: Trigger, base: str, access: Access) -> Route:
+def _route(app: BaseApp, slug: str, trigger: Trigger, base: str, access: Access) -> Route:
     async def endpoint(request: Request) -> Response:
         access.admit(request, trigger.auth)
         key = idempotency.key_of(request)

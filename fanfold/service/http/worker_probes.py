@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from fanfold.logs import log
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.background.readiness import Readiness
 from fanfold.service.http.server import listen
-from fanfold.service.readiness import Readiness
 
 
 @asynccontextmanager
 async def answering(
-    app: App, host: str, port: int, working: Callable[[], bool]
+    app: BaseApp, host: str, port: int, working: Callable[[], bool]
 ) -> AsyncIterator[None]:
     """Serve the probes with aiohttp, because uvicorn would take the worker's signals."""
     readiness, base = Readiness(lambda: app.store, working), app.catalog.base_path

@@ -11,13 +11,13 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
 from fanfold import limits
 from fanfold.errors import Invalid, NotFound, suggest
 from fanfold.orchestration.records import Run
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.http import bodies, idempotency
 from fanfold.service.http.access import Access
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import Json
-from fanfold.service.status import final_result, why_unfinished
-from fanfold.service.status_types import Pending, Status
+from fanfold.service.status.run_status import final_result, why_unfinished
+from fanfold.service.status.types import Pending, Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Auth
@@ -28,13 +28,13 @@ InstanceId = Annotated[str, Path(alias="instanceId")]
 _ANY_JSON: dict[str, Any] = {"application/json": {"schema": {}}}
 
 
-def auth_of(app: App, owner: str) -> Auth:
+def auth_of(app: BaseApp, owner: str) -> Auth:
     """An agent that asks for more than the key is not to be reached through its workflows."""
     agent = app.catalog.agents.get(owner)
     return agent.endpoints.auth if agent else Auth()
 
 
-def may_use_tool(app: App, access: Access, request: Request, tool: str) -> bool:
+def may_use_tool(app: BaseApp, access: Access, request: Request, tool: str) -> bool:
     workflow = app.workflows.get(tool)
     owner = workflow.owner if workflow and workflow.metadata.mcp_tool_enabled else tool
     try:
@@ -44,7 +44,7 @@ def may_use_tool(app: App, access: Access, request: Request, tool: str) -> bool:
     return True
 
 
-def named(app: App, base: str, access: Access, keyed: Admit) -> APIRouter:
+def named(app: BaseApp, base: str, access: Access, keyed: Admit) -> APIRouter:
     router = APIRouter(prefix=f"{base}/workflow/{{name}}", tags=["workflows"])
 
     async def served(

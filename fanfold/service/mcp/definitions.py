@@ -60,7 +60,7 @@ def workflow_tool(workflow: NamedWorkflow) -> Tool:
 
 def _input_hint(workflow: NamedWorkflow) -> str:
     if workflow.framework and str not in (kinds := workflow.framework.sample.input_types):
-        from fanfold.orchestration.framework.conversion import schema_of
+        from fanfold.orchestration.python_workflows.conversion import schema_of
 
         if schema := schema_of(kinds[0]):
             return f"The workflow's input, as JSON text that fits {as_text(schema)}"

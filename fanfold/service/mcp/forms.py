@@ -51,19 +51,19 @@ def form_of(schema: Schema, *, refusable: bool) -> Schema:
 
 def answer_of(schema: Schema, filled: Mapping[str, Any], *, refusable: bool) -> Any:
     """The answer has yet to be checked, because a form says less than its schema does."""
-    given = {name: value for name, value in filled.items() if value is not None}
-    if refusable and given.pop(_REFUSE, False) is not False:
+    entered = {name: value for name, value in filled.items() if value is not None}
+    if refusable and entered.pop(_REFUSE, False) is not False:
         return False
     if _fields(schema):
-        return given
-    whole = given.get(_WHOLE)
+        return entered
+    whole = entered.get(_WHOLE)
     if isinstance(whole, str) and not _field(schema, schema):
         with suppress(ValueError):
             whole = decode(whole)
     # A no stands, whether it is in the JSON or beside it.
     if not _asks_approval(schema) or refuses(whole):
         return whole
-    verdict = {APPROVED: given.get(APPROVED)}
+    verdict = {APPROVED: entered.get(APPROVED)}
     if isinstance(whole, dict):
         return whole | verdict
     return whole if whole and not refuses(verdict) else verdict

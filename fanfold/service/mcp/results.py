@@ -5,8 +5,8 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound
-from fanfold.service.status import final_result, standing, why_unfinished
-from fanfold.service.status_types import Status
+from fanfold.service.status.run_status import final_result, standing, why_unfinished
+from fanfold.service.status.types import Status
 from fanfold.values import as_text
 
 
@@ -23,7 +23,7 @@ class ToolResult:
         return as_text(self.value)
 
 
-def refusal(error: FanfoldError) -> ToolResult:
+def error_result(error: FanfoldError) -> ToolResult:
     match error:
         case Invalid(problems=(first, *_)):
             code = first.code

@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from fanfold.service.mcp.definitions import STATUS
 from fanfold.service.mcp.forms import form_of
 from fanfold.service.mcp.results import ToolResult
-from fanfold.service.mcp.tools import Call, Tools
+from fanfold.service.mcp.tools import ToolRequest, Tools
 
 Context = ServerRequestContext[Any, Any]
 
@@ -82,7 +82,7 @@ def _shows_forms(context: Context) -> bool:
 
 
 async def _elicit(
-    context: Context, call: Call, form: types.ElicitRequestFormParams
+    context: Context, call: ToolRequest, form: types.ElicitRequestFormParams
 ) -> types.ElicitResult | None:
     """Before 2026-07-28 the call stays open while the form does, so its deadline holds."""
     with suppress(MCPError, TimeoutError):

@@ -7,14 +7,14 @@ from contextlib import redirect_stdout
 from mcp.server.stdio import stdio_server
 
 from fanfold.logs import log
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.background.tasks import Tasks
 from fanfold.service.background.upkeep import keep_loading_edits, keep_recovering
 from fanfold.service.mcp.sdk_server import create_server
 from fanfold.service.mcp.tools import Tools
-from fanfold.service.tasks import Tasks
 
 
-async def serve_stdio(app: App) -> None:
+async def serve_stdio(app: BaseApp) -> None:
     """Serve until the client closes standard input. Runs in flight go on at the next start."""
     tools = Tools(app)
     if not tools.definitions:
@@ -28,7 +28,7 @@ async def serve_stdio(app: App) -> None:
         await asyncio.wait([connection], timeout=0.2)
 
 
-async def _connect(app: App, tools: Tools) -> None:
+async def _connect(app: BaseApp, tools: Tools) -> None:
     server, loops = create_server(tools), Tasks()
     # The SDK points descriptor 1 at standard error, which covers the programs that tools start.
     # What `print` buffers would outlast that.

@@ -24,13 +24,13 @@ from fanfold.logs import log
 from fanfold.orchestration.records import Run
 from fanfold.policy.approvals import refuses
 from fanfold.policy.schemas import mismatches
-from fanfold.service.app import App
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.app import BaseApp
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.service.mcp import definitions
 from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS, Tool
 from fanfold.service.mcp.forms import answer_of
-from fanfold.service.mcp.results import ToolResult, describe, is_too_large, refusal
-from fanfold.service.status import final_result, standing
+from fanfold.service.mcp.results import ToolResult, describe, error_result, is_too_large
+from fanfold.service.status.run_status import final_result, standing
 from fanfold.service.visibility import MCP_SESSION, Viewer
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Catalog
@@ -44,7 +44,7 @@ async def _unheard(message: str) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ToolRequest:
     """One call of a tool, with what its transport adds."""
 
     tool: str
@@ -59,7 +59,7 @@ class Call:
 
 
 class Tools:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: BaseApp) -> None:
         self._app = app
         self.wait = _wait(app.env)
         self._listed: tuple[Catalog | None, dict[str, Tool]] = None, {}
@@ -81,20 +81,20 @@ class Tools:
             self._listed = catalog, {tool.name: tool for tool in listed}
         return self._listed[1]
 
-    def begin(self, tool: str, **transport: Any) -> Call:
-        return Call(tool, time.monotonic() + self.wait, **transport)
+    def begin(self, tool: str, **transport: Any) -> ToolRequest:
+        return ToolRequest(tool, time.monotonic() + self.wait, **transport)
 
-    async def call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
+    async def call(self, call: ToolRequest, arguments: dict[str, Any]) -> ToolResult:
         """Whatever goes wrong is a reply too."""
         return await _answering(self._call(call, arguments))
 
     async def relay(
-        self, call: Call, run_id: str, forms: Mapping[str, Mapping[str, Any]]
+        self, call: ToolRequest, run_id: str, forms: Mapping[str, Mapping[str, Any]]
     ) -> ToolResult:
         """Go on with a call, given the forms that a person filled in. That needs no opt-in."""
         return await _answering(self._relay(call, run_id, forms))
 
-    async def _call(self, call: Call, arguments: dict[str, Any]) -> ToolResult:
+    async def _call(self, call: ToolRequest, arguments: dict[str, Any]) -> ToolResult:
         if not (tool := self.definitions.get(call.tool)):
             raise NotFound(f"no tool has this name; {suggest(call.tool, self.definitions)}")
         if problems := mismatches(arguments, tool.parameters, "input_invalid", "arguments"):
@@ -117,7 +117,7 @@ class Tools:
         return await self._follow(call, run.id, min(call.left, arguments.get("wait_seconds", 0)))
 
     async def _relay(
-        self, call: Call, run_id: str, forms: Mapping[str, Mapping[str, Any]]
+        self, call: ToolRequest, run_id: str, forms: Mapping[str, Mapping[str, Any]]
     ) -> ToolResult:
         await self._find(call, run_id)
         refused = {}
@@ -137,7 +137,7 @@ class Tools:
             return ToolResult(reply.value | refused)
         return reply
 
-    async def _find(self, call: Call, run_id: str) -> Run:
+    async def _find(self, call: ToolRequest, run_id: str) -> Run:
         """The id is all that a caller needs, so only runs that these tools began are in sight."""
         allowed = {name for name in self._workflows if call.allows(name)}
         return await self._app.find(run_id, Viewer(by_id=(MCP_SESSION,), workflows=allowed))
@@ -162,7 +162,7 @@ class Tools:
                 raise
             await self._app.respond(run.id, request_id, second)
 
-    async def _follow(self, call: Call, run_id: str, seconds: float) -> ToolResult:
+    async def _follow(self, call: ToolRequest, run_id: str, seconds: float) -> ToolResult:
         app, deadline = self._app, time.monotonic() + seconds
         while True:
             left = deadline - time.monotonic()
@@ -180,7 +180,7 @@ class Tools:
             return ToolResult(final_result(status))
         return describe(status, may_respond=self._may_respond(run), wait=self.wait)
 
-    async def _chat(self, call: Call, prompt: str, session: str | None) -> ToolResult:
+    async def _chat(self, call: ToolRequest, prompt: str, session: str | None) -> ToolResult:
         """A turn outlives the call that began it, and the same call made again takes it up."""
         session = session or f"mcp-{secrets.token_hex(16)}"
         turns, key = self._app.turns, (call.tool, session, prompt)
@@ -201,10 +201,10 @@ async def _answering(work: Awaitable[ToolResult]) -> ToolResult:
     except Exception as error:
         # A store's error names its path or its server, which are the operator's to know.
         if isinstance(error, FanfoldError) and not isinstance(error, StoreError):
-            return refusal(error)
+            return error_result(error)
         log.error("mcp_call_failed", exc_info=error)
         told = "the call failed; the server's log has the cause"
-        return refusal(Failure(Code.INTERNAL_ERROR, told))
+        return error_result(Failure(Code.INTERNAL_ERROR, told))
 
 
 def _wait(env: Mapping[str, str]) -> float:

@@ -9,11 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict, TypeVar
 
 from fanfold.errors import Invalid, Problem
-from fanfold.policy.owner import Budget, OwnerPolicy
-from fanfold.service.python import jobs
-from fanfold.service.python.call import Call
-from fanfold.service.python.frames import Table
-from fanfold.service.python.hosting import Host
+from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
+from fanfold.service.python import operations
+from fanfold.service.python.call import CallRun
+from fanfold.service.python.frames import Frame
+from fanfold.service.python.hosting import HostedApp
 from fanfold.service.python.items import Items
 from fanfold.service.python.row import Row
 from fanfold.service.python.stream import Rows
@@ -38,7 +38,7 @@ class Options(TypedDict, total=False):
     max_cost: float
 
 
-class App(Host):
+class App(HostedApp):
     """Specialists at work, from a folder, from code, or from both.
 
     Use it with `with` or `async with`. In a notebook, just make one.
@@ -48,7 +48,7 @@ class App(Host):
     def map(
         self,
         specialist: Specialist[T] | str,
-        items: Table,
+        items: Frame,
         task: str | None = ...,
         **options: Unpack[Options],
     ) -> Rows[dict[str, Any], T]: ...
@@ -81,13 +81,13 @@ class App(Host):
         fails gives a row with an `error`. Leaving the loop early suspends the run. Raises
         `RunStopped` if the run itself fails.
         """
-        job = partial(jobs.of_map, task=task, when=options.get("when"))
+        job = partial(operations.of_map, task=task, when=options.get("when"))
         return self._ask("map", specialist, items, job, options, has_rows=True)
 
     def reduce(
         self,
         specialist: Specialist[T] | str,
-        items: Iterable[Any] | Table,
+        items: Iterable[Any] | Frame,
         task: str = "${items}",
         *,
         group_by: str | None = None,
@@ -99,7 +99,7 @@ class App(Host):
         Of a row, `each` and `group_by` read `${item.source}` and `${item.result}`. The specialist
         is told of the rows that failed, and its own row is then `partial`.
         """
-        job = partial(jobs.of_reduce, task=task, group_by=group_by, each=each)
+        job = partial(operations.of_reduce, task=task, group_by=group_by, each=each)
         return self._ask("reduce", specialist, items, job, options, has_rows=bool(group_by))
 
     def results(self, run_id: str, task: str, output: "TypeForm[T] | None" = None) -> Rows[Any, T]:
@@ -111,7 +111,7 @@ class App(Host):
         name: str,
         specialist: Specialist[Any] | str,
         items: Any,
-        job_of: Callable[[Items], jobs.Job],
+        job_of: Callable[[Items], operations.Operation],
         options: Options,
         *,
         has_rows: bool,
@@ -127,21 +127,25 @@ class App(Host):
         policy = self._limited(options)
         given = items if isinstance(items, Rows) else Items(items)
 
-        async def prepare() -> jobs.Job:
+        async def prepare() -> operations.Operation:
             job = job_of(Items(await given) if isinstance(given, Rows) else given)
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
             task = {"id": name, "type": "sub_agent", "agent": slug, "execution": execution}
             return replace(job, task=task | {"when": options.get("when")} | job.task)
 
         fresh = options.get("fresh", False)
-        call = Call(self, prepare, policy, fresh=fresh, title=f"{name} {slug}")
+        call = CallRun(self, prepare, policy, fresh=fresh, title=f"{name} {slug}")
         return Rows(self, name, _parser(defined and defined.output), call)
 
     def _limited(self, options: Options) -> OwnerPolicy:
         policy = self.catalog.program
-        limits = {key: value for key, value in options.items() if key in Budget.model_fields}
+        limits = {
+            key: value for key, value in options.items() if key in WorkflowLimits.model_fields
+        }
         try:
-            return replace(policy, budget=Budget.model_validate(dict(policy.budget) | limits))
+            return replace(
+                policy, budget=WorkflowLimits.model_validate(dict(policy.budget) | limits)
+            )
         except ValidationError as error:
             found = (Problem("value_invalid", str(e["loc"][0]), e["msg"]) for e in error.errors())
             raise Invalid(*found) from None

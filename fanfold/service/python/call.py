@@ -5,17 +5,17 @@ import secrets
 from collections.abc import Awaitable, Callable
 
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.service.python.hosting import Host
-from fanfold.service.python.jobs import Job
+from fanfold.service.python.hosting import HostedApp
+from fanfold.service.python.operations import Operation
 
 
-class Call:
+class CallRun:
     """It starts a run of its own, because another call's answers may be out of date."""
 
     def __init__(
         self,
-        app: Host,
-        prepare: Callable[[], Awaitable[Job]],
+        app: HostedApp,
+        prepare: Callable[[], Awaitable[Operation]],
         policy: OwnerPolicy,
         *,
         fresh: bool,
@@ -29,7 +29,7 @@ class Call:
         self._readers: set[object] = set()
         self._turn = asyncio.Lock()
         self.run_id = ""
-        self.job = Job()
+        self.job = Operation()
 
     async def join(self, reader: object) -> None:
         app = self._app

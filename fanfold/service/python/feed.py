@@ -6,14 +6,14 @@ from fanfold.orchestration.activities.gaps import Gaps, Partial
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run
 from fanfold.policy.plan import Plan
-from fanfold.service import rows
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.results import rows
 
 POLL = 0.05
 
 
 class Feed:
-    def __init__(self, app: App, task: str) -> None:
+    def __init__(self, app: BaseApp, task: str) -> None:
         self._app = app
         self._task = task
         self._owed: list[range] | None = None
@@ -57,7 +57,7 @@ class Feed:
             return []
         result = await self._app.map_result(run, task)
         owed = [range(task.width)] if self._owed is None else self._owed
-        found, most, self._owed = list[rows.Row](), rows.batch_size(task), []
+        found, most, self._owed = list[rows.Row](), rows.page_size(task), []
         for span in owed:
             room, start = most - len(found), span.start
             ended = [] if run.active else list(span[:room])
@@ -69,7 +69,7 @@ class Feed:
             for some in _spans(ended):
                 self._owed.append(range(start, some.start))
                 found += [
-                    row async for batch in rows.rows(self._app, run, task, some) for row in batch
+                    row async for page in rows.rows(self._app, run, task, some) for row in page
                 ]
                 start = some.stop
             self._owed.append(range(start, span.stop))

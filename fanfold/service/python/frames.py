@@ -9,10 +9,10 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from fanfold.data.writers.table import Columns
-from fanfold.service import rows
+from fanfold.service.results import rows
 
 
-class Table(Protocol):
+class Frame(Protocol):
     """One of pandas, Polars or Arrow."""
 
     @property

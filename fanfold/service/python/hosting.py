@@ -11,7 +11,7 @@ from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
 from fanfold.service.python.portal import Portal
 from fanfold.service.reruns import Reruns
 
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-_with_portals: set["Host"] = set()
+_with_portals: set["HostedApp"] = set()
 _opening = threading.RLock()
 
 
-class Host(App):
+class HostedApp(BaseApp):
     """An app on the loop that first awaits it. `with` or a blocking call gives it its own loop."""
 
     _portal: Portal | None = None
@@ -127,14 +127,14 @@ class Host(App):
 
     if not TYPE_CHECKING:
 
-        @wraps(App.start)
+        @wraps(BaseApp.start)
         async def start(self, plan: Any, input: Any = None, **how: Any) -> str:
             # A key or a session says for itself which starts are the same.
             if not (how.get("key") or how.get("session")):
                 how.setdefault("job", self.job_name(_outline(plan)))
             return await self.on_own_loop(partial(super().start, plan, input, **how))
 
-        @wraps(App.logs)
+        @wraps(BaseApp.logs)
         async def logs(self, *args: Any, **kwargs: Any) -> AsyncIterator["Entry"]:
             entries = super().logs(*args, **kwargs)
             while entry := await self.on_own_loop(lambda: anext(entries, None)):
@@ -150,16 +150,16 @@ def _outline(plan: Any) -> str:
 
 def _on_own_loop(method: Callable[..., Awaitable[R]]) -> Callable[..., Awaitable[R]]:
     @wraps(method)
-    async def moved(self: Host, *args: Any, **kwargs: Any) -> R:
+    async def moved(self: HostedApp, *args: Any, **kwargs: Any) -> R:
         return await self.on_own_loop(lambda: method(self, *args, **kwargs))
 
     return moved
 
 
 # A notebook may await a method after a blocking call has given the app a loop of its own.
-for _name, _method in inspect.getmembers(App, inspect.iscoroutinefunction):
-    if not _name.startswith("_") and _name not in vars(Host):
-        setattr(Host, _name, _on_own_loop(_method))
+for _name, _method in inspect.getmembers(BaseApp, inspect.iscoroutinefunction):
+    if not _name.startswith("_") and _name not in vars(HostedApp):
+        setattr(HostedApp, _name, _on_own_loop(_method))
 
 
 def _close_all() -> None:

@@ -4,8 +4,8 @@ import sys
 import time
 from typing import Any
 
-from fanfold.service.status import ended, standing
-from fanfold.service.status_types import Progress
+from fanfold.service.status.run_status import ended, standing
+from fanfold.service.status.types import Progress
 from fanfold.wording import dollars
 
 REFRESH = 0.25

@@ -9,11 +9,11 @@ from typing import Any, Generic, TypeVar
 from fanfold.codes import Code
 from fanfold.errors import FanfoldError
 from fanfold.orchestration.records import State
-from fanfold.service import rows
-from fanfold.service.failures import Cause
 from fanfold.service.python import frames
-from fanfold.service.status import why_unfinished
-from fanfold.service.status_types import Status
+from fanfold.service.results import rows
+from fanfold.service.status.failures import Cause
+from fanfold.service.status.run_status import why_unfinished
+from fanfold.service.status.types import Status
 
 S = TypeVar("S", covariant=True)
 T = TypeVar("T", covariant=True)

@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from functools import partial
 from typing import Any, Generic
 
-from fanfold.service import failures
-from fanfold.service.python.call import Call
+from fanfold.service.python.call import CallRun
 from fanfold.service.python.feed import Feed
-from fanfold.service.python.hosting import Host
-from fanfold.service.python.jobs import Job
+from fanfold.service.python.hosting import HostedApp
 from fanfold.service.python.notebook import ProgressLine
+from fanfold.service.python.operations import Operation
 from fanfold.service.python.row import Row, RowList, RunStopped, S, T
-from fanfold.service.status_types import Progress
+from fanfold.service.status import failures
+from fanfold.service.status.types import Progress
 
 
 class Rows(Generic[S, T]):
@@ -20,14 +20,16 @@ class Rows(Generic[S, T]):
     `for` and `async for` give each row as it ends. `await` and `all()` give a `RowList`, in order.
     """
 
-    def __init__(self, app: Host, task: str, parse: Callable[[Any], T], run: str | Call) -> None:
+    def __init__(
+        self, app: HostedApp, task: str, parse: Callable[[Any], T], run: str | CallRun
+    ) -> None:
         """`run` is the id of one that is only read, or else the program's own."""
         self._run = run
         self._app = app
         self._task = task
         self._parse = parse
         self._call = None if isinstance(run, str) else run
-        self._no_job = Job()
+        self._no_job = Operation()
         self._columns: list[str] = []
 
     @property
@@ -91,7 +93,7 @@ class Rows(Generic[S, T]):
         return f"<Rows of run {self.run_id}>"
 
     @property
-    def _job(self) -> Job:
+    def _job(self) -> Operation:
         return self._call.job if self._call else self._no_job
 
     async def _open(self, feed: Feed) -> list[Row[S, T]]:

@@ -20,14 +20,14 @@ from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, StoreError
 from fanfold.logs import correlated, log
 from fanfold.orchestration.stores.protocols import Held, Queue
-from fanfold.service import webhook
-from fanfold.service.app import App
-from fanfold.service.leases import renewing
-from fanfold.service.status import timestamp
-from fanfold.service.tasks import Tasks, repeat
+from fanfold.service.app import BaseApp
+from fanfold.service.background.leases import renewing
+from fanfold.service.background.tasks import Tasks, repeat
+from fanfold.service.notify import webhook
+from fanfold.service.status.run_status import timestamp
 from fanfold.service.triggers import firing
 from fanfold.specialists.catalog import Agent
-from fanfold.specialists.models.refusals import Forbidden, Misconfigured, Retryable
+from fanfold.specialists.models.provider_errors import Forbidden, Misconfigured, Retryable
 from fanfold.values import decode
 
 AT_ONCE = 16
@@ -41,7 +41,7 @@ WEBHOOK_TRIES = 5
 
 
 class Consumer:
-    def __init__(self, app: App, agent: Agent, queue: Queue, tasks: Tasks) -> None:
+    def __init__(self, app: BaseApp, agent: Agent, queue: Queue, tasks: Tasks) -> None:
         self._app = app
         self._agent = agent
         self._queue = queue

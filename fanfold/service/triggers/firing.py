@@ -10,9 +10,9 @@ from fanfold.errors import Failure, Invalid
 from fanfold.logs import correlated, log
 from fanfold.orchestration.records import Run
 from fanfold.policy.guidance import guidance
-from fanfold.service import preview
-from fanfold.service.app import App
-from fanfold.service.workflow_tools import WorkflowTools
+from fanfold.service.app import BaseApp
+from fanfold.service.chat import preview
+from fanfold.service.chat.workflow_tools import WorkflowTools
 from fanfold.specialists.catalog import Agent, SavedPlan
 from fanfold.usage import Usage
 
@@ -39,23 +39,23 @@ def message_payload(body: bytes, **fields: Any) -> dict[str, Any]:
         return {**payload, **fields}
 
 
-def saved_plan(app: App, slug: str) -> SavedPlan | None:
+def saved_plan(app: BaseApp, slug: str) -> SavedPlan | None:
     """The plan that the agent's trigger starts in place of a turn."""
     trigger = app.catalog.agents[slug].trigger
     return app.catalog.saved_plans[trigger.workflow] if trigger and trigger.workflow else None
 
 
-def starts_runs(app: App, slug: str) -> bool:
+def starts_runs(app: BaseApp, slug: str) -> bool:
     return bool(app.catalog.agents[slug].policy or saved_plan(app, slug))
 
 
-def owner(app: App, slug: str) -> str:
+def owner(app: BaseApp, slug: str) -> str:
     """The agent to which the trigger's runs belong."""
     saved = saved_plan(app, slug)
     return saved.owner if saved else slug
 
 
-def require(app: App, slug: str) -> None:
+def require(app: BaseApp, slug: str) -> None:
     """Raise Invalid with what this machine lacks. A saved plan needs only its own specialists."""
     trigger, saved = app.catalog.agents[slug].trigger, saved_plan(app, slug)
     if trigger and trigger.lacks:
@@ -63,17 +63,17 @@ def require(app: App, slug: str) -> None:
     app.runner.require(saved.plan.specialists if saved else [slug])
 
 
-async def earlier_run(app: App, slug: str, key: str) -> Run | None:
+async def earlier_run(app: BaseApp, slug: str, key: str) -> Run | None:
     """The run that an earlier delivery of this event stored."""
     return await app.look_up(app.run_id(_run_key(app, slug, key), owner(app, slug)))
 
 
-def _run_key(app: App, slug: str, key: str) -> str:
+def _run_key(app: BaseApp, slug: str, key: str) -> str:
     # Two agents may get the same event, such as a timer's tick, and start plans of one owner.
     return key if owner(app, slug) == slug else f"{slug}/{key}"
 
 
-async def fire(app: App, slug: str, payload: dict[str, Any], *, key: str | None) -> list[str]:
+async def fire(app: BaseApp, slug: str, payload: dict[str, Any], *, key: str | None) -> list[str]:
     """Act on an event, and return the ids of the runs that it stored.
 
     A `key` names the event: delivered again, it finds its run and calls no model. If this raises,
@@ -117,7 +117,7 @@ def cause_of(invalid: Invalid, payload: dict[str, Any]) -> str:
 
 
 def tools_for(
-    app: App,
+    app: BaseApp,
     slug: str,
     session: str | None,
     input: Any,
@@ -125,10 +125,10 @@ def tools_for(
     key: str | None = None,
     turn: str | None = None,
 ) -> WorkflowTools:
-    async def given() -> Any:
+    async def read_input() -> Any:
         return input
 
-    return WorkflowTools(app, slug, session, given, key, turn)
+    return WorkflowTools(app, slug, session, read_input, key, turn)
 
 
 def shown_to(agent: Agent, data: Any, input: Any) -> str:
@@ -137,7 +137,7 @@ def shown_to(agent: Agent, data: Any, input: Any) -> str:
 
 
 async def take_turn(
-    app: App, agent: Agent, prompt: str, rule: str, tools: WorkflowTools, usage: Usage
+    app: BaseApp, agent: Agent, prompt: str, rule: str, tools: WorkflowTools, usage: Usage
 ) -> str | None:
     """The agent's reply. None if it failed when its run was already stored."""
     with correlated(agent=agent.slug):

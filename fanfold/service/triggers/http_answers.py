@@ -9,9 +9,9 @@ from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, Problem
 from fanfold.logs import log
 from fanfold.policy.schemas import mismatches
 from fanfold.service import receipts
-from fanfold.service.app import App
+from fanfold.service.app import BaseApp
+from fanfold.service.chat.workflow_tools import WorkflowTools
 from fanfold.service.triggers import firing
-from fanfold.service.workflow_tools import WorkflowTools
 from fanfold.specialists import structured
 from fanfold.specialists.catalog import Agent, SavedPlan
 from fanfold.usage import Usage
@@ -31,7 +31,7 @@ class HttpAnswer(NamedTuple):
 
 
 async def answer_http(
-    app: App, slug: str, body: bytes, session: str, key: str | None = None
+    app: BaseApp, slug: str, body: bytes, session: str, key: str | None = None
 ) -> HttpAnswer:
     """The reply to an HTTP trigger. The runs that it starts belong to `session`.
 
@@ -46,11 +46,11 @@ async def answer_http(
             status, content_type, text = decode(receipt.kept)
             return HttpAnswer(status, content_type, text.encode())
         # If this process dies, the key must still refuse another body, and find the runs.
-        await receipt.keep("")
+        await receipt.save("")
         request = _Request(app, agent, session, key=receipt.name)
         answer = await request.answer(body)
         if answer.status < 400 or request.has_called_tools:
-            await receipt.keep(as_text([answer.status, answer.content_type, answer.body.decode()]))
+            await receipt.save(as_text([answer.status, answer.content_type, answer.body.decode()]))
         else:
             await receipt.release()
         return answer
@@ -58,7 +58,7 @@ async def answer_http(
 
 @dataclass
 class _Request:
-    app: App
+    app: BaseApp
     agent: Agent
     session: str
     key: str | None = None

@@ -4,8 +4,8 @@ from contextlib import AsyncExitStack, aclosing
 
 from fanfold.errors import Invalid
 from fanfold.logs import log
-from fanfold.service.app import App
-from fanfold.service.tasks import Tasks, repeat
+from fanfold.service.app import BaseApp
+from fanfold.service.background.tasks import Tasks, repeat
 from fanfold.service.triggers import firing
 from fanfold.service.triggers.consumer import Consumer
 from fanfold.service.triggers.queues import open_queue, queue_name
@@ -16,7 +16,7 @@ TIMER_POLL = 0.1
 
 
 class Listeners:
-    def __init__(self, app: App, turns: Tasks) -> None:
+    def __init__(self, app: BaseApp, turns: Tasks) -> None:
         self._app = app
         self._turns = turns
         self._catalog: Catalog | None = None

@@ -8,7 +8,7 @@ from fanfold.errors import Invalid, NotFound, Problem, suggest
 from fanfold.orchestration.stores.protocols import Queue
 
 if TYPE_CHECKING:
-    from fanfold.service.app import App
+    from fanfold.service.app import BaseApp
     from fanfold.specialists.catalog import Agent
 
 
@@ -20,7 +20,7 @@ def queue_name(agent: "Agent") -> str | None:
     return f"timer:{agent.slug}" if trigger and trigger.type == "timer_trigger" else None
 
 
-def open_queue(app: "App", agent: "Agent") -> Queue:
+def open_queue(app: "BaseApp", agent: "Agent") -> Queue:
     stored = app.store.queues.open(queue_name(agent) or "")
     connection = agent.trigger and agent.trigger.args.get("connection")
     if not (connection and _is_set(app.env, connection)):
@@ -44,7 +44,7 @@ def _is_set(env: Mapping[str, str], connection: str) -> bool:
     return settings.get(name, "").strip().rstrip(";").lower() not in local
 
 
-async def send(app: "App", queue: str, body: bytes, *, to_timers: bool = False) -> str:
+async def send(app: "BaseApp", queue: str, body: bytes, *, to_timers: bool = False) -> str:
     """Put a message on a queue trigger's queue, and return its id. No server need be running."""
     listeners = {
         name: agent
@@ -58,6 +58,6 @@ async def send(app: "App", queue: str, body: bytes, *, to_timers: bool = False) 
         return await opened.send(body)
 
 
-async def withdraw(app: "App", id: str) -> None:
+async def withdraw(app: "BaseApp", id: str) -> None:
     """Take back a message that was sent to a queue in the store."""
     await app.store.queues.delete(id)

@@ -10,11 +10,11 @@ from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration.stores.protocols import SetAside
 from fanfold.service.runs import Runs
-from fanfold.service.status import timestamp
+from fanfold.service.status.run_status import timestamp
 from fanfold.service.triggers import queues
 
 if TYPE_CHECKING:
-    from fanfold.service.app import App
+    from fanfold.service.app import BaseApp
 
 LISTED = 1_000
 BODY_SHOWN = 1_000
@@ -52,10 +52,10 @@ async def listed(runs: Runs) -> list[Listed]:
     ]
 
 
-async def resend(app: "App", id: str) -> str:
+async def resend(app: "BaseApp", id: str) -> str:
     """Send a message again, and return its new id."""
     # It brings the logging library, which `fanfold runs` should not wait for.
-    from fanfold.service.leases import alone_among_servers
+    from fanfold.service.background.leases import alone_among_servers
 
     # Two requests at once would each find the message, and its work would be bought twice.
     here, everywhere = _resending.setdefault(id, asyncio.Lock()), f"resend/{id}"

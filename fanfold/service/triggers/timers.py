@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fanfold.orchestration.stores.protocols import TimerStore
-from fanfold.service.status import timestamp
+from fanfold.service.status.run_status import timestamp
 from fanfold.specialists.folder.trigger_keys import next_tick
 from fanfold.values import encode
 

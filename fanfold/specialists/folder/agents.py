@@ -21,14 +21,14 @@ from fanfold.specialists.catalog import (
 from fanfold.specialists.folder.drafts import Draft
 from fanfold.specialists.folder.environment import absent
 from fanfold.specialists.folder.keys import (
-    AgentKeys,
+    AgentFileKeys,
     ConfigKeys,
     Filter,
     GrantKeys,
     ModelKeys,
     WebRequestKeys,
 )
-from fanfold.specialists.folder.mcp_file import Entry
+from fanfold.specialists.folder.mcp_file import ServerEntry
 from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import WORKFLOW_TOOLS, Tools
@@ -46,10 +46,10 @@ class Composer:
     report: Report
     env: Mapping[str, str]
     config: Draft[ConfigKeys] | None
-    drafts: Mapping[str, Draft[AgentKeys]]
+    drafts: Mapping[str, Draft[AgentFileKeys]]
     tools: Tools
     skills: Mapping[str, Skill | None]
-    servers: Mapping[str, Entry] | None
+    servers: Mapping[str, ServerEntry] | None
 
     @cached_property
     def shared(self) -> ConfigKeys:
@@ -65,7 +65,7 @@ class Composer:
                 self.config.source.notice("model_unused", ("models", name), message)
         return agents
 
-    def _agent(self, slug: str, draft: Draft[AgentKeys]) -> Agent:
+    def _agent(self, slug: str, draft: Draft[AgentFileKeys]) -> Agent:
         source, keys, shared = draft.source, draft.keys, self.shared
         self._check_tool_names(source, keys.tools)
         skills = {folder: skill for folder, skill in self.skills.items() if skill}
@@ -113,14 +113,14 @@ class Composer:
         self._check_clashes(source, agent)
         return agent
 
-    def _model(self, keys: AgentKeys) -> Model:
+    def _model(self, keys: AgentFileKeys) -> Model:
         return self.model_named(keys.model or self.shared.model or default_model(self.env))
 
     def model_named(self, alias: str) -> Model:
         entry = dict(self.shared.models.get(alias) or ModelKeys())
         return Model(entry.pop("model") or alias, alias, **entry)
 
-    def _configuration(self, draft: Draft[AgentKeys], model: Model) -> Configuration:
+    def _configuration(self, draft: Draft[AgentFileKeys], model: Model) -> Configuration:
         """The agent's keys over the app's. A `null` clears the app's value, or all of them."""
         values = self.shared.agent_configuration.model_dump(exclude_none=True)
         written = draft.source.data.get("agent_configuration", {})
@@ -136,7 +136,7 @@ class Composer:
             draft.source.notice("key_ignored", ("agent_configuration", "seed"), message)
         return Configuration(**values)
 
-    def _admits(self, keys: AgentKeys, tool: str) -> bool:
+    def _admits(self, keys: AgentFileKeys, tool: str) -> bool:
         return keys.tools.admits(tool) and self.shared.tools.admits(tool)
 
     def _check_tool_names(self, source: Source, selection: Filter) -> None:
@@ -153,14 +153,14 @@ class Composer:
 
     @cached_property
     def _default_timeout(self) -> float:
-        given = self.env.get(_TIMEOUT, "").strip() or DEFAULT_TIMEOUT
+        setting = self.env.get(_TIMEOUT, "").strip() or DEFAULT_TIMEOUT
         with suppress(ValueError):
-            if 0 < (timeout := float(given)) < math.inf:
+            if 0 < (timeout := float(setting)) < math.inf:
                 return timeout
         self.report.problems.append(Problem("value_invalid", _TIMEOUT, "expected seconds, above 0"))
         return DEFAULT_TIMEOUT
 
-    def _web_request(self, draft: Draft[AgentKeys]) -> WebRequest | None:
+    def _web_request(self, draft: Draft[AgentFileKeys]) -> WebRequest | None:
         keys, app = draft.keys, self.shared.system_tools
         wanted, forbidden = keys.system_tools.web_request, "web_request" in app.model_fields_set
         settings = app.web_request or (WebRequestKeys() if wanted and not forbidden else None)
@@ -197,7 +197,7 @@ class Composer:
                 hints[name] = grant.when or keys.description or keys.name
         return hints
 
-    def _policy(self, slug: str, draft: Draft[AgentKeys]) -> OwnerPolicy | None:
+    def _policy(self, slug: str, draft: Draft[AgentFileKeys]) -> OwnerPolicy | None:
         keys = draft.keys.workflows
         hints = self._grants(slug, ("workflows", "subagents"), keys.subagents)
         if not keys.enabled:
@@ -223,7 +223,7 @@ class Composer:
             for grant in (*draft.keys.subagents, *draft.keys.workflows.subagents)
         }
 
-    def _lacks(self, slug: str, draft: Draft[AgentKeys], model: Model) -> Iterator[Problem]:
+    def _lacks(self, slug: str, draft: Draft[AgentFileKeys], model: Model) -> Iterator[Problem]:
         source, keys, config = draft.source, draft.keys, self.config
         for key in ("model", "trigger", "builtin_endpoints"):
             yield from absent(source, draft.unset, key)

@@ -13,7 +13,7 @@ from fanfold.policy.schemas import MOST_MISMATCHES, place
 from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder import signatures
 from fanfold.specialists.folder.drafts import Draft, draft_of
-from fanfold.specialists.folder.keys import AgentKeys
+from fanfold.specialists.folder.keys import AgentFileKeys
 from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 from fanfold.specialists.folder.tool_files import NAME, Tools
@@ -21,7 +21,7 @@ from fanfold.values import encode
 
 
 def add_definitions(
-    report: Report, drafts: dict[str, Draft[AgentKeys]], specialists: Iterable[Specialist[Any]]
+    report: Report, drafts: dict[str, Draft[AgentFileKeys]], specialists: Iterable[Specialist[Any]]
 ) -> None:
     for specialist in specialists:
         draft, name = _draft(report, specialist), specialist.name
@@ -35,11 +35,11 @@ def add_definitions(
         drafts.setdefault(name, draft)
 
 
-def _draft(report: Report, specialist: Specialist[Any]) -> Draft[AgentKeys]:
+def _draft(report: Report, specialist: Specialist[Any]) -> Draft[AgentFileKeys]:
     named = [each for each in specialist.tools if isinstance(each, str)]
     data: dict[str, Any] = {"skills": False, "mcp": False, **specialist.keys}
     data |= {"name": specialist.name, "tools": {"allow": named}, "substitute_variables": False}
-    source = Source(report, report.root / repr(specialist), given=(data, specialist.instructions))
+    source = Source(report, report.root / repr(specialist), parsed=(data, specialist.instructions))
     check = None
     if specialist.output not in (None, str):
         if "response_schema" in data:
@@ -54,7 +54,9 @@ def _draft(report: Report, specialist: Specialist[Any]) -> Draft[AgentKeys]:
     for function in specialist.tools:
         if not isinstance(function, str):
             tools.offer(source.path, function)
-    return replace(draft_of(source, AgentKeys, {}), tools=tuple(tools.chat.values()), check=check)
+    return replace(
+        draft_of(source, AgentFileKeys, {}), tools=tuple(tools.chat.values()), check=check
+    )
 
 
 def _mismatches(adapter: TypeAdapter[Any], data: Any) -> list[Problem]:

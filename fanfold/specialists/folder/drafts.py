@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from fanfold.errors import Problem
 from fanfold.specialists.catalog import ChatTool, Check
 from fanfold.specialists.folder.environment import Unset, substitute
-from fanfold.specialists.folder.keys import AgentKeys, ConfigKeys, SharedKeys
+from fanfold.specialists.folder.keys import AgentFileKeys, ConfigKeys, SharedKeys
 from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
 
@@ -36,8 +36,8 @@ def read_config(report: Report, env: Mapping[str, str]) -> Draft[ConfigKeys] | N
     return draft
 
 
-def read_agents(report: Report, env: Mapping[str, str]) -> dict[str, Draft[AgentKeys]]:
-    drafts: dict[str, Draft[AgentKeys]] = {}
+def read_agents(report: Report, env: Mapping[str, str]) -> dict[str, Draft[AgentFileKeys]]:
+    drafts: dict[str, Draft[AgentFileKeys]] = {}
     in_folder = report.inside("agents")
     for path in (*report.entries(report.root), *in_folder):
         if not (match := _AGENT_FILE.fullmatch(path.name)) or path.is_dir():
@@ -50,7 +50,7 @@ def read_agents(report: Report, env: Mapping[str, str]) -> dict[str, Draft[Agent
             continue
         source = Source(report, path)
         nameless = source.data.get("name") is None and not source.damaged
-        draft = draft_of(source, AgentKeys, env)
+        draft = draft_of(source, AgentFileKeys, env)
         if nameless:
             source.error("key_missing", ("name",), "this key is required")
         slug = _slug(match[1])

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from fanfold.policy.owner import Budget
+from fanfold.policy.owner import WorkflowLimits
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import schema_problem
 from fanfold.specialists.catalog import Auth
@@ -170,14 +170,14 @@ class GrantKeys(Keys):
         return data
 
 
-class WorkflowKeys(Keys, Budget):
+class WorkflowKeys(Keys, WorkflowLimits):
     enabled: Annotated[StrictBool, BeforeValidator(_switch)] = False
     queries: Annotated[StrictBool, BeforeValidator(_switch)] = True
     exclude: tuple[Text, ...] = ()
     subagents: tuple[GrantKeys, ...] = ()
 
-    def budget(self) -> Budget:
-        return Budget(**self.model_dump(include=set(Budget.model_fields)))
+    def budget(self) -> WorkflowLimits:
+        return WorkflowLimits(**self.model_dump(include=set(WorkflowLimits.model_fields)))
 
 
 class ConfigurationKeys(Keys):
@@ -249,7 +249,7 @@ class ConfigKeys(SharedKeys):
     models: dict[str, ModelKeys] = Field(default_factory=dict)
 
 
-class AgentKeys(SharedKeys):
+class AgentFileKeys(SharedKeys):
     # It is required, but checked separately, so that a file without it is still read.
     name: Text = ""
     description: Text = ""

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from fanfold.errors import Invalid, Problem
-from fanfold.policy.owner import AgentGrant, Budget, OwnerPolicy, ToolGrant
+from fanfold.policy.owner import AgentGrant, OwnerPolicy, ToolGrant, WorkflowLimits
 from fanfold.specialists.catalog import PROGRAM, Agent, Catalog
 from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.agents import Composer
@@ -97,7 +97,9 @@ def _program(agents: Mapping[str, Agent], tools: Mapping[str, ToolGrant]) -> Own
     """A program holds the keys, and so needs no grant. It keeps to any budget of `main`'s."""
     grants = {slug: AgentGrant(a.description, a.response_schema) for slug, a in agents.items()}
     main = agents["main"].policy if "main" in agents else None
-    return OwnerPolicy(PROGRAM, grants, tools, main.budget if main else Budget(max_nodes=1_000_000))
+    return OwnerPolicy(
+        PROGRAM, grants, tools, main.budget if main else WorkflowLimits(max_nodes=1_000_000)
+    )
 
 
 def _in_order(problems: list[Problem]) -> tuple[Problem, ...]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from fanfold.errors import Problem
-from fanfold.specialists.catalog import Server
+from fanfold.specialists.catalog import McpServer
 from fanfold.specialists.folder.environment import Unset, absent, substitute
 from fanfold.specialists.folder.keys import Keys, Text
 from fanfold.specialists.folder.report import Report
@@ -50,12 +50,12 @@ class _FileKeys(Keys):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    server: Server
+class ServerEntry:
+    server: McpServer
     lacks: tuple[Problem, ...] = ()
 
 
-def load_servers(report: Report, env: Mapping[str, str]) -> dict[str, Entry] | None:
+def load_servers(report: Report, env: Mapping[str, str]) -> dict[str, ServerEntry] | None:
     """None if the file is too broken to say which servers it names."""
     if not (report.is_app and (path := report.find(report.root, "mcp.json"))):
         return {}
@@ -68,12 +68,12 @@ def load_servers(report: Report, env: Mapping[str, str]) -> dict[str, Entry] | N
     return {name: _entry(source, name, unset) for name in keys.servers}
 
 
-def _entry(source: Source, name: str, unset: Unset) -> Entry:
+def _entry(source: Source, name: str, unset: Unset) -> ServerEntry:
     at = ("servers", name)
     reported = len(source.report.problems)
     keys = source.check(_ServerKeys, at)
     if not keys or len(source.report.problems) > reported:
-        return Entry(Server(name))
+        return ServerEntry(McpServer(name))
     # An unset client id means the default identity. A shell script or a URL's escapes may well
     # hold something that only looks like a placeholder.
     client_id = None if (*at, "auth", "client_id") in unset else keys.auth and keys.auth.client_id
@@ -106,7 +106,7 @@ def _entry(source: Source, name: str, unset: Unset) -> Entry:
             message = "${env:...} and ${input:...} are VS Code's; write $NAME and set NAME"
             lacks.append(source.problem("setting_absent", (*at, key), message))
     tools = keys.tools if keys.load_tools else ()
-    server = Server(
+    server = McpServer(
         name,
         url=keys.url and keys.url.strip(),
         headers=keys.headers,
@@ -117,4 +117,4 @@ def _entry(source: Source, name: str, unset: Unset) -> Entry:
         env=keys.env,
         tools=None if "*" in tools else tools,
     )
-    return Entry(server, tuple(lacks))
+    return ServerEntry(server, tuple(lacks))

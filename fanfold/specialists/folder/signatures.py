@@ -13,7 +13,7 @@ from fanfold.specialists.authoring import ChatMark
 from fanfold.specialists.catalog import Handler
 
 Function = Callable[..., Any]
-Call = tuple[tuple[Any, ...], dict[str, Any]]
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 _P = inspect.Parameter
 _VARIADIC = (_P.VAR_POSITIONAL, _P.VAR_KEYWORD)
 
@@ -27,7 +27,7 @@ def for_chat(function: Function, mark: ChatMark) -> tuple[Schema, Handler]:
         return mark.schema, Handler(function, lambda arguments: ((), arguments))
     parameters = list(inspect.signature(function).parameters.values())
     if (spread := mark.schema) and mark.by_keyword:
-        return _schema(spread), Handler(function, lambda given: ((), dict(_parse(spread, given))))
+        return _schema(spread), Handler(function, lambda sent: ((), dict(_parse(spread, sent))))
     model = mark.schema
     if not model and len(parameters) == 1:
         model = _model(_hint(function, parameters[0]))
@@ -102,14 +102,14 @@ def _parse(model: type[BaseModel], arguments: Any) -> BaseModel:
     return model.model_validate_json(to_json(arguments))
 
 
-def _call(parameter: inspect.Parameter, value: Any) -> Call:
+def _call(parameter: inspect.Parameter, value: Any) -> Arguments:
     return ((), {parameter.name: value}) if parameter.kind is _P.KEYWORD_ONLY else ((value,), {})
 
 
 def _by_model(function: Function, parameter: inspect.Parameter, model: type[BaseModel]) -> Handler:
     fields = _schema(model).get("properties", {})
 
-    def bind(arguments: dict[str, Any]) -> Call:
+    def bind(arguments: dict[str, Any]) -> Arguments:
         # The Azure runtime nests the fields under the parameter's name, and prompts may say so.
         nested = list(arguments) == [parameter.name] and parameter.name not in fields
         inner = arguments[parameter.name] if nested else arguments
@@ -133,7 +133,7 @@ def _by_name(function: Function, parameters: list[inspect.Parameter]) -> tuple[S
     config = ConfigDict(extra="allow" if open_ended else "forbid")
     model = create_model("arguments", __config__=config, **fields)
 
-    def bind(arguments: dict[str, Any]) -> Call:
+    def bind(arguments: dict[str, Any]) -> Arguments:
         parsed = _parse(model, arguments)
         positional, keywords = [], dict(parsed.model_extra or {})
         for key, parameter in named.items():

@@ -30,7 +30,7 @@ class Source:
         report: Report,
         path: Path,
         limit: int = limits.APP_FILE_BYTES,
-        given: tuple[dict[str, Any], str] | None = None,
+        parsed: tuple[dict[str, Any], str] | None = None,
     ) -> None:
         """With the keys and the body `given` by a program, the path only names them."""
         self.report = report
@@ -43,9 +43,9 @@ class Source:
         self.damaged = False
         """Something in it was refused, so whatever is built from it is incomplete."""
         self._head = ""
-        self._is_file = not given
-        if given:
-            self.data, self.body = given
+        self._is_file = not parsed
+        if parsed:
+            self.data, self.body = parsed
             return
         try:
             self._parse(text := read_text(path, self.name, limit))
@@ -162,7 +162,7 @@ def _explain(
     model: type[BaseModel], errors: list[ErrorDetails]
 ) -> Iterator[tuple[str, Location, str]]:
     for error in errors:
-        kind, at, given = error["type"], error["loc"], error["input"]
+        kind, at, parsed = error["type"], error["loc"], error["input"]
         if kind == "extra_forbidden":
             way_out = suggest(str(at[-1]).lower(), _keys(model, at[:-1]))
             yield "key_unknown", at, f"unknown key; {way_out}"
@@ -172,7 +172,7 @@ def _explain(
         elif kind == "missing":
             yield "key_missing", at, "this key is required"
         elif kind == "literal_error":
-            yield "value_invalid", at, f"{str(given)[:40]!r} is not {error['ctx']['expected']}"
+            yield "value_invalid", at, f"{str(parsed)[:40]!r} is not {error['ctx']['expected']}"
         else:
             message = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
             yield "value_invalid", at, _EXPECTED.get(kind, message)

@@ -12,7 +12,7 @@ from fanfold.errors import suggest
 from fanfold.specialists.catalog import Agent, Auth, Trigger
 from fanfold.specialists.folder.drafts import Draft
 from fanfold.specialists.folder.environment import absent
-from fanfold.specialists.folder.keys import AgentKeys, AuthKeys, Keys, Text
+from fanfold.specialists.folder.keys import AgentFileKeys, AuthKeys, Keys, Text
 from fanfold.specialists.folder.plans import plan_files
 from fanfold.specialists.folder.report import Report
 from fanfold.specialists.folder.source import Source
@@ -132,7 +132,7 @@ _WITHOUT_WORKFLOWS = (
 _MEANT = {"route": "http", "schedule": "timer", "cron": "timer"}
 
 
-def load_trigger(draft: Draft[AgentKeys]) -> Trigger | None:
+def load_trigger(draft: Draft[AgentFileKeys]) -> Trigger | None:
     source, keys, unset = draft.source, draft.keys.trigger, draft.unset
     if not keys:
         return None
@@ -162,8 +162,8 @@ def load_trigger(draft: Draft[AgentKeys]) -> Trigger | None:
         auth = chosen.auth()
     if isinstance(args, _Queue) and (*_ARGS, "queue_name") not in unset:
         _check_queue_name(source, args.queue_name)
-    given = args.model_dump(mode="json", exclude_none=True, exclude={"http_auth", "auth_level"})
-    return Trigger(kind, given, auth, keys.workflow, lacks)
+    arguments = args.model_dump(mode="json", exclude_none=True, exclude={"http_auth", "auth_level"})
+    return Trigger(kind, arguments, auth, keys.workflow, lacks)
 
 
 def _check_queue_name(source: Source, name: str) -> None:
@@ -172,7 +172,7 @@ def _check_queue_name(source: Source, name: str) -> None:
         source.notice("queue_name_local", (*_ARGS, "queue_name"), message)
 
 
-def check_workflows(drafts: Iterable[Draft[AgentKeys]], report: Report) -> None:
+def check_workflows(drafts: Iterable[Draft[AgentFileKeys]], report: Report) -> None:
     """Go by the files' names, because a plan that did not load has been reported already."""
     saved = {path.stem for path in plan_files(report)}
     for draft in drafts:

@@ -51,7 +51,7 @@ class Messages(Exchange):
                     content.items = None
         return await super().send(client)
 
-    def mend(self, payload: Payload) -> Payload:
+    def normalize_response(self, payload: Payload) -> Payload:
         self.finish = payload.get("delta", payload).get("stop_reason") or self.finish
         details = (payload.get("usage") or {}).get("output_tokens_details") or {}
         self._thinking_tokens = details.get("thinking_tokens", self._thinking_tokens)
@@ -60,6 +60,6 @@ class Messages(Exchange):
             payload["content"] = [each for each in payload["content"] if each["type"] != "tool_use"]
         return payload
 
-    def keep(self, response: ChatResponse[Any]) -> None:
+    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
         if response.usage_details:
             response.usage_details["reasoning_output_token_count"] = self._thinking_tokens

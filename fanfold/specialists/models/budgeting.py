@@ -15,7 +15,7 @@ from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration
 from fanfold.specialists.models import prices, replies
 from fanfold.specialists.models.exchange import Try
-from fanfold.specialists.models.refusals import CapTooLarge, may_blame_cap
+from fanfold.specialists.models.provider_errors import CapTooLarge, may_blame_cap
 from fanfold.specialists.turn import Quote, Turn
 from fanfold.values import objects_in
 

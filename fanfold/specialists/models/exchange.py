@@ -13,8 +13,8 @@ from agent_framework.exceptions import ResponseInvalidatedException
 
 from fanfold.errors import Failure
 from fanfold.specialists.catalog import Configuration
+from fanfold.specialists.models.provider_errors import Feature, Retryable, Unexplained
 from fanfold.specialists.models.providers import Endpoint
-from fanfold.specialists.models.refusals import Feature, Retryable, Unexplained
 from fanfold.values import encode
 
 Payload = dict[str, Any]
@@ -94,7 +94,7 @@ class Exchange(Try):
         """The agent's configuration, as this API's client takes it."""
 
     @abstractmethod
-    def mend(self, payload: Payload) -> Payload | None:
+    def normalize_response(self, payload: Payload) -> Payload | None:
         """Note `finish`, and return what the SDK should read. None leaves an event out."""
 
     def as_event(self, payload: Payload) -> Payload:
@@ -105,7 +105,7 @@ class Exchange(Try):
         """Whether this API keeps the meaning of a response format."""
         return True
 
-    def keep(self, response: ChatResponse[Any]) -> None:
+    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
         """Add to the response what the framework's client drops."""
 
     def identify(self, *ids: str | None) -> None:
@@ -131,7 +131,7 @@ class Exchange(Try):
         if len(response.messages) != 1:
             contents = [content for each in response.messages for content in each.contents]
             response.messages = [Message("assistant", contents)]
-        self.keep(response)
+        self.restore_dropped_fields(response)
         return response
 
     def _shared_options(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class GenerateContent(Exchange):
             automatic_function_calling={"disable": True},
         )
 
-    def mend(self, payload: Payload) -> Payload:
+    def normalize_response(self, payload: Payload) -> Payload:
         self.identify(payload.get("responseId"))
         self.finish = (payload.get("candidates") or [{}])[0].get("finishReason") or self.finish
         if (payload.get("promptFeedback") or {}).get("blockReason"):

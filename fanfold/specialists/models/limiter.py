@@ -26,7 +26,7 @@ KEEPS_REFUSING = "The provider keeps refusing requests for their rate. Try again
 
 
 @dataclass(slots=True)
-class Ticket:
+class Permit:
     """Permission to send one request. It is handed back through `release`."""
 
     tokens: int
@@ -35,13 +35,13 @@ class Ticket:
     ahead: int = 0
     """How many requests were already in flight."""
     answers: int = 0
-    """The limiter's count of answers when the ticket was issued."""
+    """The limiter's count of answers when the permit was issued."""
 
 
 def limits_of(model: Model) -> dict[str, float]:
     """The limits that the model's entry under `models:` sets."""
-    given = {name: getattr(model, name) for name in (CONCURRENCY, REQUESTS, TOKENS)}
-    return {name: limit for name, limit in given.items() if limit}
+    configured = {name: getattr(model, name) for name in (CONCURRENCY, REQUESTS, TOKENS)}
+    return {name: limit for name, limit in configured.items() if limit}
 
 
 class Limiter:
@@ -51,13 +51,13 @@ class Limiter:
         self._limits = limits_of(model)
         self._shares = self._limits
         """How much of each limit this process may use."""
-        self._requesters: dict[str, deque[tuple[Ticket, asyncio.Future[None]]]] = {}
+        self._requesters: dict[str, deque[tuple[Permit, asyncio.Future[None]]]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._in_flight = 0
         self._last_issued = -math.inf
         self._last_rate = 0.0
         """The share of `requests_per_minute` under which the last request was sent."""
-        self._last_minute: deque[Ticket] = deque()
+        self._last_minute: deque[Permit] = deque()
         self._minute_tokens = 0
 
         self._floor = math.inf
@@ -76,21 +76,21 @@ class Limiter:
         learned = self._floor + (self._successes / (2 * self._floor + 8)) ** 2
         return min(learned, self._shares.get(CONCURRENCY, limits.OPEN_REQUESTS))
 
-    def try_acquire(self, ticket: Ticket) -> bool:
+    def try_acquire(self, permit: Permit) -> bool:
         now = monotonic()
-        if self._requesters or self._delay(ticket, now) > 0:
+        if self._requesters or self._delay(permit, now) > 0:
             return False
-        self._issue(ticket, now)
+        self._issue(permit, now)
         return True
 
-    async def acquire(self, ticket: Ticket, requester: str) -> None:
+    async def acquire(self, permit: Permit, requester: str) -> None:
         admitted = asyncio.get_running_loop().create_future()
-        self._requesters.setdefault(requester, deque()).append((ticket, admitted))
+        self._requesters.setdefault(requester, deque()).append((permit, admitted))
         self._admit()
         try:
             await admitted
         except asyncio.CancelledError:
-            if ticket.issued:
+            if permit.issued:
                 self.release()
             else:
                 self._admit()
@@ -101,17 +101,17 @@ class Limiter:
         if self._requesters:
             self._admit()
 
-    def succeeded(self, ticket: Ticket, tokens: int) -> None:
+    def succeeded(self, permit: Permit, tokens: int) -> None:
         self.answers += 1
         self._successes += monotonic() >= self._paused_until
         self._vacancies += 1
         self._pauses = 0
-        self._correct(ticket, tokens)
+        self._correct(permit, tokens)
 
-    def refused(self, ticket: Ticket, retry_after: float) -> None:
+    def refused(self, permit: Permit, retry_after: float) -> None:
         """Learn from a 429. Raises once waiting is no longer reasonable."""
         now = monotonic()
-        self._correct(ticket, 0)
+        self._correct(permit, 0)
         if not self._pauses or now > self._paused_until + LONGEST_PAUSE:
             self._refusing_since, self._pauses = now, 0
         refusing = now - self._refusing_since
@@ -123,17 +123,17 @@ class Limiter:
             self._pauses += 1
             pause = SHORTEST_PAUSE * 2 ** min(self._pauses - 1, 10)
             self._paused_until = now + min(pause, LONGEST_PAUSE)
-        elif ticket.in_pause:
+        elif permit.in_pause:
             self._vacancies = -math.inf
         self._paused_until = max(self._paused_until, now + retry_after)
         # A refusal with nothing else in flight shows no capacity, so the limit is halved.
         self._floor = self._in_flight - 1 or max(1, self._offered // 2)
         self._successes = 0
 
-    def stalled(self, ticket: Ticket) -> None:
+    def stalled(self, permit: Permit) -> None:
         """A server that answered none of many requests may have shared its time among them."""
-        if self.answers == ticket.answers and ticket.ahead >= 8:
-            self._floor, self._successes = ticket.ahead // 4, 0
+        if self.answers == permit.answers and permit.ahead >= 8:
+            self._floor, self._successes = permit.ahead // 4, 0
 
     async def close(self) -> None:
         """It holds nothing outside this process."""
@@ -145,8 +145,8 @@ class Limiter:
                     admitted.set_exception(throttled(message))
         self._requesters.clear()
 
-    def _delay(self, ticket: Ticket, now: float) -> float:
-        """Seconds until the ticket could be issued; infinite if time alone will not do."""
+    def _delay(self, permit: Permit, now: float) -> float:
+        """Seconds until the permit could be issued; infinite if time alone will not do."""
         if self._in_flight + 1 > self.limit or not all(self._shares.values()):
             return math.inf
         ready = now
@@ -156,7 +156,7 @@ class Limiter:
             ready = max(ready, self._paused_until)
         if rate := self._shares.get(TOKENS):
             # A request that is larger than the whole limit gets a minute to itself.
-            if (needed := min(ticket.tokens, self._limits[TOKENS])) > rate:
+            if (needed := min(permit.tokens, self._limits[TOKENS])) > rate:
                 return math.inf
             if self._tokens_in_minute(now) + needed > rate:
                 ready = max(ready, self._last_minute[0].issued + 60)
@@ -167,20 +167,20 @@ class Limiter:
             self._minute_tokens -= self._last_minute.popleft().tokens
         return self._minute_tokens
 
-    def _issue(self, ticket: Ticket, now: float) -> None:
-        ticket.issued, ticket.in_pause = now, now < self._paused_until
-        ticket.ahead, ticket.answers = self._in_flight, self.answers
+    def _issue(self, permit: Permit, now: float) -> None:
+        permit.issued, permit.in_pause = now, now < self._paused_until
+        permit.ahead, permit.answers = self._in_flight, self.answers
         self._in_flight += 1
-        self._vacancies -= ticket.in_pause
+        self._vacancies -= permit.in_pause
         self._last_issued, self._last_rate = now, self._shares.get(REQUESTS, 0)
         if TOKENS in self._limits:
-            self._last_minute.append(ticket)
-            self._minute_tokens += ticket.tokens
+            self._last_minute.append(permit)
+            self._minute_tokens += permit.tokens
 
-    def _correct(self, ticket: Ticket, tokens: int) -> None:
-        if self._last_minute and self._last_minute[0].issued <= ticket.issued:
-            self._minute_tokens += tokens - ticket.tokens
-            ticket.tokens = tokens
+    def _correct(self, permit: Permit, tokens: int) -> None:
+        if self._last_minute and self._last_minute[0].issued <= permit.issued:
+            self._minute_tokens += tokens - permit.tokens
+            permit.tokens = tokens
 
     def _admit(self) -> None:
         """Serve the requesters in rotation, for as long as there is room."""
@@ -188,14 +188,14 @@ class Limiter:
             self._timer.cancel()
         while self._requesters:
             requester, waiting = next(iter(self._requesters.items()))
-            ticket, admitted = waiting[0]
+            permit, admitted = waiting[0]
             if not admitted.cancelled():
                 now = monotonic()
-                if (delay := self._delay(ticket, now)) > 0:
+                if (delay := self._delay(permit, now)) > 0:
                     if delay < math.inf:
                         self._timer = admitted.get_loop().call_later(delay, self._admit)
                     return
-                self._issue(ticket, now)
+                self._issue(permit, now)
                 admitted.set_result(None)
             waiting.popleft()
             del self._requesters[requester]

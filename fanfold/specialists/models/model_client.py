@@ -17,13 +17,18 @@ from fanfold import limits, metrics, tracing
 from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration, Model
-from fanfold.specialists.models import prices, refusals, replies, reuse
+from fanfold.specialists.models import prices, provider_errors, replies, reuse
 from fanfold.specialists.models.budgeting import Budgeting, WrongCap
 from fanfold.specialists.models.exchange import Client, Exchange, Request, Try
-from fanfold.specialists.models.limiter import Limiter, Ticket, limits_of, throttled
+from fanfold.specialists.models.limiter import Limiter, Permit, limits_of, throttled
 from fanfold.specialists.models.outages import PROBE_PROMPT, Outages, Tries
+from fanfold.specialists.models.provider_errors import (
+    Retryable,
+    Throttled,
+    Unreachable,
+    Unsupported,
+)
 from fanfold.specialists.models.providers import Endpoint
-from fanfold.specialists.models.refusals import Retryable, Throttled, Unreachable, Unsupported
 from fanfold.specialists.models.replies import Reply
 from fanfold.specialists.models.shared_limiter import Leases, SharedLimiter
 from fanfold.specialists.models.transport import Transport
@@ -94,11 +99,11 @@ class ModelClient:
         reply, exchange = await self._send(request, turn)
         turn.reasoning_tokens += reply.usage.reasoning_tokens
         if exchange.may_cut_prompt and await self._was_cut(request, reply, turn):
-            raise refusals.too_long()
+            raise provider_errors.too_long()
         cap = request.configuration.max_output_tokens
         message = replies.accept(reply.message, reply.finish, reply.usage, cap)
         if stored and not reuse.is_grounded(exchange.payload):
-            stored.keep(reuse.pack(message), reply.usage)
+            stored.save(reuse.pack(message), reply.usage)
         return message
 
     async def relay(self, exchange: Try, client: Client, turn: Turn) -> None:
@@ -137,7 +142,7 @@ class ModelClient:
                 if refusal.feature in exchange.features:
                     refused |= {exchange.features[refusal.feature]}
                 elif refusal.feature == "api":
-                    raise refusals.not_found(refusal.answered) from None
+                    raise provider_errors.not_found(refusal.answered) from None
                 else:
                     raise
             except Retryable as error:
@@ -171,7 +176,7 @@ class ModelClient:
                 await self._outages.back_off(tries, error, None)
             except Unreachable:
                 message = "The provider cannot be reached. Check its URL, and that it is running."
-                raise refusals.Misconfigured(message) from None
+                raise provider_errors.Misconfigured(message) from None
         else:
             probe = partial(self._probe, refused, turn) if turn.in_run else None
             await self._outages.back_off(tries, error, probe)
@@ -196,18 +201,18 @@ class ModelClient:
     async def _exchange(self, exchange: Try, client: Client, turn: Turn, ready: float) -> Reply:
         """Send the request when the limiter allows it, and log how that went."""
         request, entry, limiter = exchange.request, exchange.entry, self._limiter
-        ticket = Ticket(0)
+        permit = Permit(0)
         if self._model.tokens_per_minute:
             # A budget's cap is far above the usual reply, and would fill the minute by itself.
             cap = None if exchange.budget_cap else request.configuration.max_output_tokens
-            ticket.tokens = replies.input_tokens(request) + (cap or 0)
-        if not limiter.try_acquire(ticket):
+            permit.tokens = replies.input_tokens(request) + (cap or 0)
+        if not limiter.try_acquire(permit):
             async with turn.throttled():
-                await limiter.acquire(ticket, turn.requester)
+                await limiter.acquire(permit, turn.requester)
         try:
             with tracing.model_request(self._attributes, entry):
                 async with asyncio.timeout(None) as stall:
-                    turn.clock.on_step = self._watch(ticket, turn, stall)
+                    turn.clock.on_step = self._watch(permit, turn, stall)
                     response = await exchange.send(client)
                 usage = replies.usage_of(response, request, self._prices)
                 turn.usage.add(usage)
@@ -216,18 +221,20 @@ class ModelClient:
                     turn.supervisor.settle(usage)
                 entry.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
                 finish = (exchange.finish or "stop").lower()
-                if finish not in replies.WHOLE and (failure := refusals.error_in_finish(finish)):
+                if finish not in replies.WHOLE and (
+                    failure := provider_errors.error_in_finish(finish)
+                ):
                     entry["error"] = f"the finish reason is {finish}"
                     raise failure
-            limiter.succeeded(ticket, usage.total_tokens)
+            limiter.succeeded(permit, usage.total_tokens)
             self._outages.answered()
             return Reply(response.messages[0], finish, usage)
         except Throttled as error:
-            limiter.refused(ticket, error.retry_after)
+            limiter.refused(permit, error.retry_after)
             raise
         except TimeoutError:
             entry["error"] = "no reply within the agent's timeout, so it is sent once more"
-            limiter.stalled(ticket)
+            limiter.stalled(permit)
             raise _Stalled from None
         except asyncio.CancelledError:
             entry["interrupted"] = True
@@ -236,20 +243,20 @@ class ModelClient:
             turn.clock.on_step = None
             limiter.release()
             write = log.warning if "error" in entry and entry.get("status") != 429 else log.info
-            seconds, waited = round(monotonic() - ticket.issued, 3), round(ticket.issued - ready, 3)
+            seconds, waited = round(monotonic() - permit.issued, 3), round(permit.issued - ready, 3)
             waits, turn.waits = turn.waits, {}
             if waits and waited >= NOTICEABLE_WAIT:
                 entry["waited_for"] = max(waits, key=waits.__getitem__)
             write("model_request", model=self._model.name, seconds=seconds, waited=waited, **entry)
 
-    def _watch(self, ticket: Ticket, turn: Turn, stall: asyncio.Timeout) -> Callable[[], None]:
+    def _watch(self, permit: Permit, turn: Turn, stall: asyncio.Timeout) -> Callable[[], None]:
         """What the turn's clock does at each step while this request is unanswered."""
         clock, limiter = turn.clock, self._limiter
-        left, seen = clock.left, ticket.answers
+        left, seen = clock.left, permit.answers
 
         def on_step() -> None:
             nonlocal seen
-            if seen < min(limiter.answers, ticket.answers + ticket.ahead):
+            if seen < min(limiter.answers, permit.answers + permit.ahead):
                 # The server may have kept this request in a queue behind our own earlier ones.
                 clock.left, seen = left, limiter.answers
             elif clock.left <= 0 and turn.may_resend:

@@ -42,8 +42,13 @@ class _Sdk(AsyncOpenAI):
 
     def post(self, path: str, **call: Any) -> Any:
         # The SDK makes a deep copy of the default of each option that it is not given.
-        given = {"max_retries": 0, "timeout": None, "post_parser": not_given, "idempotency_key": ""}
-        call["options"] = {"headers": {}, **given, **call["options"]}
+        defaults = {
+            "max_retries": 0,
+            "timeout": None,
+            "post_parser": not_given,
+            "idempotency_key": "",
+        }
+        call["options"] = {"headers": {}, **defaults, **call["options"]}
         return super().post(path, **call)
 
     def _prepare_url(self, url: str) -> httpx2.URL:
@@ -73,7 +78,7 @@ class ChatCompletions(Exchange):
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        # A mended reply is always valid, and validating is faster than the SDK's lenient reading.
+        # A normalized reply is valid, and validating is faster than the SDK's lenient reading.
         sdk = _Sdk(url, http, _strict_response_validation=True)
         return _ChatClient(model, async_client=sdk, message_preparer=_send_back)
 
@@ -103,7 +108,7 @@ class ChatCompletions(Exchange):
         finish = choice.get("finish_reason") or "stop"
         return payload | {"choices": [{"delta": delta, "finish_reason": finish}]}
 
-    def mend(self, payload: Payload) -> Payload:
+    def normalize_response(self, payload: Payload) -> Payload:
         self.identify(payload.get("id"))
         self.may_cut_prompt = payload.get("system_fingerprint") == "fp_ollama"
         key = "delta" if self.request.on_text else "message"
@@ -121,7 +126,7 @@ class ChatCompletions(Exchange):
         kind = "chat.completion.chunk" if self.request.on_text else "chat.completion"
         return {"id": "", "model": "", "created": 0, "object": kind, "choices": [choice]}
 
-    def keep(self, response: ChatResponse[Any]) -> None:
+    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
         usage = self._usage
         read, wrote = (usage.get(f"{n}_tokens_details") or {} for n in ("prompt", "completion"))
         response.usage_details = UsageDetails(
@@ -231,7 +236,7 @@ class Responses(Exchange):
     def as_event(self, payload: Payload) -> Payload:
         return {"type": "response.completed", "response": payload}
 
-    def mend(self, payload: Payload) -> Payload | None:
+    def normalize_response(self, payload: Payload) -> Payload | None:
         if not self.request.on_text:
             return self._whole(payload)
         match payload:
@@ -243,7 +248,7 @@ class Responses(Exchange):
                 return self.as_event(self._whole(payload["response"]))
         return None
 
-    def keep(self, response: ChatResponse[Any]) -> None:
+    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
         """A stream's last event repeats all the items, so both forms are read from those."""
         contents = [content for item in self._output for content in _contents(item)]
         items = [present(**item) for item in self._output]

@@ -15,7 +15,7 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
-from fanfold.specialists.models.refusals import Overloaded, Retryable
+from fanfold.specialists.models.provider_errors import Overloaded, Retryable
 
 PROBE_PROMPT = "This is a health check. Reply with OK."
 FIRST_PAUSE = 0.4

@@ -15,7 +15,7 @@ from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.models.exchange import Request
 from fanfold.specialists.models.prices import Prices
-from fanfold.specialists.models.refusals import NoRoom
+from fanfold.specialists.models.provider_errors import NoRoom
 from fanfold.usage import BYTES_PER_TOKEN, Usage
 from fanfold.values import as_text, decode_leniently
 

@@ -22,7 +22,7 @@ from fanfold.concurrency import cancel
 from fanfold.errors import FanfoldError
 from fanfold.logs import log
 from fanfold.specialists.catalog import Model
-from fanfold.specialists.models.limiter import REQUESTS, TOKENS, Limiter, Ticket
+from fanfold.specialists.models.limiter import REQUESTS, TOKENS, Limiter, Permit
 from fanfold.values import encode
 
 RENEW_EVERY = 0.5
@@ -84,13 +84,13 @@ class SharedLimiter(Limiter):
         self._woken = asyncio.Event()
         self._lapse: asyncio.TimerHandle | None = None
 
-    async def acquire(self, ticket: Ticket, requester: str) -> None:
+    async def acquire(self, permit: Permit, requester: str) -> None:
         if not self._keeper:
             # It works for many nodes, so it must not log under the one that started it.
             self._keeper = asyncio.create_task(self._keep_shares(), context=Context())
         elif not self._busy:
             self._woken.set()
-        await super().acquire(ticket, requester)
+        await super().acquire(permit, requester)
 
     async def close(self) -> None:
         if self._keeper:
@@ -169,6 +169,6 @@ class SharedLimiter(Limiter):
 
     def _least(self, limit: str) -> float:
         if limit == TOKENS and self._requesters:
-            ticket, _ = next(iter(self._requesters.values()))[0]
-            return ticket.tokens
+            permit, _ = next(iter(self._requesters.values()))[0]
+            return permit.tokens
         return 1

@@ -15,14 +15,14 @@ import httpx2
 from fanfold import limits
 from fanfold.specialists.identity import Identity
 from fanfold.specialists.models.exchange import Exchange, Payload, current_exchange
-from fanfold.specialists.models.providers import Endpoint
-from fanfold.specialists.models.refusals import (
+from fanfold.specialists.models.provider_errors import (
     Retryable,
     Unexplained,
     Unreachable,
     error_in,
     interpret,
 )
+from fanfold.specialists.models.providers import Endpoint
 from fanfold.values import decode_leniently, encode
 
 CONNECT_SECONDS = 5
@@ -35,7 +35,7 @@ _JSON = [(b"content-type", b"application/json")]
 class Transport(httpx2.AsyncClient):
     """The SDKs' HTTP client. It sends on aiohttp, which is far cheaper with many connections.
 
-    It raises a Failure for any error, and hands the SDK only what the exchange has mended.
+    It raises a Failure for any error, and hands the SDK only what the exchange has normalized.
     """
 
     def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
@@ -64,10 +64,10 @@ class Transport(httpx2.AsyncClient):
                 payload = _read(await response.read(), response, exchange)
             if exchange.request.on_text:
                 # Some servers answer a request for a stream with one whole reply.
-                body = _event(exchange.mend(exchange.as_event(payload)))
+                body = _event(exchange.normalize_response(exchange.as_event(payload)))
             else:
                 exchange.payload = payload
-                body = encode(exchange.mend(payload))
+                body = encode(exchange.normalize_response(payload))
             return httpx2.Response(200, request=request, headers=_JSON, content=body)
 
     async def aclose(self) -> None:
@@ -112,7 +112,7 @@ class _Events(httpx2.AsyncByteStream):
             async for line in response.content:
                 if line.startswith(b"data:"):
                     if (data := line[5:].strip()) not in (b"", b"[DONE]"):
-                        yield _event(exchange.mend(_read(data, response, exchange)))
+                        yield _event(exchange.normalize_response(_read(data, response, exchange)))
                 elif stray or line.startswith(b"{"):
                     stray += line
             # Gemini ends a stream that failed with bare JSON, outside any event.

@@ -16,7 +16,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import conceal, log
 from fanfold.specialists.authoring import ToolError
-from fanfold.specialists.catalog import Catalog, ChatTool, Handler, Server
+from fanfold.specialists.catalog import Catalog, ChatTool, Handler, McpServer
 from fanfold.specialists.identity import Identity
 from fanfold.values import as_text
 
@@ -46,7 +46,7 @@ class _Session:
 
 
 class Connection:
-    def __init__(self, server: Server, catalog: Catalog) -> None:
+    def __init__(self, server: McpServer, catalog: Catalog) -> None:
         self.server = server
         self._root = catalog.root
         self._identity = (

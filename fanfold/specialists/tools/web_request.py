@@ -126,8 +126,8 @@ def _request(
     sent = {"user-agent": "fanfold", "accept-encoding": "identity"}
     if json is not None:
         sent["content-type"] = "application/json"
-    given = {name.strip().lower(): value for name, value in headers.items()}
-    sent |= {name: value for name, value in given.items() if name not in _NOT_SENT}
+    normalized = {name.strip().lower(): value for name, value in headers.items()}
+    sent |= {name: value for name, value in normalized.items() if name not in _NOT_SENT}
     extensions = {"sni_hostname": url.raw_host.decode()}
     return httpx2.Request(method, url, headers=sent, content=content, extensions=extensions)
 

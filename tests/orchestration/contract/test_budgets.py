@@ -301,14 +301,14 @@ async def test_a_run_under_max_cost_is_suspended_when_an_edit_takes_a_price_away
 async def test_batches_shrink_to_a_small_known_window_and_do_not_grow_to_a_huge_one(
     open_app, model
 ):
-    async def batches(name):
+    async def chunks(name):
         app = await open_app({"agents.config.yaml": f"model: {name}"})
         status = await app.run(plan(ask("all", "${items}", reduce="${input}")), ["x" * 5000] * 20)
         await app.close()
         return status["tasks"][0]["levels"][0]["calls"]
 
     model.script = lambda request: "ok"
-    assert [await batches(name) for name in ("gpt-4", "gpt-6-luna", "unlisted")] == [5, 2, 2]
+    assert [await chunks(name) for name in ("gpt-4", "gpt-6-luna", "unlisted")] == [5, 2, 2]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from fanfold.data.files import read_path
-from fanfold.service.coordinator import Coordinator
-from fanfold.service.failures import causes
+from fanfold.service.chat.coordinator import Coordinator
+from fanfold.service.status.failures import causes
 from fanfold.testing import Call
 from tests.data.test_folders import write
 from tests.scripts import results

@@ -6,7 +6,7 @@ import pytest
 
 from fanfold import Conflict, Invalid
 from fanfold.testing import Call, Reply
-from tests.orchestration.framework.flows import agents, asked, flow, result, steps
+from tests.orchestration.python_workflows.flows import agents, asked, flow, result, steps
 from tests.support import until
 
 REVIEW = """

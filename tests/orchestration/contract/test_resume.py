@@ -189,8 +189,8 @@ async def test_items_that_move_in_their_array_are_not_bought_or_sent_again(open_
         call("send", "publish", {"text": "${item.result.text}"}, for_each="${polish.result}"),
     )
     status = await app.run(tasks, list("abcdce"))
-    for mended in "db":
-        bad.remove(mended)
+    for fixed in "db":
+        bad.remove(fixed)
         status = await resumed(app, status)
     everything = [f"polish {each}" for each in "abcdce"]
     assert [entry["result"]["text"] for entry in results(status)["polish"]] == everything

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from fanfold import limits
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error, Reply
 from tests.scripts import CONTINUE, prompts, results, resumed
 from tests.support import MAIN, ask, plan, specialist, until
@@ -97,7 +97,7 @@ async def test_five_votes_are_five_answers_both_times_and_a_sixth_is_bought(app,
 
 
 async def test_votes_stay_apart_when_other_rows_come_between_them(open_app, model, monkeypatch):
-    monkeypatch.setattr("fanfold.orchestration.activities.reuse.POOLS_PER_SLOT", 1)
+    monkeypatch.setattr("fanfold.orchestration.activities.reply_claims.POOLS_PER_SLOT", 1)
     app, rows = await open_app(max_parallelism=1), ["vote", "other"] * 3
     first, again = await app.run(plan(EACH), rows), await app.run(plan(EACH), [*rows, "vote"])
     assert (answers(again)[:6], len(set(answers(again)))) == (answers(first), 7)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from fanfold.errors import Invalid
-from fanfold.service.rows import rows
+from fanfold.service.results.rows import rows
 from fanfold.testing import Call, Reply
 from tests.scripts import holding, prompts, published, reached, results
 from tests.support import ask, call, plan, query, until
@@ -166,5 +166,5 @@ async def test_a_trial_s_rows_have_their_positions_in_the_input(app, model):
     tasks = plan(REVIEW, ask("again", "${item.result.text}", for_each="${review.result}"))
     run = await app.find((await app.run(tasks, ROWS, sample=4))["workflow_id"])
     for name in ("review", "again"):
-        [found] = [batch async for batch in rows(app, run, await app.task(run, name))]
+        [found] = [chunk async for chunk in rows(app, run, await app.task(run, name))]
         assert [row.position for row in found] == [row.source["n"] for row in found] != [0, 1, 2, 3]

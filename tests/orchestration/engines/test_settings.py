@@ -7,7 +7,7 @@ from fanfold import App
 from fanfold.errors import Invalid, StoreError
 from fanfold.orchestration.engines.durable.connection import Connection
 from fanfold.orchestration.engines.durable.settings import SETTING, Settings
-from fanfold.service.background.working import work
+from fanfold.service.background.worker import work
 from tests.hub import DurableApp
 from tests.support import ask, plan, write_app
 

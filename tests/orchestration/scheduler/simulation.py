@@ -10,10 +10,10 @@ from fanfold.orchestration.activities.attempt import outcome_of
 from fanfold.orchestration.progress import progress
 from fanfold.orchestration.records import SETTLED, Allowance, Run, Tally
 from fanfold.orchestration.scheduler.commands import (
+    Chunk,
     Close,
     End,
     Expand,
-    Pack,
     Perform,
     Recall,
     Reduce,
@@ -21,7 +21,7 @@ from fanfold.orchestration.scheduler.commands import (
 )
 from fanfold.orchestration.scheduler.core import Scheduler
 from fanfold.orchestration.scheduler.events import Finished, Started, Woke
-from fanfold.orchestration.scheduler.outcomes import Deferred, Expanded, Packed, Recalled, Split
+from fanfold.orchestration.scheduler.outcomes import Chunked, Deferred, Expanded, Recalled, Split
 from fanfold.orchestration.scheduler.partitions import (
     Drain,
     Partition,
@@ -99,8 +99,8 @@ class World:
                 items = (self.nodes.get((job.task, i)) for i in range(job.start, job.stop))
                 made = (item for item in items if validity.made_from(item, job.digest))
                 return Recalled(tuple((n.index, n.index + 1) for n in made if not n.fault))
-            case Pack():
-                packed = Packed(((0, len(job.parts) or self.widths[job.task]),), job.digest)
+            case Chunk():
+                packed = Chunked(((0, len(job.parts) or self.widths[job.task]),), job.digest)
                 outcome = self._attempt(*self._begin(job, job.task, None), lambda node: node)
                 return packed if self.nodes[job.task, None].state == "running" else outcome
             case Reduce():
@@ -129,7 +129,7 @@ class World:
             if found.confirm:
                 self._put(found.node)
             return outcome_of(found.node)
-        if stored and stored.digest != node.digest and stored.given:
+        if stored and stored.digest != node.digest and stored.input_hash:
             self.superseded[node.id] = stored
         try:
             node = work(found.node)
@@ -147,7 +147,7 @@ class World:
             if (item := self.nodes[vertex.source, part]).fault:
                 raise Failure(Code.UPSTREAM_FAILED, "")
             inputs.append(item.result)
-        node = node.but(given=validity.given(digest(*inputs)))
+        node = node.but(input_hash=validity.input_hash(digest(*inputs)))
         if (node := validity.inherit(node, self.superseded.get(node.id))).result:
             return node
         if (node.width or 0) > self.window:

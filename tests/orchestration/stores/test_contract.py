@@ -45,12 +45,12 @@ async def test_of_racing_creators_one_wins_with_all_its_documents(connect):
 
 async def test_no_update_is_lost_between_processes(store, connect):
     def add(name):
-        return lambda run: run.but(doubted=run.doubted | {name})
+        return lambda run: run.but(possibly_stale_tasks=run.possibly_stale_tasks | {name})
 
     stores = [store, connect(), connect()]
     await asyncio.gather(*(stores[n % 3].runs.update("run", add(str(n))) for n in range(12)))
     run = await store.runs.get("run")
-    assert (len(run.doubted), run.version) == (12, 12)
+    assert (len(run.possibly_stale_tasks), run.version) == (12, 12)
     assert run.updated > 1
     assert await store.runs.find() == [run]
 
@@ -69,7 +69,7 @@ async def test_an_update_may_decline_or_refuse(store):
 
 async def test_a_record_may_name_every_task_of_the_largest_plan(store):
     names = frozenset(f"{n:064}" for n in range(limits.PLAN_TASKS))
-    run = await store.runs.update("run", lambda run: run.but(doubted=names))
+    run = await store.runs.update("run", lambda run: run.but(possibly_stale_tasks=names))
     assert await store.runs.find(active=True) == [await store.runs.get("run")] == [run]
 
 

@@ -7,7 +7,7 @@ import pytest
 from fanfold import App
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
-from fanfold.service.coordinator import Coordinator
+from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.hub import DurableApp
 from tests.orchestration.stores.fixtures import work

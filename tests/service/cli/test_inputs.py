@@ -59,7 +59,7 @@ def test_an_unreadable_file_is_in_the_table_and_the_exit_status(fanfold):
     table = (fanfold.folder / "out.csv").read_text(encoding="utf-8-sig").splitlines()
     assert table[1:] == ["a.txt,one,re: one,completed,", "b.docx,,,failed,file_unreadable"]
     assert "1 call" in fanfold("check", tasks, "--input", "in").out
-    assert "mend or leave out b.docx" in fanfold("send", "queue", "in").err
+    assert "fix or leave out b.docx" in fanfold("send", "queue", "in").err
 
 
 def test_a_second_input_is_refused(fanfold, model):

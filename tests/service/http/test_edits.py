@@ -13,13 +13,13 @@ TOOL = 'import fanfold\n@fanfold.workflow_tool\ndef mine(args):\n    "Mine."\n  
 async def test_a_resume_runs_the_mended_tool_and_a_broken_edit_leaves_the_last_good_one(serve):
     site = await serve({"tools/mine.py": TOOL % "1 / 0"})
     run = await site.run(plan(call("a", "mine")))
-    (site.app.root / "tools/mine.py").write_text(TOOL % "'mended'")
+    (site.app.root / "tools/mine.py").write_text(TOOL % "'fixed'")
     await site.user.post(f"/runs/{run}/resume")
-    assert (await site.app.wait(run))["output"]["results"] == {"a": "mended"}
+    assert (await site.app.wait(run))["output"]["results"] == {"a": "fixed"}
 
     (site.app.root / "tools/mine.py").write_text(TOOL % "(")
     again = await site.run(plan(call("a", "mine")))
-    assert (await site.app.status(again))["output"]["results"] == {"a": "mended"}
+    assert (await site.app.status(again))["output"]["results"] == {"a": "fixed"}
     [problem] = (await site.get("/health"))["edit_problems"]
     assert problem["path"].startswith("tools/mine.py:5")
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from fanfold.service import readiness
+from fanfold.service.background import readiness
 from fanfold.testing import Error
 from tests.hub import DurableApp, with_a_store
 from tests.service.cli.shell import Shell, read_until

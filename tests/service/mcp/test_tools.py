@@ -246,7 +246,7 @@ async def test_a_prompt_that_is_used_again_does_not_lose_its_second_turn(site, m
 
         model.script = lambda request: "at once"
         with monkeypatch.context() as patch:
-            patch.setattr("fanfold.service.turns.UNCOLLECTED_SECONDS", 1)
+            patch.setattr("fanfold.service.chat.turns.UNCOLLECTED_SECONDS", 1)
             await until(response)
         released = held(model)
         assert not await response()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fanfold.specialists.catalog import Auth, Server, Trigger
+from fanfold.specialists.catalog import Auth, McpServer, Trigger
 from tests.support import ROOT
 
 
@@ -53,14 +53,14 @@ def test_servers_are_http_or_stdio_and_may_be_given_keys(folder):
     catalog = folder.load(HOST="docs.test", FANFOLD_KEY="k-0123456789")
     assert catalog.agents["main"].lacks == ()
     assert catalog.agents["main"].servers == (
-        Server(
+        McpServer(
             "docs",
             "https://docs.test/mcp?q=%C3%A9",
             {"Authorization": "Bearer k-0123456789"},
             scope="api://docs",
             tools=("search",),
         ),
-        Server("local", command="python", args=("-m", "x", "1"), env={"H": "docs.test"}),
+        McpServer("local", command="python", args=("-m", "x", "1"), env={"H": "docs.test"}),
     )
     assert "k-0123456789" not in repr(catalog)
 

@@ -17,7 +17,7 @@ from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.budget import budgets_of
 from fanfold.orchestration.activities.context import Recent, RunContext
 from fanfold.orchestration.activities.dispatch import Activities
-from fanfold.orchestration.activities.reuse import RunReplies
+from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.engines.distributed.messages import (
     BEGIN,
     EXECUTE,

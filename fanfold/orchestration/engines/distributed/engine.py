@@ -10,7 +10,7 @@ from fanfold import limits
 from fanfold.errors import Invalid, Problem, StoreError
 from fanfold.logs import log
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.engines.distributed.messages import News, Ticket
+from fanfold.orchestration.engines.distributed.messages import Signal, Ticket
 from fanfold.orchestration.engines.driver import answered
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Run
@@ -55,7 +55,7 @@ class DistributedEngine(ABC):
         """
 
     @abstractmethod
-    async def _send(self, ticket: Ticket, news: News) -> None:
+    async def _send(self, ticket: Ticket, signal: Signal) -> None:
         """Raises Unreachable."""
 
     def admit(self, plan: "Plan", activities: "Activities") -> None:
@@ -109,9 +109,9 @@ class DistributedEngine(ABC):
 
     async def _tell(self, run: Run) -> bool:
         """Failing is harmless: activities see stops in the store, and `drive` repeats answers."""
-        news = News(answers=answered(run)) if run.active else News(stopped=True)
+        signal = Signal(answers=answered(run)) if run.active else Signal(stopped=True)
         try:
-            await self._send(Ticket.of(run), news)
+            await self._send(Ticket.of(run), signal)
         except Unreachable as error:
             log.info("news_undelivered", workflow_id=run.id, cause=str(error))
             return False

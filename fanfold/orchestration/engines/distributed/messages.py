@@ -17,7 +17,7 @@ Payload = dict[str, Any]
 BEGIN = "fanfold_begin"
 EXECUTE = "fanfold_execute"
 FINISH = "fanfold_finish"
-NEWS = "fanfold_news"
+SIGNAL = "fanfold_news"
 
 
 def payload_of(message: Struct) -> Payload:
@@ -64,7 +64,7 @@ class Ending(Struct, frozen=True):
     verdict: Verdict = field(name="outcome")
 
 
-class News(Struct, frozen=True, omit_defaults=True):
+class Signal(Struct, frozen=True, omit_defaults=True):
     """Told to a driver from outside. Telling it twice does no harm."""
 
     stopped: bool = False

@@ -8,7 +8,7 @@ from msgspec import convert
 
 from fanfold.orchestration import validity
 from fanfold.orchestration.engines.distributed.engine import DistributedEngine
-from fanfold.orchestration.engines.distributed.messages import NEWS, News, Ticket, payload_of
+from fanfold.orchestration.engines.distributed.messages import SIGNAL, Signal, Ticket, payload_of
 from fanfold.orchestration.engines.durable.connection import asking
 from fanfold.orchestration.engines.durable.messages import VERSION, OrchestratorInput
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
@@ -65,10 +65,10 @@ class DurableEngine(DistributedEngine):
         )
         return run.active and await self._check(Ticket.of(run))
 
-    async def _send(self, ticket: Ticket, news: News) -> None:
+    async def _send(self, ticket: Ticket, signal: Signal) -> None:
         async with asking():
             await self._client().raise_orchestration_event(
-                ticket.instance, NEWS, data=payload_of(news)
+                ticket.instance, SIGNAL, data=payload_of(signal)
             )
 
     async def close(self) -> None:

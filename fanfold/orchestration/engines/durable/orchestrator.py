@@ -14,12 +14,12 @@ from fanfold.orchestration.engines.distributed.messages import (
     BEGIN,
     EXECUTE,
     FINISH,
-    NEWS,
+    SIGNAL,
     Assignment,
     Ending,
-    News,
     Payload,
     SchedulerInput,
+    Signal,
     payload_of,
 )
 from fanfold.orchestration.engines.driver import STOPPED, Driver
@@ -52,12 +52,12 @@ LONG_RETRIES = RetryPolicy(
 
 
 def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[Any], Any, Payload]:
-    given = convert(payload, OrchestratorInput)
-    ticket = given.ticket
-    if given.partition:
-        kind = Version1Partition if given.version == 1 else PartitionScheduler
-        part = kind(given.graph, given.partition)
-        return payload_of((yield from _Driver(ctx, given, given.graph, part).run()))
+    arguments = convert(payload, OrchestratorInput)
+    ticket = arguments.ticket
+    if arguments.partition:
+        kind = Version1Partition if arguments.version == 1 else PartitionScheduler
+        part = kind(arguments.graph, arguments.partition)
+        return payload_of((yield from _Driver(ctx, arguments, arguments.graph, part).run()))
 
     try:
         begun = yield ctx.call_activity(BEGIN, input=payload_of(ticket), retry_policy=RETRIES)
@@ -67,10 +67,10 @@ def fanfold_run(ctx: OrchestrationContext, payload: Payload) -> Generator[Task[A
         start = convert(begun, SchedulerInput)
         whole = (
             Version1Run(start.graph, start.allowance, start.spent)
-            if given.version == 1
+            if arguments.version == 1
             else PartitioningScheduler(start.graph, start.allowance)
         )
-        verdict = yield from _Driver(ctx, given, start.graph, whole).run()
+        verdict = yield from _Driver(ctx, arguments, start.graph, whole).run()
     ending = payload_of(Ending(ticket, verdict))
     yield ctx.call_activity(FINISH, input=ending, retry_policy=LONG_RETRIES)
     return payload_of(verdict)
@@ -80,37 +80,37 @@ class _Driver(Driver):
     def __init__(
         self,
         ctx: OrchestrationContext,
-        given: OrchestratorInput,
+        arguments: OrchestratorInput,
         graph: Graph,
         scheduler: Scheduler,
     ) -> None:
         super().__init__(scheduler)
         self._ctx = ctx
-        self._given = given
-        self._ticket = given.ticket
+        self._given = arguments
+        self._ticket = arguments.ticket
         self._graph = graph
         self._awaited: dict[Task[Any], Job | Sleep] = {}
         self._partitions: dict[str, Task[Any]] = {}
         self._verdict: Verdict | None = None
 
     def run(self) -> Generator[Task[Any], Any, Verdict]:
-        news = self._ctx.wait_for_external_event(NEWS)
+        signal = self._ctx.wait_for_external_event(SIGNAL)
         self.feed(Started())
         while not self._verdict:
-            done = yield when_any([news, *self._awaited])
-            if done is news:
-                self._take(convert(news.get_result(), News))
-                news = self._ctx.wait_for_external_event(NEWS)
+            done = yield when_any([signal, *self._awaited])
+            if done is signal:
+                self._take(convert(signal.get_result(), Signal))
+                signal = self._ctx.wait_for_external_event(SIGNAL)
             elif isinstance(command := self._awaited.pop(done), Sleep):
                 self.feed(Woke(command.job))
             else:
                 self.feed(Finished(command, convert(_reply(done), command.outcomes)))
         return self._verdict
 
-    def _take(self, news: News) -> None:
-        if news.stopped:
+    def _take(self, signal: Signal) -> None:
+        if signal.stopped:
             self.feed(Halted(STOPPED))
-        self.hear(news.answers)
+        self.hear(signal.answers)
 
     def _obey(self, command: Command) -> None:
         ctx = self._ctx
@@ -122,7 +122,7 @@ class _Driver(Driver):
             case Drain():
                 for instance, task in self._partitions.items():
                     if task in self._awaited:
-                        ctx.send_event(instance, NEWS, data=payload_of(News(stopped=True)))
+                        ctx.send_event(instance, SIGNAL, data=payload_of(Signal(stopped=True)))
             case Partition():
                 self._awaited[self._delegate(command)] = command
             case _:

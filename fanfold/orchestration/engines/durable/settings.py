@@ -36,10 +36,10 @@ class Settings:
         for key in ("Endpoint", "TaskHub", "Authentication"):
             if not parts.get(key.lower()):
                 raise _mistake(f"has no {key}; write it as in {EXAMPLE}")
-        endpoint, given = parts["endpoint"].rstrip("/"), parts["authentication"]
+        endpoint, method = parts["endpoint"].rstrip("/"), parts["authentication"]
         known = {name.lower(): name for name in (*CREDENTIALS, "None")}
-        if not (authentication := known.get(given.lower())):
-            raise _mistake(f"has an unknown Authentication; {suggest(given, known.values())}")
+        if not (authentication := known.get(method.lower())):
+            raise _mistake(f"has an unknown Authentication; {suggest(method, known.values())}")
         if authentication != "None" and endpoint.lower().startswith(("http://", "grpc://")):
             raise _mistake("would send a token unencrypted; use https, or Authentication=None")
         return cls(endpoint, parts["taskhub"], authentication, parts.get("clientid"))

@@ -10,7 +10,7 @@ from fanfold.errors import StoreError
 from fanfold.orchestration.engines.distributed.activities import Function
 from fanfold.orchestration.engines.distributed.engine import Unreachable
 from fanfold.orchestration.engines.distributed.messages import Payload
-from fanfold.orchestration.engines.distributed.shifts import GRACE, Shift
+from fanfold.orchestration.engines.distributed.shutdown import GRACE, RunningActivities
 from fanfold.orchestration.engines.durable.connection import Connection, asking
 from fanfold.orchestration.engines.durable.orchestrator import fanfold_run
 from fanfold.orchestration.engines.durable.settings import SETTING
@@ -25,17 +25,17 @@ async def working(
 ) -> AsyncIterator[None]:
     """Take work until exit. What does not finish within `grace` then goes back to the hub."""
     await _greet(connection)
-    shift = Shift()
+    running = RunningActivities()
     worker = connection.worker(max_activities)
     orchestrator: Orchestrator[Payload, Payload] = fanfold_run
     worker.add_orchestrator(orchestrator)
     for name, function in functions.items():
-        worker.add_activity(_blocking(shift, name, function))
+        worker.add_activity(_blocking(running, name, function))
     worker.start()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:
-        await shift.end(asyncio.to_thread(worker.stop), grace)
+        await running.end(asyncio.to_thread(worker.stop), grace)
 
 
 async def _greet(connection: Connection) -> None:
@@ -50,12 +50,14 @@ async def _greet(connection: Connection) -> None:
         await connection.close()
 
 
-def _blocking(shift: Shift, name: str, function: Function) -> Activity[Payload, Payload]:
+def _blocking(
+    running: RunningActivities, name: str, function: Function
+) -> Activity[Payload, Payload]:
     """The function runs on our event loop, because the SDK's threads have none."""
     loop = asyncio.get_running_loop()
 
     def activity(_: ActivityContext, payload: Payload) -> Payload:
-        return asyncio.run_coroutine_threadsafe(shift.run(function, payload), loop).result()
+        return asyncio.run_coroutine_threadsafe(running.run(function, payload), loop).result()
 
     activity.__name__ = name
     return activity

@@ -24,7 +24,7 @@ from fanfold.orchestration.engines.distributed.messages import (
     Ticket,
     payload_of,
 )
-from fanfold.orchestration.engines.distributed.shifts import Shift, WorkerStopped
+from fanfold.orchestration.engines.distributed.shutdown import RunningActivities, WorkerStopped
 from fanfold.orchestration.engines.driver import STOPPED, AsyncDriver
 from fanfold.orchestration.engines.temporal.liveness import Ownership, with_heartbeats
 from fanfold.orchestration.engines.temporal.workflow import BROKEN, DRIVE, HISTORY_FULL, Delegation
@@ -38,16 +38,18 @@ from fanfold.values import encode
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 """These ride out a store that fails, without giving up the calls beside the one that met it."""
 REPLY_BYTES = 32_000
-"""Only a reduce with thousands of batches has a longer reply, and it would fill the history."""
+"""Only a reduce with thousands of chunks has a longer reply, and it would fill the history."""
 
 # The SDK logs a traceback for any other error, and we have logged what matters of these.
 _quiet = partial(ApplicationError, category=ApplicationErrorCategory.BENIGN)
 
 
 class TemporalActivities:
-    def __init__(self, activities: WorkerActivities, shift: Shift, max_activities: int) -> None:
+    def __init__(
+        self, activities: WorkerActivities, running: RunningActivities, max_activities: int
+    ) -> None:
         self._activities = activities
-        self._shift = shift
+        self._running = running
         self._room = asyncio.Semaphore(max_activities)
         self._ownership = Ownership()
 
@@ -58,7 +60,9 @@ class TemporalActivities:
         @activity.defn(name=name)
         async def perform(payload: Payload) -> Payload:
             try:
-                return await with_heartbeats(self._shift.run(partial(self._perform, name), payload))
+                return await with_heartbeats(
+                    self._running.run(partial(self._perform, name), payload)
+                )
             except WorkerStopped as error:
                 at_once = timedelta(milliseconds=1)
                 raise _quiet(str(error), next_retry_delay=at_once) from None
@@ -82,26 +86,26 @@ class TemporalActivities:
                 await asyncio.sleep(delay)
             return await self._activities.functions[name](payload)
 
-    async def _drive(self, given: Delegation) -> Verdict:
+    async def _drive(self, delegation: Delegation) -> Verdict:
         """Finished nodes are in the store, so another worker can begin this again at any time."""
-        start = convert(await self._retrying(BEGIN, payload_of(given.ticket)), SchedulerInput)
+        start = convert(await self._retrying(BEGIN, payload_of(delegation.ticket)), SchedulerInput)
         scheduler = (
-            PartitionScheduler(start.graph, given.partition)
-            if given.partition
+            PartitionScheduler(start.graph, delegation.partition)
+            if delegation.partition
             else Scheduler(start.graph, start.allowance)
         )
-        driver = AsyncDriver(scheduler, partial(self._execute, given.ticket))
+        driver = AsyncDriver(scheduler, partial(self._execute, delegation.ticket))
         draining = False
 
         async def drain_after(cause: Callable[[], Awaitable[None]]) -> None:
             nonlocal draining
             await cause()
-            log.info("activity_draining", workflow_id=given.ticket.run)
+            log.info("activity_draining", workflow_id=delegation.ticket.run)
             draining = True
             driver.feed(Halted(STOPPED))
 
         async def listen() -> None:
-            async for answers in self._activities.answers(given.ticket):
+            async for answers in self._activities.answers(delegation.ticket):
                 driver.hear(answers)
             driver.feed(Halted(STOPPED))
 

@@ -27,7 +27,7 @@ def _runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=logs))
 
 
-class Server:
+class TemporalConnection:
     def __init__(self, env: Mapping[str, str]) -> None:
         try:
             self._config = ClientConfig.load_client_connect_config(override_env_vars=dict(env))

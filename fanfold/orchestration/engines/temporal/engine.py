@@ -8,8 +8,8 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from fanfold.orchestration.engines.distributed.engine import DistributedEngine
-from fanfold.orchestration.engines.distributed.messages import NEWS, News, Ticket, payload_of
-from fanfold.orchestration.engines.temporal.connection import Server
+from fanfold.orchestration.engines.distributed.messages import SIGNAL, Signal, Ticket, payload_of
+from fanfold.orchestration.engines.temporal.connection import TemporalConnection
 from fanfold.orchestration.engines.temporal.workflow import RunWorkflow, WorkflowInput
 from fanfold.orchestration.scheduler.outcomes import Verdict
 from fanfold.orchestration.stores.protocols import Store
@@ -23,7 +23,7 @@ _UNTOUCHED = 2
 
 
 class TemporalEngine(DistributedEngine):
-    def __init__(self, store: Store, server: Server) -> None:
+    def __init__(self, store: Store, server: TemporalConnection) -> None:
         super().__init__(store)
         self._server = server
 
@@ -48,9 +48,11 @@ class TemporalEngine(DistributedEngine):
             await self._suspend_if_dead(ticket, fault.message if fault else ending)
         return state.history_length <= _UNTOUCHED
 
-    async def _send(self, ticket: Ticket, news: News) -> None:
+    async def _send(self, ticket: Ticket, signal: Signal) -> None:
         async with self._server.asking() as client:
-            await client.get_workflow_handle(_workflow_id(ticket)).signal(NEWS, payload_of(news))
+            await client.get_workflow_handle(_workflow_id(ticket)).signal(
+                SIGNAL, payload_of(signal)
+            )
 
     async def close(self) -> None:
         """Nothing to do: the SDK closes a connection that nothing refers to."""

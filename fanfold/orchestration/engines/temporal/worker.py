@@ -13,9 +13,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from fanfold.errors import StoreError
 from fanfold.orchestration.engines.distributed.activities import WorkerActivities
 from fanfold.orchestration.engines.distributed.engine import Unreachable
-from fanfold.orchestration.engines.distributed.shifts import GRACE, Shift
+from fanfold.orchestration.engines.distributed.shutdown import GRACE, RunningActivities
 from fanfold.orchestration.engines.temporal.activities import TemporalActivities
-from fanfold.orchestration.engines.temporal.connection import ADDRESS, Server
+from fanfold.orchestration.engines.temporal.connection import ADDRESS, TemporalConnection
 from fanfold.orchestration.engines.temporal.workflow import (
     PARTITION_SLOTS,
     RunWorkflow,
@@ -28,7 +28,10 @@ STICKINESS = timedelta(seconds=2)
 
 @asynccontextmanager
 async def working(
-    server: Server, activities: WorkerActivities, max_activities: int, grace: float = GRACE
+    server: TemporalConnection,
+    activities: WorkerActivities,
+    max_activities: int,
+    grace: float = GRACE,
 ) -> AsyncIterator[None]:
     """Take work until exit. What does not finish within `grace` then goes back to Temporal."""
     try:
@@ -40,11 +43,11 @@ async def working(
             f"{error}; check that it is up, {ADDRESS} and the other TEMPORAL_ settings"
         ) from error
 
-    shift = Shift()
+    running = RunningActivities()
     poller = partial(
         Worker,
         client,
-        activities=TemporalActivities(activities, shift, max_activities).definitions(),
+        activities=TemporalActivities(activities, running, max_activities).definitions(),
         # Activities pace their own heartbeats, and the SDK would hold back every other one.
         max_heartbeat_throttle_interval=timedelta(0),
     )
@@ -65,4 +68,4 @@ async def working(
         try:
             yield
         finally:
-            await shift.end(asyncio.gather(main.shutdown(), partitions.shutdown()), grace)
+            await running.end(asyncio.gather(main.shutdown(), partitions.shutdown()), grace)

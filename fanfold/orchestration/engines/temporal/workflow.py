@@ -22,12 +22,12 @@ from fanfold.orchestration.engines.distributed.messages import (
     BEGIN,
     EXECUTE,
     FINISH,
-    NEWS,
+    SIGNAL,
     Assignment,
     Ending,
-    News,
     Payload,
     SchedulerInput,
+    Signal,
     Ticket,
     payload_of,
 )
@@ -49,6 +49,8 @@ HISTORY_BYTES = 20_000_000
 """Temporal ends a workflow at 50 MB."""
 OPEN_ACTIVITIES = 1_000
 """Temporal refuses a workflow more than 2,000."""
+_STORED_NAMES = {"Chunk": "Pack"}
+"""Histories have these jobs under another name."""
 DELIVERIES = 50
 """How often an activity is given out, to workers that then die or stop."""
 
@@ -77,46 +79,48 @@ class RunWorkflow:
     """Any error fails it, which suspends the run. Temporal would otherwise retry it for ever."""
 
     def __init__(self) -> None:
-        self._news = asyncio.Queue[News]()
+        self._signals = asyncio.Queue[Signal]()
 
-    @workflow.signal(name=NEWS)
+    @workflow.signal(name=SIGNAL)
     def tell(self, payload: Payload) -> None:
-        self._news.put_nowait(convert(payload, News))
+        self._signals.put_nowait(convert(payload, Signal))
 
     @workflow.run
     async def run(self, payload: Payload) -> Payload:
-        given = convert(payload, WorkflowInput)
+        arguments = convert(payload, WorkflowInput)
         try:
-            start = convert(await _call(given, BEGIN, given.ticket), SchedulerInput)
-            verdict = await _Driver(given, start).run(self._news)
+            start = convert(await _call(arguments, BEGIN, arguments.ticket), SchedulerInput)
+            verdict = await _Driver(arguments, start).run(self._signals)
             if verdict.fault == HISTORY_FULL:
-                verdict = convert(await _call(given, DRIVE, Delegation(given.ticket)), Verdict)
+                verdict = convert(
+                    await _call(arguments, DRIVE, Delegation(arguments.ticket)), Verdict
+                )
         except ActivityError as error:
             verdict = _broken(error)
-        return await _call(given, FINISH, Ending(given.ticket, verdict))
+        return await _call(arguments, FINISH, Ending(arguments.ticket, verdict))
 
 
 class _Driver(AsyncDriver):
-    def __init__(self, given: WorkflowInput, start: SchedulerInput) -> None:
+    def __init__(self, arguments: WorkflowInput, start: SchedulerInput) -> None:
         at_once = max(2, ceil(start.allowance.slots / PARTITION_SLOTS))
         super().__init__(PartitioningScheduler(start.graph, start.allowance, at_once), self._do_job)
-        self._given = given
+        self._given = arguments
         self._numbers = count(1)
         self._room = asyncio.Semaphore(OPEN_ACTIVITIES)
         self._partitions: dict[str, workflow.ActivityHandle[Payload]] = {}
         self._draining = False
 
-    async def run(self, news: asyncio.Queue[News]) -> Verdict:
+    async def run(self, signal: asyncio.Queue[Signal]) -> Verdict:
         verdict = self.start()
-        self.spawn(self._listen(news))
+        self.spawn(self._listen(signal))
         return await verdict
 
-    async def _listen(self, queue: asyncio.Queue[News]) -> None:
+    async def _listen(self, queue: asyncio.Queue[Signal]) -> None:
         while True:
-            news = await queue.get()
-            if news.stopped:
+            signal = await queue.get()
+            if signal.stopped:
                 self.feed(Halted(STOPPED))
-            self.hear(news.answers)
+            self.hear(signal.answers)
 
     def _obey(self, command: Command) -> None:
         if isinstance(command, Drain):
@@ -140,20 +144,21 @@ class _Driver(AsyncDriver):
         return outcome
 
     async def _send(self, job: Activity | Partition) -> Payload:
-        given, info = self._given, workflow.info()
+        arguments, info = self._given, workflow.info()
         full = (
-            info.get_current_history_length() > given.events
+            info.get_current_history_length() > arguments.events
             or info.get_current_history_size() > HISTORY_BYTES
         )
         # Closing records how a task has ended, so even a run that is stopping does it.
         if (full or self._draining) and not isinstance(job, Close):
             return payload_of(Verdict.of(HISTORY_FULL if full else STOPPED))
         # Temporal's UI shows the id, and a replay compares it.
-        id = f"{next(self._numbers)} {type(job).__name__} {job.task}"
+        kind = type(job).__name__
+        id = f"{next(self._numbers)} {_STORED_NAMES.get(kind, kind)} {job.task}"
         if not isinstance(job, Partition):
-            return await _call(given, EXECUTE, Assignment(given.ticket, job), id)
-        message, queue = Delegation(given.ticket, job), partition_queue(info.task_queue)
-        self._partitions[id] = _call(given, DRIVE, message, id, queue)
+            return await _call(arguments, EXECUTE, Assignment(arguments.ticket, job), id)
+        message, queue = Delegation(arguments.ticket, job), partition_queue(info.task_queue)
+        self._partitions[id] = _call(arguments, DRIVE, message, id, queue)
         try:
             return await self._partitions[id]
         finally:
@@ -161,13 +166,13 @@ class _Driver(AsyncDriver):
 
 
 def _call(
-    given: WorkflowInput,
+    arguments: WorkflowInput,
     name: str,
     message: Struct,
     id: str | None = None,
     queue: str | None = None,
 ) -> workflow.ActivityHandle[Payload]:
-    silence = timedelta(seconds=given.silence)
+    silence = timedelta(seconds=arguments.silence)
     return workflow.start_activity(
         name,
         payload_of(message),

@@ -57,12 +57,12 @@ class Account:
     def _client(
         self, kind: type[Client], service: str, name: str, options: Mapping[str, Any]
     ) -> Client:
-        given: dict[str, Any] = {**_OPTIONS, **options}
+        merged: dict[str, Any] = {**_OPTIONS, **options}
         try:
             if connection_string := self._settings.get(self._setting.lower()):
-                client = kind.from_connection_string(connection_string, name, **given)
+                client = kind.from_connection_string(connection_string, name, **merged)
             else:
-                client = kind(self._address(service), name, credential=self._identity, **given)
+                client = kind(self._address(service), name, credential=self._identity, **merged)
         except ValueError:
             # The SDK's message may quote the key.
             message = f"{self._setting} is no connection string or address of a {service} service"

@@ -14,7 +14,7 @@ from fanfold.orchestration.stores.azure.migrations import MIGRATIONS
 from fanfold.orchestration.stores.azure.node_rows import NodeRows
 from fanfold.orchestration.stores.azure.reply_rows import ReplyRows
 from fanfold.orchestration.stores.azure.run_rows import DocumentRows, RunRows
-from fanfold.orchestration.stores.azure.table import Table
+from fanfold.orchestration.stores.azure.table import AzureTable
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.stores.sql.queue_tables import SqlQueues, SqlTimers
 from fanfold.orchestration.stores.sql.sqlite_store import Sqlite
@@ -30,7 +30,7 @@ def open_azure_store(env: Mapping[str, str], home: Path, folder: str = "") -> St
     those stay in a file in `home`.
     """
     account, local = Account(env), Sqlite(home)
-    table = Table(account, store_name(env, folder), MIGRATIONS)
+    table = AzureTable(account, store_name(env, folder), MIGRATIONS)
     replies, logs = ReplyRows(table), LogRows(table)
     nodes = NodeRows(table, replies)
     closing = AsyncExitStack()

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from msgspec.json import Decoder
 
 from fanfold.orchestration.records import Message
-from fanfold.orchestration.stores.azure.table import Table, drop, etag_of, key, newest_first, put
+from fanfold.orchestration.stores.azure.table import (
+    AzureTable,
+    drop,
+    etag_of,
+    key,
+    newest_first,
+    put,
+)
 from fanfold.values import encode
 
 SESSIONS = "sessions"
@@ -17,7 +24,7 @@ _messages = Decoder(list[Message]).decode
 
 
 class ChatRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AzureTable) -> None:
         self._table = table
 
     async def add(self, agent: str, session: str, messages: Sequence[Message]) -> None:

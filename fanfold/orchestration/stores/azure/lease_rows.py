@@ -5,7 +5,7 @@ import time
 
 from msgspec.msgpack import Decoder, encode
 
-from fanfold.orchestration.stores.azure.table import Row, Table, etag_of, key, pauses, swap
+from fanfold.orchestration.stores.azure.table import AzureTable, Entity, etag_of, key, pauses, swap
 from fanfold.orchestration.stores.protocols import Decide
 
 PARTITION = "leases"
@@ -17,7 +17,7 @@ _leases = Decoder(Leases).decode
 
 
 class LeaseRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AzureTable) -> None:
         self._table = table
 
     async def holders(self, name: str) -> dict[str, bytes]:
@@ -36,7 +36,7 @@ class LeaseRows:
         return holder in leases
 
 
-def _current(row: Row | None) -> Leases:
+def _current(row: Entity | None) -> Leases:
     leases = _leases(row["leases"]) if row else {}
     return {holder: lease for holder, lease in leases.items() if lease[0] > time.time()}
 

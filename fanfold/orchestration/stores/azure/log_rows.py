@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from fanfold.orchestration.records import task_of
 from fanfold.orchestration.stores.azure.group_commit import GroupCommit
-from fanfold.orchestration.stores.azure.table import Table, key, pauses, swap, touch
+from fanfold.orchestration.stores.azure.table import AzureTable, key, pauses, swap, touch
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.values import decode, encode
 
@@ -27,7 +27,7 @@ REMEMBERED = 1000
 
 
 class LogRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AzureTable) -> None:
         self._table = table
         self._last: OrderedDict[str, int] = OrderedDict()
         self._loop = asyncio.get_running_loop()

@@ -3,10 +3,10 @@
 Several processes may take a step at once, and any of them may die halfway through it.
 """
 
-from fanfold.orchestration.stores.azure.table import Migration, Table, put, under
+from fanfold.orchestration.stores.azure.table import AzureTable, Migration, put, under
 
 
-async def _move_attachments(table: Table) -> None:
+async def _move_attachments(table: AzureTable) -> None:
     """Version 1 kept a chat's attachments as documents of a made-up run."""
     for listing in await table.query("sessions"):
         if not (holder := listing.get("attachments")):
@@ -19,7 +19,7 @@ async def _move_attachments(table: Table) -> None:
     await table.discard("document~chat-")
 
 
-async def _only_raise_the_version(table: Table) -> None:
+async def _only_raise_the_version(table: AzureTable) -> None:
     """Version 3 adds fields and documents. A release that ignored them would misread its runs."""
 
 

@@ -25,8 +25,8 @@ from fanfold.orchestration.stores.azure.run_rows import read_run
 from fanfold.orchestration.stores.azure.table import (
     TRANSACTION_BYTES,
     TRANSACTION_ROWS,
-    Row,
-    Table,
+    AzureTable,
+    Entity,
     etag_of,
     key,
     pauses,
@@ -54,11 +54,11 @@ class Seen(NamedTuple):
 class Change(NamedTuple):
     name: str
     node: Node
-    row: Row
+    row: Entity
 
 
 class NodeRows:
-    def __init__(self, table: Table, replies: ReplyRows) -> None:
+    def __init__(self, table: AzureTable, replies: ReplyRows) -> None:
         self._table = table
         self._replies = replies
         self._writer = secrets.token_hex(8)
@@ -105,7 +105,7 @@ class NodeRows:
         )
         return await self._nodes(rows)
 
-    async def _nodes(self, rows: Sequence[Row]) -> list[Node]:
+    async def _nodes(self, rows: Sequence[Entity]) -> list[Node]:
         records = await self._table.fetch_all([row["record"] for row in rows])
         results = await self._table.fetch_all([row.get("result") for row in rows])
         return [_node(each).but(result=body) for each, body in zip(records, results, strict=True)]
@@ -137,7 +137,7 @@ class NodeRows:
 
     async def _change(self, partition: str, name: str, node: Node) -> Change:
         record = await self._table.stow(partition, encode(node.but(result=b"")))
-        row: Row = {"state": node.state, "record": record}
+        row: Entity = {"state": node.state, "record": record}
         if node.result:
             row["result"] = await self._table.stow(partition, node.result)
         return Change(name, node, row)
@@ -183,7 +183,7 @@ class NodeRows:
     def _tally(self, node: Node) -> str:
         return key("tally", node.task, self._writer)
 
-    async def _look(self, partition: str, name: str) -> Row | None:
+    async def _look(self, partition: str, name: str) -> Entity | None:
         row = await self._table.get(partition, name)
         record = await self._table.fetch((row and row["record"]) or None)
         self._remember(partition, name, Seen(etag_of(row), record))

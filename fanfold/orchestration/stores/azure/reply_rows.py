@@ -17,8 +17,8 @@ from fanfold.orchestration.stores.azure.table import (
     INLINE_BYTES,
     TRANSACTION_BYTES,
     TRANSACTION_ROWS,
-    Row,
-    Table,
+    AzureTable,
+    Entity,
     drop,
     key,
     newest_first,
@@ -46,7 +46,7 @@ class Claim(NamedTuple):
 
 
 class ReplyRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AzureTable) -> None:
         self._table = table
         self._writes = GroupCommit(self._write)
 
@@ -104,7 +104,7 @@ class ReplyRows:
         listing = put(age, {"names": " ".join(rows), "has_blobs": has_blobs})
         await self._table.commit(PARTITION, [listing, *(put(*each) for each in rows.items())])
 
-    async def _delete_listed(self, age: Row) -> None:
+    async def _delete_listed(self, age: Entity) -> None:
         await self._drop(age["names"].split())
         if age["has_blobs"]:
             await self._table.discard(f"{PARTITION}/{age['RowKey']}/")

@@ -16,7 +16,7 @@ from msgspec.json import Decoder
 from fanfold.errors import NotFound
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.stores.azure.table import (
-    Table,
+    AzureTable,
     Write,
     drop,
     etag_of,
@@ -46,14 +46,14 @@ class Part(Protocol):
     async def delete(self, run_id: str) -> None: ...
 
 
-async def read_run(table: Table, run_id: str) -> tuple[Run | None, str | None]:
+async def read_run(table: AzureTable, run_id: str) -> tuple[Run | None, str | None]:
     """The run, and its row's ETag."""
     row = await table.get(PARTITION, key("run", run_id))
     return _run(await table.fetch(row["record"])) if row else None, etag_of(row)
 
 
 class RunRows:
-    def __init__(self, table: Table, parts: Sequence[Part]) -> None:
+    def __init__(self, table: AzureTable, parts: Sequence[Part]) -> None:
         self._table = table
         self._parts = parts
         self._watchers = Watchers(self.get, self._versions, POLL)
@@ -145,7 +145,7 @@ class RunRows:
 
 
 class DocumentRows:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AzureTable) -> None:
         self._table = table
 
     async def put(self, run_id: str, name: str, body: bytes) -> None:
@@ -156,7 +156,7 @@ class DocumentRows:
         return await self._table.fetch(row.get("body")) if row else None
 
 
-async def _document(table: Table, run_id: str, name: str, body: bytes) -> Write:
+async def _document(table: AzureTable, run_id: str, name: str, body: bytes) -> Write:
     stowed = await table.stow(key("document", run_id), body)
     return put(key("document", run_id, name), {"body": stowed})
 

@@ -32,11 +32,11 @@ TRANSACTION_BYTES = 2_000_000
 QUERY_ROWS = 1000
 RACES = 100
 
-Row = dict[str, Any]
-Write = tuple[str, Row, dict[str, Any]]
+Entity = dict[str, Any]
+Write = tuple[str, Entity, dict[str, Any]]
 Body = bytes | str
 """The bytes themselves, or the name of the blob that has them."""
-Migration = Callable[["Table"], Awaitable[None]]
+Migration = Callable[["AzureTable"], Awaitable[None]]
 
 _PLAIN = re.compile(r"\w[\w.-]{0,79}", re.ASCII)
 _LOST_RACE = ("EntityAlreadyExists", "UpdateConditionNotSatisfied", "ResourceNotFound")
@@ -61,11 +61,11 @@ def etag_of(row: TableEntity | None) -> str | None:
     return row.metadata["etag"] if row else None
 
 
-def put(name: str, row: Row) -> Write:
+def put(name: str, row: Entity) -> Write:
     return "upsert", row | {"RowKey": name}, {"mode": UpdateMode.REPLACE}
 
 
-def swap(name: str, row: Row, etag: str | None) -> Write:
+def swap(name: str, row: Entity, etag: str | None) -> Write:
     """Write a row that still has this ETag, or with None one that is still absent."""
     if not etag:
         return "create", row | {"RowKey": name}, {}
@@ -93,7 +93,7 @@ def pauses() -> Iterator[float]:
     raise StoreError("the store is too busy: other writers kept changing the same row")
 
 
-class Table:
+class AzureTable:
     def __init__(self, account: Account, name: str, migrations: Sequence[Migration]) -> None:
         self._account = account
         self._rows = account.table(name)
@@ -112,7 +112,7 @@ class Table:
     async def _open(self) -> None:
         """Create the table and the container, or bring them to today's format."""
         newest = len(self._migrations) + 1
-        today: Row = {"PartitionKey": "store", "RowKey": "format", "version": newest}
+        today: Entity = {"PartitionKey": "store", "RowKey": "format", "version": newest}
         try:
             found = (await self._rows.get_entity("store", "format"))["version"]
         except ResourceNotFoundError:

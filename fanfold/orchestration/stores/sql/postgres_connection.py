@@ -141,16 +141,16 @@ def _last_rows(cursor: Cursor) -> list[Any]:
 def _settings(url: str) -> dict[str, Any]:
     # A stray `@` or `/` would make part of the password a host's name, which errors quote.
     try:
-        given = conninfo_to_dict(url) if _URL.fullmatch(url) else None
+        parameters = conninfo_to_dict(url) if _URL.fullmatch(url) else None
     except (psycopg.Error, UnicodeError):  # These quote the URL.
-        given = None
-    if given is None:
+        parameters = None
+    if parameters is None:
         message = (
             "is not a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE; "
             "in the password, write @ as %40, / as %2F, % as %25 and a space as %20"
         )
         raise Invalid(Problem("setting_invalid", "FANFOLD_STORE", message))
-    if password := given.get("password"):
+    if password := parameters.get("password"):
         conceal(url)
         conceal(str(password))
-    return _DEFAULTS | given | {"client_encoding": "UTF8"}
+    return _DEFAULTS | parameters | {"client_encoding": "UTF8"}

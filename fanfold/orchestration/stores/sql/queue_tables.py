@@ -46,8 +46,8 @@ class SqlQueue:
             UPDATE queued SET due = ?, deliveries = deliveries + 1 WHERE id IN ({_DUE})
             RETURNING id, body, deliveries, sent
         """
-        given = (now + self.lease, self.name, now, most)
-        rows = await self.database.write(lambda each: each.execute(sql, given).fetchall())
+        parameters = (now + self.lease, self.name, now, most)
+        rows = await self.database.write(lambda each: each.execute(sql, parameters).fetchall())
         return sorted((Held(*row) for row in rows), key=lambda message: message.sent)
 
     async def postpone(self, message: Held, delay: float) -> None:

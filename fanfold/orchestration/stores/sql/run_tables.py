@@ -103,11 +103,13 @@ class SqlRuns:
         before: float | None = None,
         limit: int = 25,
     ) -> list[Run]:
-        given = {"agent = ?": agent, "session = ?": session, "created < ?": before}
-        given = {clause: value for clause, value in given.items() if value is not None}
-        where = " AND ".join([*given, *["active"] * active, *["owed"] * owed]) or "true"
+        filters = {"agent = ?": agent, "session = ?": session, "created < ?": before}
+        filters = {clause: value for clause, value in filters.items() if value is not None}
+        where = " AND ".join([*filters, *["active"] * active, *["owed"] * owed]) or "true"
         sql = f"SELECT record FROM runs WHERE {where} ORDER BY created DESC LIMIT ?"
-        return [_run(record) for (record,) in await self.database.read(sql, *given.values(), limit)]
+        return [
+            _run(record) for (record,) in await self.database.read(sql, *filters.values(), limit)
+        ]
 
     async def delete(self, run_id: str) -> None:
         def delete(transaction: Transaction) -> None:

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from fanfold import App
 from fanfold.errors import Invalid, StoreError
-from fanfold.service.background.working import work
+from fanfold.service.background.worker import work
 from tests.support import ask, plan, write_app
 from tests.temporal import TemporalApp
 

@@ -12,7 +12,7 @@ from playwright.async_api import expect
 
 from fanfold import limits
 from fanfold.orchestration.records import Message
-from fanfold.service import notifications
+from fanfold.service.notify import notifications
 from fanfold.testing import Call, Error, Reply
 from tests.data.documents import pdf
 from tests.service.http.conftest import KEYS, Gate, coordinating

@@ -60,10 +60,10 @@ async def test_the_operator_of_an_app_without_chat_inspects_a_failure_and_resume
     for shown in ("look[1]", "workflow_subagent_execution_failed", "at 1", "provider detail"):
         await expect(node).to_contain_text(shown)
 
-    model.script = lambda _: "mended"
+    model.script = lambda _: "fixed"
     await page.get_by_role("button", name="Retry failed").click()
     await becomes(page, "completed")
-    await expect(node.locator(".prose")).to_have_text("mended")
+    await expect(node.locator(".prose")).to_have_text("fixed")
     await expect(node.locator("ol.rows li")).to_have_count(2)
     assert model.count == 4
 

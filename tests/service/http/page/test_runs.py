@@ -114,7 +114,7 @@ async def test_a_maps_table_pages_searches_filters_copies_and_downloads(page, si
 
 
 async def test_a_search_goes_on_past_what_the_server_reads_at_once(page, site, monkeypatch):
-    monkeypatch.setattr("fanfold.service.table.SEARCHED_AT_ONCE", 7)
+    monkeypatch.setattr("fanfold.service.results.table.SEARCHED_AT_ONCE", 7)
     await open_run(page, site, await site.run(plan(call("a", "echo")), TICKETS) + "&tab=input")
     await page.get_by_label("Search the rows").fill("TICKET 19")
     await expect(page.locator(".table tbody th")).to_have_text(["19", "119"])
@@ -413,12 +413,12 @@ async def test_the_console_operates_a_run_on_the_durable_engine(page, tmp_path, 
         await tab(page, "failures").click()
         await expect(page.locator(".failures tbody")).to_contain_text("ticket 1")
 
-        model.script = lambda _: "mended"
+        model.script = lambda _: "fixed"
         await button(page, "Retry failed").click()
         await button(page, "Approve").click()
         await becomes(page, "completed")
         await tab(page, "results").click()
-        await expect(page.locator(".results td.answer")).to_have_text(["fine", "mended", "fine"])
+        await expect(page.locator(".results td.answer")).to_have_text(["fine", "fixed", "fine"])
         await tab(page, "timeline").click()
         await expect(page.locator(".track[data-task=triage]")).to_contain_text("3 nodes")
 

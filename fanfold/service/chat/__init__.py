@@ -1,0 +1,1 @@
+"""The coordinator's chat: its turns, its history and its tools."""

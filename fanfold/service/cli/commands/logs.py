@@ -1,0 +1,88 @@
+"""`logs`: from an error code in a status to its cause."""
+
+import textwrap
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fanfold.errors import NotFound, suggest
+from fanfold.service.cli import causes, views
+from fanfold.service.cli.arguments import open_runs
+from fanfold.service.cli.options import HERE, Folder, Json, RunId
+from fanfold.service.cli.terminal import Part, Styled, Terminal
+
+if TYPE_CHECKING:
+    from fanfold.logs import Entry
+
+_PLACED = {"seq", "time", "level", "event", "workflow_id", "node_id"}
+_COLOURS = {"warning": "yellow", "error": "red", "critical": "red"}
+INLINE = 60
+
+
+async def logs(
+    terminal: Terminal,
+    run_id: RunId,
+    node: Annotated[
+        str | None, Option(metavar="NODE", help="A task, an item such as 'review[7]', or a chunk.")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run stops.")] = False,
+    summary: Annotated[bool, Option("--summary", help="Only the failures, by cause.")] = False,
+    folder: Folder = HERE,
+    as_json: Json = False,
+) -> None:
+    """Show a run's log, and why it failed.
+
+    \b
+    fanfold logs 4f1c9e0b7a2d63c85e10 --summary
+    fanfold logs 4f1c9e0b7a2d63c85e10 --node 'review[7]'
+    """
+    found, entries, seen = causes.LoggedCauses(), [], False
+    async with open_runs(terminal) as stored:
+        async for entry in stored.logs(run_id, node=node, follow=follow):
+            found.add(entry)
+            seen = True
+            if summary:
+                continue
+            if not as_json:
+                terminal.report(entry, _lines(entry))
+            elif follow:
+                terminal.json(entry, indent=0)
+            else:
+                entries.append(entry)
+        run = await stored.progress(run_id)
+    if node and not seen:
+        started = suggest(node, (task["id"] for task in run["tasks"] if task["started"]))
+        raise NotFound(f"nothing is logged for the node {node[:100]!r}; {started}")
+    groups = found.groups(None if node else run["error"])
+    if summary or not (as_json and follow):
+        told = list(causes.lines(terminal, run_id, groups, found.refusals))
+        whole = {"workflow_id": run_id, "causes": groups, "entries": entries}
+        terminal.report(whole, (told[1:] or [["No failures."]]) if summary else told)
+
+
+def _lines(entry: "Entry") -> views.Lines:
+    """Long values go below, each line marked, so that none can pass for an entry."""
+    fields = {k: str(v) for k, v in entry.items() if k not in _PLACED and v is not None}
+    below = {k: v for k, v in fields.items() if len(v) > INLINE or "\n" in v}
+    event, _, rest = str(entry["event"]).partition("\n")
+    line: list[Part] = [Styled(f"{datetime.fromtimestamp(entry['time']):%H:%M:%S.%f}"[:-3], "dim")]
+    line += [
+        " ",
+        entry.get("node_id") or "run",
+        " ",
+        Styled(event, _COLOURS.get(entry["level"], "bold")),
+    ]
+    for name, value in fields.items():
+        if name not in below:
+            line += [Styled(f" {name}=", "dim"), value]
+    yield line
+    if rest:
+        yield [_quoted(rest)]
+    for name, value in below.items():
+        yield [Styled(f"    {name}:", "dim")]
+        yield [_quoted(value)]
+
+
+def _quoted(text: str) -> str:
+    return textwrap.indent(text.rstrip(), "    | ", lambda _: True)

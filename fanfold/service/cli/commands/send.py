@@ -1,0 +1,60 @@
+"""`send` and `resend`: a trigger's queue."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fanfold.service.cli.arguments import open_app, open_runs, show_reading
+from fanfold.service.cli.options import HERE, Folder, Json
+from fanfold.service.cli.terminal import Terminal
+from fanfold.service.triggers import queues, set_aside
+
+
+async def send(
+    terminal: Terminal,
+    queue: Annotated[str, Argument(metavar="QUEUE", help="A trigger's queue_name.")],
+    file: Annotated[
+        Path, Argument(metavar="PATH", help="The message. A table, YAML or a folder goes as JSON.")
+    ],
+    folder: Folder = HERE,
+    as_json: Json = False,
+) -> None:
+    """Put a message on a trigger's queue, for `serve` to take.
+
+    \b
+    fanfold send pr-portfolio request.json
+    """
+    from fanfold.data.files import read_message
+
+    terminal.reserve()
+    body, reading = read_message(file)
+    if reading:
+        show_reading(terminal, file, reading)
+    async with open_app(terminal) as app:
+        message_id = await queues.send(app, queue, body)
+    terminal.report({"queue": queue, "id": message_id}, [[f"Sent {message_id} to {queue}"]])
+
+
+async def resend(
+    terminal: Terminal,
+    message: Annotated[str, Argument(metavar="MESSAGE", help="Its id, as `runs` lists it.")],
+    discard: Annotated[bool, Option("--discard", help="Delete it instead.")] = False,
+    folder: Folder = HERE,
+    as_json: Json = False,
+) -> None:
+    """Send again a queue message that was set aside.
+
+    \b
+    fanfold resend 6f1d2c3b-8a47-4e59-9b10-52c7d4e8f0a1
+    """
+
+    terminal.reserve()
+    if discard:
+        async with open_runs(terminal) as stored:
+            await set_aside.discard(stored, message)
+        terminal.report({"id": None}, [[f"Discarded {message}"]])
+    else:
+        async with open_app(terminal) as app:
+            sent = await set_aside.resend(app, message)
+        terminal.report({"id": sent}, [[f"Sent again as {sent}"]])

@@ -1,0 +1,1 @@
+"""Telling a chat and the operator that a run has stopped."""

@@ -1,0 +1,92 @@
+"""Writes one task's result to a file, in memory that does not grow with a map's length."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from typing_extensions import TypedDict
+
+from fanfold.data.writers import FORMATS
+from fanfold.data.writers.table import SpooledTable
+from fanfold.data.writers.text import cell_text, write_json_value
+from fanfold.errors import NotFound
+from fanfold.orchestration.activities.empty_results import read_columns
+from fanfold.orchestration.progress import TaskProgress
+from fanfold.orchestration.records import Run
+from fanfold.service.results import rows
+from fanfold.service.runs import Runs
+
+
+class Written(TypedDict):
+    task: str
+    rows: int | None
+    """None if the file is not a table."""
+    unanswered: dict[str, int]
+    """How many of the task's nodes are `failed`, `skipped` and `pending`, if any are."""
+
+
+async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Written:
+    """Raises NotFound if the task has no result. A map has one as soon as its items are known."""
+    task = await runs.task(run, name)
+    with TemporaryFile() as spool:
+        if task.width is not None:
+            count = await _write_map(runs, run, task, format, path, spool)
+        else:
+            answer = await _answer(runs, run, task)
+            columns = await read_columns(runs.store, run.id, name) if answer == [] else []
+            count = await asyncio.to_thread(_write_answer, answer, columns, format, path, spool)
+    counts = task.counts
+    rest = {"failed": counts.failed, "skipped": counts.skipped}
+    rest["pending"] = counts.total - counts.ended
+    return {"task": name, "rows": count, "unanswered": {key: n for key, n in rest.items() if n}}
+
+
+async def _write_map(
+    runs: Runs, run: Run, task: TaskProgress, format: str, path: Path, spool: IO[bytes]
+) -> int | None:
+    table, prose = SpooledTable(spool, rows.PREFIXES), task.vertex.grouped
+    async for page in rows.rows(runs, run, task):
+        table.add(map(rows.parts, page))
+        prose = prose and all(isinstance(row.answer, str | None) for row in page)
+    table.expect(1, "answer")
+    table.expect(2, "status", "error")
+    if prose and (write_document := FORMATS[format].write_document):
+        await asyncio.to_thread(write_document, _sections(table), path)
+        return None
+    await asyncio.to_thread(FORMATS[format].write_table, table, path)
+    return table.count
+
+
+def _sections(groups: SpooledTable) -> Iterator[tuple[str, str]]:
+    for group, answer, status, error in groups:
+        absent = f"({status}: {error})" if error else f"({status})"
+        yield cell_text(group) or "(none)", answer if status == "completed" else absent
+
+
+async def _answer(runs: Runs, run: Run, task: TaskProgress) -> Any:
+    name = task.vertex.id
+    if task.state == "skipped":
+        return []  # An empty file, or an earlier run's would pass for this one's.
+    if task.state != "completed":
+        raise NotFound(f"{name!r} has no result: its state is {task.state}")
+    return rows.answer_of(task.vertex, await (await runs.results_of(run)).whole(name))
+
+
+def _write_answer(
+    answer: Any, columns: list[str], format: str, path: Path, spool: IO[bytes]
+) -> int | None:
+    """`columns` are those of an answer that has no rows."""
+    if format == "json":
+        write_json_value(answer, path)
+        return None
+    if isinstance(answer, str) and (write_document := FORMATS[format].write_document):
+        write_document([(None, answer)], path)
+        return None
+    values, name = (answer, "value") if isinstance(answer, list) else ([answer], "answer")
+    table = SpooledTable(spool, ("",))
+    table.add([rows.fields(value, name)] for value in values)
+    table.expect(0, *columns or [name])
+    FORMATS[format].write_table(table, path)
+    return table.count

@@ -1,0 +1,1 @@
+"""What a front can say of a run, read from the store."""
