@@ -12,8 +12,9 @@ from typing import Any, Literal, Self
 from aiohttp import web
 from msgspec import json
 
+from fanfold.specialists.models import stand_in
 from fanfold.specialists.models.outages import PROBE_PROMPT
-from fanfold.specialists.models.providers import CHOICE, SCRIPTED
+from fanfold.specialists.models.providers import CHOICE
 
 __all__ = ["Call", "Error", "Reply", "Request", "ScriptedModel"]
 
@@ -124,7 +125,7 @@ class ScriptedModel:
         return {
             "FANFOLD_REUSE": "false",
             CHOICE: "openai",
-            SCRIPTED: self.url,
+            stand_in.SETTING: self.url,
             "OPENAI_BASE_URL": self.url,
             "OPENAI_API_KEY": "scripted-model-key",
         }

@@ -14,8 +14,8 @@ from fanfold.logs import log
 from fanfold.policy.plan import Schema
 from fanfold.specialists import structured
 from fanfold.specialists.catalog import Agent, ChatTool, Configuration
-from fanfold.specialists.models.exchange import Request
 from fanfold.specialists.models.model_client import ModelClient
+from fanfold.specialists.models.request import Request
 from fanfold.specialists.tools.handlers import Threads
 from fanfold.specialists.tools.model_calls import FrameworkTool
 from fanfold.specialists.turn import Turn, current_turn
@@ -49,9 +49,10 @@ class _Requests(BaseChatClient[Any]):
             format_instruction=options.get("format_instruction", ""),
             on_text=turn.say if turn.on_event else None,
         )
-        reply = await self._model.complete(request, turn)
+        reply = await self._model.send(request, turn)
         turn.rounds += 1
-        return ChatResponse(messages=[reply])
+        turn.reasoning_tokens += reply.usage.reasoning_tokens
+        return ChatResponse(messages=[reply.message])
 
 
 class _ToolLoop(FunctionInvocationLayer[Any], _Requests):

@@ -12,7 +12,7 @@ from fanfold.errors import Failure, Invalid, Problem, suggest
 from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
 from fanfold.specialists.catalog import Agent, Catalog, ChatTool, McpServer, Model, WorkflowTool
-from fanfold.specialists.models import providers
+from fanfold.specialists.models import providers, stand_in
 from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.tools import skills
 from fanfold.specialists.tools.builtin import builtin
@@ -177,7 +177,7 @@ class Runner:
         """What limits and prices the requests that the app's own client sends to `url`."""
         model = providers.identify(name, url, self.catalog.models, self.catalog.env)
         try:
-            endpoint = providers.endpoint(model, self.catalog.env)
+            endpoint = stand_in.endpoint(model, self.catalog.env)
         except Invalid:  # No specialist can use this model here, but the client has its own key.
             endpoint = providers.Endpoint(model.provider or "openai", {}, {})
         return self._model(model, endpoint)
@@ -251,14 +251,14 @@ class Runner:
     def _loop(self, slug: str) -> "AgentLoop":
         if ready := self._loops.get(slug):
             return ready
-        agents, env = self.catalog.agents, self.catalog.env
+        agents = self.catalog.agents
         if slug not in agents:
             raise Invalid(Problem("agent_unknown", slug, f"no such agent; {suggest(slug, agents)}"))
         agent = agents[slug]
         if agent.lacks:
             raise Invalid(*agent.lacks)
         model = agent.model
-        endpoint = providers.endpoint(model, env)
+        endpoint = stand_in.endpoint(model, self.catalog.env)
 
         from fanfold.specialists.agent_loop import AgentLoop
 

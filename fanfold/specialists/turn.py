@@ -173,6 +173,11 @@ class Turn:
     def say(self, words: str) -> None:
         self.emit({"type": "delta", "content": words})
 
+    def pay(self, usage: Usage) -> None:
+        self.usage.add(usage)
+        if self.supervisor:
+            self.supervisor.settle(usage)
+
     def check_may_act(self, tool: str) -> None:
         if self.supervisor:
             self.supervisor.check_may_act(tool)

@@ -13,7 +13,7 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import keys, superseded
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.reply_claims import Reuse
+from fanfold.orchestration.activities.reply_claims import AttemptReplies
 from fanfold.orchestration.activities.supervision import Supervision
 from fanfold.orchestration.records import SETTLED, Node, task_of
 from fanfold.orchestration.scheduler.outcomes import (
@@ -82,13 +82,15 @@ class Attempt:
             )
             return self.completed(envelope)
 
-    def _reusing(self, agent: Agent) -> AbstractContextManager[Reuse | None]:
+    def _reusing(self, agent: Agent) -> AbstractContextManager[AttemptReplies | None]:
         run = self.context.run
         is_off = run.reuse == "off" or not (agent.reuse and self.context.runner.catalog.reuse)
         if is_off and not run.series:
             return nullcontext()
         interrupted = bool(self.earlier and self.earlier.state != "failed")
-        return Reuse(self.context.replies, self.node, interrupted=interrupted, private=is_off)
+        return AttemptReplies(
+            self.context.replies, self.node, interrupted=interrupted, private=is_off
+        )
 
     async def take_key(self, place: str = "") -> None:
         """Give the node the key of its series, unless it has inherited one."""

@@ -94,7 +94,7 @@ class RunReplies:
         return f"{node.task} {node.index:09} {self._widths[node.task]}"
 
 
-class Reuse:
+class AttemptReplies:
     """The `Replies` of one attempt. With reuse off, they are `private` to the run's series."""
 
     def __init__(

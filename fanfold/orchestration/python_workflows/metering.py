@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 
 from agent_framework import (
@@ -26,8 +26,9 @@ from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.supervision import Supervision
 from fanfold.orchestration.python_workflows.replies import SuperstepReplies
 from fanfold.specialists.catalog import Configuration
-from fanfold.specialists.models import provider_errors, reuse
-from fanfold.specialists.models.exchange import Client, Request, Try, current_exchange, present
+from fanfold.specialists.models import provider_errors
+from fanfold.specialists.models.exchange import Client, current_exchange, log_entry, present
+from fanfold.specialists.models.request import Reply, Request, identity_of
 from fanfold.specialists.turn import Clock, Turn
 from fanfold.values import digest
 
@@ -106,7 +107,7 @@ class _ClientError(Exception):
     """Carries what the app's client raised back to the app's code, which may handle it."""
 
 
-class _Relay(Try):
+class _Relay:
     """A stream is read whole, so that a slow reader holds no share of a limit or a budget."""
 
     loop: asyncio.AbstractEventLoop
@@ -122,14 +123,14 @@ class _Relay(Try):
         )
         tools = options.get("tools")
         tools = [t for t in tools if isinstance(t, FunctionTool)] if isinstance(tools, list) else []
-        super().__init__(
-            Request(arguments["messages"], configuration, options.get("instructions"), tools)
+        self.request = Request(
+            arguments["messages"], configuration, options.get("instructions"), tools
         )
 
     def describe(self) -> str:
         """What makes two requests of one superstep the same."""
         parts = [
-            (message.role, part.uri, *reuse.sent(part))
+            (message.role, part.uri, *identity_of(part))
             for message in self.request.messages
             for part in message.contents
         ]
@@ -152,29 +153,29 @@ class _Relay(Try):
             for message in response.messages
         ]
 
-    async def send(self, client: Client) -> ChatResponse[Any]:
-        self.entry.clear()
+    async def send(self, client: Client, request: Request, _: Turn) -> Reply:
+        """The app's client retries all but a rate limit by itself."""
+        entry = log_entry.get()
         try:
-            await _run_on(self.loop, self._receive(client))
+            await _run_on(self.loop, self._receive(client, request.budget_cap))
         except Exception as error:
-            self.entry["error"] = repr(error)
+            entry["error"] = repr(error)
             refusal = _refusal(error)
             if isinstance(refusal, provider_errors.Throttled):
-                self.entry["status"] = 429
+                entry["status"] = 429
                 raise refusal from None
-            if refusal and self.budget_cap and provider_errors.may_blame_cap(refusal):
+            if refusal and request.budget_cap and provider_errors.may_blame_cap(refusal):
                 raise refusal from None
             raise _ClientError(error) from None
-        self.finish = "length" if self.response.finish_reason == "length" else None
+        finish = "length" if self.response.finish_reason == "length" else "stop"
         contents = [content for each in self.response.messages for content in each.contents]
-        usage = self.response.usage_details
-        return ChatResponse(messages=[Message("assistant", contents)], usage_details=usage)
+        return Reply(Message("assistant", contents), finish, self.response.usage_details)
 
-    async def _receive(self, client: Client) -> None:
+    async def _receive(self, client: Client, budget_cap: int | None) -> None:
         # A client that hands the request on to another client must not be counted twice.
         token = _meter.set(None)
         try:
-            options = {**self.options, **present(max_tokens=self.budget_cap)}
+            options = {**self.options, **present(max_tokens=budget_cap)}
             reply = await client._inner_get_response(**{**self._arguments, "options": options})
             if isinstance(reply, ResponseStream):
                 async with reply:
@@ -209,7 +210,7 @@ class _Meter:
         turn = Turn(node.usage, context.run.id, clock, supervisor=supervision)
         try:
             with closing(supervision):
-                await model.relay(relay, client, turn)
+                await model.through(partial(relay.send, client))(relay.request, turn)
         except _ClientError as error:
             raise error.args[0] from error.args[0].__cause__
         except (Failure, StoreError) as failure:

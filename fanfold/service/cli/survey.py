@@ -15,7 +15,7 @@ from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns
 from fanfold.service.estimates.forecast import Calls, forecast
 from fanfold.specialists.catalog import Agent
-from fanfold.specialists.models import providers
+from fanfold.specialists.models import stand_in
 from fanfold.wording import counted, one_line
 
 Survey = dict[str, Any]
@@ -32,7 +32,7 @@ def of_app(app: BaseApp) -> Survey:
     provider = None
     for model in {agent.model.alias: agent.model for agent in agents.values()}.values():
         try:
-            name = providers.endpoint(model, app.env).provider
+            name = stand_in.endpoint(model, app.env).provider
             provider = provider or name
         except Invalid as invalid:
             lacks[:0] = invalid.problems

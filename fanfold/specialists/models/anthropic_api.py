@@ -7,12 +7,11 @@ from agent_framework import ChatResponse
 from agent_framework_anthropic import RawAnthropicClient
 from anthropic import AsyncAnthropic
 
-from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, present
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, present
+from fanfold.specialists.models.request import Payload, Reply
 
 
 class Messages(Exchange):
-    default_cap = 16_000
-    """This API needs a cap. The framework's own, 1,024, would cut a report short."""
     _thinking_tokens: int | None = None
 
     @staticmethod
@@ -30,7 +29,7 @@ class Messages(Exchange):
         }
         output = present(effort=settings.reasoning_effort) | body.pop("output_config", {})
         options = present(
-            max_tokens=settings.max_output_tokens or self.default_cap,
+            max_tokens=settings.max_output_tokens or self.endpoint.default_cap,
             output_config=output or None,
             extra_body=body or None,
         )
@@ -43,7 +42,7 @@ class Messages(Exchange):
         # The framework would close an open schema, and the model could not use its open part.
         return bool(format["json_schema"]["strict"])
 
-    async def send(self, client: Client) -> ChatResponse[Any]:
+    async def send(self, client: Client) -> Reply:
         # The API refuses an empty text block, which the framework would make of an empty result.
         for message in self.request.messages:
             for content in message.contents:

@@ -1,88 +1,38 @@
 """One try of one request, through one of the framework's clients. Each API has a subclass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx2
-from agent_framework import BaseChatClient, ChatResponse, FunctionTool, Message
+from agent_framework import BaseChatClient, ChatResponse, Message
 from agent_framework.exceptions import ResponseInvalidatedException
 
 from fanfold.errors import Failure
-from fanfold.specialists.catalog import Configuration
 from fanfold.specialists.models.provider_errors import Feature, Retryable, Unexplained
 from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.request import Payload, Reply, Request
 from fanfold.values import encode
 
-Payload = dict[str, Any]
-"""A reply's JSON, or that of one event in its stream."""
 Client = BaseChatClient[Any]
 
 NO_KEY = "set-by-the-transport"
 """Given to each SDK, so that it does not look for a key of its own."""
 
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """All that a model is shown and told, in no provider's format."""
-
-    messages: Sequence[Message]
-    configuration: Configuration
-    instructions: str | None = None
-    tools: Sequence[FunctionTool] = ()
-    may_call: bool = True
-    """False when `tools` only explains the calls among the messages."""
-    response_format: dict[str, Any] | None = None
-    format_instruction: str = ""
-    """Asks for the reply's shape in words, for a model that is not shown a `response_format`."""
-    on_text: Callable[[str], None] | None = None
-    """Asks for a stream, and receives its words."""
+log_entry: ContextVar[dict[str, Any]] = ContextVar("log_entry")
+"""What the log is to say of the try that is under way."""
 
 
-class Try(ABC):
-    """What budgets, limits and logs need to know of one try of a request."""
-
-    default_cap: int | None = None
-    """The most tokens that a reply may have on this API, unless the agent says."""
-
-    def __init__(self, request: Request) -> None:
+class Exchange(ABC):
+    def __init__(self, request: Request, endpoint: Endpoint) -> None:
         self.request = request
-        self.budget_cap: int | None = None
-        self.entry: dict[str, Any] = {}
-        """What the log is to say of this try."""
-        self.finish: str | None = None
-        """Why the reply ended, in the provider's own word."""
-
-    @contextmanager
-    def capped(self, tokens: int) -> Iterator[None]:
-        """Within it, the request asks for no more than so many tokens."""
-        request = self.request
-        settings = replace(request.configuration, max_output_tokens=tokens)
-        self.request, self.budget_cap = replace(request, configuration=settings), tokens
-        try:
-            yield
-        finally:
-            self.request, self.budget_cap = request, None
-
-    @abstractmethod
-    async def send(self, client: Client) -> ChatResponse[Any]:
-        """A response with one message."""
-
-
-class Exchange(Try):
-    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
-        super().__init__(request)
         self.endpoint = endpoint
+        self.entry = log_entry.get()
+        self.finish: str | None = None
         self.may_cut_prompt = False
-        """Whether this server cuts a long prompt without saying so."""
         self.payload: Payload = {}
-        """The reply as the provider sent it, unless it was streamed."""
         self.features: dict[Feature, str] = {}
         """The features that this try uses, each with the name under which a refusal is kept."""
-        self._refused = refused
 
     @staticmethod
     @abstractmethod
@@ -105,7 +55,7 @@ class Exchange(Try):
         """Whether this API keeps the meaning of a response format."""
         return True
 
-    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
+    def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:  # noqa: B027
         """Add to the response what the framework's client drops."""
 
     def identify(self, *ids: str | None) -> None:
@@ -115,12 +65,11 @@ class Exchange(Try):
 
     def uses(self, feature: Feature, detail: str = "") -> bool:
         """Whether to use a feature, which we do until the server has refused it."""
-        if feature + detail not in self._refused:
+        if feature + detail not in self.request.without:
             self.features[feature] = feature + detail
         return feature in self.features
 
-    async def send(self, client: Client) -> ChatResponse[Any]:
-        """A response with one message, or a Failure."""
+    async def send(self, client: Client) -> Reply:
         token = current_exchange.set(self)
         try:
             response = await self._receive(client, self._shared_options() | self.options())
@@ -132,7 +81,13 @@ class Exchange(Try):
             contents = [content for each in response.messages for content in each.contents]
             response.messages = [Message("assistant", contents)]
         self.restore_dropped_fields(response)
-        return response
+        return Reply(
+            response.messages[0],
+            (self.finish or "stop").lower(),
+            response.usage_details,
+            payload=self.payload,
+            may_cut_prompt=self.may_cut_prompt,
+        )
 
     def _shared_options(self) -> dict[str, Any]:
         request, options = self.request, dict[str, Any]()

@@ -6,7 +6,8 @@ import httpx2
 from agent_framework_gemini import RawGeminiChatClient
 from google import genai
 
-from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, present
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, present
+from fanfold.specialists.models.request import Payload
 
 
 class GenerateContent(Exchange):

@@ -32,10 +32,6 @@ class Permit:
     tokens: int
     issued: float = 0.0
     in_pause: bool = False
-    ahead: int = 0
-    """How many requests were already in flight."""
-    answers: int = 0
-    """The limiter's count of answers when the permit was issued."""
 
 
 def limits_of(model: Model) -> dict[str, float]:
@@ -53,7 +49,7 @@ class Limiter:
         """How much of each limit this process may use."""
         self._requesters: dict[str, deque[tuple[Permit, asyncio.Future[None]]]] = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._in_flight = 0
+        self.in_flight = 0
         self._last_issued = -math.inf
         self._last_rate = 0.0
         """The share of `requests_per_minute` under which the last request was sent."""
@@ -97,7 +93,7 @@ class Limiter:
             raise
 
     def release(self) -> None:
-        self._in_flight -= 1
+        self.in_flight -= 1
         if self._requesters:
             self._admit()
 
@@ -119,7 +115,7 @@ class Limiter:
             self._fail_waiting(KEEPS_REFUSING)
             raise throttled()
         if now >= self._paused_until:
-            self._offered, self._vacancies = self._in_flight, 0
+            self._offered, self._vacancies = self.in_flight, 0
             self._pauses += 1
             pause = SHORTEST_PAUSE * 2 ** min(self._pauses - 1, 10)
             self._paused_until = now + min(pause, LONGEST_PAUSE)
@@ -127,13 +123,13 @@ class Limiter:
             self._vacancies = -math.inf
         self._paused_until = max(self._paused_until, now + retry_after)
         # A refusal with nothing else in flight shows no capacity, so the limit is halved.
-        self._floor = self._in_flight - 1 or max(1, self._offered // 2)
+        self._floor = self.in_flight - 1 or max(1, self._offered // 2)
         self._successes = 0
 
-    def stalled(self, permit: Permit) -> None:
+    def stalled(self, ahead: int) -> None:
         """A server that answered none of many requests may have shared its time among them."""
-        if self.answers == permit.answers and permit.ahead >= 8:
-            self._floor, self._successes = permit.ahead // 4, 0
+        if ahead >= 8:
+            self._floor, self._successes = ahead // 4, 0
 
     async def close(self) -> None:
         """It holds nothing outside this process."""
@@ -147,7 +143,7 @@ class Limiter:
 
     def _delay(self, permit: Permit, now: float) -> float:
         """Seconds until the permit could be issued; infinite if time alone will not do."""
-        if self._in_flight + 1 > self.limit or not all(self._shares.values()):
+        if self.in_flight + 1 > self.limit or not all(self._shares.values()):
             return math.inf
         ready = now
         if rate := self._shares.get(REQUESTS):
@@ -169,8 +165,7 @@ class Limiter:
 
     def _issue(self, permit: Permit, now: float) -> None:
         permit.issued, permit.in_pause = now, now < self._paused_until
-        permit.ahead, permit.answers = self._in_flight, self.answers
-        self._in_flight += 1
+        self.in_flight += 1
         self._vacancies -= permit.in_pause
         self._last_issued, self._last_rate = now, self._shares.get(REQUESTS, 0)
         if TOKENS in self._limits:

@@ -1,16 +1,20 @@
 """OpenAI's two APIs, which most other servers also speak, each with its own deviations."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
 import httpx2
 from agent_framework import ChatResponse, Content, Message, UsageDetails
 from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionClient
-from openai import AsyncOpenAI, Omit, not_given, omit
+from openai import AsyncOpenAI, AsyncStream, Omit, not_given, omit
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, Payload, Request, present
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, present
 from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.request import Payload, Request
 from fanfold.values import as_text, decode_leniently
 
 _REASONING_FIELDS = (
@@ -24,7 +28,7 @@ _CALL_FIELDS = ("id", "index", "type", "function")
 class _Sdk(AsyncOpenAI):
     """The SDK, less what it would build anew for each request, which is a quarter of its time."""
 
-    def __init__(self, url: str, http: httpx2.AsyncClient, **more: Any) -> None:
+    def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
         base = httpx2.URL(url)
         super().__init__(
             api_key=NO_KEY,
@@ -32,9 +36,8 @@ class _Sdk(AsyncOpenAI):
             default_query=dict(base.params),
             http_client=http,
             max_retries=0,
-            **more,
         )
-        self._urls: dict[str, httpx2.URL] = {}
+        self._root = str(self.base_url).rstrip("/")
 
     @property
     def default_headers(self) -> dict[str, str | Omit]:
@@ -49,25 +52,29 @@ class _Sdk(AsyncOpenAI):
             "idempotency_key": "",
         }
         call["options"] = {"headers": {}, **defaults, **call["options"]}
-        return super().post(path, **call)
-
-    def _prepare_url(self, url: str) -> httpx2.URL:
-        if url not in self._urls:
-            self._urls[url] = super()._prepare_url(url)
-        return self._urls[url]
+        return super().post(self._root + path, **call)  # Joining URLs parses them three times.
 
 
-class _ChatClient(RawOpenAIChatCompletionClient[Any]):
-    def _prepare_options(self, messages: Sequence[Message], options: Mapping[str, Any]) -> Payload:
-        """The SDK walks its parameters' types to rename fields, and sends `extra_body` as it is."""
-        body = super()._prepare_options(messages, options)
-        extra = body.pop("extra_body", {})
-        return {"model": omit, "messages": omit, "extra_body": body | extra}
+class _ChatSdk(_Sdk):
+    """Its own `create` walks its parameters' types to rename fields, and ours need no renaming."""
+
+    @property
+    def chat(self) -> Any:
+        return SimpleNamespace(completions=SimpleNamespace(create=self._create))
+
+    async def _create(self, *, extra_body: Mapping[str, Any] = {}, **fields: Any) -> Any:
+        body = {name: each for name, each in {**fields, **extra_body}.items() if each is not omit}
+        post = partial(self.post, "/chat/completions", body=body, options={})
+        if fields["stream"]:
+            events = AsyncStream[ChatCompletionChunk]
+            return await post(cast_to=ChatCompletion, stream=True, stream_cls=events)
+        # A normalized reply is valid, and validating is faster than the SDK's lenient reading.
+        return ChatCompletion.model_validate_json(await post(cast_to=bytes))
 
 
 class ChatCompletions(Exchange):
-    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
-        super().__init__(request, refused, endpoint)
+    def __init__(self, request: Request, endpoint: Endpoint) -> None:
+        super().__init__(request, endpoint)
         self._reasoning: dict[str, Any] = {}
         self._calls: dict[str, Payload] = {}
         """The fields of each tool call that are not OpenAI's, by the call's id."""
@@ -78,9 +85,9 @@ class ChatCompletions(Exchange):
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
-        # A normalized reply is valid, and validating is faster than the SDK's lenient reading.
-        sdk = _Sdk(url, http, _strict_response_validation=True)
-        return _ChatClient(model, async_client=sdk, message_preparer=_send_back)
+        return RawOpenAIChatCompletionClient(
+            model, async_client=_ChatSdk(url, http), message_preparer=_send_back
+        )
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
@@ -207,8 +214,8 @@ class _ResponsesClient(RawOpenAIChatClient[Any]):
 
 
 class Responses(Exchange):
-    def __init__(self, request: Request, refused: frozenset[str], endpoint: Endpoint) -> None:
-        super().__init__(request, refused, endpoint)
+    def __init__(self, request: Request, endpoint: Endpoint) -> None:
+        super().__init__(request, endpoint)
         self._output: list[Payload] = []
         self._commentary: set[str] = set()
         """The ids of the streamed messages that are not the answer."""

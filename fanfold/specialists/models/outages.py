@@ -6,8 +6,8 @@ own probes the provider. While the probe fails too, every request waits and lose
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from time import monotonic
 
@@ -15,7 +15,6 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
-from fanfold.specialists.models.provider_errors import Overloaded, Retryable
 
 PROBE_PROMPT = "This is a health check. Reply with OK."
 FIRST_PAUSE = 0.4
@@ -27,49 +26,28 @@ Probe = Callable[[], Awaitable[bool]]
 """Whether the provider answers."""
 
 
-@dataclass(slots=True)
-class Tries:
-    """The failed tries of one request."""
-
-    failed: int = 0
-    """The failures since `counted_from`. Earlier ones were an outage's fault, and do not count."""
-    counted_from: float = field(default_factory=monotonic)
-    first: float = field(default_factory=monotonic)
-
-
 class Outages:
     def __init__(self, model: str) -> None:
         self._model = model
         self._probing = asyncio.Lock()
         self._waiting = 0
-        self._seen_up = self._seen_down = self._given_up = 0.0
+        self._seen_up = self.seen_down = self._given_up = 0.0
 
     @property
     def ongoing(self) -> bool:
-        return self._seen_down > self._seen_up and self._probing.locked()
+        return self.seen_down > self._seen_up and self._probing.locked()
 
     def answered(self) -> None:
         self._seen_up = monotonic()
 
-    async def back_off(self, tries: Tries, error: Retryable, probe: Probe | None) -> None:
-        """Wait until the request may be tried again, or raise. Without a probe, tries run out."""
-        tries.failed += 1
-        if error.retry_after > limits.RETRY_AFTER_SECONDS:
-            raise _unavailable() if probe else error
-        if tries.failed >= limits.OUTAGE_TRIES:
-            raise error
+    @contextmanager
+    def backing_off(self, *, overloaded: bool) -> Iterator[None]:
+        """Wrap a request's wait for its next try in this."""
         self._waiting += 1
+        if overloaded and self._waiting >= CROWD:
+            self.seen_down = monotonic()
         try:
-            if isinstance(error, Overloaded) and self._waiting >= CROWD:
-                self._seen_down = monotonic()
-            await asyncio.sleep(max(error.retry_after, _pause(tries.failed)))
-            if not probe or tries.failed < limits.OUTAGE_TRIES - 1:
-                return
-            if tries.counted_from - tries.first > limits.OUTAGE_SECONDS:
-                raise _unavailable()
-            await self.wait(probe)
-            if self._seen_down > tries.counted_from:
-                tries.failed, tries.counted_from = 0, monotonic()
+            yield
         finally:
             self._waiting -= 1
 
@@ -81,23 +59,23 @@ class Outages:
                 if self._seen_up > arrived:
                     return
                 if self._given_up > arrived:
-                    raise _unavailable()
+                    raise unavailable()
                 if await probe():
                     self.answered()
                     return
-                self._seen_down = monotonic()
+                self.seen_down = monotonic()
                 if probes == 1:
                     log.warning("provider_outage", model=self._model)
-                if self._seen_down - arrived > limits.OUTAGE_SECONDS:
-                    self._given_up = self._seen_down
+                if self.seen_down - arrived > limits.OUTAGE_SECONDS:
+                    self._given_up = self.seen_down
                 else:
-                    await asyncio.sleep(_pause(probes))
+                    await asyncio.sleep(pause_after(probes))
 
 
-def _pause(failures: int) -> float:
+def pause_after(failures: int) -> float:
     doubled: float = FIRST_PAUSE * 2 ** min(failures - 1, 10)
     return min(doubled, LONGEST_PAUSE) + random.uniform(0, FIRST_PAUSE * 0.75)
 
 
-def _unavailable() -> Failure:
+def unavailable() -> Failure:
     return Failure(Code.PROVIDER_DOWN, "The provider is down. Resume when it is back.")

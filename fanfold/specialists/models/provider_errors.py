@@ -50,6 +50,8 @@ class Unsupported(Unexplained):
         super().__init__(message)
         self.feature = feature
         self.answered = message
+        self.used_as: str | None = None
+        """The name under which to do without it. None if the request did not use it."""
 
 
 class CapTooLarge(Unexplained):

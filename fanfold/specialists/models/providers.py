@@ -14,8 +14,6 @@ from fanfold.specialists.catalog import Model
 
 DEFAULT_MODEL = "gpt-6-luna"
 CHOICE = "AZURE_FUNCTIONS_AGENTS_PROVIDER"
-SCRIPTED = "FANFOLD_SCRIPTED_MODEL"
-"""A `ScriptedModel`'s URL. It answers for every model that is not served on this machine."""
 SELECTORS = {
     "azure_openai": ("AZURE_OPENAI_ENDPOINT",),
     "foundry": ("FOUNDRY_PROJECT_ENDPOINT",),
@@ -93,6 +91,11 @@ class Endpoint:
     may_store: bool = False
     """Whether it is known to take Chat Completions' `store`. Other servers may refuse the field."""
 
+    @property
+    def default_cap(self) -> int | None:
+        """Anthropic's API needs a cap. The framework's own, 1,024, would cut a report short."""
+        return 16_000 if "anthropic" in self.apis else None
+
 
 class Seller(NamedTuple):
     url: str
@@ -127,8 +130,6 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
     env = _filled(environment)
     name, url = _locate(model, env)
     provider, entry = _PROVIDERS[name], f"models.{model.alias}"
-    if SCRIPTED in env and (model.provider or model.base_url) and not _is_local(url):
-        return Endpoint("openai", {"chat": env[SCRIPTED]}, {})
     if not url:
         raise _invalid(entry, f"{name} needs {provider.url_variable}, or a base_url")
     if not is_url(url):
@@ -157,7 +158,7 @@ def endpoint(model: Model, environment: Mapping[str, str]) -> Endpoint:
 
 
 def seller(model: Model, environment: Mapping[str, str]) -> Seller:
-    """Who bills for a model. A `ScriptedModel` is priced as the model that it stands in for.
+    """Who bills for a model.
 
     Any server can answer to a hosted model's name. One that is given the vendor's own key is taken
     for a gateway to that vendor.
@@ -209,7 +210,7 @@ def is_url(text: str) -> bool:
         return False
 
 
-def _is_local(url: str) -> bool:
+def is_local(url: str) -> bool:
     return is_url(url) and urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
@@ -276,7 +277,7 @@ def _apis(
 def _proxy(url: str) -> str | None:
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or _is_local(url) or proxy_bypass(parts.netloc.rpartition("@")[2]):
+    if not proxy or is_local(url) or proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
     if proxy.startswith("socks"):
         way_out = f"set {parts.scheme.upper()}_PROXY to an HTTP proxy, or add the host to NO_PROXY"

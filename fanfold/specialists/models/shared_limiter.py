@@ -165,7 +165,7 @@ class SharedLimiter(Limiter):
         if limit == REQUESTS:
             pause = self._last_rate and self._last_issued + 60 / self._last_rate - monotonic()
             return (self._last_rate, pause) if pause > 0 else (0, 0)
-        return self._in_flight, 0
+        return self.in_flight, 0
 
     def _least(self, limit: str) -> float:
         if limit == TOKENS and self._requesters:

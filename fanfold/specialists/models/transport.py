@@ -14,7 +14,7 @@ import httpx2
 
 from fanfold import limits
 from fanfold.specialists.identity import Identity
-from fanfold.specialists.models.exchange import Exchange, Payload, current_exchange
+from fanfold.specialists.models.exchange import Exchange, current_exchange
 from fanfold.specialists.models.provider_errors import (
     Retryable,
     Unexplained,
@@ -23,6 +23,7 @@ from fanfold.specialists.models.provider_errors import (
     interpret,
 )
 from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.request import Payload
 from fanfold.values import decode_leniently, encode
 
 CONNECT_SECONDS = 5

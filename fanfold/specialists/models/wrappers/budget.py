@@ -5,7 +5,7 @@ off, or whose server refuses it, is sent again.
 """
 
 import math
-from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from fanfold import limits
@@ -13,9 +13,11 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.specialists.catalog import Configuration
-from fanfold.specialists.models import prices, replies
-from fanfold.specialists.models.exchange import Try
+from fanfold.specialists.models import prices
 from fanfold.specialists.models.provider_errors import CapTooLarge, may_blame_cap
+from fanfold.specialists.models.request import Reply, Request, Send
+from fanfold.specialists.models.wrappers.answers import reached
+from fanfold.specialists.models.wrappers.retries import SendAgain
 from fanfold.specialists.turn import Quote, Turn
 from fanfold.values import objects_in
 
@@ -24,31 +26,24 @@ FRAMING = 256
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 
 
-class WrongCap(Exception):
-    """The budget's cap did not suit the request. The next try will have another, or none."""
-
-
-class Budgeting:
-    """One model's."""
-
-    def __init__(self, prices: prices.Prices) -> None:
+class BudgetCap:
+    def __init__(self, prices: prices.Prices, default_cap: int | None) -> None:
         self._prices = prices
+        self._default_cap = default_cap
         self._refused_cap = math.inf
         """The model cannot write this much, so a cap as large is needless."""
 
-    async def send(
-        self, exchange: Try, turn: Turn, send: Callable[[], Awaitable[replies.Reply]]
-    ) -> replies.Reply:
-        """Raises Failure if the run cannot afford the request, and WrongCap to have it retried."""
+    async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
+        """Raises Failure if the run cannot afford the request."""
         if not turn.supervisor:
-            return await send()
+            return await send(request, turn)
         with turn.waiting("budget"):
-            cap = await turn.supervisor.reserve(quote := self._quote(exchange, turn))
+            cap = await turn.supervisor.reserve(quote := self._quote(request, turn))
         if cap >= min(quote.cap or limits.REPLY_TOKENS, self._refused_cap, turn.refused_cap):
-            return await send()
+            return await send(request, turn)
+        capped = replace(request.configuration, max_output_tokens=cap)
         try:
-            with exchange.capped(cap):
-                reply = await send()
+            reply = await send(replace(request, configuration=capped, budget_cap=cap), turn)
         except Failure as failure:
             if not may_blame_cap(failure):
                 raise
@@ -56,20 +51,20 @@ class Budgeting:
             turn.refused_cap = cap
             if isinstance(failure, CapTooLarge):
                 self._refused_cap = min(self._refused_cap, cap)
-            raise WrongCap from None
-        if replies.reached(cap, reply):
+            raise SendAgain from None
+        if reached(cap, reply):
             log.warning("reply_cut_by_budget", output_tokens=reply.usage.output_tokens)
             turn.least_cap = 2 * cap
-            raise WrongCap
+            raise SendAgain
         return reply
 
-    def _quote(self, exchange: Try, turn: Turn) -> Quote:
+    def _quote(self, request: Request, turn: Turn) -> Quote:
         # Thinking that goes back to the server counts as input, though its text is not ours to see.
-        size = replies.input_size(exchange.request) + FRAMING + turn.reasoning_tokens
-        settings = exchange.request.configuration
+        size = request.size + FRAMING + turn.reasoning_tokens
+        settings = request.configuration
         # A cap among the options overrides ours, and Anthropic wants room for all its thinking.
         fixed, thinking = _option(settings, *_CAPS), _option(settings, "budget_tokens")
-        cap = fixed or settings.max_output_tokens or exchange.default_cap
+        cap = fixed or settings.max_output_tokens or self._default_cap
         least = max(fixed, thinking + 1, turn.least_cap)
         return Quote(size, cap, least, partial(self._dearest, size, settings))
 

@@ -1,17 +1,20 @@
-"""What makes two requests the same, and how a reply is kept so that it can be given again.
+"""Answers a request with the stored reply to the same one, and stores what it has to buy.
 
 Both work on the framework's messages, so a reused reply passes through no provider's SDK.
 """
 
 import re
 from operator import attrgetter
+from time import time
 from typing import Any
 
 from agent_framework import Content, Message
 
+from fanfold.logs import log
 from fanfold.specialists.catalog import Model
-from fanfold.specialists.models.exchange import Payload, Request
 from fanfold.specialists.models.providers import Endpoint
+from fanfold.specialists.models.request import Payload, Reply, Request, Send, identity_of
+from fanfold.specialists.turn import Turn
 from fanfold.values import decode, encode
 
 _KEPT = (
@@ -33,45 +36,58 @@ _APPS_OWN = ("input", "args", "arguments", "tools", "text")
 """A call's arguments, and the schemas that a reply may repeat, can have fields of any name."""
 
 
-def describe(request: Request, model: Model, endpoint: Endpoint) -> bytes:
-    """All that the provider would be sent, and where. The credential is left out."""
-    tools = [(tool.name, tool.description, tool.parameters()) for tool in request.tools]
-    return encode(
-        (
-            (model.name, endpoint.provider, endpoint.apis),
-            (request.configuration, request.response_format, request.may_call),
-            (request.instructions, request.format_instruction, tools),
-            [
-                (message.role, message.additional_properties, [*map(sent, message.contents)])
-                for message in request.messages
-            ],
+class Reuse:
+    def __init__(self, model: Model, endpoint: Endpoint) -> None:
+        self._model = model
+        self._endpoint = endpoint
+
+    async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
+        if not (stored := turn.replies) or _asks_for_search(request, self._model):
+            return await send(request, turn)
+        with turn.clock.stopped():
+            found = await stored.find(self._identity(request))
+        if found:
+            saved, age = found.usage.total_tokens, round(time() - found.bought)
+            log.info("reply_reused", model=self._model.name, saved_tokens=saved, age=age)
+            return Reply(_decoded(found.message), usage=found.usage)
+        reply = await send(request, turn)
+        if not _is_grounded(reply.payload):
+            stored.save(_encoded(reply.message), reply.usage)
+        return reply
+
+    def _identity(self, request: Request) -> bytes:
+        """All that the provider would be sent, and where. The credential is left out."""
+        tools = [(tool.name, tool.description, tool.parameters()) for tool in request.tools]
+        return encode(
+            (
+                (self._model.name, self._endpoint.provider, self._endpoint.apis),
+                (request.configuration, request.response_format, request.may_call),
+                (request.instructions, request.format_instruction, tools),
+                [
+                    (each.role, each.additional_properties, [*map(identity_of, each.contents)])
+                    for each in request.messages
+                ],
+            )
         )
-    )
 
 
-def sent(part: Content) -> tuple[Any, ...]:
-    """The framework's other fields, such as a random id for each call, stay in this process."""
-    call = part.call_id, part.name, part.arguments, part.result, bool(part.exception)
-    return part.type, part.text, part.protected_data, *call
-
-
-def pack(message: Message) -> bytes:
+def _encoded(message: Message) -> bytes:
     return encode((message.additional_properties, [*map(_kept, message.contents)]))
 
 
-def unpack(packed: bytes) -> Message:
-    properties, parts = decode(packed)
+def _decoded(stored: bytes) -> Message:
+    properties, parts = decode(stored)
     contents = [Content(**dict(zip(_KEPT, part, strict=True))) for part in parts]
     return Message("assistant", contents, additional_properties=properties)
 
 
-def asks_for_search(request: Request, model: Model) -> bool:
+def _asks_for_search(request: Request, model: Model) -> bool:
     """A search that found nothing leaves no trace in the reply, and may find something tomorrow."""
     options = request.configuration.options
     return bool(_SEARCH.search(model.name) or any(map(_SEARCH.search, options)))
 
 
-def is_grounded(reply: Payload) -> bool:
+def _is_grounded(reply: Payload) -> bool:
     """Whether a reply shows that the provider looked something up, which no request reveals."""
     objects: list[Any] = [reply]
     for each in objects:
