@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from fanfold.service.chat.coordinator import ChatAnswer, Coordinator
     from fanfold.service.functions import create_function_app
     from fanfold.service.python.app import App
-    from fanfold.service.python.row import Row, RowList, RunStopped
+    from fanfold.service.python.row_list import RowList
+    from fanfold.service.python.stopped import RunStopped
     from fanfold.service.python.stream import Rows
+    from fanfold.service.results.row import Row
     from fanfold.service.status.types import Progress, Status, Summary, TaskStatus, Usage
     from fanfold.service.workflows import WorkflowMetadata
     from fanfold.specialists.authoring import (
@@ -64,12 +66,14 @@ __all__ = [
 _HOMES = {
     "data.files": ("read_data",),
     "errors": ("Conflict", "FanfoldError", "Invalid", "NotFound"),
-    "service.coordinator": ("ChatAnswer", "Coordinator"),
+    "service.chat.coordinator": ("ChatAnswer", "Coordinator"),
     "service.functions": ("create_function_app",),
     "service.python.app": ("App",),
-    "service.python.row": ("Row", "RowList", "RunStopped"),
+    "service.python.row_list": ("RowList",),
+    "service.python.stopped": ("RunStopped",),
     "service.python.stream": ("Rows",),
-    "service.status_types": ("Progress", "Status", "Summary", "TaskStatus", "Usage"),
+    "service.results.row": ("Row",),
+    "service.status.types": ("Progress", "Status", "Summary", "TaskStatus", "Usage"),
     "service.workflows": ("WorkflowMetadata",),
     "specialists.definition": ("Specialist",),
 }

@@ -5,6 +5,7 @@ none may be renamed.
 """
 
 from enum import StrEnum
+from string import Template
 from typing import Literal, NewType, Self
 
 Severity = Literal["transient", "terminal", "fatal", "suspend"]
@@ -26,6 +27,7 @@ class Code(StrEnum):
     """How a count of such failures reads, as in "3 timed out"."""
     cause: str
     remedy: str
+    """`$resume` stands for what the reader does to go on, which depends on the front."""
 
     def __new__(cls, code: str, severity: Severity, label: str, cause: str, remedy: str) -> Self:
         member = str.__new__(cls, code)
@@ -39,63 +41,63 @@ class Code(StrEnum):
         "transient",
         "timed out",
         "The agent's `timeout` passed.",
-        "Raise the agent's timeout, then resume.",
+        "Raise the agent's timeout, then $resume.",
     )
     PROVIDER_FAILED = (
         "workflow_subagent_execution_failed",
         "terminal",
         "failed at the provider",
         "The provider gave another error for this request. A 5xx counts as transient.",
-        "After a 5xx, resume. After a 4xx, first fix what the provider names.",
+        "After a 5xx, $resume. After a 4xx, first fix what the provider names.",
     )
     PROVIDER_DOWN = (
         "provider_unavailable",
         "suspend",
         "waiting for the provider",
         "The provider has been down for three minutes.",
-        "Resume when the provider is back.",
+        "$Resume when the provider is back.",
     )
     KEEPS_FAILING = (
         "subagent_keeps_failing",
         "suspend",
         "held back",
         "A specialist met the same provider error, or timed out, many times in a row.",
-        "Mend the cause that fanfold logs shows, then resume.",
+        "Fix the cause that fanfold logs shows, then $resume.",
     )
     QUOTA_EXHAUSTED = (
         "provider_quota_exhausted",
         "suspend",
         "out of quota",
         "The provider's credit or quota is spent.",
-        "Add credit or raise the quota, then resume.",
+        "Add credit or raise the quota, then $resume.",
     )
     THROTTLED = (
         "provider_throttled",
         "suspend",
         "throttled",
         "The provider keeps refusing requests for their rate.",
-        "Resume later, or raise the provider's rate limit.",
+        "$Resume later, or raise the provider's rate limit.",
     )
     MISCONFIGURED = (
         "provider_misconfigured",
         "fatal",
         "with a wrong key, URL or model",
         "The provider refused the key or the model's name, or has never answered.",
-        "Correct the key, the URL or the model's name, then resume.",
+        "Correct the key, the URL or the model's name, then $resume.",
     )
     NOT_CONFIGURED = (
         "provider_not_configured",
         "suspend",
         "without a model",
         "The process that ran the node has no provider.",
-        "Set the provider's variables, then resume.",
+        "Set the provider's variables, then $resume.",
     )
     AGENT_UNAVAILABLE = (
         "subagent_unavailable",
         "suspend",
         "without a setting",
         "The process that ran the node lacks something else that the agent needs.",
-        "Run fanfold check there, supply what it lists, then resume.",
+        "Run fanfold check there, supply what it lists, then $resume.",
     )
     IDENTITY_FAILED = (
         "azure_identity_failed",
@@ -123,7 +125,7 @@ class Code(StrEnum):
         "terminal",
         "empty",
         "The model said nothing, or only thought.",
-        "Resume the run.",
+        "$Resume.",
     )
     OUTPUT_INVALID = (
         "subagent_output_invalid",
@@ -153,7 +155,7 @@ class Code(StrEnum):
         "terminal",
         "with a failed tool",
         "A tool raised, or every call that the model made was mistaken.",
-        "Mend the tool, then resume.",
+        "Fix the tool, then $resume.",
     )
     TOOL_LOOP_EXHAUSTED = (
         "subagent_tool_loop_exhausted",
@@ -181,7 +183,7 @@ class Code(StrEnum):
         "transient",
         "without an MCP server",
         "The server did not start or answer. The next call connects again.",
-        "Start or fix the server, then resume.",
+        "Start or fix the server, then $resume.",
     )
 
     # A task of a plan.
@@ -190,35 +192,35 @@ class Code(StrEnum):
         "transient",
         "timed out",
         "The task's, tool's or workflow's timeout passed. A synchronous tool's thread runs on.",
-        "Resume, or raise the task's or the tool's timeout.",
+        "$Resume, or raise the task's or the tool's timeout.",
     )
     TASK_RAISED = (
         "workflow_task_execution_unknown",
         "terminal",
         "raised",
         "A workflow tool raised.",
-        "Mend the tool, then resume.",
+        "Fix the tool, then $resume.",
     )
     PROCESS_KILLED = (
         "workflow_process_killed",
         "terminal",
         "killed the process",
         "The process died three times in this node's tool, the last time with no other running.",
-        "Look for a native crash, an exit or a lack of memory in the tool. Mend it, then resume.",
+        "Look for a native crash, an exit or a lack of memory in the tool. Fix it, then $resume.",
     )
     KEEPS_CRASHING = (
         "workflow_keeps_crashing",
         "suspend",
         "held back",
         "Several of the run's nodes have killed the process.",
-        "Mend the tool that fanfold logs names, then resume.",
+        "Fix the tool that fanfold logs names, then $resume.",
     )
     TOOL_RESULT_NOT_JSON = (
         "workflow_task_handler_contract",
         "fatal",
         "not JSON",
         "A workflow tool returned something other than JSON data, Pydantic models or dataclasses.",
-        "Have the tool return JSON data, without NaN, then resume.",
+        "Have the tool return JSON data, without NaN, then $resume.",
     )
     ARGUMENTS_INVALID = (
         "workflow_task_arguments_invalid",
@@ -232,7 +234,7 @@ class Code(StrEnum):
         "fatal",
         "no longer granted",
         "The owner has lost the grant since the run began.",
-        "Restore the grant, then resume.",
+        "Restore the grant, then $resume.",
     )
     TASK_TOO_LARGE = (
         "workflow_task_too_large",
@@ -246,21 +248,21 @@ class Code(StrEnum):
         "terminal",
         "too large",
         "A result is over its size limit.",
-        "Return less, such as the name of a file, then resume.",
+        "Return less, such as the name of a file, then $resume.",
     )
     RESULT_TOO_DEEP = (
         "workflow_result_too_deep",
         "terminal",
         "nested too deeply",
         "A result is nested past the limit.",
-        "Return a flatter value, then resume.",
+        "Return a flatter value, then $resume.",
     )
     RESULT_INVALID = (
         "workflow_result_invalid",
         "terminal",
         "not JSON",
         "A result has no JSON form.",
-        "Return JSON data, then resume.",
+        "Return JSON data, then $resume.",
     )
     REFERENCE_UNRESOLVED = (
         "workflow_reference_unresolved",
@@ -281,7 +283,7 @@ class Code(StrEnum):
         "terminal",
         "not comparable",
         "A `when` with an order met a value that is no plain number or ISO date.",
-        "Mend the value or use a query, and start a new run.",
+        "Fix the value or use a query, and start a new run.",
     )
     SPLIT_FAILED = (
         "workflow_split_failed",
@@ -316,42 +318,42 @@ class Code(StrEnum):
         "terminal",
         "could not be read",
         "A file in the input's folder is damaged, locked, not UTF-8, or of an unknown kind.",
-        "Mend the file, and give it to a new run.",
+        "Fix the file, and give it to a new run.",
     )
     UPSTREAM_FAILED = (
         "workflow_upstream_failed",
         "terminal",
         "failed upstream",
         "The same item failed in the map before.",
-        "Mend the earlier map's failure, then resume.",
+        "Fix the earlier map's failure, then $resume.",
     )
     ALL_ITEMS_FAILED = (
         "workflow_all_items_failed",
         "fatal",
         "with every item failed",
         "Every item of a map failed.",
-        "Mend the items' own failures, then resume.",
+        "Fix the items' own failures, then $resume.",
     )
     MIN_SUCCESS_MISSED = (
         "workflow_min_success_missed",
         "fatal",
         "below min_success",
         "Too many of a map's items failed.",
-        "Mend the items' own failures, then resume.",
+        "Fix the items' own failures, then $resume.",
     )
     APPROVAL_REFUSED = (
         "workflow_approval_refused",
         "terminal",
         "not approved",
         "The answer was no.",
-        "Resume to ask again.",
+        "$Resume to ask again.",
     )
     APPROVAL_TIMEOUT = (
         "workflow_approval_timeout",
         "terminal",
         "unanswered",
         "No answer came in time. A workflow written in Python waits for a day.",
-        "Resume to ask again.",
+        "$Resume to ask again.",
     )
 
     # A whole run.
@@ -360,49 +362,49 @@ class Code(StrEnum):
         "fatal",
         "over max_nodes",
         "A map would pass `max_nodes`.",
-        "Raise workflows.max_nodes, then resume.",
+        "Raise workflows.max_nodes, then $resume.",
     )
     OUT_OF_TOKENS = (
         "workflow_token_limit_exceeded",
         "suspend",
         "out of tokens",
         "What is left of `max_tokens` does not cover the next request.",
-        "Resume with a higher --max-tokens.",
+        "$Resume with a higher --max-tokens.",
     )
     OUT_OF_MONEY = (
         "workflow_cost_limit_exceeded",
         "suspend",
         "out of money",
         "What is left of `max_cost` does not cover the next request.",
-        "Resume with a higher --max-cost.",
+        "$Resume with a higher --max-cost.",
     )
     PRICE_UNKNOWN = (
         "workflow_price_unknown",
         "suspend",
         "had no price",
         "The run has a `max_cost`, and a model's price is unknown.",
-        "Give the model's input_price and output_price, then resume.",
+        "Give the model's input_price and output_price, then $resume.",
     )
     TRIAL_WOULD_ACT = (
         "workflow_trial_would_act",
         "suspend",
         "held back",
         "In a trial, a tool was about to be called that is not declared read-only.",
-        "If it changes nothing, give it read_only=True or MCP's readOnlyHint, then resume.",
+        "If it changes nothing, give it read_only=True or MCP's readOnlyHint, then $resume.",
     )
     INTERRUPTED = (
         "workflow_interrupted",
         "suspend",
         "interrupted",
         "Ctrl-C or SIGTERM stopped the run.",
-        "Resume the run.",
+        "$Resume.",
     )
     ENGINE_FAILED = (
         "workflow_engine_failed",
         "suspend",
         "stopped by the engine",
         "The store failed, as on a full disk, or the engine did.",
-        "Do what the message says, then resume.",
+        "Do what the message says, then $resume.",
     )
 
     # A workflow written in Python.
@@ -411,28 +413,28 @@ class Code(StrEnum):
         "terminal",
         "raised",
         "An executor raised. It can choose its own code with `WorkflowTerminalError`.",
-        "Mend the workflow's code, then resume.",
+        "Fix the workflow's code, then $resume.",
     )
     CHECKPOINT_FAILED = (
         "workflow_checkpoint_failed",
         "terminal",
         "not saved",
         "The workflow's state cannot be pickled, or has a class that a checkpoint may not hold.",
-        "Mend the workflow's code, then resume.",
+        "Fix the workflow's code, then $resume.",
     )
     QUESTION_INVALID = (
         "workflow_request_invalid",
         "terminal",
         "with a bad request",
         "A request, or its response type, has no JSON form.",
-        "Mend the workflow's code, then resume.",
+        "Fix the workflow's code, then $resume.",
     )
     NO_OUTPUT = (
         "workflow_no_output",
         "terminal",
         "without output",
         "The workflow ended without yielding.",
-        "Mend the workflow's code, then resume.",
+        "Fix the workflow's code, then $resume.",
     )
     WORKFLOW_CHANGED = (
         "workflow_changed",
@@ -528,7 +530,7 @@ def label_of(code: str) -> str:
     return CODES[code].label if code in CODES else code
 
 
-def remedy_for(code: str) -> str:
-    if code in CODES:
-        return CODES[code].remedy
-    return "This code is a tool's own. Mend what it reports, then resume."
+def remedy_for(code: str, resume: str = "resume") -> str:
+    own = "This code is a tool's own. Fix what it reports, then $resume."
+    remedy = Template(CODES[code].remedy if code in CODES else own)
+    return remedy.substitute(resume=resume, Resume=resume.capitalize())

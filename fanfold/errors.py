@@ -52,6 +52,9 @@ class StoreError(FanfoldError):
 class Failure(FanfoldError):
     """An attempt failed. The message is ours: a provider's or a tool's text goes to the logs."""
 
+    needed: float | None = None
+    """The tokens or dollars that a budget lacked the room for."""
+
     def __init__(
         self, code: Code | ToolCode, message: str, severity: Severity | None = None
     ) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from fanfold.orchestration.records import Graph, Vertex
-from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Plan, Task, is_map
+from fanfold.policy.expand import ExpandedPlan
+from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Task, is_map
 from fanfold.policy.references import (
     dependencies,
     mapped,
@@ -15,7 +16,7 @@ from fanfold.policy.references import (
 )
 
 
-def graph_of(plan: Plan, models: Mapping[str, str], failed_rows: int = 0) -> Graph:
+def graph_of(plan: ExpandedPlan, models: Mapping[str, str], failed_rows: int = 0) -> Graph:
     """`models` names the model of each specialist. The input lacks `failed_rows` rows."""
     tasks = {task.id: task for task in plan.tasks}
     asks = {task.id: models.get(task.agent) for task in plan.tasks if isinstance(task, AgentTask)}

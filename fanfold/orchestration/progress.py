@@ -12,6 +12,7 @@ from msgspec.json import Decoder
 
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import (
     SETTLED,
     Counts,
@@ -23,7 +24,6 @@ from fanfold.orchestration.records import (
     Tally,
     Totals,
     Vertex,
-    task_of,
 )
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.usage import Usage
@@ -92,7 +92,7 @@ def progress(
     own = {node.task: node for node in nodes}
     parts = defaultdict(list)
     for tally in tallies:
-        parts[task_of(tally.task)].append(tally)
+        parts[NodeId.parse(tally.task).task].append(tally)
     return [_progress(run, vertex, own.get(vertex.id), parts[vertex.id]) for vertex in graph]
 
 
@@ -115,7 +115,8 @@ def _progress(run: Run, vertex: Vertex, node: Node | None, tallies: list[Tally])
         if validity.is_part_of(node, tally):
             task.counts.add(validity.state_of(run, tally), tally.nodes)
             task.size += tally.size
-    if run.fault and run.status == "Failed" and task_of(run.fault.node_id or "") == vertex.id:
+    blamed = NodeId.parse(run.fault.node_id or "").task if run.fault else None
+    if run.status == "Failed" and blamed == vertex.id:
         task.state = "failed"
     elif state == "pending" or (state == "completed" and task.counts.ended < node.width):
         # One that completed is unfinished again once a resume is to try its failed items.
@@ -133,7 +134,7 @@ def _levels(task: str, tallies: list[Tally]) -> dict[str, Level]:
     since = 0
     for number in count(1):
         # Calls that are older than those of the level below were made from something else.
-        name = f"{task}.{number}"
+        name = str(NodeId(task, level=number))
         if not (found := [each for each in tallies if each.task == name and each.epoch >= since]):
             break
         digest = max(found, key=lambda each: each.epoch).digest

@@ -7,27 +7,19 @@ These are a file format. A new field needs a default, and a renamed one keeps it
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
+from fanfold import owners
 from fanfold.codes import Severity
 from fanfold.errors import Failure
 from fanfold.inputs import Omissions
+from fanfold.orchestration.node_id import NodeId
 from fanfold.usage import Usage
 
 RunState = Literal["Running", "Suspended", "Completed", "Failed", "Canceled", "Terminated"]
 State = Literal["pending", "running", "waiting", "completed", "failed", "skipped"]
 SETTLED = ("completed", "failed", "skipped")
-
-
-def node_id(task: str, index: int | None) -> str:
-    """`review` is a task, `review[7]` an item, and `digest.2[40]` a chunk at level 2."""
-    return task if index is None else f"{task}[{index}]"
-
-
-def task_of(node: str) -> str:
-    """The authored task that a node belongs to."""
-    return node.partition("[")[0].partition(".")[0]
 
 
 class Vertex(Struct, frozen=True, omit_defaults=True):
@@ -77,10 +69,13 @@ class Fault(Struct, frozen=True):
     severity: Severity = "terminal"
     since: int = 0
     """The epoch since which the node has failed with this code."""
+    needed: float | UnsetType = UNSET
+    """The tokens or dollars that a budget lacked the room for."""
 
     @classmethod
     def of(cls, failure: Failure, node: str | None = None, since: int = 0) -> Self:
-        return cls(str(failure.code), node, str(failure), failure.severity, since)
+        needed = failure.needed or UNSET
+        return cls(str(failure.code), node, str(failure), failure.severity, since, needed)
 
 
 class Question(Struct, frozen=True, omit_defaults=True):
@@ -137,8 +132,9 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """JSON. Empty unless the node completed and the reader asked for it."""
 
     @property
-    def id(self) -> str:
-        return node_id(self.task, self.index)
+    def id(self) -> NodeId:
+        stored_under = NodeId.parse(self.task)
+        return NodeId(stored_under.task, self.index, stored_under.level)
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -316,6 +312,10 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def stop_id(self) -> str:
         """Names this stop of the run. A run that is resumed stops more than once."""
         return f"{self.epoch}:{self.status}"
+
+    @property
+    def owner_kind(self) -> owners.OwnerKind:
+        return owners.kind_of(self.agent)
 
     @property
     def chat(self) -> str | None:

@@ -28,7 +28,8 @@ from typing import NamedTuple
 
 from fanfold import limits
 from fanfold.errors import Failure
-from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally, node_id
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally
 from fanfold.usage import Usage
 from fanfold.values import digest
 
@@ -63,7 +64,7 @@ def chunk_digest(task_digest: str, windows: Iterable[str]) -> str:
 
 def question_id(run: Run, node: Node) -> str:
     """A question that is asked again after a resume is new, so the old answer cannot serve."""
-    return digest(run.id, node.id, node.digest, str(node.epoch), "approval")[:16]
+    return digest(run.id, str(node.id), node.digest, str(node.epoch), "approval")[:16]
 
 
 def made_from(stored: Node | None, digest: str) -> Node | None:
@@ -90,6 +91,11 @@ def input_hash(text: str) -> str:
 def origin_of(node: Node) -> int | None:
     """An item's number for life. It is the item's index, unless a resume has moved the item."""
     return node.index if node.origin is None else node.origin
+
+
+def original_id(node: Node) -> NodeId:
+    """Its id before any resume moved it."""
+    return NodeId(node.id.task, origin_of(node), node.id.level)
 
 
 def match_origins(earlier: Mapping[int, str], now: Sequence[str]) -> list[int]:
@@ -125,7 +131,7 @@ def inherit(node: Node, superseded: Node | None) -> Node:
 
 def idempotency_key(run: Run, node: Node) -> str:
     """It stays the same for as long as the node is given the same."""
-    name = node_id(node.task, origin_of(node))
+    name = str(original_id(node))
     return f"af-wf-task-v1:{node.key or digest(run.id, name, node.first_digest or node.digest)}"
 
 
@@ -264,5 +270,5 @@ def _is_stale(run: Run, stored: Node | Tally) -> bool:
     return (
         isinstance(stored, Node)
         and stored.epoch < run.resumed
-        and stored.id in run.possibly_stale_tasks
+        and str(stored.id) in run.possibly_stale_tasks
     )

@@ -4,8 +4,7 @@ from functools import cache
 from typing import Any
 
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.parsing import KINDS
-from fanfold.policy.plan import Schema
+from fanfold.policy.plan import KINDS, Schema
 from fanfold.policy.portable import portable
 from fanfold.values import as_text
 
@@ -69,7 +68,7 @@ def guidance(policy: OwnerPolicy) -> str:
 
 def plan_schema(policy: OwnerPolicy) -> Schema:
     """The parameters of `start_workflow`: the grammar, narrowed to what is granted."""
-    kinds = [_kind(name) for name in ("split", "wait", "approval")]
+    kinds = [_kind(name) for name in KINDS if name not in ("sub_agent", "tool", "query")]
     if policy.queries:
         kinds.insert(0, _kind("query"))
     for name, grant in policy.tools.items():

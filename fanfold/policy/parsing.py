@@ -10,18 +10,10 @@ from pydantic_core import ErrorDetails
 from fanfold import limits
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy import plan as grammar
-from fanfold.policy.plan import Task
+from fanfold.policy.plan import KINDS, Task
 from fanfold.policy.schemas import place
 from fanfold.values import admit, decode
 
-KINDS: dict[str, type[Task]] = {
-    "sub_agent": grammar.AgentTask,
-    "tool": grammar.ToolTask,
-    "split": grammar.SplitTask,
-    "query": grammar.QueryTask,
-    "wait": grammar.WaitTask,
-    "approval": grammar.ApprovalTask,
-}
 _PARTS: dict[object, type[grammar.Frozen]] = {
     "when": grammar.Condition,
     "combine": grammar.Combine,

@@ -1,6 +1,6 @@
 """The plan grammar. Docstrings and descriptions here are read by the coordinator's model."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -70,6 +70,9 @@ class Condition(Frozen):
 
 
 class _Task(Frozen):
+    templated: ClassVar[tuple[str, ...]] = ()
+    """The paths of the fields that may hold references, as a plan spells them."""
+
     id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     depends_on: tuple[str, ...] = Field(default=(), fail_fast=True)
 
@@ -91,6 +94,11 @@ class Combine(Frozen):
 class AgentTask(_Call):
     """Ask a specialist. The result is {agent, text}, plus data under a response_schema."""
 
+    templated = (
+        *("when.ref", "key", "for_each", "reduce"),
+        *("task", "each", "group_by", "combine.task"),
+    )
+
     type: Literal["sub_agent"]
     agent: str
     task: str = Field(min_length=1)
@@ -104,6 +112,8 @@ class AgentTask(_Call):
 class ToolTask(_Call):
     """Call a workflow tool. The result is what it returns."""
 
+    templated = ("when.ref", "key", "for_each", "args")
+
     type: Literal["tool"] = "tool"
     tool: str
     args: dict[str, Any] | str = Field(default_factory=dict)
@@ -111,6 +121,8 @@ class ToolTask(_Call):
 
 class SplitTask(_Task):
     """Cut texts into pieces."""
+
+    templated = ("when.ref", "from")
 
     type: Literal["split"]
     when: Condition | None = None
@@ -122,6 +134,8 @@ class SplitTask(_Task):
 class QueryTask(_Task):
     """Run one SELECT. The result is an array of rows."""
 
+    templated = ("when.ref", "from")
+
     type: Literal["query"]
     when: Condition | None = None
     from_: dict[str, Any] = Field(alias="from", description="Each table's name, and a reference.")
@@ -130,6 +144,8 @@ class QueryTask(_Task):
 
 class WaitTask(_Task):
     """Wait for a duration, or until a time."""
+
+    templated = ("when.ref",)
 
     type: Literal["wait"]
     when: Condition | None = None
@@ -146,6 +162,8 @@ class WaitTask(_Task):
 class ApprovalTask(_Task):
     """Ask a person. A refusal or a timeout fails the run, so nothing after it happens."""
 
+    templated = ("prompt",)
+
     type: Literal["approval"]
     prompt: str = Field(min_length=1)
     timeout: Duration | None = None
@@ -161,6 +179,12 @@ class FrameworkTask(_Task):
 
 CallTask = AgentTask | ToolTask
 Task = AgentTask | ToolTask | SplitTask | QueryTask | WaitTask | ApprovalTask | FrameworkTask
+KINDS: dict[str, type[Task]] = {
+    get_args(kind.model_fields["type"].annotation)[0]: kind
+    for kind in get_args(Task)
+    if kind is not FrameworkTask
+}
+"""The kinds that a plan may be written with, by their `type`."""
 
 
 def is_map(task: Task | None) -> bool:

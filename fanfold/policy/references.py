@@ -5,15 +5,8 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from fanfold.policy.plan import (
-    AgentTask,
-    ApprovalTask,
-    CallTask,
-    FrameworkTask,
-    QueryTask,
     SplitTask,
     Task,
-    ToolTask,
-    WaitTask,
     is_map,
 )
 from fanfold.policy.templates import BUILT_IN, Template, whole
@@ -22,24 +15,12 @@ INPUT = "input"
 
 
 def templated_fields(task: Task) -> Iterator[tuple[str, Any]]:
-    if not isinstance(task, ApprovalTask | FrameworkTask) and task.when:
-        yield "when.ref", task.when.ref
-    if isinstance(task, CallTask) and task.key:
-        yield "key", task.key
-    match task:
-        case AgentTask():
-            yield from {"for_each": task.for_each, "reduce": task.reduce, "task": task.task}.items()
-            yield from {"each": task.each, "group_by": task.group_by}.items()
-            if task.combine:
-                yield "combine.task", task.combine.task
-        case ToolTask():
-            yield from {"for_each": task.for_each, "args": task.args}.items()
-        case SplitTask() | QueryTask():
-            yield "from", task.from_
-        case ApprovalTask():
-            yield "prompt", task.prompt
-        case WaitTask() | FrameworkTask():
-            pass
+    for path in task.templated:
+        value: Any = task
+        for name in path.split("."):
+            value = value and getattr(value, "from_" if name == "from" else name)
+        if value is not None:
+            yield path, value
 
 
 def roots(*values: Any) -> set[str]:

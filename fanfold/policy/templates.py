@@ -147,6 +147,13 @@ def whole(value: Any) -> Reference | None:
     return None
 
 
+def leading(text: str, roots: Collection[str]) -> str:
+    """The text up to its first reference to one of the `roots`."""
+    references = (token for token in _TOKEN.finditer(text) if token[0] != "$${")
+    starts = (token.start() for token in references if _reference(token[1]).root in roots)
+    return text[: next(starts, None)]
+
+
 def templates(value: Any, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
     """Each string inside `value` that may hold a reference, with the steps that lead to it."""
     if isinstance(value, str) and "${" in value:

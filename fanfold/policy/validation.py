@@ -13,6 +13,7 @@ from fanfold.policy import schemas
 from fanfold.policy.approval_checks import approval_problems
 from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
+from fanfold.policy.expand import expand_task
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.parsing import PLACEHOLDER, ParsedPlan, read
 from fanfold.policy.plan import (
@@ -45,15 +46,16 @@ def validate(
     written = [getattr(task, "response_schema", None) for task in draft.tasks.values()]
     if reason := schemas.excess(written):
         raise Invalid(*draft.problems, Problem("workflow_schema_invalid", "tasks", reason))
-    tasks = {path: _with_tool_policy(task, policy) for path, task in draft.tasks.items()}
-    by_id = {task.id: task for task in tasks.values()}
+    written_tasks = draft.tasks.items()
+    tasks = [(path, each) for path, t in written_tasks for each in expand_task(t, policy.tools)]
+    by_id = {task.id: task for _, task in tasks}
     # Each query takes a process to read, so none is read for a plan that may not have them.
-    queries = sum(isinstance(task, QueryTask) for task in tasks.values())
+    queries = sum(isinstance(task, QueryTask) for _, task in tasks)
     if queries > limits.PLAN_QUERIES:
         message = f"has {queries:,} queries, over {limits.PLAN_QUERIES}; join some with WITH"
         raise Invalid(*draft.problems, Problem("workflow_plan_invalid", "tasks", message))
     shapes = PlanShapes(by_id, policy, input, describe if policy.queries else None)
-    for path, task in tasks.items():
+    for path, task in tasks:
         found = chain(
             _order(task, draft),
             _chain(task, by_id),
@@ -74,20 +76,6 @@ def validate(
     if draft.problems:
         raise Invalid(*draft.problems)
     return Plan.model_construct(tasks=tuple(draft.tasks.values()))
-
-
-def with_tool_policy(plan: Plan, policy: OwnerPolicy) -> Plan:
-    """The plan, with each tool's own timeout and retry in place of the task's."""
-    return Plan.model_construct(tasks=tuple(_with_tool_policy(task, policy) for task in plan.tasks))
-
-
-def _with_tool_policy(task: Task, policy: OwnerPolicy) -> Task:
-    """A tool's author knows its timeout and what is safe to repeat better than a plan does."""
-    if not (isinstance(task, ToolTask) and (grant := policy.tools.get(task.tool))):
-        return task
-    chosen = {"timeout": grant.timeout, "retry": grant.retry}
-    execution = task.execution.model_copy(update={key: v for key, v in chosen.items() if v})
-    return task.model_copy(update={"execution": execution})
 
 
 def _order(task: Task, draft: ParsedPlan) -> Iterator[Problem]:

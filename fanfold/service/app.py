@@ -22,14 +22,17 @@ from fanfold.errors import Conflict, Invalid, Problem, suggest
 from fanfold.inputs import Omissions, omissions_of
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
+from fanfold.orchestration.activities.plans import read_plan
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.progress import open_questions
 from fanfold.orchestration.records import Allowance, Graph, Run
+from fanfold.owners import PROGRAM
+from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.trials import may_act
-from fanfold.policy.validation import validate, with_tool_policy
+from fanfold.policy.validation import validate
 from fanfold.service import backend
 from fanfold.service.background.edits import Edits
 from fanfold.service.chat.turns import Turns
@@ -41,7 +44,6 @@ from fanfold.service.status import titles
 from fanfold.service.status.types import Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
-from fanfold.specialists.catalog import PROGRAM
 from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.models import prices
@@ -260,7 +262,7 @@ class BaseApp(Runs):
         named = self.workflows[plan] if isinstance(plan, str) else None
         fingerprint = ""
         if key:
-            written = with_tool_policy(named.plan, policy).written() if named else plan
+            written = expand(named.plan, policy.tools).written() if named else plan
             fingerprint = digest(canonical(written), canonical(input)) + str(sample or "")
         title = titles.for_plan(checked, title or (named.name if named else None))
         trial, tell = None, notify or bool(webhook.url(self.env))
@@ -268,7 +270,7 @@ class BaseApp(Runs):
             checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
             title, tell = f"Trial: {title}", notify
         else:
-            await asyncio.to_thread(forecast.check_nodes, checked, policy, input, omissions)
+            await forecast.check_nodes(expand(checked, policy.tools), policy, input, omissions)
         run = Run(
             id=self.run_id(key or secrets.token_hex(), policy.owner, session),
             agent=policy.owner,
@@ -308,14 +310,18 @@ class BaseApp(Runs):
         )
 
     async def _launch(
-        self, run: Run, plan: Plan, input: bytes, omissions: Omissions, work: Work | None
+        self, run: Run, as_written: Plan, input: bytes, omissions: Omissions, work: Work | None
     ) -> None:
+        plan = expand(as_written, self._owner_of(run).tools)
         if not (run.fingerprint and await self.store.runs.get(run.id)):
             self.engine.admit(plan, self.activities)
             await self._check_session(run)
             series = await self.reruns.series(run, work) if work else None
             run = run.but(driver=self.engine.driver, series=series)
-            documents = {"plan": encode(plan.written()), "graph": encode(self._graph(plan, run))}
+            documents = {
+                "plan": encode(as_written.written()),
+                "graph": encode(self._graph(plan, run)),
+            }
             documents |= {"omissions": encode(omissions)} if run.has_omissions else {}
             if await self.store.runs.create(run, documents | {"input": input}):
                 lifecycle.announce_start(self.store, run, omissions)
@@ -333,23 +339,24 @@ class BaseApp(Runs):
         elif first.fault in (lifecycle.INTERRUPTED, lifecycle.ORPHANED):
             await self.resume(run.id)
 
-    def _graph(self, plan: Plan, run: Run) -> Graph:
+    def _graph(self, plan: ExpandedPlan, run: Run) -> Graph:
         models = {slug: agent.model.alias for slug, agent in self.catalog.agents.items()}
         failed_rows = 0 if run.trial else run.failed_rows  # A trial's sample has none of them.
-        return graph_of(with_tool_policy(plan, self._owner_of(run)), models, failed_rows)
+        return graph_of(plan, models, failed_rows)
 
     def _owner_of(self, run: Run) -> OwnerPolicy:
-        if run.agent == PYTHON.owner:
+        if run.owner_kind == "python_workflow":
             return self.workflows.policy(run.workflow)
         return self.catalog.policy_of(run.agent) or self.policy(run.agent)
 
     async def _can_drive(self, run: Run) -> bool:
         """A program's run may need specialists that only that program defines."""
-        if run.agent != PROGRAM or run.driver == self.engine.driver:
+        if run.owner_kind != "program" or run.driver == self.engine.driver:
             return True
-        return (
-            Plan.model_validate(await self.plan(run.id)).specialists <= self.catalog.agents.keys()
-        )
+        return (await self.expanded_plan(run)).specialists <= self.catalog.agents.keys()
+
+    async def expanded_plan(self, run: Run) -> ExpandedPlan:
+        return await read_plan(self.store, run, self.catalog)
 
     async def _check_session(self, run: Run) -> None:
         most = limits.ACTIVE_RUNS
@@ -413,8 +420,8 @@ class BaseApp(Runs):
             raise Invalid(Problem("value_invalid", "max_cost", message))
         self.take_up_edits()
         run = await self.find(run_id)
-        plan = Plan.model_validate(await self.plan(run_id))
-        if run.agent == PROGRAM and not plan.specialists <= self.catalog.agents.keys():
+        plan = await self.expanded_plan(run)
+        if run.owner_kind == "program" and not plan.specialists <= self.catalog.agents.keys():
             raise Conflict(f"{run_id} needs a program's own specialists; run that program again")
         self.engine.admit(plan, self.activities)
         if not run.active:
@@ -457,7 +464,7 @@ class BaseApp(Runs):
         await self.suspend_orphans()
         for run in await self.store.runs.find(active=True, limit=sys.maxsize):
             try:
-                if not (run.agent == PROGRAM and run.driver):
+                if not (run.owner_kind == "program" and run.driver):
                     await self.drive(run)
             except Exception as error:  # One broken run must not keep the others waiting.
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)

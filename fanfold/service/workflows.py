@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fanfold.errors import Invalid, Problem, suggest
+from fanfold.owners import PYTHON_WORKFLOW
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
 from fanfold.policy.plan import FrameworkTask, Plan, Schema
 from fanfold.policy.schemas import mismatches, schema_problem
-from fanfold.service.status.types import PYTHON_OWNER
 from fanfold.specialists.catalog import Catalog
 from fanfold.specialists.folder.importer import Importer
 from fanfold.specialists.folder.plans import tool_names
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Advance
     from fanfold.orchestration.python_workflows.workflow import FrameworkWorkflow, Source
 
-PYTHON = OwnerPolicy(PYTHON_OWNER, agents={}, tools={}, budget=WorkflowLimits())
+PYTHON = OwnerPolicy(PYTHON_WORKFLOW, agents={}, tools={}, budget=WorkflowLimits())
 """Owns the runs of framework workflows, which need no agent and are granted none."""
 
 

@@ -16,6 +16,7 @@ from fanfold.specialists import structured
 from fanfold.specialists.catalog import Agent, ChatTool, Configuration
 from fanfold.specialists.models.model_client import ModelClient
 from fanfold.specialists.models.request import Request
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.tools.handlers import Threads
 from fanfold.specialists.tools.model_calls import FrameworkTool
 from fanfold.specialists.turn import Turn, current_turn
@@ -89,10 +90,10 @@ class AgentLoop:
         )
         self._single = _Requests(model, agent.configuration)
 
-    async def answer(self, task: str, schema: Schema | None) -> dict[str, Any]:
+    async def answer(self, prompt: Prompt, schema: Schema | None) -> dict[str, Any]:
         """The envelope for a task. Nobody is watching, so a guess must not pass for an answer."""
         tools = await self._granted()
-        messages = [Message("user", [task])]
+        messages = [Message("user", [prompt.text])]
         if schema is None:
             text = await self._run(messages, tools)
             _check_tool_calls(current_turn.get())

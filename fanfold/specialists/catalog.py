@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from fanfold import owners
 from fanfold.errors import Problem
 from fanfold.policy.owner import OwnerPolicy, ToolGrant
 from fanfold.policy.plan import Plan, Schema
 
 DEFAULT_TIMEOUT = 900
-PROGRAM = "(program)"
-"""Owns the runs that a Python program starts by itself. No request can name it."""
 
 Check = Callable[[Any], list[Problem]]
 
@@ -219,6 +218,6 @@ class Catalog:
         return f"/{self.route_prefix}".rstrip("/")
 
     def policy_of(self, owner: str) -> OwnerPolicy | None:
-        if owner == PROGRAM:
+        if owners.kind_of(owner) == "program":
             return self.program
         return self.agents[owner].policy if owner in self.agents else None

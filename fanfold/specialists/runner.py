@@ -14,6 +14,7 @@ from fanfold.policy.plan import Schema
 from fanfold.specialists.catalog import Agent, Catalog, ChatTool, McpServer, Model, WorkflowTool
 from fanfold.specialists.models import providers, stand_in
 from fanfold.specialists.models.prices import Prices
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.tools import skills
 from fanfold.specialists.tools.builtin import builtin
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke, plain
@@ -93,7 +94,7 @@ class Runner:
     async def ask(
         self,
         slug: str,
-        task: str,
+        prompt: Prompt,
         *,
         usage: Usage,
         requester: str,
@@ -116,7 +117,7 @@ class Runner:
             raise Failure(code, str(invalid)) from None
         if timeout and timeout > agent.timeout:
             timeout = None
-        work = loop.answer(task, agent.response_schema if schema is None else schema)
+        work = loop.answer(prompt, agent.response_schema if schema is None else schema)
         clock = Clock(timeout or agent.timeout, caller)
         turn = Turn(
             usage, requester, clock, supervisor=supervisor, replies=replies, in_run=not caller
@@ -237,7 +238,11 @@ class Runner:
             with correlated(delegate=slug):
                 try:
                     envelope = await self.ask(
-                        slug, task, usage=turn.usage, requester=turn.requester, caller=turn.clock
+                        slug,
+                        Prompt(task),
+                        usage=turn.usage,
+                        requester=turn.requester,
+                        caller=turn.clock,
                     )
                 except Failure as failure:
                     log.warning("delegate_failed", code=failure.code, error=str(failure))

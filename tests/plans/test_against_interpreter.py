@@ -164,7 +164,7 @@ def refusal(case):
 async def test_after_a_check_and_a_trial_and_from_python(case):
     with refusal(case):
         async with case.app() as app:
-            promised = of_plan(app, plan(*case.tasks), case.input, None)
+            promised = await of_plan(app, plan(*case.tasks), case.input, None)
             with suppress(Invalid):
                 await case.run(app, sample=2)
             assert world.effects(case.root) == []

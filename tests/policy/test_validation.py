@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fanfold import Invalid
+from fanfold.policy.expand import expand
 from fanfold.policy.guidance import guidance, plan_schema
 from fanfold.policy.owner import AgentGrant, OwnerPolicy, ToolGrant, WorkflowLimits
 from fanfold.policy.plan import Retry
-from fanfold.policy.validation import validate, with_tool_policy
+from fanfold.policy.validation import validate
 from tests.support import ask, call, plan
 
 SAVE = {
@@ -165,7 +166,7 @@ def test_a_tools_own_policy_beats_the_plans():
     task = call(
         "t", "save", {"title": "x"}, execution={"timeout": "PT1S", "continue_on_error": True}
     )
-    execution = with_tool_policy(validate(plan(task), POLICY), POLICY).tasks[0].execution
+    execution = expand(validate(plan(task), POLICY), POLICY.tools).tasks[0].execution
     assert (execution.timeout, execution.retry.max_attempts) == ("PT5S", 2)
     assert execution.continue_on_error
 

@@ -8,6 +8,7 @@ import pytest
 from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.specialists.folder.loading import load
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.runner import Runner
 from fanfold.testing import ScriptedModel
 from fanfold.usage import Usage
@@ -26,7 +27,7 @@ class Rig:
     async def ask(self, task="task", *, slug="analyst", requester="run", **options):
         with correlated(self.logs.append):
             return await self.runner.ask(
-                slug, task, usage=self.usage, requester=requester, **options
+                slug, Prompt(task), usage=self.usage, requester=requester, **options
             )
 
     async def converse(self, *messages, slug="analyst", **options):

@@ -282,6 +282,7 @@ import asyncio, contextlib, sys
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider, export
 from fanfold.specialists.folder.loading import load
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.runner import Runner, Usage
 
 async def main():
@@ -291,7 +292,7 @@ async def main():
     provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
     for _ in range(2):
         with contextlib.suppress(Exception):
-            await runner.ask("analyst", "task", usage=Usage(), requester="run")
+            await runner.ask("analyst", Prompt("task"), usage=Usage(), requester="run")
     await runner.close()
 asyncio.run(main())
 """

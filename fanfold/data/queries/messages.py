@@ -34,6 +34,18 @@ class QueryRequest(Struct):
     tables: dict[str, TableSchema]
     chunks: list[str] | None
     """The table of each line of rows. Without it, the query is only described."""
+    outline: bool = False
+    """Asks only for its `Outline`."""
+
+
+class Outline(Struct, frozen=True):
+    """What its SQL says of how many rows a query gives."""
+
+    limit: int | None = None
+    merges: bool = False
+    """It may give one row for several."""
+    multiplies: bool = True
+    """It may give more rows than it reads."""
 
 
 class Column(Struct, frozen=True):

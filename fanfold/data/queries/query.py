@@ -12,7 +12,7 @@ from fanfold import limits, shapes
 from fanfold.codes import Code
 from fanfold.data.queries import advice
 from fanfold.data.queries.columns import table_of, without_free_objects
-from fanfold.data.queries.messages import Path, QueryRequest, Refusal, Refused
+from fanfold.data.queries.messages import Outline, Path, QueryRequest, Refusal, Refused
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox
 from fanfold.errors import Failure
 from fanfold.logs import log
@@ -114,6 +114,11 @@ def describe(sql: str, tables: Mapping[str, Shape]) -> Shape:
     return shapes.of_schema(decode(schema)) if certain else UNKNOWN
 
 
+def outline(sql: str) -> Outline:
+    """Ask only of SQL that has run."""
+    return json.decode(_described(encode(QueryRequest(sql, {}, None, outline=True))), type=Outline)
+
+
 def _rows_behind(row: Shape, path: Path) -> list[tuple[int, Any]]:
     """Before a run, the input's rows are known: as a table's own, or as a map's sources."""
     if path[0] == "source" and not row.elements and "source" in row.fields:
@@ -142,7 +147,7 @@ def _ask(sandbox: Sandbox, request: bytes, seconds: float) -> bytes:
 
 
 def _failure(refusal: Refusal, tables: Mapping[str, Shape], loaded: _Loaded) -> Failure:
-    """`given` is of the table whose column the refusal names."""
+    """`loaded` is of the table whose column the refusal names."""
     if refusal.reason == "data":
         log.error("query_failed", error=refusal.message)
         if refusal.position is None:

@@ -1,17 +1,21 @@
 """A query's SQL, as DuckDB parses it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from fanfold.data.queries.messages import Refusal, Refused
+from fanfold.data.queries.messages import Outline, Refusal, Refused
 from fanfold.values import decode, encode, objects_in
 
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 """Others change settings, take pointers or run SQL that we have not read."""
 HUGEINT_DIGITS = 38
 _BINARY_TYPES = ("BIGNUM", "VARINT", "BIT", "BITSTRING", "GEOMETRY")
+_ALL = "FORCE_AGGREGATES"
+"""How the parser notes GROUP BY ALL."""
+_MULTIPLYING = {"JOIN", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "TABLE_FUNCTION", "PIVOT"}
 
 Node = dict[str, Any]
 
@@ -66,15 +70,30 @@ class Statement:
 
     def has_total(self) -> bool:
         """Whether it aggregates without groups, which gives a row even if its tables have none."""
-        sql = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
-        aggregates = {name for (name,) in self._database.execute(sql).fetchall()}
         return any(
-            call.get("class") == "FUNCTION" and call["function_name"].lower() in aggregates
+            _function_of(call) in self._aggregates
             for node in objects_in(self._tree)
             if node.get("aggregate_handling") == "STANDARD_HANDLING"
             and not (node["group_sets"] and all(node["group_sets"]))
             for call in objects_in(node["select_list"])
         )
+
+    def outline(self) -> Outline:
+        nodes = list(objects_in(self._tree))
+        kinds = {node["type"] for node in nodes if isinstance(node.get("type"), str)}
+        functions = set(map(_function_of, nodes))
+        groups = any(n.get("group_sets") or n.get("aggregate_handling") == _ALL for n in nodes)
+        return Outline(
+            _limit(_select(self._tree)),
+            merges=bool(groups or "DISTINCT_MODIFIER" in kinds or functions & self._aggregates),
+            multiplies=bool(kinds & _MULTIPLYING or functions & {"unnest", "unlist"})
+            or any(len(node.get("group_sets", ())) > 1 for node in nodes),
+        )
+
+    @cached_property
+    def _aggregates(self) -> set[str]:
+        sql = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
+        return {name for (name,) in self._database.execute(sql).fetchall()}
 
     def _with_lists(self) -> Node:
         tree: Node = decode(encode(self._tree))
@@ -102,6 +121,18 @@ class Statement:
 def _select(tree: Node) -> Node:
     node: Node = tree["statements"][0]["node"]
     return node
+
+
+def _function_of(node: Node) -> str:
+    return str(node["function_name"]).lower() if node.get("class") == "FUNCTION" else ""
+
+
+def _limit(select: Node) -> int | None:
+    for modifier in select["modifiers"]:
+        match modifier:
+            case {"limit_type": "ROW_COUNT", "limit": {"literal": {"kind": "INTEGER", "text": n}}}:
+                return int(n)
+    return None
 
 
 def _table_functions(tree: Node) -> Iterator[Node]:

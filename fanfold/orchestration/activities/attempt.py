@@ -15,7 +15,8 @@ from fanfold.orchestration.activities import keys, superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reply_claims import AttemptReplies
 from fanfold.orchestration.activities.supervision import Supervision
-from fanfold.orchestration.records import SETTLED, Node, task_of
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import SETTLED, Node
 from fanfold.orchestration.scheduler.outcomes import (
     Completed,
     Deferred,
@@ -29,6 +30,7 @@ from fanfold.policy.durations import seconds
 from fanfold.policy.plan import AgentTask, ToolTask
 from fanfold.specialists.authoring import WorkflowTaskContext, task_context
 from fanfold.specialists.catalog import Agent
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
 
@@ -55,9 +57,9 @@ class Attempt:
         self.context.store.nodes.note(self.context.run.id, self.node)
         log.info("node_started", **shown)
 
-    async def ask(self, task: AgentTask, slug: str, text: str, place: str = "") -> Node:
+    async def ask(self, task: AgentTask, slug: str, prompt: Prompt, place: str = "") -> Node:
         """`place` tells apart the calls of one reduce."""
-        if kept := await self._note_input(text):
+        if kept := await self._note_input(text := prompt.text):
             return kept
         agent = self.context.granted_agent(slug)
         if agent.may_act:
@@ -72,7 +74,7 @@ class Attempt:
         ):
             envelope = await self.context.runner.ask(
                 slug,
-                text,
+                prompt,
                 usage=self.node.usage,
                 requester=self.context.run.id,
                 schema=task.response_schema,
@@ -124,11 +126,11 @@ class Attempt:
     @contextmanager
     def told_to_tools(self) -> Iterator[None]:
         """Within it, `current_workflow_task_context()` is this attempt's."""
-        run, task = self.context.run, task_of(self.node.task)
+        run, task = self.context.run, self.node.id.task
         told = WorkflowTaskContext(
             workflow_id=run.id,
             task_id=task,
-            node_instance_id=self.node.id,
+            node_instance_id=str(self.node.id),
             max_attempts=len(self.context.vertices[task].delays) + 1,
             idempotency_key=validity.idempotency_key(run, self.node),
         )
@@ -160,7 +162,7 @@ async def attempt(
     node: Node,
     work: Callable[[Attempt], Awaitable[Node]],
     *,
-    blame: str | None = None,
+    blame: NodeId | None = None,
 ) -> Outcome:
     """Do `work` unless `stored` still counts. A failure names `blame`, or else the node."""
     run, found = context.run, validity.look_up(context.run, stored, node)
@@ -170,7 +172,7 @@ async def attempt(
         return outcome_of(found.node)
 
     # A map's items are kept when the map is expanded.
-    is_item = node.index is not None and node.task in context.tasks
+    is_item = node.index is not None and not node.id.level
     if stored and stored.digest != node.digest and not is_item:
         await superseded.archive(context, stored)
     current = Attempt(context, *found, failed_before=validity.failed_before(run, stored))
@@ -189,7 +191,7 @@ async def attempt(
         raise
     except Exception as error:
         named = current.node.but(item=current.name_item())
-        node = validity.failed(run, stored, named, _as_failure(error), blame or node.id)
+        node = validity.failed(run, stored, named, _as_failure(error), str(blame or node.id))
     await record(context, node, node.usage.total_tokens - before)
     if node.fault or node.state in SETTLED:
         state = node.state if node.state in SETTLED else "suspended"

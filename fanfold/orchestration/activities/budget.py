@@ -47,6 +47,8 @@ class Budget(ABC):
 
     name: ClassVar[str]
     code: ClassVar[Code]
+    scale: ClassVar[int] = 1
+    """The units in one token or dollar."""
 
     @abstractmethod
     def units(self, usage: Usage) -> int: ...
@@ -58,11 +60,14 @@ class Budget(ABC):
     @abstractmethod
     def show(self, units: int) -> str: ...
 
-    def exhausted(self, needed: int = 0) -> Failure:
-        state = f"too little left for a request that may take {self.show(needed)}, of"
-        message = f"the run has {state if needed else 'used'} its {self.show(self.limit)}"
-        way_out = f"resume it with a higher --max-{self.name}"
-        return Failure(self.code, f"{message} (workflows.max_{self.name}); {way_out}")
+    def exhausted(self, needed: int) -> Failure:
+        message = (
+            f"the run has too little left for a request that may take {self.show(needed)}, "
+            f"of its {self.show(self.limit)} (workflows.max_{self.name})"
+        )
+        failure = Failure(self.code, message)
+        failure.needed = needed / self.scale
+        return failure
 
 
 class Tokens(Budget):
@@ -79,7 +84,7 @@ class Tokens(Budget):
 
 
 class Money(Budget):
-    name, code = "cost", Code.OUT_OF_MONEY
+    name, code, scale = "cost", Code.OUT_OF_MONEY, PER_DOLLAR
 
     def units(self, usage: Usage) -> int:
         return round((usage.cost or 0) * PER_DOLLAR)

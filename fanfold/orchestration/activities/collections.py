@@ -102,8 +102,23 @@ class Sources:
         return f"{self._folder}/{index // SOURCES_PAGE}"
 
 
-class MapResult(Collection):
+class Entries(Collection):
     """An entry for each of a map's items. Its `values` are the completed ones."""
+
+    @abstractmethod
+    def entries(self, span: range, *, sources: bool = False) -> AsyncIterator[Entry]: ...
+
+    async def page(self, start: int, stop: int) -> list[Any]:
+        return [entry async for entry in self.entries(range(self.count)[start:stop])]
+
+    async def values(self, *, sources: bool = False) -> AsyncIterator[Entry]:
+        async for entry in self.entries(range(self.count), sources=sources):
+            if entry["status"] == "completed":
+                yield entry
+
+
+class MapResult(Entries):
+    """A map's entries in the store."""
 
     def __init__(self, store: Store, run: Run, node: Node, sources: Sources, grouped: bool) -> None:
         self.count = node.width or 0
@@ -115,9 +130,6 @@ class MapResult(Collection):
         self._store = store
         self._run = run
         self._node = node
-
-    async def page(self, start: int, stop: int) -> list[Any]:
-        return [entry async for entry in self.entries(range(self.count)[start:stop])]
 
     async def entries(self, span: range, *, sources: bool = False) -> AsyncIterator[Entry]:
         """One for each index. In a map that has not ended, some are `pending`."""

@@ -3,30 +3,31 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
-from fanfold.inputs import Omissions, in_place
+from fanfold.inputs import Omissions
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.budget import Account
-from fanfold.orchestration.activities.collections import Array, Collection, MapResult, Results
+from fanfold.orchestration.activities.collections import MapResult, Results
+from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.activities.gaps import Gaps
 from fanfold.orchestration.activities.reply_claims import RunReplies
+from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.activities.streaks import Streaks
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
-from fanfold.policy import conditions
+from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, Condition, Plan, Task
-from fanfold.policy.references import dependants, mapped, referenced, takes_input_rows
-from fanfold.policy.templates import Reference, Template, kind_of, whole
+from fanfold.policy.plan import Task
+from fanfold.policy.references import dependants
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
-from fanfold.values import as_text
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ class Recent(Generic[T]):
             raise
 
 
-class RunContext:
+class RunContext(Resolver):
     """One epoch's context. A result that an epoch has settled never changes, so it is cached."""
 
     def __init__(
@@ -60,7 +61,7 @@ class RunContext:
         store: Store,
         runner: Callable[[], Runner],
         run: Run,
-        plan: Plan,
+        plan: ExpandedPlan,
         graph: Graph,
         *,
         omissions: Omissions,
@@ -71,6 +72,7 @@ class RunContext:
         query_slots: asyncio.Semaphore,
         defer_after: float | None,
     ) -> None:
+        super().__init__(plan, omissions)
         self.store = store
         self._runner = runner
         self._windows: dict[str, tuple[str, int]] = {}
@@ -85,11 +87,9 @@ class RunContext:
         self.query_slots = query_slots
         self.defer_after = defer_after
         """Seconds after which a node that only waits for a rate limit is deferred."""
-        self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
         self.vertices = {vertex.id: vertex for vertex in graph}
         self.log = partial(store.logs.append, run.id)
         self._read = partial(read_document, store.documents, run.id)
-        self._templates: dict[tuple[str, str], Template] = {}
         self.cached = Recent[Any](32).get
         self._results = Results(store, run, graph, self.document)
         self.gaps = Gaps(store, run, self.tasks, graph, self._results, omissions)
@@ -142,10 +142,10 @@ class RunContext:
     async def node(self, task: str, index: int | None = None) -> Node | None:
         return await self.store.nodes.get(self.run.id, task, index)
 
-    async def begin(self, task: str, index: int | None, digest: str) -> tuple[Node | None, Node]:
+    async def begin(self, id: NodeId, digest: str) -> tuple[Node | None, Node]:
         """The node that is stored, and the one that a new attempt would start with."""
-        stored = await self.node(task, index)
-        return stored, validity.begin(self.run, stored, task, index, digest, time.time())
+        stored = await self.node(task := id.stored_under, id.index)
+        return stored, validity.begin(self.run, stored, task, id.index, digest, time.time())
 
     async def document(self, name: str, default: Any = None) -> Any:
         return await self.cached(name, partial(self._read, name, default))
@@ -159,10 +159,9 @@ class RunContext:
             raise lost(self.run.id, "its record")
         return run
 
-    # References.
+    # What references lead to.
 
     async def value(self, root: str, sources: bool = False) -> Any:
-        """The input, or a task's result. Other nodes share it, so it must not be changed."""
         if root == "input":
             return await self._input.get(root, partial(self._read, root))
         return await self.cached(("result", root, sources), partial(self._result, root, sources))
@@ -174,59 +173,15 @@ class RunContext:
             raise StoreError(f"the run {self.run.id} has been resumed elsewhere")
         return result
 
-    async def fill(self, task: str, field: str, source: Any, /, **scope: Any) -> Any:
-        """Resolve one field of a task. `given` holds the built-in values other than the input."""
-        if not (template := self._templates.get((task, field))):
-            template = self._templates[task, field] = Template(source)
-        return template.fill({each: await self.follow(each, scope) for each in template.references})
-
-    async def follow(self, reference: Reference, scope: Mapping[str, Any]) -> Any:
-        if reference.root in scope:
-            return reference.follow(scope[reference.root])
-        value = await self.value(reference.root, reference.needs_sources)
-        if reference.path and not value and await self._ending(reference.root) == "skipped":
-            return None
-        return reference.follow(value)
-
-    async def resolve(self, task: CallTask, **scope: Any) -> Any:
-        """A specialist's prompt, or a tool's arguments."""
-        if isinstance(task, AgentTask):
-            return as_text(await self.fill(task.id, "task", task.task, **scope))
-        return await self.fill(task.id, "args", task.args, **scope)
-
-    async def holds(self, task: str, condition: Condition | None, /, **scope: Any) -> bool:
-        if not condition:
-            return True
-        value = await self.fill(task, "when", condition.ref, **scope)
-        # A skipped task has said nothing, so nothing is true of it, not even `not_equals`.
-        if not value and await self.ending_behind(condition.ref) == "skipped":
-            return False
-        return conditions.holds(condition, value)
-
-    async def collection(self, task: str, field: str, source: Any) -> Collection:
-        """Resolve a field that must be an array. A map's result stays in the store."""
-        if name := mapped(source, self.tasks):
-            return await self.map_result(name)
-        if await self.ending_behind(source) == "skipped":
-            return Array([])
-        array = await self.fill(task, field, source)
-        if not isinstance(array, list):
-            message = f"{field} needs an array, and {source} is {kind_of(array)}"
-            raise Failure(Code.NOT_AN_ARRAY, message)
-        if not ((failed := self.gaps.omissions.failed) and takes_input_rows(source, self.tasks)):
-            return Array(array)
-        # Among the pieces of a split, a row's position means nothing.
-        return Array([*array, *failed] if referenced(source) else in_place(array, failed))
-
-    async def ending_behind(self, source: Any) -> State | None:
-        """The state of the task into whose result a field leads, if it is one such reference."""
-        return await self._ending(reference.root) if (reference := whole(source)) else None
-
-    async def _ending(self, root: str) -> State | None:
+    async def ending(self, task: str) -> State | None:
         async def read() -> State | None:
-            return node.state if (node := await self.node(root)) else None
+            return node.state if (node := await self.node(task)) else None
 
-        return await self.shared(("state", root), read) if root in self.tasks else None
+        state: State | None = await self.shared(("state", task), read)
+        return state
+
+    async def empty_columns(self, query: str) -> list[str]:
+        return await read_columns(self.store, self.run.id, query)
 
     async def map_result(self, task: str) -> MapResult:
         result: MapResult = await self.shared(task, partial(self._results.of_map, task))

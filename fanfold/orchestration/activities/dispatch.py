@@ -26,9 +26,11 @@ from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_o
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import Sources, preview, read_omissions
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.plans import read_plan
 from fanfold.orchestration.activities.reply_claims import RunReplies
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import read_graph
-from fanfold.orchestration.records import SETTLED, Node, Run, node_id
+from fanfold.orchestration.records import SETTLED, Node, Run
 from fanfold.orchestration.scheduler.commands import (
     Activity,
     Chunk,
@@ -40,7 +42,7 @@ from fanfold.orchestration.scheduler.commands import (
     TreeJob,
 )
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome
-from fanfold.orchestration.stores.protocols import Store, lost, read_document
+from fanfold.orchestration.stores.protocols import Store, lost
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
@@ -91,7 +93,7 @@ class Activities:
         defer_after: float | None = None,
     ) -> RunContext:
         self._folder.take_up_edits()
-        plan = Plan.model_validate(await read_document(self._store.documents, run.id, "plan"))
+        plan = await read_plan(self._store, run, self._folder.runner.catalog)
         graph = await read_graph(self._store, run.id)
         return RunContext(
             self._store,
@@ -121,7 +123,7 @@ class Activities:
         task = context.tasks[job.task]
         match job:
             case Perform():
-                stored, node = await context.begin(job.task, job.index, job.digest)
+                stored, node = await context.begin(NodeId(job.task, job.index), job.digest)
                 return await attempt(context, stored, node.but(attempt=job.attempt), self._perform)
             case Expand():
                 assert isinstance(task, CallTask)
@@ -146,12 +148,12 @@ class Activities:
             if (item := await _item_of(current, index)) is _SKIPPED:
                 return current.skipped()
             scope = {"item": item, "index": await sampling.whole_index(context, task.id, index)}
-        if not await context.holds(task.id, getattr(task, "when", None), **scope):
+        if not await context.holds(task, **scope):
             return current.skipped()
 
         match task:
             case AgentTask():
-                prompt = await context.resolve(task, **scope)
+                prompt = await context.prompt(task.id, "task", task.task, **scope)
                 note = await gap_notes.note(context, task) if index is None else ""
                 return await current.ask(task, task.agent, prompt + note)
             case SplitTask():
@@ -159,7 +161,8 @@ class Activities:
             case QueryTask():
                 return await tables.query(current, task)
             case ToolTask():
-                return await current.call(task, await context.resolve(task, **scope))
+                args = await context.fill(task.id, "args", task.args, **scope)
+                return await current.call(task, args)
             case WaitTask():
                 return waits.wait(current, task)
             case ApprovalTask():
@@ -185,7 +188,7 @@ async def _item_of(attempt: Attempt, index: int) -> Any:
         return item
     before = await context.node(source, index)
     if not before or before.state not in SETTLED:
-        raise lost(context.run.id, f"{source}[{index}]")
+        raise lost(context.run.id, str(NodeId(source, index)))
     attempt.node = node.but(origin=before.origin)
     entry = await (await context.map_result(source)).entry(index, before, sources=True)
     attempt.name_item = lambda: preview(entry.source)
@@ -205,7 +208,7 @@ async def _check_row(context: RunContext, name: str, index: int) -> None:
 
 
 async def _close(context: RunContext, job: Close) -> Outcome:
-    stored, node = await context.begin(job.task, job.group, job.digest)
+    stored, node = await context.begin(NodeId(job.task, job.group), job.digest)
     if opened := validity.made_from(stored, job.digest):
         if opened.ended and not job.fault:
             return outcome_of(opened)
@@ -221,13 +224,13 @@ async def _close(context: RunContext, job: Close) -> Outcome:
 
 def _log_fields(context: RunContext, job: Activity) -> dict[str, Any]:
     task = context.tasks[job.task]
-    node, agent = job.task, task.agent if isinstance(task, AgentTask) else context.run.agent
+    node, agent = NodeId(job.task), task.agent if isinstance(task, AgentTask) else context.run.agent
     if isinstance(job, Perform):
-        node = node_id(job.task, job.index)
+        node = NodeId(job.task, job.index)
     elif isinstance(job, Reduce) and isinstance(task, AgentTask):
-        node = node_id(reduces.level_of(job.task, job.level), job.start)
+        node = NodeId(job.task, job.start, job.level)
         agent = reduces.reducer(task, job.level).agent
     elif isinstance(job, TreeJob):
-        node = node_id(job.task, job.group)
+        node = NodeId(job.task, job.group)
     number = job.attempt if isinstance(job, Perform | Reduce) else 1
-    return {"workflow_id": context.run.id, "node_id": node, "agent": agent, "attempt": number}
+    return {"workflow_id": context.run.id, "node_id": str(node), "agent": agent, "attempt": number}

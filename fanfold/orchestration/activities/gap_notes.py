@@ -9,7 +9,8 @@ from fanfold.inputs import FailedRow
 from fanfold.orchestration.activities.collections import preview
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.gaps import WHOLE, Gap
-from fanfold.orchestration.records import Node, chain_head, node_id
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import Node, chain_head
 from fanfold.policy.plan import AgentTask
 from fanfold.policy.references import INPUT, lineage, referenced, templated_fields
 from fanfold.policy.templates import ABSENT, Reference, Template
@@ -82,7 +83,7 @@ async def _lines(context: RunContext, task: AgentTask, gap: Gap) -> list[str]:
         heading = f"{of} failed in {gap.origin}, and may be missing"
     lines = [f"{len(failed):,} {heading} above. Say so."]
     for each in failed[:NAMED]:
-        line = f"- {node_id(gap.origin, each.index)} ({_code(each)})"
+        line = f"- {NodeId(gap.origin, each.index)} ({_code(each)})"
         # A task in between may be there to keep the items' text from the specialist.
         named = await _named_parts(context, task, each) if gap.own else {}
         lines.append(line if named == {} else f"{line}: {preview(named)!r}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.records import Node, task_of
+from fanfold.orchestration.records import Node
 from fanfold.policy.plan import CallTask, FrameworkTask, Plan, Task
 from fanfold.policy.references import data_fields, mapped
 from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference, Template
@@ -23,7 +23,7 @@ async def of_call(context: RunContext, node: Node, place: str) -> str:
     # What a resume has changed is a new effect, even if it comes out as something did before.
     if not (series := context.run.series) or await superseded.has_changed(context, node):
         return ""
-    task = context.tasks[task_of(node.task)]
+    task = context.tasks[node.id.task]
     if isinstance(task, FrameworkTask):  # It has no prompt or arguments, and takes the input.
         place = as_text(await context.value("input"))
     subject = f"{place} {node.input_hash}"

@@ -6,16 +6,16 @@ from fanfold.orchestration.activities import reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import record
 from fanfold.orchestration.activities.collections import Collection, Sources
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Fault, Node
 from fanfold.orchestration.scheduler.commands import Expand, Recall
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span
 from fanfold.orchestration.stores.protocols import scan
 from fanfold.policy.plan import AgentTask, CallTask
-from fanfold.policy.templates import Template
 
 
 async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Failed:
-    stored, node = await context.begin(job.task, None, job.digest)
+    stored, node = await context.begin(NodeId(job.task), job.digest)
     earlier = validity.made_from(stored, job.digest)
     if earlier and earlier.width is not None:
         await _open_again(context, earlier, node)
@@ -30,7 +30,7 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
         await record(context, node.but(width=job.width))
         return Expanded(job.width)
     try:
-        if not await _is_wanted(context, task):
+        if not await context.wants_map(task):
             await record(context, node.but(state="skipped", width=0))
             return Expanded(0)
         items = await _items(context, task, job)
@@ -63,13 +63,6 @@ async def _retries_items(context: RunContext, task: Node) -> bool:
     parts = (each for each in await context.store.nodes.tallies(run.id) if each.task == task.task)
     current = (each for each in parts if validity.is_part_of(task, each))
     return any(validity.state_of(run, each) == "pending" for each in current)
-
-
-async def _is_wanted(context: RunContext, task: CallTask) -> bool:
-    """A condition that is not about the item holds for the whole map, whose array may not exist."""
-    if not task.when or Template(task.when.ref).reads_item:
-        return True
-    return await context.holds(task.id, task.when)
 
 
 async def _items(context: RunContext, task: CallTask, job: Expand) -> Collection:

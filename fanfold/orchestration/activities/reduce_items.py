@@ -7,11 +7,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fanfold.codes import Code
+from fanfold.envelopes import answer_of
 from fanfold.errors import Failure
 from fanfold.inputs import FailedRow
 from fanfold.orchestration.activities import sampling
-from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array, MapResult
+from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Array, Collection, Entries
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.stores.protocols import read_document
 from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
 from fanfold.policy.plan import AgentTask
@@ -30,11 +32,15 @@ def line_of(value: Any) -> str:
     return encode(value).decode() if isinstance(value, str) else as_text(value)
 
 
-def answer_of(envelope: dict[str, Any]) -> Any:
-    return envelope["data"] if "data" in envelope else envelope["text"]
-
-
 async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any, str | None]]:
+    collection = await context.collection(task.id, "reduce", task.reduce)
+    async for each in lines(context, task, await sampling.sampled(context, task, collection)):
+        yield each
+
+
+async def lines(
+    resolver: Resolver, task: AgentTask, collection: Collection
+) -> AsyncIterator[tuple[Any, str | None]]:
     """Each item's group and line, in order. A failed item whose group is known has no line.
 
     A field that only some items have is null in the others. One that none has is a Failure, unless
@@ -43,16 +49,13 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
     each, group_by = Template(task.each), Template(task.group_by)
     references = each.references | group_by.references
     own = [reference for reference in references if reference.root in OF_AN_ITEM]
-    values = {other: await context.follow(other, {}) for other in references if other not in own}
-    source = mapped(task.reduce, context.tasks)
-    asked = bool(source and isinstance(context.tasks[source], AgentTask))
-    collection = await context.collection(task.id, "reduce", task.reduce)
-    collection = await sampling.sampled(context, task, collection)
+    values = {other: await resolver.follow(other, {}) for other in references if other not in own}
+    source = resolver.tasks.get(mapped(task.reduce, resolver.tasks) or "")
     stream = collection.values(sources=any(each.needs_sources for each in own))
-    if isinstance(collection, MapResult) and reads_only(task.group_by, OF_A_FAILED_ENTRY):
+    if isinstance(collection, Entries) and reads_only(task.group_by, OF_A_FAILED_ENTRY):
         stream = collection.entries(range(collection.count), sources=True)
 
-    shapes = PlanShapes(context.tasks, context.policy)
+    shapes = PlanShapes(resolver.tasks, resolver.policy)
     unseen = {reference for reference in own if shapes.at(reference, task) == UNKNOWN}
     last, index = ABSENT, -1
     async for item in stream:
@@ -73,14 +76,18 @@ async def items(context: RunContext, task: AgentTask) -> AsyncIterator[tuple[Any
                 unseen.discard(reference)
         written = each.fill(values) if task.each else item
         if source and not task.each:
-            written = answer_of(item["result"]) if asked else item["result"]
-        elif asked and isinstance(written, Entry) and "data" in written["result"]:
+            written = answer_of(source.type, item["result"])
+        elif isinstance(source, AgentTask) and _has_data(written):
             # The text says the same as the data, and would double the item's price.
             lean = {key: value for key, value in written["result"].items() if key != "text"}
             written = written | {"result": lean}
         yield group_by.fill(values), line_of(written)
     if last is not ABSENT and unseen:
         raise Failure(Code.REFERENCE_UNRESOLVED, min(unseen, key=own.index).explain(last))
+
+
+def _has_data(value: Any) -> bool:
+    return isinstance(value, Entry) and "data" in value["result"]
 
 
 class Group(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from fanfold.codes import Code
+from fanfold.envelopes import answer_of
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import gap_notes, reduce_items, sampling, superseded
@@ -12,7 +13,8 @@ from fanfold.orchestration.activities.attempt import Attempt, attempt
 from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.reduce_items import Group
-from fanfold.orchestration.records import Node, node_id
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import Node
 from fanfold.orchestration.scheduler.commands import Chunk, Reduce
 from fanfold.orchestration.scheduler.outcomes import Chunked, Outcome, Span, Split
 from fanfold.orchestration.stores.protocols import lost, read_document
@@ -20,15 +22,11 @@ from fanfold.policy.plan import AgentTask, Combine
 from fanfold.policy.templates import ABSENT, GROUP
 from fanfold.specialists.models.provider_errors import NoRoom
 from fanfold.specialists.models.providers import DEFAULT_MODEL
+from fanfold.specialists.prompt import Prompt
 from fanfold.values import as_text, decode, encode
 
 VERSION_1_DEFAULT_MODEL = "gpt-4o-mini"
 _UNGROUPED = Group(ABSENT, 0, [])
-
-
-def level_of(task: str, level: int) -> str:
-    """What a level's nodes are stored under. No task's id has a dot."""
-    return f"{task}.{level}"
 
 
 def reducer(task: AgentTask, level: int) -> AgentTask | Combine:
@@ -37,7 +35,7 @@ def reducer(task: AgentTask, level: int) -> AgentTask | Combine:
 
 async def part(context: RunContext, task: str, level: int, start: int) -> Node:
     """The call at `level` whose chunk begins at `start`."""
-    if not (node := await context.node(level_of(task, level), start)):
+    if not (node := await context.node(NodeId(task, level=level).stored_under, start)):
         raise lost(context.run.id, f"a part of {task}")
     return node
 
@@ -60,7 +58,7 @@ class _Level:
         )
 
     def document(self, digest: str, first: int) -> str:
-        return f"batches/{level_of(self.task.id, self.number)}/{digest}/{first}"
+        return f"batches/{NodeId(self.task.id, level=self.number)}/{digest}/{first}"
 
     async def chunk(self, digest: str, first: int) -> list[str] | None:
         context = self.context
@@ -73,7 +71,7 @@ class _Level:
         # Parts are read by name, since a level may also hold the calls of an earlier chunking.
         for start in parts:
             call = await part(context, self.task.id, self.number - 1, start)
-            yield reduce_items.line_of(reduce_items.answer_of(value_of(call)))
+            yield reduce_items.line_of(answer_of(self.task.type, value_of(call)))
         if self.number > 1:
             return
         for name in self.group.pages:
@@ -84,10 +82,10 @@ class _Level:
                 assert line is not None
                 yield line
 
-    async def prompt(self, lines: list[str], *, final: bool) -> str:
+    async def prompt(self, lines: list[str], *, final: bool) -> Prompt:
         context, task, step = self.context, self.task, reducer(self.task, self.number)
         scope = {"items": "[\n" + ",\n".join(lines) + "\n]", GROUP: self.group.value}
-        prompt: str = await context.fill(task.id, type(step).__name__, step.task, **scope)
+        prompt = await context.prompt(task.id, type(step).__name__, step.task, **scope)
         if self.number > 1 and not task.combine:
             prompt += (
                 "\n\nEach item above is your own answer for one part of the whole. Merge them."
@@ -109,12 +107,12 @@ async def chunk_level(context: RunContext, task: AgentTask, job: Chunk) -> Outco
             current.name_item = lambda: preview(source)
             if not level.group.pages:
                 raise Failure(Code.UPSTREAM_FAILED, "every item of this group has failed")
-        elif not await context.holds(task.id, task.when):
+        elif not await context.holds(task):
             return current.skipped()
         current.outcome = await _chunk(level, job)
         return current.node.but(started=(current.earlier or current.node).started)
 
-    stored, node = await context.begin(task.id, job.group, job.digest)
+    stored, node = await context.begin(NodeId(task.id, job.group), job.digest)
     return await attempt(context, stored, node, work)
 
 
@@ -124,7 +122,7 @@ async def _chunk(level: _Level, job: Chunk) -> Chunked:
     digest = await _digest(level, job, windows)
     if chunks := await _chunked_before(level, job, digest):
         return Chunked(tuple(chunks), digest)
-    budget, frame = windows[-1][1], await level.prompt([], final=True)
+    budget, frame = windows[-1][1], (await level.prompt([], final=True)).text
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
     room = max(budget - len(frame.encode()), budget // 4)
     lines: list[str] = []
@@ -173,10 +171,10 @@ async def _digest(level: _Level, job: Chunk, windows: list[tuple[str, int]]) -> 
 
 async def reduce(context: RunContext, task: AgentTask, job: Reduce) -> Outcome:
     width = job.stop - job.start
-    stored, node = await context.begin(level_of(task.id, job.level), job.start, job.digest)
+    stored, node = await context.begin(NodeId(task.id, job.start, job.level), job.digest)
     if validity.was_split(stored, job.digest, width):
         return Split()
-    node, blame = node.but(attempt=job.attempt, width=width), node_id(task.id, job.group)
+    node, blame = node.but(attempt=job.attempt, width=width), NodeId(task.id, job.group)
     return await attempt(context, stored, node, partial(_call, task, job), blame=blame)
 
 

@@ -16,9 +16,9 @@ from typing import Self
 
 from fanfold import limits, metrics
 from fanfold.errors import Failure
-from fanfold.orchestration.records import Node, Reply, Run, node_id
+from fanfold.orchestration.records import Node, Reply, Run
 from fanfold.orchestration.stores.protocols import Store
-from fanfold.orchestration.validity import origin_of
+from fanfold.orchestration.validity import original_id
 from fanfold.usage import Usage
 from fanfold.values import digest
 
@@ -104,7 +104,7 @@ class AttemptReplies:
         self._store = replies.store.replies
         self._run = replies.run
         self._node = node
-        self._name = node_id(node.task, origin_of(node))
+        self._name = str(original_id(node))
         self._interrupted = interrupted
         self._scope = [self._run.series.id] if private and self._run.series else []
         self._used: list[Reply] = []

@@ -1,5 +1,6 @@
 """A trial's choice of items, and what it notes so that the whole run can be projected."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -8,12 +9,14 @@ from typing import Any
 
 from msgspec import Struct, convert
 
+from fanfold.data.queries.messages import Outline
+from fanfold.data.queries.query import outline
 from fanfold.errors import Failure
 from fanfold.orchestration.activities.collections import Array, Collection
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import chain_head
 from fanfold.orchestration.stores.protocols import Store, read_document
-from fanfold.policy.plan import AgentTask, CallTask
+from fanfold.policy.plan import AgentTask, CallTask, QueryTask
 from fanfold.policy.references import mapped
 from fanfold.policy.templates import ABSENT, Template
 from fanfold.values import as_text, digest, encode, key_of
@@ -58,9 +61,9 @@ async def _size(context: RunContext, task: CallTask, item: Any, index: int) -> i
     if task.for_each is None:
         return len(as_text(item))
     try:
-        if not await context.holds(task.id, task.when, item=item, index=index):
+        if not await context.holds(task, item=item, index=index):
             return None
-        return len(as_text(await context.resolve(task, item=item, index=index)))
+        return len(await context.input_of(task, item=item, index=index))
     except Failure:
         return 0  # It will fail without a call, and is the kind of item that a trial should show.
 
@@ -117,3 +120,12 @@ async def note_chunking(
 async def read_chunking(store: Store, run_id: str, task: str, group: int) -> Chunking | None:
     found = await read_document(store.documents, run_id, f"samples/{task}/{group}", default={})
     return convert(found, Chunking) if found else None
+
+
+async def note_outline(context: RunContext, task: QueryTask) -> None:
+    found = await asyncio.to_thread(outline, task.sql)
+    await context.put_document(f"outlines/{task.id}", encode(found))
+
+
+async def read_outline(store: Store, run_id: str, task: str) -> Outline:
+    return convert(await read_document(store.documents, run_id, f"outlines/{task}", {}), Outline)

@@ -12,7 +12,8 @@ from fanfold.errors import Failure
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE, Collection
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.records import Node, node_id, task_of
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import Node
 from fanfold.orchestration.stores.protocols import EVERY, scan, scan_logs
 from fanfold.policy.plan import CallTask
 from fanfold.values import as_text, encode
@@ -22,10 +23,10 @@ _decode_hashes = Decoder(dict[int, str]).decode
 
 
 def _document(node: Node) -> str:
-    if node.task != task_of(node.task):
+    if node.id.level:
         # A chunk moves when a group before it grows.
         return f"superseded/{node.task}/{node.input_hash}"
-    return f"superseded/{node_id(node.task, validity.origin_of(node))}"
+    return f"superseded/{validity.original_id(node)}"
 
 
 async def find(context: RunContext, node: Node) -> Node | None:
@@ -76,7 +77,7 @@ async def archive_items(context: RunContext, expansion: Node) -> None:
 async def archive_calls(context: RunContext, task: str) -> None:
     """Archive the calls of all of a reduce's groups, for the same reason."""
     for level in {tally.task for tally in await context.store.nodes.tallies(context.run.id)}:
-        if level != task == task_of(level):
+        if (parsed := NodeId.parse(level)).level and parsed.task == task:
             async for call in scan(context.store.nodes, context.run.id, level, EVERY, results=True):
                 await archive(context, call)
 
@@ -93,7 +94,7 @@ async def match_items(context: RunContext, task: CallTask, digest: str, items: C
     for index, item in enumerate(await items.page(0, items.count) if earlier else ()):
         try:
             if not context.vertices[task.id].grouped:
-                item = await context.resolve(task, item=item, index=index)
+                item = await context.input_of(task, item=item, index=index)
             now.append(validity.input_hash(as_text(item)))
         except Failure:
             now.append("")  # The item will be skipped, or will fail by itself.
@@ -111,11 +112,11 @@ async def origin(context: RunContext, item: Node) -> int | None:
 
 async def _hash_in_version_1(context: RunContext, node: Node) -> str:
     """Format version 1 has a call's prompt or arguments only in the log, and cuts long ones."""
-    task = task_of(node.task)
+    task = node.id.task
     if node.state != "completed" or not isinstance(context.tasks[task], CallTask):
         return ""
     logged = await context.cached(("log", task), partial(_logged_hashes, context, task))
-    input_hash: str = logged.get(node.id, "")
+    input_hash: str = logged.get(str(node.id), "")
     return input_hash
 
 

@@ -9,9 +9,10 @@ from fanfold.codes import Code
 from fanfold.data import splitting
 from fanfold.data.queries.query import ROWS_AT_ONCE, Query, describe, rows_of
 from fanfold.errors import Failure
+from fanfold.orchestration.activities import sampling
 from fanfold.orchestration.activities.attempt import Attempt
-from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.empty_results import put_columns, read_columns
+from fanfold.orchestration.activities.empty_results import put_columns
+from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.records import Node
 from fanfold.policy.plan import QueryTask, SplitTask
 from fanfold.policy.plan_shapes import PlanShapes
@@ -22,11 +23,14 @@ from fanfold.values import encode
 
 
 async def split(current: Attempt, task: SplitTask) -> Node:
-    context = current.context
-    sources = [row async for rows in _rows(context, task.id, "from", task.from_) for row in rows]
     current.start()
-    async with context.query_slots:
-        return _completed(current, await asyncio.to_thread(_pieces, sources, task))
+    async with current.context.query_slots:
+        return _completed(current, await pieces(current.context, task))
+
+
+async def pieces(resolver: Resolver, task: SplitTask) -> bytes:
+    sources = [row async for rows in _rows(resolver, task.id, "from", task.from_) for row in rows]
+    return await asyncio.to_thread(_pieces, sources, task)
 
 
 def _pieces(sources: list[Any], task: SplitTask) -> bytes:
@@ -43,42 +47,49 @@ async def query(current: Attempt, task: QueryTask) -> Node:
     context = current.context
     context.require_queries()
     current.start(task=task.sql)
-    shapes = PlanShapes(context.tasks, context.policy, await context.value("input"), describe)
     async with context.query_slots:
-        tables = await asyncio.to_thread(shapes.tables, task)
-        for table, value in task.from_.items():
-            tables[table] |= await _empty_row(context, value)
-        with Query(task.sql, tables) as running:
-            for table, value in task.from_.items():
-                is_map = mapped(value, context.tasks)
-                async for rows in _rows(context, task.id, f"from.{table}", value):
-                    # A map's table lacks its failed items, and a row keeps its item's number.
-                    numbers = [row["index"] + 1 for row in rows] if is_map else ()
-                    await asyncio.to_thread(running.add, table, rows, numbers)
-            result = await asyncio.to_thread(running.run)
-    if running.empty_columns is not None:
-        await put_columns(context.store, context.run.id, task.id, running.empty_columns)
+        result, empty_columns = await select(context, task)
+        if context.run.trial:
+            await sampling.note_outline(context, task)
+    if empty_columns:
+        await put_columns(context.store, context.run.id, task.id, empty_columns)
     return _completed(current, result)
 
 
-async def _empty_row(context: RunContext, value: Any) -> Shape:
+async def select(resolver: Resolver, task: QueryTask) -> tuple[bytes, list[str]]:
+    """The query's rows, and its columns if there are no rows to show them."""
+    shapes = PlanShapes(resolver.tasks, resolver.policy, await resolver.value("input"), describe)
+    tables = await asyncio.to_thread(shapes.tables, task)
+    for table, value in task.from_.items():
+        tables[table] |= await _empty_row(resolver, value)
+    with Query(task.sql, tables) as running:
+        for table, value in task.from_.items():
+            is_map = mapped(value, resolver.tasks)
+            async for rows in _rows(resolver, task.id, f"from.{table}", value):
+                # A map's table lacks its failed items, and a row keeps its item's number.
+                numbers = [row["index"] + 1 for row in rows] if is_map else ()
+                await asyncio.to_thread(running.add, table, rows, numbers)
+        return await asyncio.to_thread(running.run), running.empty_columns or []
+
+
+async def _empty_row(resolver: Resolver, value: Any) -> Shape:
     """If the value is the result of a query that has no rows, the columns that it has."""
     reference = whole(value)
-    source = context.tasks.get(reference.root) if reference and not reference.path else None
-    if not isinstance(source, QueryTask) or await context.value(source.id):
+    source = resolver.tasks.get(reference.root) if reference and not reference.path else None
+    if not isinstance(source, QueryTask) or await resolver.value(source.id):
         return NOTHING
-    columns = await read_columns(context.store, context.run.id, source.id)
+    columns = await resolver.empty_columns(source.id)
     return object_of(dict.fromkeys(columns, NOTHING)) if columns else NOTHING
 
 
-async def _rows(context: RunContext, task: str, field: str, value: Any) -> AsyncIterator[list[Any]]:
+async def _rows(resolver: Resolver, task: str, field: str, value: Any) -> AsyncIterator[list[Any]]:
     """A map's result is passed on in parts, so that it is never held whole."""
-    if not (source := mapped(value, context.tasks)):
-        if await context.ending_behind(value) not in ("skipped", "failed"):
-            yield rows_of(await context.fill(task, field, value))
+    if not (source := mapped(value, resolver.tasks)):
+        if await resolver.ending_behind(value) not in ("skipped", "failed"):
+            yield rows_of(await resolver.fill(task, field, value))
         return
     rows = []
-    async for entry in (await context.map_result(source)).values(sources=True):
+    async for entry in (await resolver.map_result(source)).values(sources=True):
         del entry["status"]
         rows.append(entry | {"source": entry.source})
         if len(rows) == ROWS_AT_ONCE:

@@ -65,5 +65,7 @@ async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
 
 def _asking(node: Node, request_id: str, prompt: str, approval: Approval) -> Node:
     """The schema is made anew at each look, so that the form fits what `respond` will take."""
-    question = Question(request_id, node.id, prompt, approval.response_schema, approval.to_refuse)
+    question = Question(
+        request_id, str(node.id), prompt, approval.response_schema, approval.to_refuse
+    )
     return node.but(questions=(question,))

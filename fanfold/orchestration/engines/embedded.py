@@ -24,7 +24,7 @@ from fanfold.tracing import span
 
 if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Activities
-    from fanfold.policy.plan import Plan
+    from fanfold.policy.expand import ExpandedPlan
 
 STARTS_PER_ROUND = 8
 
@@ -46,7 +46,7 @@ class EmbeddedEngine:
     def driver(self) -> str:
         return self._lock.driver
 
-    def admit(self, plan: "Plan", activities: "Activities") -> None:
+    def admit(self, plan: "ExpandedPlan", activities: "Activities") -> None:
         activities.require(plan)
 
     def unclaimed(self, run: Run) -> bool:

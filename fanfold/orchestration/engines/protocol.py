@@ -6,7 +6,7 @@ from fanfold.orchestration.records import Run
 
 if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Activities
-    from fanfold.policy.plan import Plan
+    from fanfold.policy.expand import ExpandedPlan
 
 
 class Engine(Protocol):
@@ -16,7 +16,7 @@ class Engine(Protocol):
     def driver(self) -> str | None:
         """What to store as `Run.driver`, so that no other process takes a new run over."""
 
-    def admit(self, plan: "Plan", activities: "Activities") -> None:
+    def admit(self, plan: "ExpandedPlan", activities: "Activities") -> None:
         """Raise Invalid if this engine could not run the plan."""
 
     async def drive(self, run: Run, activities: "Activities") -> None:

@@ -95,7 +95,7 @@ async def _questions(
             except ValueError as error:
                 message = f"{event.source_executor_id!r} asks what cannot be put as JSON: {error}"
                 raise Failure(Code.QUESTION_INVALID, message) from None
-            questions.append(Question(request_id, attempt.node.id, prompt + refusal, schema))
+            questions.append(Question(request_id, str(attempt.node.id), prompt + refusal, schema))
     return responses, questions
 
 

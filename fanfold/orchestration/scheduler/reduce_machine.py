@@ -4,7 +4,8 @@ from msgspec.structs import replace
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
-from fanfold.orchestration.records import Fault, Vertex, node_id
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import Fault, Vertex
 from fanfold.orchestration.scheduler.commands import Chunk, Close, Job, Reduce
 from fanfold.orchestration.scheduler.machine import Host, Machine
 from fanfold.orchestration.scheduler.outcomes import Chunked, Failed, Outcome, Split
@@ -78,7 +79,7 @@ class Tree:
             "shorter answers, or use a model with a larger window"
         )
         failure = Failure(Code.REDUCE_TOO_LARGE, message)
-        self._fail(Fault.of(failure, node_id(self._task, self._group)))
+        self._fail(Fault.of(failure, str(NodeId(self._task, self._group))))
 
     def _fail(self, fault: Fault) -> None:
         self.failed = True

@@ -41,7 +41,7 @@ async def _answers(app: "BaseApp", run_id: str) -> AsyncIterator[list[Part]]:
         async for page in rows.rows(app, run, await app.task(run, name)):
             for row in page:
                 answer = (
-                    cell_text(row.answer) if row.status == "completed" else row.error or row.status
+                    cell_text(row.result) if row.status == "completed" else row.error or row.status
                 )
                 yield [Styled(f"  {one_line(cell_text(row.source), 96)}", "dim")]
                 yield [f"    {one_line(answer, 500)}"]

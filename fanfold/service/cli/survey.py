@@ -8,6 +8,7 @@ from typing import Any
 from fanfold.errors import Invalid, Problem
 from fanfold.inputs import InputRows, omissions_of
 from fanfold.orchestration.graph import graph_of
+from fanfold.policy.expand import expand
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
 from fanfold.service.app import BaseApp
@@ -71,12 +72,13 @@ def _agent(app: BaseApp, agent: Agent) -> Survey:
     }
 
 
-def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> list[Survey]:
+async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
     omissions, input = omissions_of(input), list(input) if isinstance(input, InputRows) else input
     checked, policy = app.checked(plan, input, agent)
-    calls = {} if input is UNSEEN else forecast(checked, policy, input, omissions)
-    graph = {vertex.id: vertex for vertex in graph_of(checked, {})}
+    expanded = expand(checked, policy.tools)
+    calls = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)
+    graph = {vertex.id: vertex for vertex in graph_of(expanded, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [
         {

@@ -1,6 +1,5 @@
 """A run as lines for a person to read."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,10 +7,11 @@ from typing import Any, Final
 
 from msgspec.json import format as indented
 
-from fanfold.codes import PLAN_AT_FAULT, Code
+from fanfold.codes import PLAN_AT_FAULT, Code, remedy_for
+from fanfold.envelopes import answer_of
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
 from fanfold.service.status.types import (
-    PYTHON_OWNER,
+    Bill,
     Pending,
     Progress,
     Status,
@@ -66,7 +66,7 @@ def spending(usage: Usage) -> str:
 
 
 def spending_of_run(run: Summary) -> str:
-    if run["agent"] != PYTHON_OWNER:
+    if run["owner_kind"] != "python_workflow":
         return spending(run["usage"])
     # A workflow in Python may also call a model in a way that nothing counts.
     if not run["usage"]["total_tokens"]:
@@ -115,14 +115,13 @@ def trial(status: Status) -> Lines:
     yield [Styled(f"{said} Its counts and summaries cover only those.", "yellow")]
     if not (whole := tried.get("projection")):
         return
-    cost, seconds = whole["cost"], whole["seconds"]
-    figures = [f"{whole['calls']:,} calls", f"{whole['tokens']:,} tokens"]
-    figures += ["an unknown cost" if cost is None else dollars(cost)]
-    figures += [duration(seconds)] if seconds is not None else []
+    time = "" if whole["seconds"] is None else f", {duration(whole['seconds'])}"
     subject = "Up to there, the whole run" if tried["untried"] else "The whole run"
-    yield [f"{subject} would take about {', '.join(figures)}."]
+    yield [f"{subject} would take about {_bill(whole)}{time}."]
     if whole["guessed"]:
-        yield [f"That rests on a guess at the size of {', '.join(whole['guessed'])}."]
+        most = whole["at_most"]
+        bound = f"At the largest: {_bill(most)}" if most else "The most that it can be is unknown"
+        yield [f"That rests on a guess at the size of {', '.join(whole['guessed'])}. {bound}."]
     yield ["It can reuse the answers for the items that were tried, but not summaries of them."]
     if "max_nodes" in whole["over"]:
         over = f"{whole['nodes']:,} nodes are over workflows.max_nodes ({whole['max_nodes']:,})"
@@ -134,6 +133,11 @@ def trial(status: Status) -> Lines:
     for name in (name for name in whole["over"] if name in budgets):
         over = f"That is over workflows.{name} ({budgets[name]})"
         yield [Styled(f"{over}, so it would be suspended on the way.", "yellow")]
+
+
+def _bill(bill: Bill) -> str:
+    cost = "an unknown cost" if bill["cost"] is None else dollars(bill["cost"])
+    return f"{bill['calls']:,} calls, {bill['tokens']:,} tokens, {cost}"
 
 
 def tasks(run: Progress) -> Lines:
@@ -207,19 +211,21 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
     if error and error["code"] in PLAN_AT_FAULT:
         yield ["A run keeps the plan that it began with. Correct the plan, and start a new run."]
     elif not error and _lacks_only_files(status):
-        yield [Code.FILE_UNREADABLE.remedy]
+        yield [remedy_for(Code.FILE_UNREADABLE)]
     elif status["partial"] or status["runtime_status"] in ("Failed", "Suspended", "Canceled"):
-        # The message may name a request that is larger than the whole budget.
-        budget, message = [], ((error and error["message"]) or "").replace(",", "")
-        if error and error["code"] == Code.OUT_OF_TOKENS:
-            named = map(int, re.findall(r"\d+", message))
-            most = max(status["max_tokens"], status["usage"]["total_tokens"], *named)
-            budget = ["--max-tokens", str(2 * most)]
-        elif error and error["code"] == Code.OUT_OF_MONEY:
-            amounts = map(float, re.findall(r"\$([\d.]+)", message))
-            most_cost = max(status["max_cost"] or 0, status["usage"]["cost"] or 0, *amounts)
-            budget = ["--max-cost", f"{float(f'{2 * most_cost:.2g}'):g}"]
-        yield ["Continue: ", terminal.command("resume", run_id, *budget)]
+        yield ["Continue: ", terminal.command("resume", run_id, *_higher_budget(status))]
+
+
+def _higher_budget(status: Status) -> list[str]:
+    """The request that did not fit may be larger than the whole budget."""
+    usage, error = status["usage"], status["error"]
+    if error and error["code"] == Code.OUT_OF_TOKENS:
+        tokens = max(status["max_tokens"], usage["total_tokens"], error.get("needed", 0))
+        return ["--max-tokens", f"{2 * tokens:.0f}"]
+    if error and error["code"] == Code.OUT_OF_MONEY:
+        cost = max(status["max_cost"] or 0, usage["cost"] or 0, error.get("needed", 0))
+        return ["--max-cost", f"{float(f'{2 * cost:.2g}'):g}"]
+    return []
 
 
 def _lacks_only_files(status: Status) -> bool:
@@ -245,19 +251,15 @@ def results(terminal: Terminal, status: Status) -> Lines:
 
 
 def _result(task: TaskStatus, result: Any) -> Lines:
-    is_answer = task["type"] == "sub_agent" and task["state"] == "completed"
-    if is_answer and task["items"] is None:
-        yield [_pretty(result["data"]) if "data" in result else result["text"]]
-    elif task["grouped"] and result and all(map(_has_text, result)):
-        for entry in result:
+    groups = result if task["grouped"] else ()
+    texts = [answer_of(task["type"], entry["result"]) for entry in groups or ()]
+    if texts and all(isinstance(text, str) for text in texts):
+        for entry, text in zip(groups, texts, strict=True):
             yield [Styled(one_line(as_text(entry["group"])), "cyan")]
-            yield [textwrap.indent(entry["result"]["text"], "  ")]
+            yield [textwrap.indent(text, "  ")]
     else:
-        yield [result if isinstance(result, str) else _pretty(result)]
-
-
-def _has_text(group: dict[str, Any]) -> bool:
-    return group["status"] == "completed" and "data" not in group["result"]
+        answer = answer_of(task["type"], result)
+        yield [answer if isinstance(answer, str) else _pretty(answer)]
 
 
 def _pretty(value: Any) -> str:

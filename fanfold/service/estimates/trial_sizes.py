@@ -1,22 +1,22 @@
-"""How much each task of a trial would read and give in the whole run."""
+"""How much each task of a trial would read and give in the whole run.
 
-import re
+A sample cannot tell how many rows a query will give, how many groups a model will make, or how
+many answers will meet a condition. Each of those has a likely size, and often an upper bound.
+"""
+
 from bisect import bisect_right
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from math import inf
 
+from fanfold.data.queries.messages import Outline
 from fanfold.orchestration.activities.collections import value_of
-from fanfold.orchestration.activities.sampling import read_sample
+from fanfold.orchestration.activities.sampling import read_outline, read_sample
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, chain_head
 from fanfold.orchestration.stores.protocols import Store, read_document
 from fanfold.policy.references import referenced
 from fanfold.policy.templates import Template
-
-_MERGES = re.compile(
-    r"\b(group\s+by\b|distinct\b|(count|count_if|sum|avg|median|min|max)\s*\()", re.IGNORECASE
-)
-_LIMIT = re.compile(r"\blimit\s+(\d+)(\s+offset\s+\d+)?[\s;]*$", re.IGNORECASE)
 
 
 @dataclass
@@ -31,10 +31,20 @@ class Size:
     more_bytes: float = 0
     """What each prompt would gain from the results that it quotes whole."""
     guessed: frozenset[str] = frozenset()
-    """The tasks, this or earlier, whose number of rows, items or groups is a guess."""
+    """The tasks, this or earlier, whose number of rows, items or groups is not known."""
+    bounded: bool = True
+    """False if one of those has no bound, or gave the trial nothing to measure a call by."""
+
+    def bound(self, rows: float) -> None:
+        """Take it to give so many rows in the whole run."""
+        self.bounded &= rows < inf and bool(self.rows or not rows)
+        self.gives = rows / self.rows if self.bounded and self.rows else 1
 
 
-async def sizes(store: Store, run: Run, progress: list[TaskProgress]) -> dict[str, Size]:
+async def sizes(
+    store: Store, run: Run, progress: list[TaskProgress], *, at_most: bool = False
+) -> dict[str, Size]:
+    """What is not known has its likely size, or with `at_most` its bound."""
     plan = await read_document(store.documents, run.id, "plan")
     written = {task["id"]: task for task in plan["tasks"]}
     tasks = {task.vertex.id: task for task in progress}
@@ -44,14 +54,14 @@ async def sizes(store: Store, run: Run, progress: list[TaskProgress]) -> dict[st
     for name in TopologicalSorter({n: v.inputs for n, v in vertices.items()}).static_order():
         task, vertex, fields = tasks[name], vertices[name], written[name]
         data = sorted(referenced([fields.get(k) for k in ("for_each", "reduce", "from", "args")]))
-        given = max((found[each] for each in data), key=lambda s: s.gives, default=Size())
-        rows = await _rows(store, run, task)
-        size = found[name] = Size(given.gives, rows=rows, guessed=given.guessed)
-        rows_read, sample = given.rows, samples[name]
+        source = max((found[each] for each in data), key=lambda s: s.gives, default=Size())
+        size = found[name] = Size(source.gives, rows=await _rows(store, run, task))
+        size.guessed, size.bounded = source.guessed, all(found[each].bounded for each in data)
+        rows_read, sample = source.rows, samples[name]
         if sample and sample.indexes:
             rows_read = len(sample.indexes)
             size.reads *= sample.population / rows_read
-        size.gives = size.reads
+        size.gives, all_read = size.reads, rows_read * size.reads
 
         if vertex.grouped and task.width:
             head = name if sample else chain_head(vertices, data[0])
@@ -60,25 +70,37 @@ async def sizes(store: Store, run: Run, progress: list[TaskProgress]) -> dict[st
             # The count holds only if it was of the whole array, and no item was left out since.
             if first and counted and size.reads == first.population / (rows_read or 1):
                 size.nodes = counted
+            elif size.reads > 1:
+                size.nodes = all_read if at_most else _groups(task.width, rows_read, size.reads)
+                size.guessed |= {name}
             else:
-                size.nodes = _groups(task.width, rows_read, size.reads)
-                size.guessed |= {name} if size.reads > 1 else set()
+                size.nodes = task.width * size.reads
             size.gives = size.nodes / task.width
         elif vertex.source:
             size.nodes = found[vertex.source].nodes
-            size.guessed |= {name} if "when" in fields and size.reads > 1 else set()
+            if "when" in fields and size.reads > 1:
+                size.guessed |= {name}
+                if at_most:
+                    size.bound(all_read)
+                    size.reads = size.gives
         elif vertex.shape == "map":
-            size.nodes = sample.length * given.gives if sample else 0
+            size.nodes = sample.length * source.gives if sample else 0
         elif vertex.type == "sub_agent":
             size.gives = 1
         elif vertex.type == "query" and size.reads > 1:
-            size.gives = _rows_of_query(fields["sql"], size, rows_read) / (size.rows or 1)
+            outline = await read_outline(store, run.id, name)
             size.guessed |= {name}
+            if at_most:
+                size.bound(_within(outline, inf if outline.multiplies else all_read))
+            else:
+                likely = _groups(size.rows, rows_read if outline.merges else 0, size.reads)
+                size.gives = _within(outline, likely) / (size.rows or 1)
 
         for quoted in Template(fields.get("task")).references:
             if quoted.root in found and not quoted.path:
                 size.more_bytes += tasks[quoted.root].size * (found[quoted.root].gives - 1)
                 size.guessed |= found[quoted.root].guessed
+                size.bounded &= found[quoted.root].bounded
     return found
 
 
@@ -88,11 +110,8 @@ async def _rows(store: Store, run: Run, task: TaskProgress) -> int:
     return len(result) if isinstance(result, list) else task.counts.completed
 
 
-def _rows_of_query(sql: str, size: Size, rows_read: int) -> float:
-    rows = size.rows * size.reads
-    if _MERGES.search(sql):
-        rows = _groups(size.rows, rows_read, size.reads)
-    return min(rows, int(limit[1])) if (limit := _LIMIT.search(sql)) else rows
+def _within(outline: Outline, rows: float) -> float:
+    return rows if outline.limit is None else min(rows, outline.limit)
 
 
 def _groups(seen: int, items: int, scale: float) -> float:

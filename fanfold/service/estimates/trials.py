@@ -8,15 +8,16 @@ from typing import NamedTuple
 from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.sampling import read_chunking
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import Run, Throughput, Trial, task_of
+from fanfold.orchestration.records import Run, Throughput, Trial
 from fanfold.orchestration.stores.protocols import Store, scan_logs
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Plan, ToolTask
 from fanfold.policy.references import mapped
 from fanfold.policy.trials import in_the_way, tried
 from fanfold.service.estimates.trial_sizes import Size, sizes
-from fanfold.service.status.types import Projection
+from fanfold.service.status.types import Bill, Projection
 from fanfold.specialists.catalog import Agent
 from fanfold.usage import BYTES_PER_TOKEN
 from fanfold.wording import listed
@@ -85,8 +86,20 @@ def _as_wide_as(plan: Plan, kept: set[str]) -> Iterator[tuple[str, str]]:
 
 
 async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projection:
+    whole = await _projection(store, run, tasks, await sizes(store, run, tasks))
+    if whole["guessed"]:
+        size, whole["at_most"] = await sizes(store, run, tasks, at_most=True), None
+        if all(size[task.vertex.id].bounded for task in tasks if task.vertex.type == "sub_agent"):
+            most = await _projection(store, run, tasks, size)
+            whole["at_most"] = Bill(calls=most["calls"], tokens=most["tokens"], cost=most["cost"])
+    return whole
+
+
+async def _projection(
+    store: Store, run: Run, tasks: list[TaskProgress], size: dict[str, Size]
+) -> Projection:
     assert run.trial
-    size, busy = await sizes(store, run, tasks), await _busy_seconds(store, run)
+    busy = await _busy_seconds(store, run)
     asking = (task.vertex.id for task in tasks if task.vertex.type == "sub_agent")
     whole = Projection(
         calls=0,
@@ -102,10 +115,8 @@ async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projecti
         name, usage = task.vertex.id, task.usage
         growth = _with_quotes(await _growth(store, run, task, size[name]), task, size[name])
         replies = usage.bought_replies + usage.reused_replies
-        calls, tokens = (
-            replies * growth.calls,
-            (usage.total_tokens + usage.saved_tokens) * growth.tokens,
-        )
+        calls = replies * growth.calls
+        tokens = (usage.total_tokens + usage.saved_tokens) * growth.tokens
         whole["calls"] += round(calls)
         whole["tokens"] += round(tokens)
         if whole["cost"] is None or usage.unpriced_models or usage.saved_cost is None:
@@ -187,5 +198,5 @@ async def _busy_seconds(store: Store, run: Run) -> dict[str, float]:
     """Each task's time in requests and tools. A node's own time would include slow imports."""
     seconds: dict[str, float] = defaultdict(float)
     async for entry in scan_logs(store.logs, run.id, ("model_request", "tool_call")):
-        seconds[task_of(entry.get("node_id", ""))] += entry.get("seconds", 0)
+        seconds[NodeId.parse(entry.get("node_id", "")).task] += entry.get("seconds", 0)
     return seconds

@@ -15,8 +15,8 @@ from fanfold.service.python.call import CallRun
 from fanfold.service.python.frames import Frame
 from fanfold.service.python.hosting import HostedApp
 from fanfold.service.python.items import Items
-from fanfold.service.python.row import Row
 from fanfold.service.python.stream import Rows
+from fanfold.service.results.row import Row
 from fanfold.specialists.definition import Specialist
 from fanfold.values import encode
 
@@ -125,10 +125,10 @@ class App(HostedApp):
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
         policy = self._limited(options)
-        given = items if isinstance(items, Rows) else Items(items)
+        sources = items if isinstance(items, Rows) else Items(items)
 
         async def prepare() -> operations.Operation:
-            job = job_of(Items(await given) if isinstance(given, Rows) else given)
+            job = job_of(Items(await sources) if isinstance(sources, Rows) else sources)
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
             task = {"id": name, "type": "sub_agent", "agent": slug, "execution": execution}
             return replace(job, task=task | {"when": options.get("when")} | job.task)

@@ -29,14 +29,14 @@ class CallRun:
         self._readers: set[object] = set()
         self._turn = asyncio.Lock()
         self.run_id = ""
-        self.job = Operation()
+        self.operation = Operation()
 
     async def join(self, reader: object) -> None:
         app = self._app
         async with self._turn:
             self._readers.add(reader)
             if not (self.run_id and (run := await app.look_up(self.run_id))):
-                self.job = await self._prepare()
+                self.operation = await self._prepare()
                 await app.suspend_orphans()
                 await self._start()
                 return
@@ -56,8 +56,8 @@ class CallRun:
         self.run_id = app.run_id(key, self._policy.owner)
         app.followed.add(self.run_id)
         await app.start(
-            {"tasks": [self.job.task]},
-            self.job.input,
+            {"tasks": [self.operation.task]},
+            self.operation.input,
             agent=self._policy,
             key=key,
             fresh=self._fresh,

@@ -1,13 +1,15 @@
 """A task's rows in the order in which they end, read from the store as the run goes on."""
 
+from dataclasses import replace
+
 from fanfold.orchestration.activities.collections import Results, read_omissions
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.activities.gaps import Gaps, Partial
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run
-from fanfold.policy.plan import Plan
 from fanfold.service.app import BaseApp
 from fanfold.service.results import rows
+from fanfold.service.results.row import Row
 
 POLL = 0.05
 
@@ -18,14 +20,14 @@ class Feed:
         self._task = task
         self._owed: list[range] | None = None
         """The items that have not been given yet."""
-        self._given = 0
+        self._delivered = 0
         self._is_behind = True
         self._partial: Partial | None = None
         self.done = False
         self.columns: list[str] = []
         """Those of a query whose result has no rows."""
 
-    async def more(self, run_id: str) -> list[rows.Row]:
+    async def more(self, run_id: str) -> list[Row]:
         """Some rows, or none after a short wait. When the run stops, the unfinished ones follow."""
         run = await self._app.settle(run_id, 0 if self._is_behind else POLL)
         found = await self._ended(run)
@@ -35,17 +37,17 @@ class Feed:
         if not (partial := self._partial) or not partial.groups:
             return found
         return [
-            row._replace(partial=row.status != "skipped" and partial.has(row.source))
+            replace(row, partial=row.status != "skipped" and partial.has(row.source))
             for row in found
         ]
 
     async def _gaps(self, run: Run) -> Gaps:
-        store, plan = self._app.store, Plan.model_validate(await self._app.plan(run.id))
+        store, plan = self._app.store, await self._app.expanded_plan(run)
         graph, omissions = await read_graph(store, run.id), await read_omissions(store, run)
         tasks = {task.id: task for task in plan.tasks}
         return Gaps(store, run, tasks, graph, Results(store, run, graph), omissions)
 
-    async def _ended(self, run: Run) -> list[rows.Row]:
+    async def _ended(self, run: Run) -> list[Row]:
         task, self._is_behind = await self._app.task(run, self._task), False
         if task.width is None:
             self.done = not run.active
@@ -53,11 +55,11 @@ class Feed:
             if self.done and not found:
                 self.columns = await read_columns(self._app.store, run.id, self._task)
             return found
-        if run.active and task.counts.ended == self._given:
+        if run.active and task.counts.ended == self._delivered:
             return []
         result = await self._app.map_result(run, task)
         owed = [range(task.width)] if self._owed is None else self._owed
-        found, most, self._owed = list[rows.Row](), rows.page_size(task), []
+        found, most, self._owed = list[Row](), rows.page_size(task), []
         for span in owed:
             room, start = most - len(found), span.start
             ended = [] if run.active else list(span[:room])
@@ -74,7 +76,7 @@ class Feed:
                 start = some.stop
             self._owed.append(range(start, span.stop))
         self._owed = [span for span in self._owed if span]
-        self._given, self._is_behind = self._given + len(found), len(found) == most
+        self._delivered, self._is_behind = self._delivered + len(found), len(found) == most
         self.done = not (run.active or self._owed)
         return found
 

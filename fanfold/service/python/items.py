@@ -9,7 +9,8 @@ from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
 from fanfold.inputs import FailedRow, InputRows, Omissions, in_place, omissions_of
 from fanfold.service.python import frames
-from fanfold.service.python.row import Given, Row, RowList, with_origin
+from fanfold.service.python.row_list import CallItems, RowList, with_origin
+from fanfold.service.results.row import Row
 from fanfold.values import encode
 
 
@@ -18,25 +19,25 @@ class Items:
         self.frame = items.frame if isinstance(items, RowList) else frames.copy(items)
         """The pandas or Polars table that the items came from, if they came from one."""
         self._omissions = omissions_of(items)
-        given, self._values = list[Any](), list[Any]()
+        sources, self._values = list[Any](), list[Any]()
         for index, item in enumerate(items := _iterable(items)):
-            given.append(item)
+            sources.append(item)
             self._values.append(_as_json(index, item))
-        self.are_rows = bool(given) and all(isinstance(item, Row) for item in given)
+        self.are_rows = bool(sources) and all(isinstance(item, Row) for item in sources)
         if not (self.are_rows or isinstance(items, Sequence)):
             # A generator may fill one object again and again, and then only the JSON is still true.
             for index, value in enumerate(self._values):
-                if encode(_as_json(index, given[index])) != encode(value):
-                    given[index] = value
-        self.rows: list[Row[Any, Any]] = given if self.are_rows else self._as_rows(given)
+                if encode(_as_json(index, sources[index])) != encode(value):
+                    sources[index] = value
+        self.rows: list[Row] = sources if self.are_rows else self._as_rows(sources)
 
-    def _as_rows(self, given: list[Any]) -> list[Row[Any, Any]]:
-        def row(index: int, item: Any) -> Row[Any, Any]:
+    def _as_rows(self, sources: list[Any]) -> list[Row]:
+        def row(index: int, item: Any) -> Row:
             if isinstance(item, FailedRow):
                 return Row(index, item.source, None, "failed", item.code)
             return Row(index, item, None, "completed", None)
 
-        items, among = enumerate(in_place(given, self._omissions.failed)), Given(self.frame)
+        items, among = enumerate(in_place(sources, self._omissions.failed)), CallItems(self.frame)
         return [with_origin(row(index, item), (among, index)) for index, item in items]
 
     def input(self, order: Iterable[int], *, renumber: bool = False) -> InputRows:

@@ -7,41 +7,40 @@ from typing import Any
 from fanfold.errors import Invalid, Problem
 from fanfold.policy.templates import Reference, Template, parse
 from fanfold.service.python.items import Items
-from fanfold.service.python.row import Given, Row, origin_of, with_origin
-from fanfold.service.results import rows
+from fanfold.service.python.row_list import CallItems, origin_of, with_origin
+from fanfold.service.results.row import Row
 
 
 @dataclass
 class Operation:
     task: dict[str, Any] = field(default_factory=dict)
     input: list[Any] = field(default_factory=list)
-    given: list[Row[Any, Any]] = field(default_factory=list)
+    sources: list[Row] = field(default_factory=list)
     """A map's rows as they came. The run has an item for each that was not skipped."""
     frame: Any = None
-    _own: Given = field(default_factory=Given)
+    _own: CallItems = field(default_factory=CallItems)
     """What the rows that begin here, such as a reduce's, are among."""
 
     @cached_property
     def _indexes(self) -> list[int]:
-        return [index for index, row in enumerate(self.given) if row.status != "skipped"]
+        return [index for index, row in enumerate(self.sources) if row.status != "skipped"]
 
     @property
-    def skipped(self) -> list[Row[Any, Any]]:
+    def skipped(self) -> list[Row]:
         return [
             with_origin(replace(row, index=index), origin_of(row))
-            for index, row in enumerate(self.given)
+            for index, row in enumerate(self.sources)
             if row.status == "skipped"
         ]
 
-    def row(self, row: rows.Row, result: Any) -> Row[Any, Any]:
-        if not self.given:
-            ending = row.status, row.error, row.group, row.partial
-            made = Row(row.position, row.source, result, *ending)
-            return with_origin(made, (self._own, row.position))
-        given = self.given[index := self._indexes[row.position]]
-        error = given.error or row.error
-        made = Row(index, given.source, result, row.status, error, given.group, given.partial)
-        return with_origin(made, origin_of(given))
+    def row(self, row: Row, result: Any) -> Row:
+        """The run's row as the program is to have it."""
+        if not self.sources:
+            return with_origin(replace(row, result=result), (self._own, row.index))
+        before = self.sources[index := self._indexes[row.index]]
+        error = before.error or row.error
+        made = Row(index, before.source, result, row.status, error, before.group, before.partial)
+        return with_origin(made, origin_of(before))
 
 
 def of_map(items: Items, task: str | None, when: Any) -> Operation:
@@ -63,7 +62,7 @@ def of_reduce(items: Items, task: str, group_by: str | None, each: str | None) -
     for name in ("group_by", "each"):
         _require_item(written, name, "${item.source.team}" if items.are_rows else "${item.team}")
     # Rows come in the order in which they ended, and another order would be another prompt.
-    calls: dict[Given, int] = {}
+    calls: dict[CallItems, int] = {}
     places = [(calls.setdefault(origin_of(row)[0], len(calls)), row.index) for row in items.rows]
     input = items.input(sorted(range(len(places)), key=places.__getitem__))
     if items.are_rows:

@@ -9,7 +9,9 @@ from fanfold.service.python.feed import Feed
 from fanfold.service.python.hosting import HostedApp
 from fanfold.service.python.notebook import ProgressLine
 from fanfold.service.python.operations import Operation
-from fanfold.service.python.row import Row, RowList, RunStopped, S, T
+from fanfold.service.python.row_list import RowList
+from fanfold.service.python.stopped import RunStopped
+from fanfold.service.results.row import Row, S, T
 from fanfold.service.status import failures
 from fanfold.service.status.types import Progress
 
@@ -29,7 +31,7 @@ class Rows(Generic[S, T]):
         self._task = task
         self._parse = parse
         self._call = None if isinstance(run, str) else run
-        self._no_job = Operation()
+        self._no_operation = Operation()
         self._columns: list[str] = []
 
     @property
@@ -93,22 +95,22 @@ class Rows(Generic[S, T]):
         return f"<Rows of run {self.run_id}>"
 
     @property
-    def _job(self) -> Operation:
-        return self._call.job if self._call else self._no_job
+    def _operation(self) -> Operation:
+        return self._call.operation if self._call else self._no_operation
 
     async def _open(self, feed: Feed) -> list[Row[S, T]]:
         """Returns the rows that need no answer."""
         self._app.require_open()
         if self._call:
             await self._call.join(feed)
-        return self._job.skipped
+        return self._operation.skipped
 
     async def _more(
         self, feed: Feed, line: ProgressLine
     ) -> tuple[list[Row[S, T]], Progress | None]:
         self._app.require_open()
         found = [
-            self._job.row(row, self._parse(row.answer) if row.status == "completed" else None)
+            self._operation.row(row, self._parse(row.result) if row.status == "completed" else None)
             for row in await feed.more(self.run_id)
             # The program's own run then raises an error, which says more than unanswered rows.
             if row.status != "pending" or not self._call
@@ -123,6 +125,6 @@ class Rows(Generic[S, T]):
 
     def _in_order(self, found: list[Row[S, T]]) -> RowList[S, T]:
         rows = RowList(sorted(found, key=lambda row: row.index))
-        rows.run_id, rows.frame = self.run_id, self._job.frame
+        rows.run_id, rows.frame = self.run_id, self._operation.frame
         rows.empty_columns = self._columns
         return rows

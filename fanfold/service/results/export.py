@@ -11,11 +11,13 @@ from typing_extensions import TypedDict
 from fanfold.data.writers import FORMATS
 from fanfold.data.writers.table import SpooledTable
 from fanfold.data.writers.text import cell_text, write_json_value
+from fanfold.envelopes import answer_of
 from fanfold.errors import NotFound
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run
 from fanfold.service.results import rows
+from fanfold.service.results.row import PREFIXES, fields, parts
 from fanfold.service.runs import Runs
 
 
@@ -46,10 +48,10 @@ async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Wri
 async def _write_map(
     runs: Runs, run: Run, task: TaskProgress, format: str, path: Path, spool: IO[bytes]
 ) -> int | None:
-    table, prose = SpooledTable(spool, rows.PREFIXES), task.vertex.grouped
+    table, prose = SpooledTable(spool, PREFIXES), task.vertex.grouped
     async for page in rows.rows(runs, run, task):
-        table.add(map(rows.parts, page))
-        prose = prose and all(isinstance(row.answer, str | None) for row in page)
+        table.add(map(parts, page))
+        prose = prose and all(isinstance(row.result, str | None) for row in page)
     table.expect(1, "answer")
     table.expect(2, "status", "error")
     if prose and (write_document := FORMATS[format].write_document):
@@ -71,7 +73,7 @@ async def _answer(runs: Runs, run: Run, task: TaskProgress) -> Any:
         return []  # An empty file, or an earlier run's would pass for this one's.
     if task.state != "completed":
         raise NotFound(f"{name!r} has no result: its state is {task.state}")
-    return rows.answer_of(task.vertex, await (await runs.results_of(run)).whole(name))
+    return answer_of(task.vertex.type, await (await runs.results_of(run)).whole(name))
 
 
 def _write_answer(
@@ -86,7 +88,7 @@ def _write_answer(
         return None
     values, name = (answer, "value") if isinstance(answer, list) else ([answer], "answer")
     table = SpooledTable(spool, ("",))
-    table.add([rows.fields(value, name)] for value in values)
+    table.add([fields(value, name)] for value in values)
     table.expect(0, *columns or [name])
     FORMATS[format].write_table(table, path)
     return table.count

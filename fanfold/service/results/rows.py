@@ -1,54 +1,21 @@
-"""A task's result as its reader wants it: answers without envelopes, and a map's with sources."""
+"""Reads a task's result as rows."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 from fanfold import limits
+from fanfold.envelopes import answer_of
 from fanfold.orchestration.activities.collections import MapResult
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import Run, State, Vertex, chain_head
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.policy.templates import Entry
+from fanfold.service.results.row import Row
 from fanfold.service.runs import Runs
 
 PAGE_BYTES = 4 * limits.MB
 """About how much of a map's results is read at once."""
-PREFIXES = ("source_", "data_", "")
-
-
-class Row(NamedTuple):
-    """One item of a map."""
-
-    position: int
-    source: Any
-    """What the item began as, at the head of its chain of maps."""
-    answer: Any
-    """None unless it completed."""
-    status: State
-    error: str | None
-    """The code of its failure."""
-    group: Any = None
-    partial: bool = False
-    """Only a `Feed` works this out."""
-
-
-def parts(row: Row) -> tuple[dict[str, Any], ...]:
-    """A row's columns in a table. `PREFIXES` renames those of each part whose names are taken."""
-    ending = {"status": row.status, "error": row.error}
-    return fields(row.source, "item"), fields(row.answer, "answer"), ending
-
-
-def fields(value: Any, name: str) -> dict[str, Any]:
-    """An object's own. Any other value is one field, with this name."""
-    if isinstance(value, dict):
-        return value
-    return {} if value is None else {name: value}
-
-
-def answer_of(task: Vertex, result: Any) -> Any:
-    """A specialist's data, or else its text. Any other task's result is its answer."""
-    return result.get("data", result["text"]) if task.type == "sub_agent" else result
 
 
 def page_size(task: TaskProgress) -> int:
@@ -75,7 +42,7 @@ async def rows(
     positions = await _positions(runs, run, task.vertex.id) if run.trial else None
     async for page in entries(result, task, span, sources=True):
         found = [row_of(task.vertex, entry) for entry in page]
-        yield [r._replace(position=positions[r.position]) for r in found] if positions else found
+        yield [replace(r, index=positions[r.index]) for r in found] if positions else found
 
 
 async def _positions(runs: Runs, run: Run, task: str) -> list[int] | None:
@@ -96,12 +63,12 @@ async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
         state: State = task.state if task.state in ("failed", "skipped") else "pending"
         return [Row(0, None, None, state, fault.code if fault else None)]
     result = await (await runs.results_of(run)).whole(task.vertex.id)
-    answers = result if isinstance(result, list) else [answer_of(task.vertex, result)]
+    answers = result if isinstance(result, list) else [answer_of(task.vertex.type, result)]
     return [Row(index, None, answer, "completed", None) for index, answer in enumerate(answers)]
 
 
 def row_of(task: Vertex, entry: Entry) -> Row:
     status, result = entry["status"], entry["result"]
-    answer = answer_of(task, result) if status == "completed" else None
+    answer = answer_of(task.type, result) if status == "completed" else None
     error = result["error_code"] if status == "failed" else None
     return Row(entry["index"], entry.source, answer, status, error, entry.get("group"))

@@ -11,11 +11,14 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import label_of
 from fanfold.concurrency import cooperatively
+from fanfold.envelopes import answer_of
 from fanfold.errors import NotFound
 from fanfold.orchestration.activities.empty_results import read_columns
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import Run, State, task_of
+from fanfold.orchestration.records import Run, State
 from fanfold.service.results import rows
+from fanfold.service.results.row import Row
 from fanfold.service.runs import Runs
 from fanfold.service.status import node_status
 from fanfold.values import decode, encode
@@ -30,8 +33,8 @@ Outcome = Literal["completed", "failed", "skipped", "pending"]
 _split = Decoder(list[Raw]).decode
 
 
-class Row(TypedDict):
-    """An array's row has only the first two."""
+class ListedRow(TypedDict):
+    """A `Row` as JSON. An array's row has only the first two."""
 
     index: int
     source: Any
@@ -44,7 +47,7 @@ class Row(TypedDict):
 
 
 class TablePage(TypedDict):
-    rows: list[Row]
+    rows: list[ListedRow]
     total: int
     """How many rows there are without a filter."""
     next: int | None
@@ -63,7 +66,7 @@ class Filter:
 
 async def page(runs: Runs, run: Run, name: str, start: int, limit: int, only: Filter) -> TablePage:
     """`name` is a map, a node whose answer is an array, or `input`."""
-    task = None if name == "input" else await runs.task(run, task_of(name))
+    task = None if name == "input" else await runs.task(run, NodeId.parse(name).task)
     most = limit if only == Filter() else SEARCHED_AT_ONCE
     if task and task.width is not None and name == task.vertex.id:
         span = range(total := task.width)[start : start + most]
@@ -73,7 +76,7 @@ async def page(runs: Runs, run: Run, name: str, start: int, limit: int, only: Fi
         span = range(total := len(values))[start : start + most]
         found = _of_array(values, span)
 
-    kept: list[Row] = []
+    kept: list[ListedRow] = []
     words, room, stop = only.search.casefold().split(), PAGE_BYTES, span.stop
     async for row in cooperatively(found):
         if _matches(row, only, words):
@@ -90,7 +93,7 @@ async def page(runs: Runs, run: Run, name: str, start: int, limit: int, only: Fi
 
 async def _of_map(
     runs: Runs, run: Run, task: TaskProgress, span: range, only: Filter
-) -> AsyncIterator[Row]:
+) -> AsyncIterator[ListedRow]:
     result = await runs.map_result(run, task)
     if only.status == "failed" or only.error:
         # The store finds these, so no other item's result is read.
@@ -105,8 +108,8 @@ async def _of_map(
             yield _listed(rows.row_of(task.vertex, entry))
 
 
-def _listed(row: rows.Row) -> Row:
-    listed: Row = {"index": row.position, "source": row.source, "answer": row.answer}
+def _listed(row: Row) -> ListedRow:
+    listed: ListedRow = {"index": row.index, "source": row.source, "answer": row.result}
     listed["status"], listed["error"] = row.status, row.error
     return {**listed, "message": label_of(row.error)} if row.error else listed
 
@@ -115,7 +118,7 @@ async def _array(runs: Runs, run: Run, name: str, task: TaskProgress | None) -> 
     """Its items are left encoded, since a page needs few of them."""
     if task:
         result = (await node_status.node(runs, run, name)).get("result")
-        body = encode(result and rows.answer_of(task.vertex, result))
+        body = encode(result and answer_of(task.vertex.type, result))
     else:
         body = await runs.input(run)
     try:
@@ -124,12 +127,12 @@ async def _array(runs: Runs, run: Run, name: str, task: TaskProgress | None) -> 
         raise NotFound(f"{name!r} has no table: it is neither a map nor an array") from None
 
 
-async def _of_array(values: Sequence[Raw], span: range) -> AsyncIterator[Row]:
+async def _of_array(values: Sequence[Raw], span: range) -> AsyncIterator[ListedRow]:
     for index in span:
         yield {"index": index, "source": decode(values[index])}
 
 
-def _matches(row: Row, only: Filter, words: list[str]) -> bool:
+def _matches(row: ListedRow, only: Filter, words: list[str]) -> bool:
     if only.status not in (None, row.get("status")) or only.error not in (None, row.get("error")):
         return False
     if not words:

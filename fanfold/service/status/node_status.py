@@ -1,6 +1,5 @@
 """A run's nodes and events in detail. None of it holds a provider's or a tool's error text."""
 
-import re
 from collections.abc import AsyncIterator
 from typing import Any, NotRequired, cast
 
@@ -11,8 +10,9 @@ from fanfold.codes import remedy_for
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.collections import value_of
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress, TaskState
-from fanfold.orchestration.records import Node, Run, State, node_id, task_of
+from fanfold.orchestration.records import Node, Run, State
 from fanfold.orchestration.stores.protocols import EVERY, scan
 from fanfold.service.runs import Runs
 from fanfold.service.status.run_status import error_of
@@ -28,7 +28,6 @@ _FIELDS = (
     *("seq", "time", "node_id", "agent", "attempt", "status", "code", "tool", "model"),
     *("seconds", "waited", "waited_for", "tokens", "input_tokens", "output_tokens"),
 )
-_NODE_ID = re.compile(r"([\w-]+(?:\.\d{1,9})?)(?:\[(\d{1,9})\])?", re.ASCII)
 
 
 class NodeStatus(TypedDict):
@@ -81,7 +80,7 @@ async def events(runs: Runs, run: Run, **which: Any) -> AsyncIterator[dict[str, 
 
 
 async def states(runs: Runs, run: Run, name: str, start: int, limit: int) -> States:
-    task = await runs.task(run, task_of(name))
+    task = await runs.task(run, NodeId.parse(name).task)
     span = range(task.width or 0)[start : start + limit]
     letters = ["p"] * len(span)
     if task.node:
@@ -94,7 +93,7 @@ async def nodes(
     runs: Runs, run: Run, name: str, start: int, limit: int, state: State | None = None
 ) -> NodePage:
     """The started items of a map, or the calls at one level of a reduce."""
-    task = await runs.task(run, task_of(name))
+    task = await runs.task(run, NodeId.parse(name).task)
     found: list[NodeStatus] = []
     async for node in scan(runs.store.nodes, run.id, name, EVERY[start:], state=state):
         if _is_current(run, task, node):
@@ -115,7 +114,7 @@ def _is_current(run: Run, task: TaskProgress, part: Node) -> bool:
 
 def _status(node: Node, state: TaskState) -> NodeStatus:
     return {
-        "node_id": node.id,
+        "node_id": str(node.id),
         "state": state,
         "attempt": node.attempt,
         "started": node.started,
@@ -129,16 +128,15 @@ def _status(node: Node, state: TaskState) -> NodeStatus:
 
 async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
     """A task, an item or a call of a reduce, with what each attempt was given."""
-    task = await runs.task(run, task_of(name))
-    parts = _NODE_ID.fullmatch(name)
-    group, index = (parts[1], int(parts[2]) if parts[2] else None) if parts else ("", None)
-    stored = await runs.store.nodes.get(run.id, group, index)
-    is_task = name == task.vertex.id
-    is_item = group == task.vertex.id and index is not None and index < (task.width or 0)
-    if not (is_task or is_item or (stored and index is not None)):
+    id = NodeId.parse(name)
+    task = await runs.task(run, id.task)
+    stored = await runs.store.nodes.get(run.id, id.stored_under, id.index)
+    is_task = id == NodeId(id.task)
+    is_item = id.level is None and id.index is not None and id.index < (task.width or 0)
+    if not (is_task or is_item or (stored and id.index is not None)):
         raise NotFound(f"the run has no node {name[:100]!r}")
 
-    name = node_id(group, index)
+    name = str(id)
     status: NodeStatus = {"node_id": name, "state": "pending"}
     if stored and is_task and task.node:
         status = {**_status(stored, task.state), "usage": to_builtins(task.usage)}
@@ -153,7 +151,7 @@ async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
     attempts = [] if has_parts else await _attempts(runs, run, name)
     detail = cast(NodeDetail, {**status, "task": written, "attempts": attempts})
     if is_item:
-        detail["source"] = await (await runs.map_result(run, task)).sources.read(index or 0)
+        detail["source"] = await (await runs.map_result(run, task)).sources.read(id.index or 0)
     if stored and stored.state == "completed" and not (is_task and task.width is not None):
         detail["result"] = value_of(stored)
     return detail

@@ -8,8 +8,10 @@ from typing import Any, cast
 from msgspec import to_builtins
 
 from fanfold.codes import Code, remedy_for
+from fanfold.envelopes import answer_of
 from fanfold.orchestration import records
 from fanfold.orchestration.activities.collections import Results, preview, read_omissions
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import (
     TaskProgress,
     open_questions,
@@ -17,7 +19,7 @@ from fanfold.orchestration.progress import (
     summarize,
     unmapped_failures,
 )
-from fanfold.orchestration.records import Fault, Node, Run, node_id
+from fanfold.orchestration.records import Fault, Node, Run
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
 from fanfold.service.status import azure_status
@@ -45,7 +47,8 @@ def timestamp(seconds: float) -> str:
 def error_of(fault: Fault | None) -> Error | None:
     if not fault:
         return None
-    return {"code": fault.code, "node_id": fault.node_id, "message": fault.message}
+    error: Error = {"code": fault.code, "node_id": fault.node_id, "message": fault.message}
+    return {**error, "needed": fault.needed} if fault.needed else error
 
 
 async def read_summary(store: Store, run: Run) -> Summary:
@@ -69,6 +72,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
         "workflow_id": run.id,
         "runtime_status": run.status,
         "agent": run.agent,
+        "owner_kind": run.owner_kind,
         "workflow": run.workflow,
         "title": title_of(run),
         "input_outline": run.input,
@@ -159,9 +163,8 @@ async def read_status(
         if task.has_result and (status["final"] or not final)
     ]
     if progress["trial"] and run.status == "Completed":
-        from fanfold.service.estimates.trials import (
-            project,  # It needs Pydantic, which is slow to import.
-        )
+        # It needs Pydantic, which is slow to import.
+        from fanfold.service.estimates.trials import project
 
         progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
@@ -196,7 +199,7 @@ async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Mi
     missing, failed = list[Missing](), list[Node]()
     if unmapped_failures(run, tasks):
         for row in (await read_omissions(store, run)).failed[:MISSING_LISTED]:
-            name, item = node_id("input", row.index), preview(row.source)
+            name, item = str(NodeId("input", row.index)), preview(row.source)
             missing.append({"node_id": name, "code": row.code, "item": item})
     for task in tasks:
         room = MISSING_LISTED - len(missing) - len(failed)
@@ -208,7 +211,7 @@ async def _missing(store: Store, run: Run, tasks: list[TaskProgress]) -> list[Mi
                 items = await store.nodes.items(run.id, node.task, span, state="failed", limit=room)
                 failed += (item for item in items if is_current_item(run, node, item))
     return missing + [
-        {"node_id": node.id, "code": node.fault.code, "item": node.item}
+        {"node_id": str(node.id), "code": node.fault.code, "item": node.item}
         for node in failed
         if node.fault
     ]
@@ -246,10 +249,6 @@ def final_result(run: Status) -> Any:
     """A completed run's final result, or several by task. A specialist's is its data or text."""
     if run["runtime_status"] != "Completed":
         return None
-    results = {}
-    for task in (task for task in run["tasks"] if task["final"]):
-        result = run["output"]["results"][task["id"]]
-        if task["type"] == "sub_agent" and isinstance(result, dict):
-            result = result.get("data", result.get("text", result))
-        results[task["id"]] = result
+    found, final = run["output"]["results"], (task for task in run["tasks"] if task["final"])
+    results = {task["id"]: answer_of(task["type"], found[task["id"]]) for task in final}
     return results if len(results) > 1 else next(iter(results.values()))

@@ -10,9 +10,7 @@ from typing_extensions import TypedDict
 
 from fanfold.orchestration.progress import TaskState
 from fanfold.orchestration.records import RunState
-
-PYTHON_OWNER = "(python)"
-"""The `agent` of a framework workflow's run."""
+from fanfold.owners import OwnerKind
 
 
 class Counts(TypedDict):
@@ -45,6 +43,8 @@ class Error(TypedDict):
     code: str
     node_id: str | None
     message: str | None
+    needed: NotRequired[float]
+    """The tokens or dollars that the next request may take, if a budget lacks the room for it."""
 
 
 class Missing(TypedDict):
@@ -104,19 +104,24 @@ class TaskStatus(TypedDict):
     seconds_left: float | None
 
 
-class Projection(TypedDict):
-    """What a trial says that the whole run would take, if it reused nothing."""
-
+class Bill(TypedDict):
     calls: int
     """Requests to models."""
     tokens: int
     cost: float | None
+
+
+class Projection(Bill):
+    """What a trial says that the whole run would take, if it reused nothing."""
+
     seconds: float | None
     """None if the trial bought no reply for some task, and so could not time it."""
     nodes: int
     max_nodes: int
     guessed: list[str]
     """The tasks for which the figures rest on a guess at the number of rows, items or groups."""
+    at_most: NotRequired[Bill | None]
+    """The figures if each of those is as large as it can be. None if that is unknown too."""
     over: list[str]
     """The budgets that it would pass, such as `max_tokens`."""
 
@@ -136,6 +141,7 @@ class Summary(TypedDict):
     workflow_id: str
     runtime_status: RunState
     agent: str
+    owner_kind: OwnerKind
     workflow: str | None
     title: str
     input_outline: str | None

@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from fanfold.errors import Invalid, Problem
+from fanfold.owners import PROGRAM
 from fanfold.policy.owner import AgentGrant, OwnerPolicy, ToolGrant, WorkflowLimits
-from fanfold.specialists.catalog import PROGRAM, Agent, Catalog
+from fanfold.specialists.catalog import Agent, Catalog
 from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.agents import Composer
 from fanfold.specialists.folder.definitions import add_definitions

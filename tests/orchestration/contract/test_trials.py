@@ -167,4 +167,4 @@ async def test_a_trial_s_rows_have_their_positions_in_the_input(app, model):
     run = await app.find((await app.run(tasks, ROWS, sample=4))["workflow_id"])
     for name in ("review", "again"):
         [found] = [chunk async for chunk in rows(app, run, await app.task(run, name))]
-        assert [row.position for row in found] == [row.source["n"] for row in found] != [0, 1, 2, 3]
+        assert [row.index for row in found] == [row.source["n"] for row in found] != [0, 1, 2, 3]

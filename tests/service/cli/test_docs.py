@@ -55,7 +55,7 @@ def test_the_walk_through_goes_as_written(tmp_path, model):
         ("analyze[4]  subagent_tool_failed  search", chat.err),
         ("analyze[4] tool_call tool=read_log", log),
         ("  cause   FileNotFoundError(2, 'No such file or directory')", log),
-        ("  remedy  Mend the tool, then resume.", log),
+        ("  remedy  Fix the tool, then resume.", log),
     ):
         assert shown in output
         assert shown in page("recipes.md")

@@ -10,7 +10,7 @@ from tests.support import MAIN, ask, call, plan, specialist, until, write_app
 TOOL = 'import fanfold\n@fanfold.workflow_tool\ndef mine(args):\n    "Mine."\n    return %s\n'
 
 
-async def test_a_resume_runs_the_mended_tool_and_a_broken_edit_leaves_the_last_good_one(serve):
+async def test_a_resume_runs_the_fixed_tool_and_a_broken_edit_leaves_the_last_good_one(serve):
     site = await serve({"tools/mine.py": TOOL % "1 / 0"})
     run = await site.run(plan(call("a", "mine")))
     (site.app.root / "tools/mine.py").write_text(TOOL % "'fixed'")

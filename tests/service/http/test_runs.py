@@ -212,4 +212,4 @@ async def test_an_item_shows_its_source_through_a_chain_and_a_failure_its_remedy
     node = await site.get(f"/runs/{run}/nodes/second[0]")
     assert node["source"] == {"id": 7, "title": "unused"}
     remedy = (await site.get(f"/runs/{run}/progress"))["remedy"]
-    assert node["remedy"] == remedy == "Mend the tool, then resume."
+    assert node["remedy"] == remedy == "Fix the tool, then resume."

@@ -192,10 +192,11 @@ async def test_an_app_imports_only_the_sdk_that_it_uses(rig):
     program = """
 import asyncio, sys
 from fanfold.specialists.folder.loading import load
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.runner import Runner
 from fanfold.usage import Usage
 runner = Runner(load(sys.argv[1], {"OPENAI_BASE_URL": sys.argv[2]}))
-asyncio.run(runner.ask("analyst", "task", usage=Usage(), requester="run"))
+asyncio.run(runner.ask("analyst", Prompt("task"), usage=Usage(), requester="run"))
 print(*sorted({"openai", "anthropic", "google.genai", "genai_prices"} & sys.modules.keys()))
 """
     app = rig()

@@ -19,7 +19,7 @@ from fanfold.values import encode
 
 if TYPE_CHECKING:
     from fanfold.orchestration.activities.dispatch import Activities
-    from fanfold.policy.plan import Plan
+    from fanfold.policy.expand import ExpandedPlan
 
 REQUEST_TIMEOUT = 15.0
 """Seconds for the server to answer."""
@@ -58,7 +58,7 @@ class DistributedEngine(ABC):
     async def _send(self, ticket: Ticket, signal: Signal) -> None:
         """Raises Unreachable."""
 
-    def admit(self, plan: "Plan", activities: "Activities") -> None:
+    def admit(self, plan: "ExpandedPlan", activities: "Activities") -> None:
         size, most = len(encode(graph_of(plan, {}))), limits.DURABLE_GRAPH_BYTES
         if size > most:
             message = f"with their dependencies, take {size:,} bytes; this engine carries "

@@ -6,7 +6,7 @@ Today's activities report no tokens. So once the old events are replayed, these 
 from msgspec.structs import replace
 
 from fanfold.codes import Code
-from fanfold.orchestration.activities.budget import Tokens
+from fanfold.errors import Failure
 from fanfold.orchestration.records import Allowance, Fault, Graph
 from fanfold.orchestration.scheduler.commands import Job
 from fanfold.orchestration.scheduler.core import Scheduler
@@ -28,7 +28,9 @@ class _Counting(Scheduler):
 
     def _admit(self, job: Job) -> Job | None:
         if self._spent >= self.allowance.tokens and self._spends(job):
-            self.halt(Fault.of(Tokens(self.allowance.tokens).exhausted()))
+            used = f"the run has used its {self.allowance.tokens:,} tokens (workflows.max_tokens)"
+            message = f"{used}; resume it with a higher --max-tokens"
+            self.halt(Fault.of(Failure(Code.OUT_OF_TOKENS, message)))
             return None
         return super()._admit(job)
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from fanfold.orchestration.records import task_of
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.stores.azure.group_commit import GroupCommit
 from fanfold.orchestration.stores.azure.table import AzureTable, key, pauses, swap, touch
 from fanfold.orchestration.stores.protocols import PAGE
@@ -103,5 +103,7 @@ def _name(page: int) -> str:
 def _entries(number: int, page: bytes, node: str | None) -> Iterator["Entry"]:
     for seq, line in enumerate(zlib.decompress(page).split(b"\n"), number * PAGE_ENTRIES):
         entry = decode(line)
-        if node is None or ((own := entry.get("node_id")) and node in (own, task_of(own))):
+        if node is None or (
+            (own := entry.get("node_id")) and node in (own, NodeId.parse(own).task)
+        ):
             yield entry | {"seq": seq}

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec.json import Decoder
 
 from fanfold.errors import NotFound
-from fanfold.orchestration.records import Node, Run, State, Tally, task_of
+from fanfold.orchestration.node_id import NodeId
+from fanfold.orchestration.records import Node, Run, State, Tally
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.orchestration.stores.sql.database import Database, Transaction
 from fanfold.orchestration.stores.watchers import Watchers
@@ -187,7 +188,8 @@ class SqlLogs:
 
     def append(self, run_id: str, entry: "Entry") -> None:
         node = entry.get("node_id")
-        row = (run_id, node and task_of(node), node, str(entry.get("event"))[:60], encode(entry))
+        task = node and NodeId.parse(node).task
+        row = (run_id, task, node, str(entry.get("event"))[:60], encode(entry))
         sql = "INSERT INTO logs (run, task, node, event, record) VALUES (?, ?, ?, ?, ?)"
         self.database.later(sql, *row)
 

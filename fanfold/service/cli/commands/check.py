@@ -34,5 +34,5 @@ async def check(
     found = survey.of_app(app)
     if plan is not None:
         input_value = read_input(terminal, only("--input", input)) if input else UNSEEN
-        found["plan"] = survey.of_plan(app, read_plan(app, plan), input_value, agent)
+        found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)
     terminal.report(found, survey.lines(found))

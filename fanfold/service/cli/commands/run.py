@@ -89,9 +89,11 @@ def _job_name(*parts: Path | str | None) -> str:
 
 def _graph(app: "BaseApp", plan: Any, agent: str | None) -> Graph:
     from fanfold.orchestration.graph import graph_of
+    from fanfold.policy.expand import expand
     from fanfold.policy.plan_shapes import UNSEEN
 
-    return graph_of(app.checked(plan, UNSEEN, agent)[0], {})
+    checked, policy = app.checked(plan, UNSEEN, agent)
+    return graph_of(expand(checked, policy.tools), {})
 
 
 async def resume(

@@ -35,7 +35,7 @@ export function budgetOf(run) {
 
 /** The server cannot resume a run whose specialists exist only in a Python program. */
 export const needsItsProgram = (run) =>
-  run.agent === "(program)" &&
+  run.owner_kind === "program" &&
   ![...ACTIVE, ...FINAL].includes(stateOf(run)) &&
   run.tasks.some((task) => task.type === "sub_agent");
 

@@ -23,6 +23,7 @@ const TABS = {
 };
 /** These tabs always show a node. The others need the width, and show one only if it is picked. */
 const WITH_A_NODE = ["graph", "timeline"];
+const INTERRUPTED = "the run was interrupted";
 const RERUN = "A Python program started this run. To go on, run that program again.";
 
 /** One run: its heading, what it asks of a person, a view of its tasks, and one node. */
@@ -80,9 +81,9 @@ export function Run(id, admin, onChange) {
     fill(title, h("h1", { title: name, dir: "auto" }, name), badge(state));
     fill(actions, buttons(state, !program && !(admin && budget), perform));
     let nextStep = h("strong", remedy);
-    // The message's end and the remedy give a command to resume with, which does not fit the page.
+    // The remedy gives a command to resume with, which does not fit the page.
     if (state === "suspended" && (budget || program)) {
-      error = { ...error, message: error.message.split(";")[0] };
+      if (error.code === "workflow_interrupted") error = { ...error, message: INTERRUPTED };
       if (program) nextStep = null;
       else if (admin) nextStep = BudgetBox(budget, perform);
       else nextStep = h("strong", "Ask the operator to raise it.");

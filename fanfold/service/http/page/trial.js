@@ -36,18 +36,20 @@ export function Trial(id) {
   return { element, update };
 }
 
+const bill = (figures) =>
+  `${count(figures.calls)} calls, ${count(figures.tokens)} tokens, ` +
+  (figures.cost == null ? "an unknown cost" : cost(figures.cost));
+
 function forecast(whole, untried) {
   const subject = untried.length ? "Up to there, the whole run" : "The whole run";
-  const figures = [
-    `${count(whole.calls)} calls`,
-    `${count(whole.tokens)} tokens`,
-    whole.cost == null ? "an unknown cost" : cost(whole.cost),
-    whole.seconds != null && duration(whole.seconds),
-  ];
+  const time = whole.seconds == null ? "" : `, ${duration(whole.seconds)}`;
+  const bound = whole.at_most
+    ? `At the largest: ${bill(whole.at_most)}`
+    : "The most that it can be is unknown";
   return [
-    `${subject} would take about ${figures.filter(Boolean).join(", ")}.`,
+    `${subject} would take about ${bill(whole)}${time}.`,
     whole.guessed.length > 0 &&
-      ` That rests on a guess at the size of ${whole.guessed.join(", ")}.`,
+      ` That rests on a guess at the size of ${whole.guessed.join(", ")}. ${bound}.`,
     ...whole.over.map((budget) => OVER[budget]),
   ];
 }

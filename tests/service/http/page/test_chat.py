@@ -272,7 +272,7 @@ async def test_a_long_conversation_keeps_its_start_and_its_attachment(page, site
     await until(lambda: any(request.prompt == "Hello Ann" for request in model.requests))
 
 
-async def test_a_refused_file_is_mended_and_sent_without_a_message(page, site, model, tmp_path):
+async def test_a_refused_file_is_fixed_and_sent_without_a_message(page, site, model, tmp_path):
     (file := tmp_path / "people.json").write_text('[{"name": ')
     log = await open_chat(page, site)
     await attach(page, file)

@@ -1,0 +1,113 @@
+"""What a task's fields mean, given the input and the results before it.
+
+A run reads those from its store. A forecast works out those that it can, and so counts by the very
+rules that the run will follow.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from fanfold.codes import Code
+from fanfold.errors import Failure
+from fanfold.inputs import Omissions, in_place
+from fanfold.orchestration.activities.collections import Array, Collection, Entries
+from fanfold.orchestration.records import State
+from fanfold.policy import conditions
+from fanfold.policy.expand import ExpandedPlan
+from fanfold.policy.owner import OwnerPolicy
+from fanfold.policy.plan import AgentTask, CallTask, Task
+from fanfold.policy.references import mapped, referenced, takes_input_rows
+from fanfold.policy.templates import Reference, Template, kind_of, leading, whole
+from fanfold.specialists.prompt import Prompt
+from fanfold.values import as_text
+
+
+class Resolver(ABC):
+    def __init__(self, plan: ExpandedPlan, omissions: Omissions) -> None:
+        self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
+        self.omissions = omissions
+        self._templates: dict[tuple[str, str], Template] = {}
+        self._shared_lengths: dict[tuple[str, str], int] = {}
+
+    @property
+    @abstractmethod
+    def policy(self) -> OwnerPolicy: ...
+
+    @abstractmethod
+    async def value(self, root: str, sources: bool = False) -> Any:
+        """The input, or a task's result. Other nodes share it, so it must not be changed."""
+
+    @abstractmethod
+    async def ending(self, task: str) -> State | None: ...
+
+    @abstractmethod
+    async def map_result(self, task: str) -> Entries: ...
+
+    @abstractmethod
+    async def empty_columns(self, query: str) -> list[str]:
+        """The columns of a query whose result has no rows."""
+
+    async def fill(self, task: str, field: str, source: Any, /, **scope: Any) -> Any:
+        """Resolve one field of a task. `scope` holds the built-in values other than the input."""
+        if not (template := self._templates.get((task, field))):
+            template = self._templates[task, field] = Template(source)
+        return template.fill({each: await self.follow(each, scope) for each in template.references})
+
+    async def follow(self, reference: Reference, scope: Mapping[str, Any]) -> Any:
+        if reference.root in scope:
+            return reference.follow(scope[reference.root])
+        value = await self.value(reference.root, reference.needs_sources)
+        if reference.path and not value and await self._ending(reference) == "skipped":
+            return None
+        return reference.follow(value)
+
+    async def prompt(self, task: str, field: str, source: str, /, **scope: Any) -> Prompt:
+        text = as_text(await self.fill(task, field, source, **scope))
+        if not scope:
+            return Prompt(text)
+        if (length := self._shared_lengths.get((task, field))) is None:
+            shared = await self.fill(task, f"{field} shared", leading(source, scope))
+            length = self._shared_lengths[task, field] = len(as_text(shared))
+        return Prompt(text[length:], text[:length])
+
+    async def input_of(self, task: CallTask, **scope: Any) -> str:
+        """A specialist's prompt or a tool's arguments, as text."""
+        field, source = ("task", task.task) if isinstance(task, AgentTask) else ("args", task.args)
+        return as_text(await self.fill(task.id, field, source, **scope))
+
+    async def holds(self, task: Task, /, **scope: Any) -> bool:
+        """Whether the task's condition does, if it has one."""
+        if not (condition := getattr(task, "when", None)):
+            return True
+        value = await self.fill(task.id, "when", condition.ref, **scope)
+        # A skipped task has said nothing, so nothing is true of it, not even `not_equals`.
+        if not value and await self.ending_behind(condition.ref) == "skipped":
+            return False
+        return conditions.holds(condition, value)
+
+    async def wants_map(self, task: CallTask) -> bool:
+        """A condition that is not about the item is for the map, whose array may not exist."""
+        return bool(task.when and Template(task.when.ref).reads_item) or await self.holds(task)
+
+    async def collection(self, task: str, field: str, source: Any) -> Collection:
+        """Resolve a field that must be an array. A map's result is not read whole."""
+        if name := mapped(source, self.tasks):
+            return await self.map_result(name)
+        if await self.ending_behind(source) == "skipped":
+            return Array([])
+        array = await self.fill(task, field, source)
+        if not isinstance(array, list):
+            message = f"{field} needs an array, and {source} is {kind_of(array)}"
+            raise Failure(Code.NOT_AN_ARRAY, message)
+        if not ((failed := self.omissions.failed) and takes_input_rows(source, self.tasks)):
+            return Array(array)
+        # Among the pieces of a split, a row's position means nothing.
+        return Array([*array, *failed] if referenced(source) else in_place(array, failed))
+
+    async def ending_behind(self, source: Any) -> State | None:
+        """The state of the task into whose result a field leads, if it is one such reference."""
+        return await self._ending(reference) if (reference := whole(source)) else None
+
+    async def _ending(self, reference: Reference) -> State | None:
+        return await self.ending(reference.root) if reference.root in self.tasks else None
