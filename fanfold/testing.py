@@ -34,7 +34,11 @@ class Request:
     finished: float | None = None
 
     def _texts(self, *roles: str) -> list[str]:
-        return [m.get("content") or "" for m in self.body["messages"] if m["role"] in roles]
+        """A message that has a mark for the provider's cache comes in parts."""
+        contents = (m.get("content") or "" for m in self.body["messages"] if m["role"] in roles)
+        return [
+            c if isinstance(c, str) else "".join(p.get("text", "") for p in c) for c in contents
+        ]
 
     @property
     def instructions(self) -> str:
