@@ -71,6 +71,13 @@ class Code(StrEnum):
         "The provider's credit or quota is spent.",
         "Add credit or raise the quota, then $resume.",
     )
+    BATCH_REFUSED = (
+        "provider_batch_refused",
+        "suspend",
+        "refused as a batch",
+        "The provider did not take a map's batch.",
+        "Fix the cause that fanfold logs shows, then $resume. Or pay the full price: --no-economy.",
+    )
     THROTTLED = (
         "provider_throttled",
         "suspend",

@@ -76,6 +76,18 @@ OUTAGE_SECONDS = 180
 """How long a run waits for a provider that is down before it is suspended."""
 PROBE_SECONDS = 30
 """How long the request that tests whether a provider is up may take."""
+FLEX_SECONDS = 900
+"""How long a request on the flex tier may take, and how long it may wait for room there."""
+FLEX_FULL_SECONDS = 60
+"""How long that tier may turn every request away before an economy run pays the ordinary price."""
+BATCH_SECONDS = 25 * 3_600
+"""How long a batch may be out before it is cancelled. Providers promise a day."""
+BATCH_LOST_SECONDS = 48 * 3_600
+"""How long a run waits for a batch that the provider does not end, before it is suspended."""
+BATCH_LANDING_SECONDS = 15
+"""How long a batch whose sender died may take to show up, before it is sent again."""
+PACK = 200
+"""Items in one request."""
 LIKE_FAILURES = 20
 """Attempts of one specialist that may fail in a row in the same unexplained way."""
 THROTTLED_SECONDS = 90

@@ -6,12 +6,14 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from aiohttp import web
 from msgspec import json
 
+from fanfold.policy.plan import Schema
+from fanfold.specialists import packs, structured
 from fanfold.specialists.models import stand_in
 from fanfold.specialists.models.outages import PROBE_PROMPT
 from fanfold.specialists.models.providers import CHOICE
@@ -104,7 +106,16 @@ class ScriptedModel:
     If it raises, the request gets a 400 and the exception is raised when the block ends.
     """
 
-    def __init__(self, script: Callable[[Request], Any], *, port: int = 0, record: bool = True):
+    def __init__(
+        self,
+        script: Callable[[Request], Any],
+        *,
+        port: int = 0,
+        record: bool = True,
+        unpack: bool = True,
+    ) -> None:
+        """With `unpack`, the script is given each item of a pack as a request of its own."""
+        self._unpack = unpack
         self.requests: list[Request] = []
         """The requests in order of arrival. It stays empty under `record=False`."""
         self.count = 0
@@ -185,12 +196,31 @@ class ScriptedModel:
             request.finished = time.monotonic()
 
     async def _answer(self, request: Request, size: int) -> web.Response:
+        is_pack = self._unpack and packs.RULES in request.instructions
+        reply = await (self._answer_pack if is_pack else self._run_script)(request)
+        return _refuse(reply) if isinstance(reply, Error) else _complete(request, reply, size)
+
+    async def _run_script(self, request: Request) -> Reply | Error:
         answer = self.script(request)
         if inspect.isawaitable(answer):
             answer = await answer
-        if isinstance(answer, Error):
-            return _refuse(answer)
-        return _complete(request, _reply(answer), size)
+        return answer if isinstance(answer, Error) else _reply(answer)
+
+    async def _answer_pack(self, pack: Request) -> Reply | Error:
+        """An error, a refusal or a cut for any item is one for the whole pack."""
+        tasks, schema, told = packs.tasks(pack.prompt), *_unpacked(pack)
+        items = (_item(pack, told, task, schema) for task in tasks.values())
+        answers, usages = [], []
+        for id, reply in zip(
+            tasks, await asyncio.gather(*map(self._run_script, items)), strict=True
+        ):
+            if isinstance(reply, Error) or reply.finish or reply.refusal:
+                return reply
+            data, _ = structured.parse(reply.text, {}) if schema else (None, None)
+            answers.append({"id": id, "answer": reply.text if data is None else data})
+            usages += [reply.usage] if reply.usage else []
+        usage = sum(read for read, _ in usages), sum(wrote for _, wrote in usages)
+        return Reply(_text({"answers": answers}), usage=usage if usages else None)
 
     async def _probe(self, request: Request, size: int) -> web.Response:
         """The script decides whether this is an outage, but it need not expect the question."""
@@ -198,6 +228,27 @@ class ScriptedModel:
             return await self._answer(request, size)
         except Exception:
             return _complete(request, Reply("OK"), size)
+
+
+def _unpacked(pack: Request) -> tuple[Schema | None, str]:
+    """The schema and the instructions that each of a pack's items would have had alone."""
+    told, _, in_words = pack.instructions.partition(packs.RULES)
+    format = pack.body.get("response_format", {})
+    whole = (
+        json.decode(in_words.rpartition("\n")[2]) if in_words else format["json_schema"]["schema"]
+    )
+    schema = packs.answer_schema(whole)
+    return schema, told.rstrip() + (
+        f"\n{structured.instruction(schema)}" if schema and in_words else ""
+    )
+
+
+def _item(pack: Request, instructions: str, task: str, schema: Schema | None) -> Request:
+    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": task}]
+    body = {name: value for name, value in pack.body.items() if name != "response_format"}
+    if format := schema and structured.response_format(schema):
+        body["response_format"] = format
+    return replace(pack, body=body | {"messages": messages})
 
 
 def _text(value: object) -> str:

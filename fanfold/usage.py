@@ -1,10 +1,14 @@
 """What model calls consumed and cost, and what reusing replies saved."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
 from msgspec import Struct, field
 
 BYTES_PER_TOKEN = 4
 """An estimate for when no provider has counted. Each model counts in its own way."""
 UNRECORDED = "an unrecorded model"
+_TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
 
 class Usage(Struct):
@@ -55,6 +59,19 @@ class Usage(Struct):
             self.cost = None
         elif other.cost is not None:
             self.cost = (self.cost or 0.0) + other.cost
+
+    def split(self, weights: Sequence[float]) -> list["Usage"]:
+        """Shares that add up to the whole. The first of them counts the replies."""
+        edges = [edge / sum(weights) for edge in accumulate(weights[:-1], initial=0)] + [1]
+        shares = [Usage(unpriced_models=self.unpriced_models) for _ in weights]
+        for share, (start, stop) in zip(shares, pairwise(edges), strict=True):
+            for name in _TOKENS:
+                whole = getattr(self, name)
+                setattr(share, name, round(whole * stop) - round(whole * start))
+            share.total_tokens = share.input_tokens + share.output_tokens
+            share.cost = self.cost and self.cost * (stop - start)
+        shares[0].bought_replies = self.bought_replies
+        return shares
 
     def as_saving(self) -> "Usage":
         """What it is worth to reuse the reply that used this much."""

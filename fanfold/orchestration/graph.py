@@ -1,6 +1,7 @@
 """From a plan to the graph that the scheduler follows."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,16 +17,32 @@ from fanfold.policy.references import (
 )
 
 
-def graph_of(plan: ExpandedPlan, models: Mapping[str, str], failed_rows: int = 0) -> Graph:
-    """`models` names the model of each specialist. The input lacks `failed_rows` rows."""
+class Asking(NamedTuple):
+    """How a specialist is asked."""
+
+    model: str
+    pack: int = 1
+    in_batches: bool = False
+
+
+def graph_of(plan: ExpandedPlan, agents: Mapping[str, Asking], failed_rows: int = 0) -> Graph:
+    """The input lacks `failed_rows` rows."""
     tasks = {task.id: task for task in plan.tasks}
-    asks = {task.id: models.get(task.agent) for task in plan.tasks if isinstance(task, AgentTask)}
-    used = dict.fromkeys(asks.values())
+    asks = {t.id: agents.get(t.agent, Asking("")) for t in plan.tasks if isinstance(t, AgentTask)}
+    used = dict.fromkeys(each.model for each in asks.values())
     pools = {model: pool for pool, model in enumerate(used, 1)} if len(used) > 1 else {}
-    return tuple(
-        replace(_vertex(task, tasks, failed_rows), pool=pools.get(asks.get(task.id, ""), 0))
-        for task in plan.tasks
-    )
+
+    def vertex(task: Task) -> Vertex:
+        plain = _vertex(task, tasks, failed_rows)
+        if not (asking := asks.get(task.id)):
+            return plain
+        plain = replace(plain, pool=pools.get(asking.model, 0))
+        if plain.shape != "map" or plain.grouped:
+            return plain
+        needs = tuple(sorted(set(plain.inputs))) if asking.in_batches else plain.needs
+        return replace(plain, pack=asking.pack, batched=asking.in_batches, needs=needs)
+
+    return tuple(map(vertex, plan.tasks))
 
 
 def _vertex(task: Task, tasks: Mapping[str, Task], failed_rows: int) -> Vertex:

@@ -12,7 +12,7 @@ from fanfold.errors import Conflict, Failure, NotFound
 from fanfold.inputs import Omissions
 from fanfold.orchestration import validity
 from fanfold.orchestration.progress import TaskProgress, read_progress, summarize
-from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState
+from fanfold.orchestration.records import Allowance, Fault, Graph, Run, RunState, Vertex
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.usage import Usage
 from fanfold.values import encode
@@ -81,7 +81,14 @@ async def finish(store: Store, run: Run, fault: Fault | None) -> Run:
 
 
 async def spent(store: Store, run: Run) -> Usage:
-    return summarize(run, await read_progress(store, run)).usage
+    """A batch that is out counts as the most that it can take."""
+    usage, latest = (
+        summarize(run, await read_progress(store, run)).usage,
+        await store.runs.get(run.id),
+    )
+    for batch in (latest or run).batches:
+        usage.add(batch.reserved if batch.is_out else Usage())
+    return usage
 
 
 async def charge(store: Store, run_id: str, usage: Usage) -> None:
@@ -106,7 +113,7 @@ async def resume(
         raise Conflict(f"{run.id} is complete, and has nothing to resume")
     # The stored dependencies stay, because the run's digests were made from them.
     pairs = zip(tasks, today, strict=True)
-    graph = [replace(task.vertex, delays=now.delays, pool=now.pool) for task, now in pairs]
+    graph = [_as_today(task.vertex, now) for task, now in pairs]
     await store.documents.put(run.id, "graph", encode(graph))
 
     def change(latest: Run) -> Run:
@@ -117,6 +124,12 @@ async def resume(
     latest = await store.runs.update(run.id, change)
     announce(store, latest, "run_resumed")
     return latest
+
+
+def _as_today(stored: Vertex, today: Vertex) -> Vertex:
+    has_all_items = not stored.source or stored.source in stored.needs
+    settings = {"delays": today.delays, "pool": today.pool, "pack": today.pack}
+    return replace(stored, **settings, batched=today.batched and has_all_items)
 
 
 async def delete_if_idle(store: Store, run: Run, since: float) -> bool:

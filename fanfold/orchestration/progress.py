@@ -15,6 +15,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import (
     SETTLED,
+    Batch,
     Counts,
     Graph,
     Node,
@@ -157,6 +158,24 @@ def summarize(run: Run, tasks: list[TaskProgress]) -> Totals:
         for name in counts.__struct_fields__:
             setattr(counts, name, getattr(counts, name) + getattr(task.counts, name))
     return Totals(counts, usage)
+
+
+async def series_with_batches(store: Store, run: Run) -> list[Run]:
+    """The run, and those that it takes over from whose batches it must wait for."""
+    runs, earlier = [run], run
+    while run.allowance.economy and earlier.series and (previous := earlier.series.previous):
+        if not (found := await store.runs.get(previous)):
+            break
+        earlier = found
+        is_of_use = run.reuse == "on" or (run.series and found.id in run.series.lenders)
+        if is_of_use and any(each.step != "deleted" for each in found.batches):
+            runs.append(found)
+    return runs
+
+
+async def batches_out(store: Store, run: Run) -> list[Batch]:
+    runs = await series_with_batches(store, run)
+    return [batch for each in runs for batch in each.batches if batch.is_out]
 
 
 def open_questions(run: Run, nodes: Iterable[Node]) -> list[Question]:

@@ -44,6 +44,10 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     """It is a reduce with `group_by`: a map whose items are groups, each with a tree of calls."""
     failed_rows: int = 0
     """How many of a map's items are rows that the input lacks."""
+    pack: int = 1
+    """How many of a map's items share a request, and so a slot."""
+    batched: bool = False
+    """The map's first requests are bought ahead, so it starts only once it has all its items."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -126,6 +130,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How many items a map or a chunk covers."""
     due: float | None = None
     questions: tuple[Question, ...] = field(default=(), name="requests")
+    batch: str = ""
+    """The batch whose reply is the latest on its account, until it starts."""
     size: int = 0
     """Bytes in the result."""
     result: bytes = b""
@@ -195,6 +201,7 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
     slots: int
     tokens: int
     cost: float | None = None
+    economy: bool = False
 
 
 class Ledger(Struct, frozen=True):
@@ -206,6 +213,34 @@ class Ledger(Struct, frozen=True):
     """What each worker has spent in this epoch, plus what it may still spend."""
     busy: frozenset[str] = frozenset()
     """The workers that may yet give part of their share back."""
+
+
+class Batch(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Requests for a map's items `start:stop` that were sent to a provider's Batch API."""
+
+    name: str
+    task: str
+    digest: str
+    start: int
+    stop: int
+    lines: int
+    model: str
+    reserved: Usage
+    """The most that it can take."""
+    sent: float
+    is_first: bool
+    """No other batch of its map was out when it was sent."""
+    step: Literal["uploading", "creating", "out", "collected", "deleted"] = "uploading"
+    id: str | None = None
+    """The provider's."""
+    done: int = 0
+    ending: str = ""
+    resumed: int = 0
+    """The run's `resumed` when it ended. A later resume buys ahead again for what is missing."""
+
+    @property
+    def is_out(self) -> bool:
+        return self.step not in ("collected", "deleted")
 
 
 class Throughput(Struct, frozen=True):
@@ -225,6 +260,8 @@ class Trial(Struct, frozen=True):
     throughput: dict[str, Throughput]
     as_wide_as: dict[str, str] = {}
     """Each untried map has as many items as the map that is named here."""
+    batched: tuple[str, ...] = ()
+    """The maps that the whole run would buy in batches. A trial does not wait for those."""
 
 
 class Series(Struct, frozen=True, omit_defaults=True):
@@ -305,6 +342,7 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     delivery: Delivery | None = None
     ledgers: dict[str, Ledger] = {}
     """The ledger of each budget, by the budget's name."""
+    batches: tuple[Batch, ...] = ()
     deleting: bool = False
     """Pruning has begun, so parts of the run may be gone."""
 

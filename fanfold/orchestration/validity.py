@@ -29,7 +29,7 @@ from typing import NamedTuple
 from fanfold import limits
 from fanfold.errors import Failure
 from fanfold.orchestration.node_id import NodeId
-from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally
+from fanfold.orchestration.records import SETTLED, Fault, Graph, Node, Run, State, Tally, Vertex
 from fanfold.usage import Usage
 from fanfold.values import digest
 
@@ -200,6 +200,12 @@ def failed(run: Run, stored: Node | None, node: Node, failure: Failure, blame: s
 def failed_before(run: Run, stored: Node | None) -> bool:
     """Whether the node had failed, or had suspended the run, in an earlier epoch."""
     return bool(stored and stored.fault and stored.fault.since < run.epoch)
+
+
+def will_retry(node: Node, task: Vertex) -> bool:
+    """Whether the scheduler is to try a node again that has failed."""
+    is_transient = node.fault is not None and node.fault.severity == "transient"
+    return is_transient and node.attempt <= len(task.delays)
 
 
 def _is_retried(run: Run, stored: Node | Tally) -> bool:

@@ -19,6 +19,7 @@ class WorkflowLimits(Frozen):
     max_tokens: int = Field(default=20_000_000, ge=1)
     max_cost: float | None = Field(default=None, gt=0, le=limits.COST)
     max_wait: Duration = "P1D"
+    economy: bool = False
 
 
 @dataclass(frozen=True, slots=True)

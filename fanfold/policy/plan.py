@@ -106,6 +106,7 @@ class AgentTask(_Call):
     each: str | None = Field(default=None, min_length=1)
     group_by: str | None = Field(default=None, min_length=1)
     combine: Combine | None = None
+    distinct: bool = Field(default=False, description="Ask once for items whose task is the same.")
     response_schema: Schema | None = None
 
 

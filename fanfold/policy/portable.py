@@ -41,14 +41,14 @@ def portable(schema: Schema) -> Schema:
     """
     copy = with_named_refs(schema)
     if "/draft-0" in str(copy.pop("$schema", "")):
-        copy = _rewrite(copy, _from_old_draft)
+        copy = rewrite(copy, _from_old_draft)
     if told := {key: copy[key] for key in _NOT_AT_TOP if key in copy}:
         named: Schema = {name: {} for name in _property_names(copy, copy, set())}
         copy = {key: value for key, value in copy.items() if key not in told}
         copy["properties"] = named | copy.get("properties", {})
         rule = f"The arguments must also fit {as_text(told)}"
         copy["description"] = f"{copy.get('description', '')} {rule}".strip()
-    complete: Schema = _rewrite({"properties": {}} | copy | {"type": "object"}, _completed)
+    complete: Schema = rewrite({"properties": {}} | copy | {"type": "object"}, _completed)
     return complete
 
 
@@ -67,10 +67,10 @@ def with_named_refs(schema: Schema) -> Schema:
             names[ref] = f"fanfold_ref_{len(names)}"
             if target is schema:
                 target = {key: schema[key] for key in schema if key not in ROOT_KEYS}
-            added[names[ref]] = _rewrite(target, named)
+            added[names[ref]] = rewrite(target, named)
         return node | {"$ref": f"#/$defs/{names[ref]}"}
 
-    copy: Schema = _rewrite(schema, named)
+    copy: Schema = rewrite(schema, named)
     return copy | {"$defs": copy.get("$defs", {}) | added} if added else copy
 
 
@@ -88,18 +88,18 @@ def _target(root: Schema, ref: str) -> Any:
     return found
 
 
-def _rewrite(node: Any, change: Callable[[Schema], Schema]) -> Any:
+def rewrite(node: Any, change: Callable[[Schema], Schema]) -> Any:
     """Change each schema, innermost first. A `default` or an `enum` is data, and is passed over."""
     if isinstance(node, list):
-        return [_rewrite(each, change) for each in node]
+        return [rewrite(each, change) for each in node]
     if not isinstance(node, dict):
         return node
     copy = dict(node)
     for key, value in node.items():
         if key in _HOLD_SCHEMAS:
-            copy[key] = _rewrite(value, change)
+            copy[key] = rewrite(value, change)
         elif key in _NAME_SCHEMAS and isinstance(value, dict):
-            copy[key] = {name: _rewrite(each, change) for name, each in value.items()}
+            copy[key] = {name: rewrite(each, change) for name, each in value.items()}
     return change(copy)
 
 

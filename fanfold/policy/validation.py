@@ -152,6 +152,10 @@ def _fields(task: Task) -> Iterator[Problem]:
         if task.reduce and task.for_each is not None:
             message = "cannot stand beside for_each; for one reduce for each group, use group_by"
             yield Problem("workflow_task_invalid", "reduce", message)
+        if task.distinct and task.for_each is None:
+            yield Problem(
+                "workflow_task_invalid", "distinct", "needs for_each; add it or remove this"
+            )
         for name in ("combine", "each", "group_by"):
             if getattr(task, name) and not task.reduce:
                 yield Problem("workflow_task_invalid", name, "needs reduce; add it or remove this")

@@ -5,7 +5,7 @@ import math
 import secrets
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,9 +23,9 @@ from fanfold.inputs import Omissions, omissions_of
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
 from fanfold.orchestration.activities.plans import read_plan
-from fanfold.orchestration.graph import graph_of
+from fanfold.orchestration.graph import Asking, graph_of
 from fanfold.orchestration.progress import open_questions
-from fanfold.orchestration.records import Allowance, Graph, Run
+from fanfold.orchestration.records import Allowance, Graph, Run, RunState
 from fanfold.owners import PROGRAM
 from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
@@ -34,6 +34,7 @@ from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.trials import may_act
 from fanfold.policy.validation import validate
 from fanfold.service import backend
+from fanfold.service.background.batches import cancel_batches
 from fanfold.service.background.edits import Edits
 from fanfold.service.chat.turns import Turns
 from fanfold.service.estimates import forecast, trials
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
 
 ID_LENGTH = 20
 WAIT_POLL = 0.25
+CANCEL_WAIT = 3
 
 
 class BaseApp(Runs):
@@ -91,7 +93,7 @@ class BaseApp(Runs):
         self._load = partial(load, self.root, env, bare=bare, specialists=defined)
         self._edits: Edits | None = None
         self._crashed = False
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         for workflow in workflows or ():
             self.add_workflow(workflow, enable_mcp_tool_trigger=enable_workflow_mcp_tool_trigger)
 
@@ -140,8 +142,7 @@ class BaseApp(Runs):
         self.catalog, self.env, self.refused_edit = catalog, catalog.env, None
         if runner := vars(self).get("runner"):
             self.runner = Runner(catalog, runner, lambda: self.store.leases)
-            self._retiring.add(task := asyncio.create_task(runner.retire()))
-            task.add_done_callback(self._retiring.remove)
+            self._in_background(runner.retire())
         logs.log.info("edit_loaded", agents=len(catalog.agents))
 
     def advance(self, workflow: str) -> Advance | None:
@@ -177,7 +178,7 @@ class BaseApp(Runs):
         if reruns := vars(self).pop("reruns", None):
             await reruns.close(crashed=self._crashed)
         await self._close_parts("engine")
-        await cancel(list(self._retiring))
+        await cancel(list(self._background))
         # The runner gives its shares of the models' limits back through the store.
         await self._close_parts("runner", "store")
         vars(self).pop("activities", None)
@@ -243,6 +244,7 @@ class BaseApp(Runs):
         session: str | None = None,
         notify: bool = False,
         fresh: bool = False,
+        economy: bool | None = None,
         sample: int | None = None,
         title: str | None = None,
         job: str | None = None,
@@ -251,8 +253,9 @@ class BaseApp(Runs):
 
         The same `key` continues or returns the same run. With `notify`, a server owes a
         notification when the run stops. A `fresh` run reuses no reply of an earlier one. With
-        `sample`, it is a trial on that many items of each map. A run with the name of a `job`
-        takes over from an unfinished one, and its tools get the same idempotency keys.
+        `economy`, which is by default the owner's, it pays half and may take hours. With `sample`,
+        it is a trial on that many items of each map. A run with the name of a `job` takes over
+        from an unfinished one, and its tools get the same idempotency keys.
         """
         now = time.time()
         body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
@@ -265,9 +268,12 @@ class BaseApp(Runs):
             written = expand(named.plan, policy.tools).written() if named else plan
             fingerprint = digest(canonical(written), canonical(input)) + str(sample or "")
         title = titles.for_plan(checked, title or (named.name if named else None))
+        allowance = _allowance(policy.budget, economy)
         trial, tell = None, notify or bool(webhook.url(self.env))
         if sample is not None:
             checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
+            graph = graph_of(expand(checked, policy.tools), self._asking(checked, allowance))
+            trial = replace(trial, batched=tuple(each.id for each in graph if each.batched))
             title, tell = f"Trial: {title}", notify
         else:
             await forecast.check_nodes(expand(checked, policy.tools), policy, input, omissions)
@@ -283,7 +289,7 @@ class BaseApp(Runs):
             has_omissions=omissions != Omissions(),
             failed_rows=len(omissions.failed),
             fingerprint=fingerprint,
-            allowance=_allowance(policy.budget),
+            allowance=allowance,
             reuse="off" if not self.catalog.reuse else "fresh" if fresh else "on",
             status="Running",
             created=now,
@@ -301,10 +307,14 @@ class BaseApp(Runs):
         return run.id
 
     def _needs_series(self, plan: Plan, policy: OwnerPolicy, run: Run) -> bool:
-        """If nothing in the plan acts, reuse alone makes a rerun safe and cheap."""
+        """If nothing in the plan acts, reuse alone makes a rerun safe and cheap.
+
+        An economy run may have batches out, which its rerun must wait for.
+        """
         agents = [self.catalog.agents[slug] for slug in plan.specialists]
         return (
             run.reuse != "on"
+            or run.allowance.economy
             or any(agent.may_act or not agent.reuse for agent in agents)
             or any(may_act(task, policy) for task in plan.tasks)
         )
@@ -340,9 +350,20 @@ class BaseApp(Runs):
             await self.resume(run.id)
 
     def _graph(self, plan: ExpandedPlan, run: Run) -> Graph:
-        models = {slug: agent.model.alias for slug, agent in self.catalog.agents.items()}
         failed_rows = 0 if run.trial else run.failed_rows  # A trial's sample has none of them.
-        return graph_of(plan, models, failed_rows)
+        allowance = replace(run.allowance, economy=False) if run.trial else run.allowance
+        return graph_of(plan, self._asking(plan, allowance), failed_rows)
+
+    def _asking(self, plan: Plan, allowance: Allowance) -> dict[str, Asking]:
+        agents = self.catalog.agents
+        return {
+            slug: Asking(
+                agents[slug].model.alias,
+                agents[slug].pack,
+                in_batches=allowance.economy and self.runner.economy(slug) == "batch",
+            )
+            for slug in plan.specialists & agents.keys()
+        }
 
     def _owner_of(self, run: Run) -> OwnerPolicy:
         if run.owner_kind == "python_workflow":
@@ -366,6 +387,12 @@ class BaseApp(Runs):
             )
             if len(active) >= most:
                 raise Conflict(f"this session has {most} active runs; wait for one, or cancel one")
+
+    async def at_full_price(self, run: Run) -> list[str]:
+        """The models of a run that `economy` makes no cheaper."""
+        slugs = (await self.expanded_plan(run)).specialists & self.catalog.agents.keys()
+        dear = (slug for slug in slugs if not self.runner.economy(slug))
+        return sorted({self.catalog.agents[slug].model.alias for slug in dear})
 
     async def charge(self, usage: Usage, runs: Sequence[str]) -> None:
         """Account for a coordinator's turn. The first of the runs that it served gets the bill."""
@@ -409,11 +436,13 @@ class BaseApp(Runs):
         *,
         max_tokens: int | None = None,
         max_cost: float | None = None,
+        economy: bool | None = None,
         budget: WorkflowLimits | None = None,
     ) -> None:
         """Run again what is unfinished or failed, with what depends on it.
 
-        The limits are `budget`, or else the owner's of today. A higher earlier budget stays.
+        The limits are `budget`, or else the owner's of today. A higher earlier budget stays,
+        and so does `economy`.
         """
         if max_cost is not None and not 0 < max_cost <= limits.COST:
             message = f"must be above 0, and at most {limits.COST:,}"
@@ -431,17 +460,39 @@ class BaseApp(Runs):
             if cost:
                 self._require_prices(plan)
                 await self._require_known_cost(run)
-            allowance = replace(_allowance(budget), tokens=tokens, cost=cost)
-            graph = self._graph(plan, run)
+            economy = run.allowance.economy if economy is None else economy
+            allowance = replace(_allowance(budget, economy), tokens=tokens, cost=cost)
+            graph = self._graph(plan, run.but(allowance=allowance))
             run = await lifecycle.resume(self.store, run, graph, allowance, self.engine.driver)
         elif max_tokens or max_cost:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
+        elif economy not in (None, run.allowance.economy):
+            raise Conflict(f"{run_id} is running; cancel it, and then resume it at the other price")
         await self.drive(run)
 
     async def _require_known_cost(self, run: Run) -> None:
         if models := ", ".join((await lifecycle.spent(self.store, run)).unpriced_models):
             message = f"what the run has spent on {models} is unknown; resume it without max_cost"
             raise Invalid(Problem(Code.PRICE_UNKNOWN, "max_cost", message))
+
+    async def _stop(
+        self, run_id: str, status: RunState, reason: str, of: tuple[RunState, ...]
+    ) -> None:
+        await super()._stop(run_id, status, reason, of)
+        if await self.batches_out(await self.find(run_id)):
+            # A provider may take minutes over it, and the caller should not.
+            await asyncio.wait(
+                [self._in_background(self.cancel_batches(run_id))], timeout=CANCEL_WAIT
+            )
+
+    async def cancel_batches(self, run_id: str) -> None:
+        """Wait until a stopped run's batches are cancelled, and keep what they had finished."""
+        await cancel_batches(self.store, self.runner, run_id)
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.remove)
+        return task
 
     async def suspend(self, run_id: str) -> None:
         """What Ctrl-C does, unless another process drives the run.
@@ -470,5 +521,6 @@ class BaseApp(Runs):
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)
 
 
-def _allowance(budget: WorkflowLimits) -> Allowance:
-    return Allowance(budget.max_nodes, budget.max_parallelism, budget.max_tokens, budget.max_cost)
+def _allowance(budget: WorkflowLimits, economy: bool | None) -> Allowance:
+    limits = budget.max_nodes, budget.max_parallelism, budget.max_tokens, budget.max_cost
+    return Allowance(*limits, economy=budget.economy if economy is None else economy)

@@ -15,8 +15,14 @@ from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.collections import MapResult, Results
 from fanfold.orchestration.engines.protocol import Engine
-from fanfold.orchestration.progress import TaskProgress, open_questions, read_graph, read_progress
-from fanfold.orchestration.records import Answer, Question, Run, RunState
+from fanfold.orchestration.progress import (
+    TaskProgress,
+    batches_out,
+    open_questions,
+    read_graph,
+    read_progress,
+)
+from fanfold.orchestration.records import Answer, Batch, Question, Run, RunState
 from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document, scan_logs
 from fanfold.service import backend
 from fanfold.service.status.run_status import (
@@ -167,7 +173,10 @@ class Runs:
 
     async def progress(self, run_id: str) -> Progress:
         run = await self.find(run_id)
-        return progress_of(run, await read_progress(self.store, run))
+        return progress_of(run, await read_progress(self.store, run), await self.batches_out(run))
+
+    async def batches_out(self, run: Run) -> list[Batch]:
+        return await batches_out(self.store, run)
 
     async def status(
         self,

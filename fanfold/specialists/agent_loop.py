@@ -1,25 +1,27 @@
 """One agent on agent-framework. It keeps nothing between turns, so every context is fresh."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agent_framework import BaseChatClient, ChatResponse, FunctionInvocationLayer, Message
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.errors import Failure, FanfoldError
+from fanfold.errors import Failure, FanfoldError, Problem
 from fanfold.logs import log
 from fanfold.policy.plan import Schema
 from fanfold.specialists import structured
-from fanfold.specialists.catalog import Agent, ChatTool, Configuration
+from fanfold.specialists.catalog import Agent, ChatTool
 from fanfold.specialists.models.model_client import ModelClient
-from fanfold.specialists.models.request import Request
+from fanfold.specialists.models.request import Packing, Request
 from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.tools.handlers import Threads
 from fanfold.specialists.tools.model_calls import FrameworkTool
 from fanfold.specialists.turn import Turn, current_turn
+from fanfold.values import encode
 
 if TYPE_CHECKING:
     from fanfold.specialists.tools.mcp_client import Connection
@@ -28,10 +30,9 @@ if TYPE_CHECKING:
 class _Requests(BaseChatClient[Any]):
     """Turns each request of the framework's tool loop into one of ours."""
 
-    def __init__(self, model: ModelClient, configuration: Configuration) -> None:
+    def __init__(self, model: ModelClient) -> None:
         super().__init__()
         self._model = model
-        self._configuration = configuration
 
     async def _inner_get_response(
         self, *, messages: Sequence[Message], options: Mapping[str, Any], **_: Any
@@ -40,15 +41,8 @@ class _Requests(BaseChatClient[Any]):
         if turn.rounds >= limits.MODEL_ROUNDS:
             message = f"The model was still calling tools after {limits.MODEL_ROUNDS} replies."
             raise Failure(Code.TOOL_LOOP_EXHAUSTED, message)
-        request = Request(
-            messages,
-            self._configuration,
-            instructions=options["instructions"],
-            tools=options.get("tools") or (),
-            may_call=options.get("tool_choice") != "none",
-            response_format=options.get("format"),
-            format_instruction=options.get("format_instruction", ""),
-            on_text=turn.say if turn.on_event else None,
+        request = replace(
+            options["request"], messages=messages, may_call=options.get("tool_choice") != "none"
         )
         reply = await self._model.send(request, turn)
         turn.rounds += 1
@@ -69,9 +63,13 @@ class AgentLoop:
         connections: Sequence["Connection"],
         model: ModelClient,
         threads: Threads,
+        room: Callable[[], int],
     ) -> None:
-        self._slug = agent.slug
-        self._schema, self._check = agent.response_schema, agent.check
+        """`room` gives the bytes of task that the model's window has room for."""
+        self.model = model
+        self._agent = agent
+        self._room = room
+        self._packings: dict[bytes, Packing] = {}
         self._instructions = instructions
         self._threads = threads
         self._connections = connections
@@ -82,67 +80,82 @@ class AgentLoop:
         unreached = limits.MODEL_ROUNDS + 1
         self._loop = _ToolLoop(
             model=model,
-            configuration=agent.configuration,
             function_invocation_configuration={
                 "max_iterations": unreached,
                 "max_consecutive_errors_per_request": unreached,
             },
         )
-        self._single = _Requests(model, agent.configuration)
+        self._single = _Requests(model)
+
+    async def first_request(self, prompt: Prompt, schema: Schema | None) -> Request:
+        tools = await self._granted()
+        return Request(
+            [Message("user", [prompt.text])],
+            self._agent.configuration,
+            self._instructions,
+            tools,
+            # Servers that enforce a format by grammar would never let the model call a tool.
+            response_format=None if tools or schema is None else structured.response_format(schema),
+            format_instruction="" if schema is None else structured.instruction(schema),
+            prompt=prompt,
+            packing=self._packing(schema) if prompt.place and self._agent.pack > 1 else None,
+        )
+
+    def _packing(self, schema: Schema | None) -> Packing:
+        if (key := encode(schema)) not in self._packings:
+            problems = None if schema is None else partial(self._problems, schema)
+            self._packings[key] = Packing(self._agent.pack, self._room(), schema, problems)
+        return self._packings[key]
+
+    def _problems(self, schema: Schema, data: Any) -> list[Problem]:
+        return structured.problems(data, schema) or self._own_problems(schema, data)
+
+    def _own_problems(self, schema: Schema, data: Any) -> list[Problem]:
+        agent = self._agent
+        return agent.check(data) if agent.check and schema is agent.response_schema else []
 
     async def answer(self, prompt: Prompt, schema: Schema | None) -> dict[str, Any]:
         """The envelope for a task. Nobody is watching, so a guess must not pass for an answer."""
-        tools = await self._granted()
-        messages = [Message("user", [prompt.text])]
-        if schema is None:
-            text = await self._run(messages, tools)
-            _check_tool_calls(current_turn.get())
-            return {"agent": self._slug, "text": text}
-
-        in_words = {"format_instruction": structured.instruction(schema)}
-        as_format = in_words | {"format": structured.response_format(schema)}
-        # Servers that enforce a format by grammar would never let the model call a tool.
-        text = await self._run(messages, tools, shape=in_words if tools else as_format)
+        request = await self.first_request(prompt, schema)
+        messages = list(request.messages)
+        text = await self._run(messages, request)
         _check_tool_calls(current_turn.get())
+        if schema is None:
+            return {"agent": self._agent.slug, "text": text}
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
             data, problems = structured.parse(text, schema)
-            if not problems and self._check and schema is self._schema:
-                problems = self._check(data)
-            if not problems:
-                return {"agent": self._slug, "text": text, "data": data}
+            if not (problems := problems or self._own_problems(schema, data)):
+                return {"agent": self._agent.slug, "text": text, "data": data}
             log.info("reply_mismatch", problems="; ".join(map(str, problems)), reply=text)
             if repairs_left:
                 messages.append(Message("user", [structured.correction(problems)]))
-                text = await self._run(messages, tools, shape=as_format, may_call=False)
+                format = structured.response_format(schema)
+                repair = replace(request, response_format=format, may_call=False, packing=None)
+                text = await self._run(messages, repair)
         raise Failure(Code.OUTPUT_INVALID, "The model's reply did not match response_schema.")
 
     async def converse(
         self, history: Sequence[tuple[str, str]], guidance: str, extra: Sequence[ChatTool]
     ) -> str:
-        names = {tool.name for tool in extra}
+        names, turn = {tool.name for tool in extra}, current_turn.get()
         tools = [tool for tool in await self._granted() if tool.name not in names]
         tools += [FrameworkTool(tool, self._threads) for tool in extra]
         messages = [Message(role, [text]) for role, text in history]
-        return await self._run(messages, tools, guidance)
+        told = "\n".join(filter(None, [self._instructions, guidance]))
+        on_text = turn.say if turn.on_event else None
+        request = Request(messages, self._agent.configuration, told, tools, on_text=on_text)
+        return await self._run(messages, request)
 
-    async def _run(
-        self,
-        messages: list[Message],
-        tools: list[FrameworkTool],
-        more_instructions: str = "",
-        *,
-        shape: Mapping[str, Any] | None = None,
-        may_call: bool = True,
-    ) -> str:
-        """Adds what was said to `messages`, and returns the last of it."""
+    async def _run(self, messages: list[Message], request: Request) -> str:
+        """Sends `request` with these messages, adds what was said to them, and returns the last."""
+        tools = request.tools
         options: Any = {
-            "instructions": "\n".join(filter(None, [self._instructions, more_instructions])),
-            "tools": tools,
-            "tool_choice": "auto" if may_call else "none",
-            **(shape or {}),
+            "tools": list(tools),
+            "tool_choice": "auto" if request.may_call else "none",
+            "request": request,
         }
         # Setting the loop up takes a tenth of a request's CPU time, so it runs only if needed.
-        client = self._loop if tools and may_call else self._single
+        client = self._loop if tools and request.may_call else self._single
         try:
             response = await client.get_response(messages, options=options)
         except FanfoldError:

@@ -97,6 +97,8 @@ class Model:
     input_price: float | None = None
     output_price: float | None = None
     cached_input_price: float | None = None
+    economy: str | None = None
+    batch_deployment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,8 +170,20 @@ class Agent:
     response_example: str | None = None
     log_replies: bool = True
     reuse: bool = True
+    pack: int = 1
+    """How many items of a map may share a request."""
     lacks: tuple[Problem, ...] = ()
     """What this machine cannot give the agent. The folder is valid; using the agent is refused."""
+
+    @property
+    def offered(self) -> list[str]:
+        """The keys of its file that offer its model any tool."""
+        offers = {
+            "tools": self.tools or self.web_request,
+            "skills": self.skills,
+            "mcp": self.servers,
+        }
+        return [key for key, offer in offers.items() if offer]
 
     @property
     def may_act(self) -> bool:

@@ -20,6 +20,7 @@ class AgentKeys(TypedDict, total=False):
     model: str
     timeout: float
     reuse: bool
+    pack: int
     response_schema: Mapping[str, Any]
     agent_configuration: Mapping[str, Any]
     system_tools: Mapping[str, Any]

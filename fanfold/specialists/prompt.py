@@ -1,7 +1,17 @@
 """What a specialist is asked, in the parts that a model's client may treat differently."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
+
+
+class Place(NamedTuple):
+    """Where an item stands. Only items of one map may share a request."""
+
+    map: str
+    """It names the task within one epoch of one run."""
+    at_once: int
+    """How many requests the map may have in flight."""
+    is_last: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,6 +19,9 @@ class Prompt:
     own: str
     shared: str = ""
     """The leading words, which every call of the same task begins with."""
+    has_siblings: bool = False
+    """Whether other calls of the run begin as this one does."""
+    place: Place | None = None
 
     @property
     def text(self) -> str:

@@ -1,8 +1,10 @@
 """Runs one agent or one tool of a catalog. The model stack is imported when an agent needs it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +27,7 @@ from fanfold.values import encode
 if TYPE_CHECKING:
     from fanfold.specialists.agent_loop import AgentLoop
     from fanfold.specialists.models.model_client import ModelClient
+    from fanfold.specialists.models.request import Request
     from fanfold.specialists.models.shared_limiter import Leases
     from fanfold.specialists.tools.mcp_client import Connection
 
@@ -86,8 +89,7 @@ class Runner:
             {
                 agent.model.alias
                 for agent in (agents[slug] for slug in slugs if slug in agents)
-                if providers.seller(agent.model, env).url
-                and not Prices(agent.model, env).rates(0, agent.configuration)
+                if providers.seller(agent.model, env).url and not Prices(agent.model, env).rates(0)
             }
         )
 
@@ -108,13 +110,7 @@ class Runner:
 
         `caller` is the clock of the agent that delegates the task, if one does.
         """
-        try:
-            loop, agent = self._loop(slug), self.catalog.agents[slug]
-        except Invalid as invalid:
-            # The run was accepted elsewhere, or earlier, and this process lacks a setting for it.
-            no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
-            code = Code.NOT_CONFIGURED if no_provider else Code.AGENT_UNAVAILABLE
-            raise Failure(code, str(invalid)) from None
+        loop, agent = self._ready(slug), self.catalog.agents[slug]
         if timeout and timeout > agent.timeout:
             timeout = None
         work = loop.answer(prompt, agent.response_schema if schema is None else schema)
@@ -173,6 +169,25 @@ class Runner:
             log.error("tool_result_invalid", tool=tool.name, error=repr(error))
             message = f"The tool {tool.name!r} returned something that is not JSON data."
             raise Failure(Code.TOOL_RESULT_NOT_JSON, message) from None
+
+    async def first_request(
+        self, slug: str, prompt: Prompt, schema: Schema | None
+    ) -> tuple["Request", "ModelClient"]:
+        """What `ask` would send first, and through which client."""
+        loop, own = self._ready(slug), self.catalog.agents[slug].response_schema
+        return await loop.first_request(prompt, own if schema is None else schema), loop.model
+
+    def model_named(self, alias: str) -> "ModelClient":
+        entries = (each for each in self.catalog.models if each.alias == alias)
+        model = next(entries, Model(alias, alias))
+        with _as_failure():
+            return self._model(model, stand_in.endpoint(model, self.catalog.env))
+
+    def economy(self, slug: str) -> str:
+        """How the agent's model is had at half price: `flex`, `batch`, or not at all."""
+        model, env = self.catalog.agents[slug].model, self.catalog.env
+        how = Prices(model, env).economy
+        return "" if how == "batch" and stand_in.answers_for(model, env) else how
 
     def model_at(self, name: str, url: str) -> "ModelClient":
         """What limits and prices the requests that the app's own client sends to `url`."""
@@ -253,6 +268,10 @@ class Runner:
         task = "Everything the specialist needs: it sees nothing of this conversation."
         return builtin(f"delegate_{slug}", hint, delegate, task=task)
 
+    def _ready(self, slug: str) -> "AgentLoop":
+        with _as_failure():
+            return self._loop(slug)
+
     def _loop(self, slug: str) -> "AgentLoop":
         if ready := self._loops.get(slug):
             return ready
@@ -274,6 +293,7 @@ class Runner:
             [self._connection(server) for server in agent.servers],
             self._model(model, endpoint),
             self._threads,
+            partial(self.input_budget, slug, look_up=True),
         )
         return self._loops[slug]
 
@@ -292,6 +312,17 @@ class Runner:
         if server.name not in self._connections:
             self._connections[server.name] = Connection(server, self.catalog)
         return self._connections[server.name]
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    """The run was accepted elsewhere, or earlier, and this process lacks a setting for it."""
+    try:
+        yield
+    except Invalid as invalid:
+        no_provider = invalid.problems[0].code == Code.NOT_CONFIGURED
+        code = Code.NOT_CONFIGURED if no_provider else Code.AGENT_UNAVAILABLE
+        raise Failure(code, str(invalid)) from None
 
 
 def _timed_out(code: Code, name: str, seconds: float) -> Failure:

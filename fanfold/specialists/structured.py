@@ -37,7 +37,7 @@ def response_format(schema: Schema) -> dict[str, Any] | None:
 
 
 def _is_strict(schema: Any) -> bool:
-    """Whether OpenAI's strict mode takes it as it is. Changing it would change its meaning."""
+    """Each API decides that anew, but stored replies are known by a format that says it so."""
     if not isinstance(schema, dict) or not schema.keys() <= _STRICT_KEYWORDS:
         return False
     properties, kind = schema.get("properties", {}), str(schema.get("type", ""))
@@ -60,12 +60,16 @@ def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
             return None, [_problem(f"is not JSON: {error}")]
     if any(map(too_deep, found)):
         return None, [_problem("is nested too deeply")]
-    checked = [(data, mismatches(data, schema, Code.OUTPUT_INVALID, "reply")) for data in found]
-    fitting = {canonical(data): data for data, problems in checked if not problems}
+    checked = [(data, problems(data, schema)) for data in found]
+    fitting = {canonical(data): data for data, wrong in checked if not wrong}
     if len(fitting) > 1:
         # One may be a draft or an example, and only the model knows which.
         return None, [_problem("holds several JSON values")]
     return (next(iter(fitting.values())), []) if fitting else checked[-1]
+
+
+def problems(data: Any, schema: Schema) -> list[Problem]:
+    return mismatches(data, schema, Code.OUTPUT_INVALID, "reply")
 
 
 def _embedded(text: str) -> list[Any]:

@@ -19,7 +19,7 @@ from fanfold.specialists.call_keys import CallKeys
 from fanfold.usage import Usage
 
 Event = dict[str, Any]
-Wait = Literal["rate_limit", "provider", "budget"]
+Wait = Literal["rate_limit", "provider", "budget", "cache", "flex"]
 
 
 class Clock:
@@ -85,6 +85,8 @@ class Quote(NamedTuple):
     """The fewest tokens that a budget may allow it to write."""
     prices: Callable[[], tuple[float, float]]
     """The most dollars for a token that it reads, and for one that it writes. May raise Failure."""
+    is_own_cap: bool = False
+    """Whether `cap` is the agent's."""
 
 
 class Supervisor(Protocol):
@@ -93,6 +95,17 @@ class Supervisor(Protocol):
     @property
     def defer_at(self) -> float | None:
         """The loop's time after which the node would rather start again than wait any longer."""
+
+    @property
+    def wants_economy(self) -> bool: ...
+
+    @property
+    def is_trial(self) -> bool: ...
+
+    def fork(self) -> Self:
+        """One for another turn on the same node's behalf, with a reservation of its own."""
+
+    def close(self) -> None: ...
 
     def check_may_act(self, tool: str) -> None:
         """Raise Failure if the run may call only what is read-only."""

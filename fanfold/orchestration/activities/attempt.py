@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 from fanfold import limits, metrics
@@ -35,6 +35,13 @@ from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
 
 
+class NotYet(Exception):
+    """The node cannot start, and is to be looked at again later. It keeps no slot meanwhile."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
 class Attempt:
     """What a node's work is given. The work returns the node as it is to be stored."""
 
@@ -59,7 +66,7 @@ class Attempt:
 
     async def ask(self, task: AgentTask, slug: str, prompt: Prompt, place: str = "") -> Node:
         """`place` tells apart the calls of one reduce."""
-        if kept := await self._note_input(text := prompt.text):
+        if kept := await self.inherited(text := prompt.text):
             return kept
         agent = self.context.granted_agent(slug)
         if agent.may_act:
@@ -69,7 +76,7 @@ class Attempt:
         with (
             self.told_to_tools(),
             closing(self.supervision),
-            self._reusing(agent) as replies,
+            self.replies(agent) or nullcontext() as replies,
             self.context.streaks.counting(slug, failed_before=self._failed_before),
         ):
             envelope = await self.context.runner.ask(
@@ -84,11 +91,11 @@ class Attempt:
             )
             return self.completed(envelope)
 
-    def _reusing(self, agent: Agent) -> AbstractContextManager[AttemptReplies | None]:
+    def replies(self, agent: Agent) -> AttemptReplies | None:
         run = self.context.run
         is_off = run.reuse == "off" or not (agent.reuse and self.context.runner.catalog.reuse)
-        if is_off and not run.series:
-            return nullcontext()
+        if is_off and not (run.series or run.allowance.economy or run.batches):
+            return None
         interrupted = bool(self.earlier and self.earlier.state != "failed")
         return AttemptReplies(
             self.context.replies, self.node, interrupted=interrupted, private=is_off
@@ -100,7 +107,7 @@ class Attempt:
             self.node = self.node.but(key=await keys.of_call(self.context, self.node, place))
 
     async def call(self, task: ToolTask, args: Any) -> Node:
-        if kept := await self._note_input(text := as_text(args)):
+        if kept := await self.inherited(text := as_text(args)):
             return kept
         tool = self.context.granted_tool(task.tool)
         if not tool.grant.read_only:
@@ -117,7 +124,7 @@ class Attempt:
                 result = await self.context.runner.call(tool, args, timeout=timeout)
         return self.completed(result)
 
-    async def _note_input(self, text: str) -> Node | None:
+    async def inherited(self, text: str) -> Node | None:
         """Note what the call is given. If a superseded call was given the same, it may be done."""
         node = self.node.but(input_hash=validity.input_hash(text))
         self.node = validity.inherit(node, await superseded.find(self.context, node))
@@ -187,6 +194,8 @@ async def attempt(
         log.info("node_deferred")
         context.store.nodes.note(run.id, current.node.but(state="pending"))
         return Deferred()
+    except NotYet as later:
+        return Waiting(later.seconds)
     except StoreError:
         raise
     except Exception as error:

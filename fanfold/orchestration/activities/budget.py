@@ -172,6 +172,21 @@ class Account:
             self.holders += 1
             return taken
 
+    async def open(self) -> None:
+        """Learn what the run has left, before `unclaimed` is read or a refund is made."""
+        async with self.counting:
+            await self.ask_for(0)
+
+    async def spend(self, amount: int) -> None:
+        if amount:
+            await self.take(lambda: (amount, amount), begun=True)
+            self.release(0)
+
+    def refund(self, amount: int) -> None:
+        """Take back what any process has spent in advance."""
+        self.holders += 1
+        self.release(amount)
+
     def release(self, amount: int) -> None:
         self.used -= amount
         self.holders -= 1

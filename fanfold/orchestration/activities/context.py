@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
@@ -24,10 +24,11 @@ from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import Task
+from fanfold.policy.plan import AgentTask, Task
 from fanfold.policy.references import dependants
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
+from fanfold.values import encode
 
 T = TypeVar("T")
 
@@ -76,6 +77,7 @@ class RunContext(Resolver):
         self.store = store
         self._runner = runner
         self._windows: dict[str, tuple[str, int]] = {}
+        self._widths: dict[str, int] = {}
         self.run = run
         self.graph = graph
         self.accounts = accounts
@@ -105,6 +107,20 @@ class RunContext(Resolver):
     @cached_property
     def dependants(self) -> dict[str, list[Task]]:
         return dependants(self.tasks.values())
+
+    @cached_property
+    def single_calls_alike(self) -> set[str]:
+        """The tasks of one call that ask the same specialist as another, under the same schema."""
+        alike = defaultdict(list)
+        for task in self.tasks.values():
+            if isinstance(task, AgentTask) and self.vertices[task.id].shape == "single":
+                alike[task.agent, encode(task.response_schema)].append(task.id)
+        return {name for names in alike.values() if len(names) > 1 for name in names}
+
+    async def width(self, task: str) -> int:
+        if task not in self._widths:
+            self._widths[task] = (await self.map_result(task)).count
+        return self._widths[task]
 
     def window(self, slug: str) -> tuple[str, int]:
         """A specialist's model and input budget. An edit must not change them between levels."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Any, Protocol, assert_never
 
 from opentelemetry import trace
@@ -14,23 +13,22 @@ from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import (
-    gap_notes,
+    distinct,
+    items,
     maps,
     reduces,
-    sampling,
-    superseded,
     tables,
     waits,
 )
 from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_of, record
 from fanfold.orchestration.activities.budget import Account
-from fanfold.orchestration.activities.collections import Sources, preview, read_omissions
+from fanfold.orchestration.activities.collections import read_omissions
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.activities.plans import read_plan
 from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import read_graph
-from fanfold.orchestration.records import SETTLED, Node, Run
+from fanfold.orchestration.records import Node, Run
 from fanfold.orchestration.scheduler.commands import (
     Activity,
     Chunk,
@@ -42,7 +40,7 @@ from fanfold.orchestration.scheduler.commands import (
     TreeJob,
 )
 from fanfold.orchestration.scheduler.outcomes import Failed, Outcome
-from fanfold.orchestration.stores.protocols import Store, lost
+from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
@@ -56,8 +54,6 @@ from fanfold.policy.plan import (
 )
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
-
-_SKIPPED: Any = object()
 
 Advance = Callable[[Attempt], Awaitable[Node]]
 """It runs one agent-framework workflow until that ends or asks."""
@@ -142,20 +138,15 @@ class Activities:
                 assert_never(job)
 
     async def _perform(self, current: Attempt) -> Node:
-        context, index = current.context, current.node.index
-        task, scope = context.tasks[current.node.task], {}
-        if index is not None:
-            if (item := await _item_of(current, index)) is _SKIPPED:
-                return current.skipped()
-            scope = {"item": item, "index": await sampling.whole_index(context, task.id, index)}
-        if not await context.holds(task, **scope):
+        context, task = current.context, current.context.tasks[current.node.task]
+        if (scope := await items.scope_of(current)) is None:
             return current.skipped()
 
         match task:
             case AgentTask():
-                prompt = await context.prompt(task.id, "task", task.task, **scope)
-                note = await gap_notes.note(context, task) if index is None else ""
-                return await current.ask(task, task.agent, prompt + note)
+                prompt = await items.prompt_of(current, task, scope)
+                shared = task.distinct and await distinct.shared_answer(current, prompt.text)
+                return shared or await current.ask(task, task.agent, prompt)
             case SplitTask():
                 return await tables.split(current, task)
             case QueryTask():
@@ -174,37 +165,6 @@ class Activities:
                 return await advance(current)
             case _:
                 assert_never(task)
-
-
-async def _item_of(attempt: Attempt, index: int) -> Any:
-    """The item, or _SKIPPED. An item that failed or was skipped in the map before is so here."""
-    context, node = attempt.context, attempt.node
-    if not (source := context.vertices[node.task].source):
-        item = await Sources(node, context.document).read(index)
-        attempt.node = node.but(origin=await superseded.origin(context, node))
-        attempt.name_item = lambda: preview(item)
-        if context.vertices[node.task].failed_rows:
-            await _check_row(context, node.task, index)
-        return item
-    before = await context.node(source, index)
-    if not before or before.state not in SETTLED:
-        raise lost(context.run.id, str(NodeId(source, index)))
-    attempt.node = node.but(origin=before.origin)
-    entry = await (await context.map_result(source)).entry(index, before, sources=True)
-    attempt.name_item = lambda: preview(entry.source)
-    if before.fault:
-        raise Failure(Code.UPSTREAM_FAILED, f"{before.id} failed with {before.fault.code}")
-    return _SKIPPED if before.state == "skipped" else entry
-
-
-async def _check_row(context: RunContext, name: str, index: int) -> None:
-    """Raise the failure that the input's row came with, if it did."""
-    task = context.tasks[name]
-    assert isinstance(task, CallTask)
-    read = partial(context.collection, name, "for_each", task.for_each)
-    if failed := (await context.shared(("rows", name), read)).failure(index):
-        unreadable = failed.code == Code.FILE_UNREADABLE
-        raise Failure(Code.FILE_UNREADABLE if unreadable else Code.UPSTREAM_FAILED, failed.message)
 
 
 async def _close(context: RunContext, job: Close) -> Outcome:

@@ -1,6 +1,7 @@
 """A map's activities: storing its items, and finding those that are done."""
 
 from fanfold.errors import Failure
+from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import record
@@ -9,12 +10,31 @@ from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Fault, Node
 from fanfold.orchestration.scheduler.commands import Expand, Recall
-from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span
+from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span, Waiting
 from fanfold.orchestration.stores.protocols import scan
 from fanfold.policy.plan import AgentTask, CallTask
 
 
-async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Failed:
+async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Waiting | Failed:
+    run, is_batched = context.run, context.vertices[task.id].batched
+    if not (isinstance(task, AgentTask) and (is_batched or run.batches)):
+        return await _expand(context, task, job)
+    # Batches need the model stack, which is slow to import.
+    from fanfold.orchestration.activities.batches.buying import send_batches, wait_for_batches
+
+    try:
+        if waiting := await wait_for_batches(context, task.id):
+            return waiting
+        outcome, node = await _expand(context, task, job), await context.node(task.id)
+        if is_batched and node and node.digest == job.digest and node.state == "running":
+            return await send_batches(context, task, node) or outcome
+        return outcome
+    except Failure as failure:
+        log.error("node_suspended", code=failure.code, message=str(failure))
+        return Failed(Fault.of(failure, task.id))
+
+
+async def _expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Failed:
     stored, node = await context.begin(NodeId(job.task), job.digest)
     earlier = validity.made_from(stored, job.digest)
     if earlier and earlier.width is not None:

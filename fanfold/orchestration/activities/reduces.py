@@ -1,14 +1,14 @@
 """A reduce's activities: cutting a level into chunks, and making one call over a chunk."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fanfold.codes import Code
 from fanfold.envelopes import answer_of
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import gap_notes, reduce_items, sampling, superseded
+from fanfold.orchestration.activities import chunking, gap_notes, reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import Attempt, attempt
 from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
@@ -125,27 +125,16 @@ async def _chunk(level: _Level, job: Chunk) -> Chunked:
     budget, frame = windows[-1][1], (await level.prompt([], final=True)).text
     # The budget is an estimate. If the task's own text fills it, the provider says what fits.
     room = max(budget - len(frame.encode()), budget // 4)
-    lines: list[str] = []
-
-    async def flush() -> None:
+    total = 0
+    async for lines in chunking.chunks(level.lines(job.parts), room):
         first = chunks[-1][1] if chunks else level.group.first
         await context.put_document(level.document(digest, first), encode(lines))
         chunks.append((first, first + len(lines)))
-        lines.clear()
-
-    used = total = 0
-    async for line in level.lines(job.parts):
-        size = len(line.encode()) + 2
-        if lines and used + size > room:
-            await flush()
-            used = 0
-        lines.append(line)
-        used, total = used + size, total + size
-    await flush()
+        total += sum(map(chunking.size_of, lines))
     if context.run.trial and job.level == 1:
         fixed = len((frame + context.granted_agent(level.task.agent).instructions).encode())
-        chunking = sampling.Chunking(fixed, total, room)
-        await sampling.note_chunking(context, job.task, job.group, chunking)
+        noted = sampling.Chunking(fixed, total, room)
+        await sampling.note_chunking(context, job.task, job.group, noted)
     return Chunked(tuple(chunks), digest)
 
 
@@ -187,6 +176,7 @@ async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
     prompt = await level.prompt(lines, final=job.final)
     if not lines:
         prompt += await gap_notes.why_empty(context, task)
+    prompt = replace(prompt, has_siblings=not job.final or job.group is not None)
     group = "" if level.group is _UNGROUPED else as_text(level.group.value)
     place = f"{group} {job.level} {job.start - level.group.first}"
     try:

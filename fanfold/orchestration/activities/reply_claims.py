@@ -12,6 +12,7 @@ again. In a map whose length has changed, places mean nothing, and replies go ou
 import secrets
 import time
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Self
 
 from fanfold import limits, metrics
@@ -85,6 +86,12 @@ class RunReplies:
             del self._pools[self._small.popitem(last=False)[0]]
         return self._pools[key]
 
+    def read_again(self, keys: Iterable[str]) -> None:
+        """These requests have replies that were bought or claimed ahead, and are stored."""
+        for key in keys:
+            self._pools.pop(key, None)
+            self._small.pop(key, None)
+
     async def place(self, node: Node) -> str:
         if node.index is None:
             return node.task
@@ -106,7 +113,7 @@ class AttemptReplies:
         self._node = node
         self._name = str(original_id(node))
         self._interrupted = interrupted
-        self._scope = [self._run.series.id] if private and self._run.series else []
+        self._scope = [(self._run.series or self._run).id] if private else []
         self._used: list[Reply] = []
         self._pools: list[_Pool] = []
         self._key = self._place = ""
@@ -144,18 +151,21 @@ class AttemptReplies:
         return reply
 
     def save(self, message: bytes, usage: Usage) -> None:
-        reply = Reply(
+        self._store.add(reply := self.to_be_bought(message, usage))
+        self._used.append(reply)
+
+    def to_be_bought(self, message: bytes = b"", usage: Usage | None = None) -> Reply:
+        """The record of a reply to the request for which `find` has just found none."""
+        return Reply(
             key=self._key,
             id=secrets.token_hex(8),
             run=self._run.id,
             node=self._name,
             place=self._place,
             bought=time.time(),
-            usage=usage,
+            usage=usage or Usage(),
             message=message,
         )
-        self._store.add(reply)
-        self._used.append(reply)
 
     def __enter__(self) -> Self:
         return self

@@ -30,6 +30,8 @@ class Sample(Struct):
     indexes: list[int]
     groups: dict[str, int]
     """How many the population has, for each reduce whose `group_by` reads only its items."""
+    distinct: int = 0
+    """How many different tasks the population has, if the map asks each only once."""
 
 
 class Chunking(Struct):
@@ -45,27 +47,29 @@ async def sampled(context: RunContext, task: CallTask, items: Collection) -> Col
     """All the items, unless the run is a trial. A map's result is a sample already."""
     if not (context.run.trial and isinstance(items, Array)):
         return items
-    values, sizes = await items.page(0, items.count), dict[int, int]()
+    values, sizes, tasks = await items.page(0, items.count), dict[int, int](), set[str]()
     for index, item in enumerate(values):
-        size = None if items.failure(index) else await _size(context, task, item, index)
-        if size is not None:
-            sizes[index] = size
+        text = None if items.failure(index) else await _input(context, task, item, index)
+        if text is not None:
+            sizes[index] = len(text)
+            tasks |= {digest(text)} if getattr(task, "distinct", False) else set()
     groups = dict(_count_groups(context, task, [values[index] for index in sizes]))
-    sample = Sample(len(values), len(sizes), _choose(sizes, context.run.trial.items), groups)
+    chosen = _choose(sizes, context.run.trial.items)
+    sample = Sample(len(values), len(sizes), chosen, groups, len(tasks))
     await context.put_document(f"samples/{task.id}", encode(sample))
     return Array([values[index] for index in sample.indexes])
 
 
-async def _size(context: RunContext, task: CallTask, item: Any, index: int) -> int | None:
-    """The length of the item's prompt or arguments, or None if its condition would skip it."""
+async def _input(context: RunContext, task: CallTask, item: Any, index: int) -> str | None:
+    """The item's prompt or arguments, or None if its condition would skip it."""
     if task.for_each is None:
-        return len(as_text(item))
+        return as_text(item)
     try:
         if not await context.holds(task, item=item, index=index):
             return None
-        return len(await context.input_of(task, item=item, index=index))
+        return await context.input_of(task, item=item, index=index)
     except Failure:
-        return 0  # It will fail without a call, and is the kind of item that a trial should show.
+        return ""  # It will fail without a call, and is the kind of item that a trial should show.
 
 
 def _count_groups(

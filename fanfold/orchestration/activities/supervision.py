@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import dropwhile
+from typing import Self
 
 from fanfold import limits
 from fanfold.codes import Code
@@ -33,8 +34,19 @@ class Supervision:
         self._reservations = [account.reservation(node.task, slots) for account in context.accounts]
         self._calls = 0
 
+    @property
+    def wants_economy(self) -> bool:
+        return self._context.run.allowance.economy
+
+    @property
+    def is_trial(self) -> bool:
+        return bool(self._context.run.trial)
+
+    def fork(self) -> Self:
+        return type(self)(self._context, self.node)
+
     def check_may_act(self, tool: str) -> None:
-        if self._context.run.trial:
+        if self.is_trial:
             message = f"the trial stopped before {tool}, which is not declared read-only"
             raise Failure(Code.TRIAL_WOULD_ACT, message)
 

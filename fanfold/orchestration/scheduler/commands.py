@@ -43,9 +43,12 @@ class Perform(Job, frozen=True, tag="Perform"):
 
 
 class Expand(Job, frozen=True, tag="Expand"):
-    """Store a map's items and count them. Store none if there are more than `room`."""
+    """Store a map's items and count them. Store none if there are more than `room`.
 
-    outcomes: ClassVar[Any] = Expanded | Failed
+    A map that buys its replies ahead waits here until it has them.
+    """
+
+    outcomes: ClassVar[Any] = Expanded | Waiting | Failed
     room: int
     width: int = 0
     """It is known beforehand for a map that follows another."""

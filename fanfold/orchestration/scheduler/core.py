@@ -8,6 +8,7 @@ run had got to.
 from collections import defaultdict, deque
 from heapq import heappop, heappush
 from itertools import count
+from math import lcm
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -35,7 +36,9 @@ class Scheduler:
     def __init__(self, graph: Graph, allowance: Allowance) -> None:
         self.allowance = allowance
         self.nodes = sum(vertex.shape != "map" for vertex in graph)
-        self._free = {vertex.pool: allowance.slots for vertex in graph}
+        self._slot = lcm(*(vertex.pack for vertex in graph))
+        """The parts of a slot. The items of a pack share one."""
+        self._free = {vertex.pool: allowance.slots * self._slot for vertex in graph}
         self._in_flight = 0
         self._fault: Fault | None = None
         self._commands: list[Command] = []
@@ -147,7 +150,10 @@ class Scheduler:
 
     def _take_slots(self, job: Job, sign: int) -> None:
         if self._needs_slot(job):
-            self._free[self._machines[job.task].vertex.pool] -= sign
+            self._free[self._machines[job.task].vertex.pool] -= sign * self._parts(job)
+
+    def _parts(self, job: Job) -> int:
+        return self._slot // self._machines[job.task].vertex.pack
 
     def _line_up(self, task: str) -> None:
         # Tasks take turns, so a big map starves no other branch. Earlier stages go first: an item
@@ -169,8 +175,8 @@ class Scheduler:
                 self._launch(job)
 
     def _admit(self, job: Job) -> Job | None:
-        """The job as it is to be launched, or None if one free slot is not enough for it."""
-        return job
+        """The job as it is to be launched, or None if too little is free for it."""
+        return job if self._free[self._machines[job.task].vertex.pool] >= self._parts(job) else None
 
     def _launch(self, job: Job) -> None:
         self._take_slots(job, 1)

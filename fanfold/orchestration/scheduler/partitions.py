@@ -19,6 +19,7 @@ from fanfold.orchestration.scheduler.outcomes import Outcome, Verdict
 PARTITION_ABOVE = 256
 PARTITION_SIZE = 64
 PARTITIONS_AT_ONCE = 4
+PACKS_IN_A_PARTITION = 8
 
 
 class PartitionVerdict(Verdict, frozen=True):
@@ -72,12 +73,12 @@ class PartitioningScheduler(Scheduler):
             super()._take_slots(job, sign)
             return
         for pool in self._pools(job):
-            self._free[pool] -= sign * job.slots
+            self._free[pool] -= sign * job.slots * self._slot
 
     def _admit(self, job: Job) -> Job | None:
         if not isinstance(job, Partition):
-            return job
-        free = min(self._free[pool] for pool in self._pools(job))
+            return super()._admit(job)
+        free = min(self._free[pool] for pool in self._pools(job)) // self._slot
         wanted = min(job.stop - job.start, ceil(self.allowance.slots / self.at_once))
         # A partition never gets more slots than it starts with, so it waits for a fair share.
         return replace(job, slots=min(free, wanted)) if free >= max(1, wanted // 2) else None
@@ -103,10 +104,11 @@ class _PartitionedMap(MapMachine):
             super().perform(span, completed)
             return
         # The square root keeps the run's history as short as each partition's.
-        longest = max(PARTITION_SIZE, isqrt(self.width))
+        pack = max(stage.vertex.pack for stage in self.chain())
+        longest = max(PARTITION_SIZE, isqrt(self.width), min(pack * PACKS_IN_A_PARTITION, 512))
         # Partitions come in whole rounds, so that the last does not run alone on a few slots.
         rounds = ceil(self.width / longest / self.host.at_once)
-        size = ceil(self.width / rounds / self.host.at_once)
+        size = ceil(self.width / rounds / self.host.at_once / pack) * pack
         # A map that has no digest yet still waits for another task, and is offered the items later.
         carried = {stage.vertex.id: stage.digest for stage in self.chain() if stage.digest}
         for start in span[::size]:

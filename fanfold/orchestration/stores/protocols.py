@@ -150,6 +150,15 @@ async def scan_logs(
         after = page[-1]["seq"]
 
 
+class Claimable(Protocol):
+    """A reply, or anything else of which a run has one under a key and an id."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def id(self) -> str: ...
+
+
 class ReplyStore(Protocol):
     """Models' replies, which outlive the run that bought them.
 
@@ -159,14 +168,15 @@ class ReplyStore(Protocol):
     async def find(self, key: str, since: float) -> list[Reply]:
         """The replies to one request that were bought since then."""
 
-    def add(self, reply: Reply) -> None: ...
+    def add(self, reply: Reply) -> None:
+        """Adding one again changes nothing."""
 
     def forget(self, run_id: str, replies: Sequence[Reply]) -> None: ...
 
     async def claims(self, run_id: str, key: str) -> dict[str, str]:
         """The node of the run that has claimed each reply, by the reply's id."""
 
-    async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
+    async def claim(self, run_id: str, node: str, reply: Claimable) -> bool:
         """False if the run has claimed the reply before."""
 
     def note_claim(self, run_id: str, node: str, reply: Reply) -> None:

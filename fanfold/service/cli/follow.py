@@ -23,7 +23,12 @@ async def follow(terminal: Terminal, app: "BaseApp", run_id: str) -> Status:
     if status["trial"]:
         async for line in _answers(app, run_id):
             terminal.note(*line)
-    ending = *views.trouble(terminal, status), *views.way_on(terminal, status), *views.trial(status)
+    ending = (
+        *views.batches(status),
+        *views.trouble(terminal, status),
+        *views.way_on(terminal, status),
+        *views.trial(status),
+    )
     for line in (views.headline(status), *ending):
         terminal.note(*line)
     return status

@@ -22,13 +22,14 @@ Show = Callable[[Progress], None]
 
 REFRESH = 0.25
 ROWS = 15
+MAY_STOP = ". It may take a day. You can stop this command, and resume the run later."
 
 
 async def watch(terminal: Terminal, app: BaseApp, run_id: str) -> None:
     """Drive the run until it stops. Ctrl-C suspends it, unless another process drives it."""
     terminal.note(f"Run {run_id}")
     asked: set[str] = set()
-    hinted = False
+    hinted, told_of = False, list[str]()
     try:
         with _live() if sys.stderr.isatty() else _plain(terminal) as show:
             active = True
@@ -37,6 +38,10 @@ async def watch(terminal: Terminal, app: BaseApp, run_id: str) -> None:
                 show(run := await app.progress(run_id))
                 if not hinted and (hinted := await app.is_unclaimed(run_id)):
                     terminal.note("Nothing has started yet. Is `fanfold worker` running?")
+                if (out := [each["id"] for each in run["batches"] if each["id"]]) != told_of:
+                    told_of = out
+                    for line in views.batches(run):
+                        terminal.note(*line, MAY_STOP)
                 for question in run["pending"]:
                     if question["request_id"] not in asked:
                         asked.add(question["request_id"])

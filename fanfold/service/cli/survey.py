@@ -9,12 +9,14 @@ from fanfold.errors import Invalid, Problem
 from fanfold.inputs import InputRows, omissions_of
 from fanfold.orchestration.graph import graph_of
 from fanfold.policy.expand import expand
+from fanfold.policy.plan import AgentTask
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.service import backend
 from fanfold.service.app import BaseApp
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns
 from fanfold.service.estimates.forecast import Calls, forecast
+from fanfold.service.estimates.savings import advice
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import stand_in
 from fanfold.wording import counted, one_line
@@ -56,6 +58,7 @@ def _agent(app: BaseApp, agent: Agent) -> Survey:
         "file": agent.file.relative_to(app.root).as_posix(),
         "model": agent.model.name,
         "timeout": agent.timeout,
+        "pack": agent.pack,
         "tools": [tool.name for tool in agent.tools] + ["web_request"] * bool(agent.web_request),
         "skills": [skill.name for skill in agent.skills],
         "servers": [server.name for server in agent.servers],
@@ -77,7 +80,12 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
     omissions, input = omissions_of(input), list(input) if isinstance(input, InputRows) else input
     checked, policy = app.checked(plan, input, agent)
     expanded = expand(checked, policy.tools)
-    calls = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)
+    found = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)
+    savings = {
+        task.id: list(advice(task, app.catalog.agents[task.agent], found[task.id].prompts))
+        for task in expanded.tasks
+        if isinstance(task, AgentTask) and task.id in found
+    }
     graph = {vertex.id: vertex for vertex in graph_of(expanded, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
     return [
@@ -86,7 +94,8 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
             "does": views.role(each.shape, each.grouped, each.target or each.type),
             "after": each.needs,
             "items_of": each.source,
-            "calls": calls.get(each.id),
+            "calls": found[each.id].calls if each.id in found else None,
+            "savings": savings.get(each.id, []),
         }
         for each in map(graph.__getitem__, order.static_order())
     ]
@@ -111,21 +120,35 @@ def lines(found: Survey) -> views.Lines:
             least=sum(c["least"] for c in calls), most=None if None in most else sum(most)
         )
         steps.append([Styled("in all", "bold"), "", _calls(total), ""])
+    savings: list[list[Part]] = [
+        [task["id"], each] for task in found.get("plan", ()) for each in task["savings"]
+    ]
     for title, rows in (
         (Styled("Workflows", "bold"), flows),
         (Styled("Notices", "bold"), _problems(found["notices"])),
         (Styled("This machine lacks", "yellow"), _problems(found["lacks"])),
         (Styled("Plan", "bold"), steps),
+        (Styled("To pay less", "bold"), savings),
+        (Styled("Models", "bold"), [_live(each) for each in found.get("live", ())]),
     ):
         if rows:
             yield [title]
             yield from columns(rows, "  ")
             yield []
     yield [Styled("The app and the plan are valid." if steps else "The app is valid.", "green")]
+    if usage := found.get("live_usage"):
+        yield [f"Trying the models took {views.spending(usage)}."]
+
+
+def _live(check: Survey) -> list[Part]:
+    colour = {"works": "green", "note": "yellow", "fails": "red"}[check["verdict"]]
+    return [check["model"], check["check"], Styled(check["verdict"], colour), check["detail"]]
 
 
 def _facts(agent: Survey) -> Iterator[tuple[str, str]]:
     yield "model", f"{agent['model']}, timeout {agent['timeout']:g} s"
+    if agent["pack"] > 1:
+        yield "pack", f"up to {agent['pack']} items a request"
     for name in _LISTED:
         yield name, ", ".join(agent[name]) or "none"
     if grants := agent["grants"]:

@@ -147,6 +147,14 @@ def tasks(run: Progress) -> Lines:
     return columns(rows, "  ")
 
 
+def batches(run: Progress) -> Lines:
+    for batch in run["batches"]:
+        name = f"the batch {one_line(batch['id'])}" if batch["id"] else "a batch"
+        done = f"{batch['done']:,} of {batch['requests']:,} requests done"
+        sent = f"sent to {batch['model']} at {local_time(batch['sent_time'])}"
+        yield [Styled(f"{batch['task']} waits for {name}", "yellow"), f", {sent}: {done}"]
+
+
 def headline(status: Summary) -> list[Part]:
     counts = status["counts"]
     done = f"{counts['completed'] + counts['skipped']:,} of {counts['total']:,} nodes done"

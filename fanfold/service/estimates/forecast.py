@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -21,6 +21,7 @@ from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, QueryTask, SplitTask, Task, is_map
 from fanfold.policy.references import INPUT, dependencies, mapped, referenced, with_later
 from fanfold.policy.templates import Entry
+from fanfold.specialists.prompt import Prompt
 from fanfold.values import decode, key_of
 
 
@@ -32,15 +33,21 @@ class Calls(TypedDict):
     """None if that depends on an answer."""
 
 
+class Forecast(NamedTuple):
+    calls: Calls
+    prompts: list[Prompt]
+    """Those of a map's items, if they depend on no answer."""
+
+
 async def forecast(
     plan: ExpandedPlan, policy: OwnerPolicy, input: Any, omissions: Omissions
-) -> dict[str, Calls]:
+) -> dict[str, Forecast]:
     """Each task's calls if none fails. Raises `Invalid` for what would fail the run."""
     known, calls = _Known(plan, policy, input, omissions), {}
     for path, task in known.in_order():
         try:
             if isinstance(task, CallTask):
-                calls[task.id] = await known.count(task)
+                calls[task.id] = await known.foresee(task)
             elif isinstance(task, SplitTask | QueryTask):
                 with suppress(_Unknown):
                     await known.value(task.id)
@@ -94,6 +101,9 @@ class _Foreseen(Entries):
         self.calls = sum(state == "completed" for _, state in items)
         self._items = items
         self._grouped = grouped
+
+    def is_called(self, index: int) -> bool:
+        return self._items[index][1] == "completed"
 
     async def entries(self, span: range, *, sources: bool = False) -> AsyncIterator[Entry]:
         for index in span:
@@ -164,6 +174,31 @@ class _Known(Resolver):
                 f"({most:,}); raise that in the file of the plan's owner, or use fewer items"
             )
             raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
+
+    async def foresee(self, task: CallTask) -> Forecast:
+        calls = await self.count(task)
+        if not (isinstance(task, AgentTask) and task.for_each is not None):
+            return Forecast(calls, [])
+        try:
+            prompts = [each async for each in self._prompts(task)]
+        except _Unknown:
+            return Forecast(
+                calls | {"least": min(calls["least"], 1)} if task.distinct else calls, []
+            )
+        if task.distinct:
+            different = len({each.own for each in prompts})
+            calls = Calls(least=min(calls["least"], different), most=different)
+        return Forecast(calls, prompts)
+
+    async def _prompts(self, task: AgentTask) -> AsyncIterator[Prompt]:
+        if not (result := await self.map_result(task.id)).calls:
+            return
+        index, items = 0, _items(await self.collection(task.id, "for_each", task.for_each))
+        async for item, _, _ in items:
+            if result.is_called(index):
+                with suppress(Failure):  # The item will fail without a call.
+                    yield await self.prompt(task.id, "task", task.task, item=item, index=index)
+            index += 1
 
     async def count(self, task: CallTask) -> Calls:
         reduces = isinstance(task, AgentTask) and bool(task.reduce)

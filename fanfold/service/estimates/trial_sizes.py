@@ -23,6 +23,8 @@ from fanfold.policy.templates import Template
 class Size:
     reads: float = 1
     """How many times more items it would read than it did."""
+    asks: float = 1
+    """The share of those that would need a call of their own."""
     gives: float = 1
     """How many times longer its result would be."""
     rows: int = 0
@@ -61,6 +63,7 @@ async def sizes(
         if sample and sample.indexes:
             rows_read = len(sample.indexes)
             size.reads *= sample.population / rows_read
+            size.asks = (sample.distinct or sample.population) / sample.population
         size.gives, all_read = size.reads, rows_read * size.reads
 
         if vertex.grouped and task.width:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from math import ceil, inf
-from typing import NamedTuple
 
 from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
+from fanfold.logs import Entry
+from fanfold.orchestration.activities.chunking import MEAN_FILL
 from fanfold.orchestration.activities.sampling import read_chunking
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress
@@ -16,22 +17,16 @@ from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Plan, ToolTask
 from fanfold.policy.references import mapped
 from fanfold.policy.trials import in_the_way, tried
+from fanfold.service.estimates.prefixes import Growth, growth_of_map, priced_prefixes
 from fanfold.service.estimates.trial_sizes import Size, sizes
 from fanfold.service.status.types import Bill, Projection
 from fanfold.specialists.catalog import Agent
 from fanfold.usage import BYTES_PER_TOKEN
 from fanfold.wording import listed
 
+BATCH_PRICE = 0.5
 OUTPUT_WEIGHT = 4
 """About how many times dearer a model's writing is than its reading."""
-
-
-class _Growth(NamedTuple):
-    """How many times the trial's figure the whole run's would be."""
-
-    calls: float
-    tokens: float
-    cost: float
 
 
 def trial_of(
@@ -99,7 +94,7 @@ async def _projection(
     store: Store, run: Run, tasks: list[TaskProgress], size: dict[str, Size]
 ) -> Projection:
     assert run.trial
-    busy = await _busy_seconds(store, run)
+    busy, prefixes = await _busy_seconds(store, run), await priced_prefixes(store, run)
     asking = (task.vertex.id for task in tasks if task.vertex.type == "sub_agent")
     whole = Projection(
         calls=0,
@@ -113,17 +108,19 @@ async def _projection(
     )
     for task in tasks:
         name, usage = task.vertex.id, task.usage
-        growth = _with_quotes(await _growth(store, run, task, size[name]), task, size[name])
+        growth = await _growth(store, run, task, size[name], prefixes[name])
+        growth = _with_quotes(growth, task, size[name])
         replies = usage.bought_replies + usage.reused_replies
         calls = replies * growth.calls
         tokens = (usage.total_tokens + usage.saved_tokens) * growth.tokens
+        price = BATCH_PRICE if name in run.trial.batched else 1
         whole["calls"] += round(calls)
         whole["tokens"] += round(tokens)
         if whole["cost"] is None or usage.unpriced_models or usage.saved_cost is None:
             whole["cost"] = None
         else:
-            whole["cost"] += ((usage.cost or 0) + usage.saved_cost) * growth.cost
-        if whole["seconds"] is None or (replies and not usage.bought_replies):
+            whole["cost"] += ((usage.cost or 0) + usage.saved_cost) * growth.cost * price
+        if whole["seconds"] is None or price < 1 or (replies and not usage.bought_replies):
             whole["seconds"] = None
         else:
             work = busy[name] * (replies / usage.bought_replies if replies else 1)
@@ -151,7 +148,8 @@ def _seconds(
     task: TaskProgress, work: float, growth: float, calls: float, tokens: float, limits: Throughput
 ) -> float:
     """`work` is the sum of the seconds that the trial's nodes took."""
-    nodes = sum(level.calls for level in task.levels.values()) or task.counts.ended or 1
+    nodes = sum(level.calls for level in task.levels.values())
+    nodes = nodes or ceil(task.counts.ended / task.vertex.pack) or 1
     whole = round(nodes * growth)
     # A tree that has grown ends in one more call, which waits for the others.
     rounds = ceil(whole / limits.at_once) + (bool(task.levels) and whole > nodes)
@@ -162,9 +160,13 @@ def _seconds(
     )
 
 
-async def _growth(store: Store, run: Run, task: TaskProgress, size: Size) -> _Growth:
+async def _growth(
+    store: Store, run: Run, task: TaskProgress, size: Size, prefixes: list[Entry]
+) -> Growth:
+    if task.vertex.shape == "map" and not task.levels:
+        return growth_of_map(task, size.reads * size.asks, prefixes)
     if not task.levels:
-        return _Growth(*[size.reads if task.vertex.shape == "map" else 1] * 3)
+        return Growth(1, 1, 1)
     trees = range(task.width or 1)
     answer = task.size / len(trees)
 
@@ -173,17 +175,18 @@ async def _growth(store: Store, run: Run, task: TaskProgress, size: Size) -> _Gr
         calls = read = 0.0
         for tree in trees:
             if chunking := await read_chunking(store, run.id, task.vertex.id, tree):
-                leaves = ceil(chunking.items * scale / chunking.room) or 1
+                rooms = chunking.items * scale / chunking.room
+                leaves = 1 + ceil(max(rooms - 1, 0) / MEAN_FILL)
                 calls += (own := leaves + (leaves > 1))
                 read += own * chunking.fixed + chunking.items * scale + (own - 1) * answer
         written = calls * answer
         return [groups * each for each in (calls, read + written, read + written * OUTPUT_WEIGHT)]
 
     pairs = zip(await totals(size.reads / size.gives, size.gives), await totals(1, 1), strict=True)
-    return _Growth(*(whole / (trial or 1) for whole, trial in pairs))
+    return Growth(*(whole / (trial or 1) for whole, trial in pairs))
 
 
-def _with_quotes(growth: _Growth, task: TaskProgress, size: Size) -> _Growth:
+def _with_quotes(growth: Growth, task: TaskProgress, size: Size) -> Growth:
     """A prompt that quotes a sampled result grows with it, and its answer is taken not to."""
     usage = task.usage
     if not (tokens := usage.total_tokens + usage.saved_tokens):
@@ -191,7 +194,7 @@ def _with_quotes(growth: _Growth, task: TaskProgress, size: Size) -> _Growth:
     calls = (usage.bought_replies + usage.reused_replies) * growth.calls
     more = calls * size.more_bytes / BYTES_PER_TOKEN
     weighted = tokens + (OUTPUT_WEIGHT - 1) * task.size / BYTES_PER_TOKEN
-    return _Growth(growth.calls, growth.tokens + more / tokens, growth.cost + more / weighted)
+    return Growth(growth.calls, growth.tokens + more / tokens, growth.cost + more / weighted)
 
 
 async def _busy_seconds(store: Store, run: Run) -> dict[str, float]:

@@ -16,7 +16,7 @@ from fanfold.service.app import BaseApp
 from fanfold.service.background.readiness import Readiness
 from fanfold.service.http import bodies, description, idempotency, payloads, run_routes
 from fanfold.service.http.access import Access, Keys
-from fanfold.service.http.callers import Admit, Caller, admitting
+from fanfold.service.http.callers import Admit, Caller, admitting, may_choose
 from fanfold.service.http.chat_routes import chatting
 from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import Gate
@@ -123,6 +123,7 @@ def _app_wide(app: BaseApp, base: str, access: Access, keyed: Admit) -> APIRoute
             key=key,
             title=body.title,
             fresh=body.fresh,
+            economy=may_choose(body.economy, admin=caller.admin),
         )
         if caller.admin:
             run_id = await begin(session=caller.session if caller.named else None)

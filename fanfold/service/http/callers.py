@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from fastapi import Request
+from fastapi import HTTPException, Request
 
 from fanfold.errors import NotFound
 from fanfold.orchestration.records import Run
@@ -47,3 +47,10 @@ def admitting(access: Access, auth: Auth, agent: str | None = None) -> Admit:
         return Caller(request.state.session, admin, agent, SESSION_HEADER in request.headers)
 
     return admit
+
+
+def may_choose(economy: bool | None, *, admin: bool) -> bool | None:
+    """Anyone may pay less than the run's owner has chosen to."""
+    if economy is False and not admin:
+        raise HTTPException(403, "only the admin may turn economy off")
+    return economy

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fanfold import limits
 from fanfold.service.app import BaseApp
 from fanfold.service.http import bodies, payloads
-from fanfold.service.http.callers import Admit, Caller
+from fanfold.service.http.callers import Admit, Caller, may_choose
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import Json
 from fanfold.service.status.types import Status
@@ -53,7 +53,10 @@ def operating(app: BaseApp, base: str, admit: Admit) -> APIRouter:
         body = await bodies.read(request, payloads.ResumeBody)
         if (body.max_tokens or body.max_cost) and not caller.admin:
             raise HTTPException(403, "only the admin may change max_tokens or max_cost")
-        await app.resume(run.id, max_tokens=body.max_tokens, max_cost=body.max_cost)
+        economy = may_choose(body.economy, admin=caller.admin)
+        await app.resume(
+            run.id, max_tokens=body.max_tokens, max_cost=body.max_cost, economy=economy
+        )
         return Json(await status_of(app, base, run.id))
 
     @post("/requests/{request_id}", payloads.AnswerBody)

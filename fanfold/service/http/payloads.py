@@ -28,6 +28,7 @@ class StartBody(_Body):
     agent: str | None = Field(None, description="The plan's owner. By default, `main`.")
     title: str | None = Field(None, description="What lists call the run.")
     fresh: bool = Field(False, description="Reuse no reply of an earlier run.")
+    economy: bool | None = Field(None, description="Pay half, and wait up to a day.")
 
 
 class StopBody(_Body):
@@ -41,6 +42,7 @@ class ResumeBody(_Body):
     max_cost: Annotated[float, Field(gt=0)] | None = Field(
         None, description="The same, in dollars."
     )
+    economy: bool | None = Field(None, description="Pay half from now on, or the full price.")
 
 
 class AnswerBody(_Body):

@@ -88,11 +88,12 @@ def named(app: BaseApp, base: str, access: Access, keyed: Admit) -> APIRouter:
         wait: Annotated[bool, Query(alias="waitForResponse")] = False,
         seconds: Annotated[int, Query(alias="timeoutSeconds", ge=1, le=200)] = 10,
         fresh: bool = False,
+        economy: bool = False,
         key: idempotency.Key = None,
     ) -> Json:
         """The body is the input. The same `runId`, or without one the same key, gives one run."""
         input = await _input(request)
-        begin = partial(app.start, workflow.name, input, fresh=fresh)
+        begin = partial(app.start, workflow.name, input, fresh=fresh, economy=economy or None)
         if key and not given_id:
             route = f"workflow/{workflow.name}"
             async with idempotency.in_first_session(

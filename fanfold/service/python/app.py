@@ -28,11 +28,13 @@ T = TypeVar("T", default=Any)
 
 
 class Options(TypedDict, total=False):
-    """`when` and `execution` are a task's, and the others are a run's."""
+    """`when`, `execution` and `distinct` are a task's, and the others are a run's."""
 
     when: Mapping[str, Any]
     execution: Mapping[str, Any]
+    distinct: bool
     fresh: bool
+    economy: bool
     max_parallelism: int
     max_tokens: int
     max_cost: float
@@ -130,7 +132,13 @@ class App(HostedApp):
         async def prepare() -> operations.Operation:
             job = job_of(Items(await sources) if isinstance(sources, Rows) else sources)
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
-            task = {"id": name, "type": "sub_agent", "agent": slug, "execution": execution}
+            task: dict[str, Any] = {
+                "id": name,
+                "type": "sub_agent",
+                "agent": slug,
+                "execution": execution,
+            }
+            task |= {"distinct": True} if options.get("distinct") else {}
             return replace(job, task=task | {"when": options.get("when")} | job.task)
 
         fresh = options.get("fresh", False)

@@ -7,6 +7,7 @@ from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.activities.gaps import Gaps, Partial
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import SETTLED, Node, Run
+from fanfold.orchestration.validity import will_retry
 from fanfold.service.app import BaseApp
 from fanfold.service.results import rows
 from fanfold.service.results.row import Row
@@ -82,9 +83,7 @@ class Feed:
 
 
 def _has_ended(task: TaskProgress, item: Node) -> bool:
-    may_retry = item.attempt <= len(task.vertex.delays)
-    will_retry = item.fault and item.fault.severity == "transient" and may_retry
-    return item.state in SETTLED and not will_retry
+    return item.state in SETTLED and not will_retry(item, task.vertex)
 
 
 def _spans(indexes: list[int]) -> list[range]:

@@ -23,6 +23,7 @@ _ATTEMPT_EVENTS = ("node_started", *(f"node_{ending}" for ending in _ENDINGS))
 _EVENTS = (
     *("run_started", "run_resumed", "run_recovered", "run_answered", "run_stopped"),
     *(*_ATTEMPT_EVENTS, "node_opened", "node_waiting", "model_request", "tool_call"),
+    *("batch_sent", "batch_ended"),
 )
 _FIELDS = (
     *("seq", "time", "node_id", "agent", "attempt", "status", "code", "tool", "model"),

@@ -14,16 +14,18 @@ from fanfold.orchestration.activities.collections import Results, preview, read_
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import (
     TaskProgress,
+    batches_out,
     open_questions,
     read_progress,
     summarize,
     unmapped_failures,
 )
-from fanfold.orchestration.records import Fault, Node, Run
+from fanfold.orchestration.records import Batch, Fault, Node, Run
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
 from fanfold.service.status import azure_status
 from fanfold.service.status.types import (
+    BatchStatus,
     Counts,
     Error,
     Missing,
@@ -90,7 +92,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
     }
 
 
-def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
+def progress_of(run: Run, tasks: list[TaskProgress], batches: list[Batch]) -> Progress:
     pending = _pending(run, tasks)
     used = {name for task in tasks for name in task.vertex.inputs}
     return {
@@ -100,8 +102,21 @@ def progress_of(run: Run, tasks: list[TaskProgress]) -> Progress:
         "max_tokens": run.allowance.tokens,
         "max_cost": run.allowance.cost,
         "max_parallelism": run.allowance.slots,
+        "economy": run.allowance.economy,
         "pending": pending,
+        "batches": [_batch(each) for each in batches],
         "tasks": [_task(run, task, final=task.vertex.id not in used) for task in tasks],
+    }
+
+
+def _batch(batch: Batch) -> BatchStatus:
+    return {
+        "task": batch.task,
+        "model": batch.model,
+        "id": batch.id,
+        "requests": batch.lines,
+        "done": batch.done,
+        "sent_time": timestamp(batch.sent),
     }
 
 
@@ -156,7 +171,7 @@ async def read_status(
     store: Store, run: Run, *, inline: float, link: Link | None, final: bool
 ) -> Status:
     tasks = await read_progress(store, run)
-    progress = progress_of(run, tasks)
+    progress = progress_of(run, tasks, await batches_out(store, run))
     shown = [
         status
         for task, status in zip(tasks, progress["tasks"], strict=True)

@@ -61,6 +61,18 @@ class Pending(TypedDict):
     to_refuse: NotRequired[str]
 
 
+class BatchStatus(TypedDict):
+    """Requests that a provider's Batch API has not yet given back."""
+
+    task: str
+    model: str
+    id: str | None
+    """The provider's, once that is known."""
+    requests: int
+    done: int
+    sent_time: str
+
+
 class Level(TypedDict):
     """One level of a reduce."""
 
@@ -115,7 +127,8 @@ class Projection(Bill):
     """What a trial says that the whole run would take, if it reused nothing."""
 
     seconds: float | None
-    """None if the trial bought no reply for some task, and so could not time it."""
+    """None if the trial bought no reply for some task, and so could not time it, or if the whole
+    run would wait for a batch."""
     nodes: int
     max_nodes: int
     guessed: list[str]
@@ -172,7 +185,9 @@ class Progress(Summary):
     max_tokens: int
     max_cost: float | None
     max_parallelism: int
+    economy: bool
     pending: list[Pending]
+    batches: list[BatchStatus]
     tasks: list[TaskStatus]
 
 

@@ -105,12 +105,19 @@ class Composer:
             response_example=keys.response_example,
             log_replies=keys.logger,
             reuse=keys.reuse,
+            pack=keys.pack,
             lacks=(
                 *self._lacks(slug, draft, model),
                 *(lack for each in entries for lack in each.lacks),
             ),
         )
         self._check_clashes(source, agent)
+        if agent.pack > 1 and agent.offered:
+            remedy = ", ".join(f"`{key}: false`" for key in agent.offered)
+            message = (
+                f"a specialist with tools cannot share a request; add {remedy}, or remove this"
+            )
+            source.error("pack_with_tools", ("pack",), message)
         return agent
 
     def _model(self, keys: AgentFileKeys) -> Model:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from fanfold import limits
 from fanfold.policy.owner import WorkflowLimits
 from fanfold.policy.plan import Schema
 from fanfold.policy.schemas import schema_problem
@@ -228,11 +229,21 @@ class ModelKeys(Keys):
     input_price: Price | None = None
     output_price: Price | None = None
     cached_input_price: Price | None = None
+    economy: Literal["flex", "batch"] | None = None
+    batch_deployment: Text | None = None
 
     @model_validator(mode="after")
     def _api_is_openais(self) -> Self:
         if self.api and self.provider in ("anthropic", "gemini"):
             raise ValueError(f"`api` chooses between OpenAI's APIs; {self.provider} has only one")
+        return self
+
+    @model_validator(mode="after")
+    def _economy_is_offered(self) -> Self:
+        if (self.provider, self.economy) == ("anthropic", "flex"):
+            raise ValueError("Anthropic has no flex tier; write `economy: batch`")
+        if self.economy == "batch" and self.provider in ("gemini", "foundry"):
+            raise ValueError(f"Fanfold sends no batches to {self.provider}; write `economy: flex`")
         return self
 
 
@@ -268,5 +279,6 @@ class AgentFileKeys(SharedKeys):
     response_example: Annotated[str | None, BeforeValidator(_as_text)] = None
     logger: bool = True
     reuse: bool = True
+    pack: Count = Field(default=1, le=limits.PACK)
     substitute_variables: Annotated[StrictBool, BeforeValidator(_switch)] = True
     metadata: dict[str, Any] | None = None

@@ -1,18 +1,28 @@
 """Anthropic's Messages API."""
 
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 from agent_framework import ChatResponse
 from agent_framework_anthropic import RawAnthropicClient
 from anthropic import AsyncAnthropic
 
-from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, present
-from fanfold.specialists.models.request import Payload, Reply
+from fanfold.specialists.models.exchange import (
+    HOUR_WRITES,
+    NO_KEY,
+    Client,
+    Exchange,
+    in_two,
+    present,
+)
+from fanfold.specialists.models.formats import ANTHROPIC
+from fanfold.specialists.models.request import Marks, Payload, Reply
 
 
 class Messages(Exchange):
+    dialect = ANTHROPIC
     _thinking_tokens: int | None = None
+    _hour_writes = 0
 
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
@@ -38,9 +48,20 @@ class Messages(Exchange):
             options |= {"tools": list(request.tools), "tool_choice": "none"}
         return options
 
-    def takes(self, format: dict[str, Any]) -> bool:
+    def format(self, written: Payload) -> Payload | None:
         # The framework would close an open schema, and the model could not use its open part.
-        return bool(format["json_schema"]["strict"])
+        format = super().format(written)
+        return format if format and format["json_schema"]["strict"] else None
+
+    def mark(self, body: Payload, marks: Marks) -> None:
+        mark = {"cache_control": {"type": "ephemeral"}}
+        if marks.shared and self.shared_words:
+            blocks = body["messages"][0]["content"]
+            blocks[:1] = in_two(blocks[0]["text"], self.shared_words, "text", mark)
+        elif marks.shared and (told := body.get("system")):
+            body["system"] = in_two(told, told, "text", mark)
+        if marks.end:
+            body |= mark
 
     async def send(self, client: Client) -> Reply:
         # The API refuses an empty text block, which the framework would make of an empty result.
@@ -52,7 +73,13 @@ class Messages(Exchange):
 
     def normalize_response(self, payload: Payload) -> Payload:
         self.finish = payload.get("delta", payload).get("stop_reason") or self.finish
-        details = (payload.get("usage") or {}).get("output_tokens_details") or {}
+        usage = payload.get("message", payload).get("usage") or {}
+        self.tier = (
+            "fast" if usage.get("speed") == "fast" else usage.get("service_tier") or self.tier
+        )
+        writes = usage.get("cache_creation") or {}
+        self._hour_writes = writes.get("ephemeral_1h_input_tokens") or self._hour_writes
+        details = usage.get("output_tokens_details") or {}
         self._thinking_tokens = details.get("thinking_tokens", self._thinking_tokens)
         if "content" in payload and self.finish != "tool_use":
             # The framework would raise at a call that was cut off, and the usage would be lost.
@@ -62,3 +89,4 @@ class Messages(Exchange):
     def restore_dropped_fields(self, response: ChatResponse[Any]) -> None:
         if response.usage_details:
             response.usage_details["reasoning_output_token_count"] = self._thinking_tokens
+            cast(Payload, response.usage_details)[HOUR_WRITES] = self._hour_writes

@@ -25,6 +25,8 @@ class GenerateContent(Exchange):
         settings = self.request.configuration
         # A project's default may be to keep every prompt and reply.
         body = ({"store": False} if self.uses("store") else {}) | dict(settings.options)
+        if self.request.economy == "flex":
+            body["serviceTier"] = "flex"
         return present(
             max_tokens=settings.max_output_tokens,
             temperature=settings.temperature,
@@ -33,10 +35,12 @@ class GenerateContent(Exchange):
             thinking_config=present(thinking_level=settings.reasoning_effort),
             http_options={"extra_body": body} if body else None,
             automatic_function_calling={"disable": True},
+            automatic_continuation=False,  # Each resend is billed, and no budget would see it.
         )
 
     def normalize_response(self, payload: Payload) -> Payload:
         self.identify(payload.get("responseId"))
+        self.tier = (payload.get("usageMetadata") or {}).get("serviceTier") or self.tier
         self.finish = (payload.get("candidates") or [{}])[0].get("finishReason") or self.finish
         if (payload.get("promptFeedback") or {}).get("blockReason"):
             self.finish = "content_filter"

@@ -16,7 +16,10 @@ from fanfold.specialists.models.wrappers.answers import whole_answer
 from fanfold.specialists.models.wrappers.budget import BudgetCap
 from fanfold.specialists.models.wrappers.cut_prompts import whole_prompt
 from fanfold.specialists.models.wrappers.fallbacks import Fallbacks
+from fanfold.specialists.models.wrappers.flex import Flex
 from fanfold.specialists.models.wrappers.meter import Meter
+from fanfold.specialists.models.wrappers.packing import Packer
+from fanfold.specialists.models.wrappers.prompt_cache import PromptCache
 from fanfold.specialists.models.wrappers.rate_limit import RateLimit
 from fanfold.specialists.models.wrappers.retries import Retries
 from fanfold.specialists.models.wrappers.reuse import Reuse
@@ -36,28 +39,43 @@ class ModelClient:
         self._limiter = (
             SharedLimiter(model, leases) if leases and limits_of(model) else Limiter(model)
         )
-        self._sender = sender = Sender(model, endpoint, env)
-        prices = Prices(model, env)
-        self._buying = (
-            Retries(model.name, lambda: sender.has_reached),
-            spoken_once,
-            BudgetCap(prices, endpoint.default_cap),
+        self.sender = sender = Sender(model, endpoint, env)
+        self.prices = prices = Prices(model, env)
+        self.reuse = Reuse(model, endpoint)
+        self.cache = PromptCache(prices, endpoint)
+        self.budget = BudgetCap(prices, endpoint.default_cap)
+        self.meter = Meter(prices, endpoint.provider)
+        self._retries = Retries(model.name, lambda: sender.has_reached)
+        self._paying = (
+            self.budget,
             RateLimit(self._limiter, model),
-            Meter(prices, endpoint.provider),
+            self.meter,
             StallWatch(self._limiter),
         )
         self.send = wrap(
-            sender, Reuse(model, endpoint), whole_answer, whole_prompt, Fallbacks(), *self._buying
+            sender,
+            self.reuse,
+            Packer(),
+            whole_answer,
+            whole_prompt,
+            Fallbacks(),
+            self._retries,
+            spoken_once,
+            Flex(prices),
+            self.cache,
+            *self._paying,
         )
         """It gives the model's whole answer or its tool calls. The turn's usage pays for it."""
+        self.once = wrap(sender, self.meter)
+        """One try of a request, as it is."""
 
     def through(self, own_client: Send) -> Send:
         """The app's own client, within this model's limits and the run's budgets."""
-        return wrap(own_client, *self._buying)
+        return wrap(own_client, self._retries, *self._paying)
 
     def serves(self, model: Model, endpoint: Endpoint) -> bool:
         return (model, endpoint) == self._serves
 
     async def close(self) -> None:
         await self._limiter.close()
-        await self._sender.close()
+        await self.sender.close()

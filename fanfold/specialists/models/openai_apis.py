@@ -12,9 +12,10 @@ from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionC
 from openai import AsyncOpenAI, AsyncStream, Omit, not_given, omit
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, present
+from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, in_two, present
+from fanfold.specialists.models.formats import OPENAI
 from fanfold.specialists.models.providers import Endpoint
-from fanfold.specialists.models.request import Payload, Request
+from fanfold.specialists.models.request import Marks, Payload, Request
 from fanfold.values import as_text, decode_leniently
 
 _REASONING_FIELDS = (
@@ -72,7 +73,29 @@ class _ChatSdk(_Sdk):
         return ChatCompletion.model_validate_json(await post(cast_to=bytes))
 
 
-class ChatCompletions(Exchange):
+class _OpenAiExchange(Exchange):
+    dialect = OPENAI
+    text_block: str
+
+    def mark_messages(self, body: Payload, messages: list[Payload], marks: Marks) -> None:
+        if not marks.end:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        role = ("user",) if self.shared_words else ("system", "developer")
+        first = next((each for each in messages if each.get("role") in role), None)
+        if marks.shared and first:
+            content = first["content"]
+            text = content if isinstance(content, str) else content[0]["text"]
+            mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+            first["content"] = in_two(text, self.shared_words or text, self.text_block, mark)
+
+    @property
+    def flex(self) -> Payload:
+        return {"service_tier": "flex"} if self.request.economy == "flex" else {}
+
+
+class ChatCompletions(_OpenAiExchange):
+    text_block = "text"
+
     def __init__(self, request: Request, endpoint: Endpoint) -> None:
         super().__init__(request, endpoint)
         self._reasoning: dict[str, Any] = {}
@@ -105,7 +128,10 @@ class ChatCompletions(Exchange):
             body["store"] = False  # A project's default may be to keep every prompt and reply.
         if self.request.on_text and not self.uses("stream_options"):
             body["stream_options"] = omit
-        return present(extra_body=body | dict(settings.options) or None)
+        return present(extra_body=body | self.flex | dict(settings.options) or None)
+
+    def mark(self, body: Payload, marks: Marks) -> None:
+        self.mark_messages(body, body["messages"], marks)
 
     def as_event(self, payload: Payload) -> Payload:
         choice = (payload.get("choices") or [{}])[0]
@@ -117,6 +143,7 @@ class ChatCompletions(Exchange):
 
     def normalize_response(self, payload: Payload) -> Payload:
         self.identify(payload.get("id"))
+        self.tier = payload.get("service_tier") or self.tier
         self.may_cut_prompt = payload.get("system_fingerprint") == "fp_ollama"
         key = "delta" if self.request.on_text else "message"
         choice = (payload.get("choices") or [{}])[0]
@@ -213,7 +240,9 @@ class _ResponsesClient(RawOpenAIChatClient[Any]):
         return items or super()._prepare_message_for_openai(message, **how)
 
 
-class Responses(Exchange):
+class Responses(_OpenAiExchange):
+    text_block = "input_text"
+
     def __init__(self, request: Request, endpoint: Endpoint) -> None:
         super().__init__(request, endpoint)
         self._output: list[Payload] = []
@@ -226,7 +255,7 @@ class Responses(Exchange):
 
     def options(self) -> dict[str, Any]:
         settings = self.request.configuration
-        body = dict(settings.options)
+        body = self.flex | dict(settings.options)
         if settings.reasoning_effort:
             written = body.get("reasoning") or {}
             body["reasoning"] = {"effort": settings.reasoning_effort, **written}
@@ -239,6 +268,12 @@ class Responses(Exchange):
             top_p=settings.top_p,
             extra_body=body or None,
         )
+
+    def mark(self, body: Payload, marks: Marks) -> None:
+        # The field `instructions` cannot hold a mark.
+        if marks.shared and not self.shared_words and (told := body.pop("instructions", None)):
+            body["input"].insert(0, {"type": "message", "role": "developer", "content": told})
+        self.mark_messages(body, body["input"], marks)
 
     def as_event(self, payload: Payload) -> Payload:
         return {"type": "response.completed", "response": payload}
@@ -264,6 +299,7 @@ class Responses(Exchange):
 
     def _whole(self, response: Payload) -> Payload:
         self.identify(response.get("id"))
+        self.tier = response.get("service_tier") or ""
         self._output = response.get("output") or []
         status = response.get("status") or "completed"
         reason = (response.get("incomplete_details") or {}).get("reason")

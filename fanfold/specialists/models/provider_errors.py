@@ -12,7 +12,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.values import as_text
 
-Feature = Literal["api", "format", "cap_name", "stream_options", "include", "store"]
+Feature = Literal["api", "format", "cap_name", "stream_options", "include", "store", "marks"]
 """A part of a request that some servers refuse, and that we can do without."""
 
 
@@ -34,6 +34,13 @@ class Overloaded(Retryable):
 
 class Unreachable(Retryable):
     """No connection could be made."""
+
+
+class NoCapacity(Retryable):
+    """The flex tier has no room just now. The provider bills nothing for that."""
+
+    def __init__(self) -> None:
+        super().__init__("The provider's flex tier has no room.")
 
 
 class Unexplained(Failure):
@@ -103,6 +110,24 @@ def _spent(_: str) -> Failure:
     return Failure(Code.QUOTA_EXHAUSTED, message)
 
 
+def _refused_setting(name: str, message: str) -> Failure:
+    advice = "remove it from agent_configuration"
+    if name == "service_tier":
+        advice += ", or for an economy run give the model `economy: batch`"
+    elif name in ("temperature", "top_p"):
+        advice += ", or try `reasoning_effort: none`"
+    return Misconfigured(f"{message} The model refuses {name}; {advice}.")
+
+
+_SETTINGS = {
+    **{name: name for name in ("temperature", "top_p", "seed", "service_tier")},
+    "reasoning_effort": r"reasoning.effort|output_config.effort|thinking.?level",
+}
+"""Each setting, and what providers call it."""
+_REFUSED = (
+    r"unsupported|not (support|allow|availab|enabl)|deprecated|unrecognized|invalid (val|ser)"
+)
+
 Meaning = Callable[[str], Failure]
 
 # The first row that matches decides. A row is matched against "HTTP 429 " and the error's body,
@@ -131,6 +156,7 @@ _WORDINGS: list[tuple[Meaning, str]] = [
     (Overloaded, r"^HTTP (503|529)|overloaded_error|^finish insufficient_system_resource"),
     # The model wrote a call or JSON that its server could not parse. Its next try may differ.
     (Retryable, r"tool_use_failed|output_parse_failed|json_validate_failed"),
+    (Retryable, r"^finish schema_enforcement_failed"),
     (Retryable, r"malformed_(function_call|response)|^finish (unexpected|too_many)_tool_call"),
     (Retryable, r"^HTTP (5\d\d|408|409|498)|^finish (\w*error|abort|server_timeout)$"),
     (filtered, r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation"),
@@ -139,6 +165,11 @@ _WORDINGS: list[tuple[Meaning, str]] = [
     (not_found, r"^HTTP 3|model_not_found|DeploymentNotFound|invalid.model\b|not a valid model"),
     (not_found, r"Model Not Exist|^HTTP 404.*model.{0,80}(not found|does not exist)"),
     (Forbidden, r"^HTTP 403"),
+    *(
+        (partial(_refused_setting, name), rf"^HTTP 4(?=.*({_REFUSED})).*\b({words})\b")
+        for name, words in _SETTINGS.items()
+    ),
+    (partial(Unsupported, "marks"), r"prompt_cache_(options|breakpoint)|cache_control"),
     (partial(Unsupported, "api"), r"^HTTP 40[45]|v1/responses|not a chat model"),
     (partial(Unsupported, "api"), r"operation (does not work|is unsupported)"),
     (partial(Unsupported, "api"), r"not supported (with|by|in) the Responses API"),
@@ -183,6 +214,14 @@ def interpret(status: int, error: Any, headers: Mapping[str, str]) -> Failure:
     if isinstance(failure, Retryable):
         failure.retry_after = _retry_after(headers, words)
     return failure
+
+
+def lacks_capacity(status: int, error: Any) -> bool:
+    """Whether an error on the flex tier says that it is full, and not that we ask too often."""
+    words = as_text(error)
+    is_rate = re.search(r"rate.limit|quota|credit|billing", words, re.IGNORECASE)
+    is_full = re.search(r"resource.unavailable|capacity|high demand", words, re.IGNORECASE)
+    return status in (408, 503) or (status == 429 and bool(is_full or not is_rate))
 
 
 def error_in_finish(reason: str) -> Failure | None:

@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from agent_framework import Content, FunctionTool, Message, UsageDetails
 
+from fanfold.errors import Problem
+from fanfold.policy.plan import Schema
 from fanfold.specialists.catalog import Configuration
+from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.turn import Turn
 from fanfold.usage import BYTES_PER_TOKEN, Usage
 from fanfold.values import as_text
@@ -17,7 +20,30 @@ Payload = dict[str, Any]
 
 MEDIA_BYTES = 50_000
 """What an image counts as. No provider bills more tokens for one, whatever its size."""
+TIER_OPTIONS = ("service_tier", "serviceTier", "speed")
 _WORDS = ("text", "text_reasoning", "function_call", "function_result")
+
+
+class Marks(NamedTuple):
+    """Where the provider is to end an entry of its cache. Without either, it writes none."""
+
+    shared: bool
+    """After the prompt's shared words, or else after the instructions."""
+    end: bool
+
+
+@dataclass(eq=False)
+class Packing:
+    """How a specialist's items may share a request under one schema."""
+
+    size: int
+    room: int
+    """The bytes of tasks that the model's window has room for."""
+    schema: Schema | None
+    problems: Callable[[Any], list[Problem]] | None
+    """What is wrong with an answer's data."""
+    answer_tokens: float = 0
+    """What each answer of the latest pack took."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +61,11 @@ class Request:
     """Asks for the reply's shape in words, for a model that is not shown a `response_format`."""
     on_text: Callable[[str], None] | None = None
     """Asks for a stream, and receives its words."""
+    prompt: Prompt | None = None
+    """The parts of the first message, unless this is a chat."""
+    packing: Packing | None = None
+    marks: Marks | None = None
+    economy: Literal["", "flex", "batch"] = ""
     without: frozenset[str] = frozenset()
     """The features that the server has refused."""
     budget_cap: int | None = None
@@ -42,11 +73,25 @@ class Request:
     is_probe: bool = False
 
     @property
+    def tier(self) -> str:
+        """The tier that it asks for, if any."""
+        options = self.configuration.options
+        return self.economy or str(next(filter(None, map(options.get, TIER_OPTIONS)), ""))
+
+    @property
     def size(self) -> int:
         """The bytes that the model reads."""
-        tools = [tool.to_json_schema_spec() for tool in self.tools]
-        told = _bytes(self.instructions, self.format_instruction, *tools)
-        return told + sum(map(size_of, self.messages))
+        return self._told_size + sum(map(size_of, self.messages))
+
+    @property
+    def shared_size(self) -> int:
+        """The first of those bytes, which every call of the same task has."""
+        return self._told_size + _bytes(self.prompt and self.prompt.shared)
+
+    @property
+    def _told_size(self) -> int:
+        tools = (tool.to_json_schema_spec() for tool in self.tools)
+        return _bytes(self.instructions, self.format_instruction, *tools)
 
     @property
     def tokens(self) -> int:
@@ -61,11 +106,19 @@ class Reply:
     """Why it ended, in the provider's own word."""
     counts: UsageDetails | None = None
     """Its tokens, as the provider reported them."""
+    tier: str = ""
+    """The tier that served it, if the provider says."""
     usage: Usage = field(default_factory=Usage)
     payload: Payload = field(default_factory=dict)
     """The reply as the provider sent it, unless it was streamed."""
     may_cut_prompt: bool = False
     """Whether its server cuts a long prompt without saying so."""
+
+    @property
+    def cache_writes(self) -> int:
+        """The input tokens that the provider wrote to its cache."""
+        count = (self.counts or {}).get("cache_creation_input_token_count")
+        return max(count, 0) if isinstance(count, int) else 0
 
 
 Send = Callable[[Request, Turn], Awaitable[Reply]]

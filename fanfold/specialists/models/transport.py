@@ -5,6 +5,7 @@ an error status, and trust a reply to have their provider's exact shape. Doing t
 gives all providers one rule for credentials and one meaning for errors.
 """
 
+import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,17 +17,20 @@ from fanfold import limits
 from fanfold.specialists.identity import Identity
 from fanfold.specialists.models.exchange import Exchange, current_exchange
 from fanfold.specialists.models.provider_errors import (
+    NoCapacity,
     Retryable,
     Unexplained,
     Unreachable,
     error_in,
     interpret,
+    lacks_capacity,
 )
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.request import Payload
 from fanfold.values import decode_leniently, encode
 
 CONNECT_SECONDS = 5
+KEEP_ALIVE_SECONDS = 60
 
 _PASSED_ON = {b"accept", b"content-type", b"user-agent", b"anthropic-version", b"anthropic-beta"}
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
@@ -55,14 +59,20 @@ class Transport(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         exchange = current_exchange.get()
+        content = exchange.body(request.content)
         with _errors(exchange):
-            response = await self._post(request)
-            self.reached = True
-            exchange.identify(*map(response.headers.get, _REQUEST_IDS))
-            if response.status == 200 and response.content_type == "text/event-stream":
-                return httpx2.Response(200, request=request, stream=_Events(response, exchange))
-            async with response:
-                payload = _read(await response.read(), response, exchange)
+            if exchange.offline:
+                payload = exchange.offline(content)
+            else:
+                response = await self.open(
+                    "POST", str(request.url), _headers(request), data=content
+                )
+                self.reached = True
+                exchange.identify(*map(response.headers.get, _REQUEST_IDS))
+                if response.status == 200 and response.content_type == "text/event-stream":
+                    return httpx2.Response(200, request=request, stream=_Events(response, exchange))
+                async with response:
+                    payload = _read(await response.read(), response, exchange)
             if exchange.request.on_text:
                 # Some servers answer a request for a stream with one whole reply.
                 body = _event(exchange.normalize_response(exchange.as_event(payload)))
@@ -77,23 +87,23 @@ class Transport(httpx2.AsyncClient):
         if self._identity:
             await self._identity.close()
 
-    async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
-        self._session = self._session or self._connect(request.url.scheme)
-        headers = {
-            k.decode(): v.decode() for k, v in request.headers.raw if k.lower() in _PASSED_ON
-        }
+    async def open(
+        self, method: str, url: str, headers: dict[str, str], **more: Any
+    ) -> aiohttp.ClientResponse:
+        """Send any request to the endpoint, with its credential."""
+        self._session = self._session or self._connect(url.partition(":")[0])
         if self._identity:
-            headers["Authorization"] = f"Bearer {await self._identity.token()}"
+            headers = headers | {"Authorization": f"Bearer {await self._identity.token()}"}
         # A redirect could carry the key to another host.
-        return await self._session.post(
-            str(request.url), data=request.content, headers=headers, allow_redirects=False
+        return await self._session.request(
+            method, url, headers=headers, allow_redirects=False, **more
         )
 
     def _connect(self, scheme: str) -> aiohttp.ClientSession:
         tls = httpx2.create_ssl_context() if scheme == "https" else True
         # The limiter bounds connections, and the turn's clock bounds the wait for a reply.
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+            connector=aiohttp.TCPConnector(limit=0, ssl=tls, socket_factory=_kept_alive),
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
             headers=self._endpoint.headers,
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -124,6 +134,21 @@ class _Events(httpx2.AsyncByteStream):
         self._response.release()
 
 
+def _headers(request: httpx2.Request) -> dict[str, str]:
+    return {k.decode(): v.decode() for k, v in request.headers.raw if k.lower() in _PASSED_ON}
+
+
+def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A reply that is not streamed leaves its connection silent, and routers drop such ones."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    # The system's default is two hours. macOS has another name for the option.
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), KEEP_ALIVE_SECONDS)
+    return made
+
+
 def _read(body: bytes, response: aiohttp.ClientResponse, exchange: Exchange) -> Payload:
     """The JSON object in a body or an event, unless it is an error."""
     payload: Any
@@ -134,6 +159,8 @@ def _read(body: bytes, response: aiohttp.ClientResponse, exchange: Exchange) -> 
     error = error_in(payload) if response.status == 200 else payload
     if error or response.status != 200:
         exchange.entry.update(status=response.status, error=body.decode(errors="replace"))
+        if exchange.request.tier == "flex" and lacks_capacity(response.status, error):
+            raise NoCapacity
         raise interpret(response.status, error, response.headers)
     if not isinstance(payload, dict):
         exchange.entry["error"] = body.decode(errors="replace")

@@ -26,6 +26,7 @@ from fanfold.orchestration.stores.azure.table import (
     swap,
     under,
 )
+from fanfold.orchestration.stores.protocols import Claimable
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class ReplyRows:
         rows = await self._table.query(claims_of(run_id), under(key))
         return {row["RowKey"].rpartition("~")[2]: row["node"] for row in rows}
 
-    async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
+    async def claim(self, run_id: str, node: str, reply: Claimable) -> bool:
         created = swap(key(reply.key, reply.id), {"node": node}, None)
         return bool(await self._table.commit(claims_of(run_id), [created]))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.msgpack import Decoder, Encoder
 
 from fanfold.orchestration.records import Reply
+from fanfold.orchestration.stores.protocols import Claimable
 from fanfold.orchestration.stores.sql.database import Database
 
 DELETED_AT_ONCE = 2_000
@@ -27,7 +28,7 @@ class SqlReplies:
         return [_reply(record) for (record,) in await self.database.read(sql, key, since)]
 
     def add(self, reply: Reply) -> None:
-        sql = "INSERT INTO replies VALUES (?, ?, ?, ?)"
+        sql = "INSERT INTO replies VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         self.database.later(sql, reply.key, reply.id, reply.bought, _encode(reply))
 
     def forget(self, run_id: str, replies: Sequence[Reply]) -> None:
@@ -38,7 +39,7 @@ class SqlReplies:
         sql = "SELECT reply, node FROM claims WHERE run = ? AND key = ?"
         return dict(await self.database.read(sql, run_id, key))
 
-    async def claim(self, run_id: str, node: str, reply: Reply) -> bool:
+    async def claim(self, run_id: str, node: str, reply: Claimable) -> bool:
         sql, row = f"{_CLAIM} RETURNING 1", (run_id, reply.key, reply.id, node)
         return bool(await self.database.write(lambda each: each.execute(sql, row).fetchall()))
 

@@ -2,11 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument
+from msgspec import to_builtins
+from typer import Argument, Option
 
 from fanfold.service.cli.arguments import read_input, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, only
+from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.terminal import Terminal
+from fanfold.usage import Usage
 
 
 async def check(
@@ -16,14 +19,18 @@ async def check(
     ] = None,
     input: Input = None,
     agent: Owner = None,
+    live: Annotated[
+        bool, Option("--live", help="Also try each model with a few tiny real requests.")
+    ] = False,
     folder: Folder = HERE,
     as_json: Json = False,
-) -> None:
-    """Check the app, and a plan. Needs no model, key or network.
+) -> int:
+    """Check the app, and a plan. Without --live, it needs no model, key or network.
 
     \b
     fanfold check
     fanfold check plan.yaml --input rows.csv
+    fanfold check --live
     """
     from fanfold.policy.plan_shapes import UNSEEN
     from fanfold.service.app import BaseApp
@@ -35,4 +42,12 @@ async def check(
     if plan is not None:
         input_value = read_input(terminal, only("--input", input)) if input else UNSEEN
         found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)
+    if live:
+        from fanfold.specialists.live_check import check_models
+
+        usage = Usage()
+        async with app:
+            found["live"] = [each async for each in check_models(app.runner, usage)]
+        found["live_usage"] = to_builtins(usage)
     terminal.report(found, survey.lines(found))
+    return FAILED if any(each["verdict"] == "fails" for each in found.get("live", ())) else 0

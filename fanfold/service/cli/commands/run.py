@@ -26,6 +26,10 @@ Outputs = Annotated[
         help="Also write a result to this file, as `export` does. It may be repeated.",
     ),
 ]
+Economy = Annotated[
+    bool | None,
+    Option("--economy/--no-economy", help="Pay half, and wait up to a day.", show_default=False),
+]
 
 
 async def run(
@@ -44,6 +48,7 @@ async def run(
         Option(min=1, metavar="N", help="Try each map on N items, and project the whole run."),
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no reply of an earlier run.")] = False,
+    economy: Economy = None,
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> int:
@@ -66,7 +71,7 @@ async def run(
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
         job = None if key else _job_name(tasks if isinstance(tasks, str) else Path(plan), path)
         run_id = await app.start(
-            tasks, value, agent=agent, key=key, fresh=fresh, sample=sample, job=job
+            tasks, value, agent=agent, key=key, fresh=fresh, economy=economy, sample=sample, job=job
         )
         found = await app.find(run_id)
         if found.series and (previous := found.series.previous):
@@ -74,6 +79,9 @@ async def run(
                 f"This takes over from the unfinished run {previous}. Tools are called again, and "
                 "the same task on the same item has the same idempotency key."
             )
+        if found.allowance.economy:
+            for model in await app.at_full_price(found):
+                terminal.note(Styled("note: ", "yellow"), f"{model} has no known half price")
         if found.updated < began and not found.active:
             old = (
                 f"The key {key!r} belongs to a run that has ended. This is its result; nothing ran."
@@ -105,6 +113,7 @@ async def resume(
     max_cost: Annotated[
         float | None, Option(metavar="DOLLARS", help="A new budget in money for the whole run.")
     ] = None,
+    economy: Economy = None,
     output: Outputs = None,
     folder: Folder = HERE,
     as_json: Json = False,
@@ -121,7 +130,7 @@ async def resume(
     async with open_app(terminal) as app:
         graph, trial = await stored_graph(app, run_id), (await app.find(run_id)).trial
         files = outputs.check_all(output or (), graph, trial=bool(trial))
-        await app.resume(run_id, max_tokens=max_tokens, max_cost=max_cost)
+        await app.resume(run_id, max_tokens=max_tokens, max_cost=max_cost, economy=economy)
         return await _finish(terminal, app, run_id, files)
 
 

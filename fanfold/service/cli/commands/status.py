@@ -33,7 +33,7 @@ async def status(
             return
         run = await stored.status(run_id, inline=views.SHOWN_BYTES, final=True)
         abandoned = await stored.is_abandoned(run_id)
-    lines = [views.headline(run), *views.tasks(run)]
+    lines = [views.headline(run), *views.tasks(run), *views.batches(run)]
     for asked in run["pending"]:
         lines += views.question(terminal, run_id, asked)
     if abandoned:

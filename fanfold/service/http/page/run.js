@@ -33,6 +33,7 @@ export function Run(id, admin, onChange) {
   const figures = h("div.figures");
   const problem = h("p.problem", { role: "alert" });
   const fault = h("div.fault");
+  const batches = h("div.fault");
   const requests = h("div.requests");
   const links = Object.fromEntries(Object.keys(TABS).map((name) => [name, h("a", name)]));
   const view = h("div.view");
@@ -46,7 +47,7 @@ export function Run(id, admin, onChange) {
     h("header", title, actions, close),
     h(
       "div.body",
-      h("div.summary", figures, trial.element, problem, fault, requests),
+      h("div.summary", figures, trial.element, problem, fault, batches, requests),
       h("nav.tabs", { "aria-label": "Views" }, Object.values(links)),
       panes,
     ),
@@ -119,6 +120,8 @@ export function Run(id, admin, onChange) {
     );
   });
 
+  const drawBatches = whenChanged((out) => fill(batches, out.map(Batch)));
+
   function drawSummary() {
     const state = stateOf(run);
     const budget = state === "suspended" ? budgetOf(run) : null;
@@ -130,6 +133,7 @@ export function Run(id, admin, onChange) {
     links.failures.hidden = !counts.failed;
     drawHeading(run.title, state, run.error, run.remedy, run.reason, budget, needsItsProgram(run));
     drawFigures(counts, run.usage, duration(elapsed), about);
+    drawBatches(run.batches);
     fill(requests, formsOf(run.pending));
   }
 
@@ -178,6 +182,12 @@ export function Run(id, admin, onChange) {
   const isBeingAnswered = () =>
     [...requests.querySelectorAll("input, select, textarea")].some((field) => field.value);
   return { id, element, isBeingAnswered, draw: () => draw()?.catch(polling.wake), ...polling };
+}
+
+function Batch({ task, model, requests, done, sent_time: sent }) {
+  const where = ` waits for a batch that was sent to ${model} on ${date(seconds(sent))}.`;
+  const progress = `${count(done)} of ${count(requests)} requests are done. It may take a day.`;
+  return h("div.callout", { "data-state": "waiting" }, h("p", nodeLink(task), where), h("p", progress));
 }
 
 function Fault({ code, node_id: node, message }, nextStep, state) {

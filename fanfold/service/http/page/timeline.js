@@ -17,6 +17,8 @@ const WAITS = {
   rate_limit: "the rate limit",
   provider: "a failing provider",
   budget: "the budget",
+  cache: "the provider's cache",
+  flex: "room on the flex tier",
   retry: "a retry",
   timer: "a timer",
   person: "a person",

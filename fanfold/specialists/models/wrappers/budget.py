@@ -32,13 +32,23 @@ class BudgetCap:
         self._default_cap = default_cap
         self._refused_cap = math.inf
         """The model cannot write this much, so a cap as large is needless."""
+        self._served_on = {""}
+        """The tiers that a project's own setting has given to requests that named none."""
 
     async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
         """Raises Failure if the run cannot afford the request."""
+        reply = await self._capped(send, request, turn)
+        if not request.tier:
+            self._served_on.add(reply.tier)
+        return reply
+
+    async def _capped(self, send: Send, request: Request, turn: Turn) -> Reply:
         if not turn.supervisor:
             return await send(request, turn)
         with turn.waiting("budget"):
-            cap = await turn.supervisor.reserve(quote := self._quote(request, turn))
+            cap = await turn.supervisor.reserve(
+                quote := self.quote(request, turn.reasoning_tokens, turn.least_cap)
+            )
         if cap >= min(quote.cap or limits.REPLY_TOKENS, self._refused_cap, turn.refused_cap):
             return await send(request, turn)
         capped = replace(request.configuration, max_output_tokens=cap)
@@ -58,18 +68,20 @@ class BudgetCap:
             raise SendAgain
         return reply
 
-    def _quote(self, request: Request, turn: Turn) -> Quote:
+    def quote(self, request: Request, thought: int = 0, least_cap: int = 0) -> Quote:
         # Thinking that goes back to the server counts as input, though its text is not ours to see.
-        size = request.size + FRAMING + turn.reasoning_tokens
+        size = request.size + FRAMING + thought
         settings = request.configuration
         # A cap among the options overrides ours, and Anthropic wants room for all its thinking.
         fixed, thinking = _option(settings, *_CAPS), _option(settings, "budget_tokens")
-        cap = fixed or settings.max_output_tokens or self._default_cap
-        least = max(fixed, thinking + 1, turn.least_cap)
-        return Quote(size, cap, least, partial(self._dearest, size, settings))
+        own = fixed or settings.max_output_tokens
+        cap = own or self._default_cap
+        least = max(fixed, thinking + 1, least_cap)
+        return Quote(size, cap, least, partial(self._dearest, size, request.tier), bool(own))
 
-    def _dearest(self, size: int, settings: Configuration) -> tuple[float, float]:
-        if not (rates := self._prices.rates(size, settings)):
+    def _dearest(self, size: int, tier: str) -> tuple[float, float]:
+        tiers = (self._prices.rates(size, each) for each in ([tier] if tier else self._served_on))
+        if not (rates := max(filter(None, tiers), default=None)):
             raise Failure(Code.PRICE_UNKNOWN, prices.unknown(self._prices.model.alias))
         return max(rates.input, rates.cache_write) + rates.request / size, rates.output
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold import metrics, tracing
 from fanfold.logs import log
-from fanfold.specialists.models.exchange import log_entry
+from fanfold.specialists.models.exchange import HOUR_WRITES, log_entry
 from fanfold.specialists.models.prices import Prices
 from fanfold.specialists.models.provider_errors import error_in_finish
 from fanfold.specialists.models.request import Reply, Request, Send, size_of, tokens_in
@@ -32,6 +32,7 @@ class Meter:
                 turn.pay(usage)
                 metrics.reply_bought(self._attributes, usage)
                 entry.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+                entry.update(_savings(request, reply))
                 # A reply that ends in an error is billed like any other.
                 if reply.finish not in WHOLE and (failure := error_in_finish(reply.finish)):
                     entry["error"] = f"the finish reason is {reply.finish}"
@@ -66,15 +67,28 @@ class Meter:
             unseen = max(0, counts.get("total_token_count", 0) - read - shown)
         wrote = shown + unseen
         cached = counts.get("cache_read_input_token_count", 0)
-        stored = counts.get("cache_creation_input_token_count", 0)
-        rates = self._prices.rates(read, request.configuration)
+        stored = reply.cache_writes
+        for_an_hour = counts.get(HOUR_WRITES, 0)
+        # A batch's lines do not say that they are one.
+        tier = "batch" if request.economy == "batch" else reply.tier or request.tier
+        rates = self._prices.rates(read, tier)
         return Usage(
             read,
             wrote,
             read + wrote,
-            rates.cost(read, wrote, cached, stored) if rates else None,
+            rates.cost(read, wrote, cached, stored, for_an_hour) if rates else None,
             cached_tokens=cached,
             reasoning_tokens=counts.get("reasoning_output_token_count") or unseen,
             bought_replies=1,
             unpriced_models=[] if rates else [self._prices.model.alias],
         )
+
+
+def _savings(request: Request, reply: Reply) -> dict[str, Any]:
+    usage, tier = reply.usage, reply.tier or request.tier
+    known: dict[str, Any] = {
+        "cached_tokens": usage.cached_tokens,
+        "cache_write_tokens": reply.cache_writes,
+    }
+    known |= {"tier": tier if tier not in ("default", "standard") else ""}
+    return {name: value for name, value in known.items() if value}

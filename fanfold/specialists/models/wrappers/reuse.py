@@ -4,6 +4,7 @@ Both work on the framework's messages, so a reused reply passes through no provi
 """
 
 import re
+from dataclasses import replace
 from operator import attrgetter
 from time import time
 from typing import Any
@@ -14,7 +15,7 @@ from fanfold.logs import log
 from fanfold.specialists.catalog import Model
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.request import Payload, Reply, Request, Send, identity_of
-from fanfold.specialists.turn import Turn
+from fanfold.specialists.turn import Replies, StoredReply, Turn
 from fanfold.values import decode, encode
 
 _KEPT = (
@@ -42,18 +43,32 @@ class Reuse:
         self._endpoint = endpoint
 
     async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
-        if not (stored := turn.replies) or _asks_for_search(request, self._model):
+        if not (stored := turn.replies) or not self.applies_to(request):
             return await send(request, turn)
         with turn.clock.stopped():
-            found = await stored.find(self._identity(request))
+            found = await self.find(request, stored)
         if found:
             saved, age = found.usage.total_tokens, round(time() - found.bought)
             log.info("reply_reused", model=self._model.name, saved_tokens=saved, age=age)
             return Reply(_decoded(found.message), usage=found.usage)
         reply = await send(request, turn)
-        if not _is_grounded(reply.payload):
-            stored.save(_encoded(reply.message), reply.usage)
+        if message := as_stored(reply.message, reply.payload):
+            stored.save(message, reply.usage)
         return reply
+
+    def applies_to(self, request: Request) -> bool:
+        """A search that found nothing leaves no trace in its reply, and may find more tomorrow."""
+        return not any(map(_SEARCH.search, (self._model.name, *request.configuration.options)))
+
+    async def find(self, request: Request, stored: Replies) -> StoredReply | None:
+        """A tier changes no answer. Format version 2 had it in the key, so that is tried too."""
+        settings = request.configuration
+        if "service_tier" in settings.options:
+            if found := await stored.find(self._identity(request)):
+                return found
+            options = {name: v for name, v in settings.options.items() if name != "service_tier"}
+            request = replace(request, configuration=replace(settings, options=options))
+        return await stored.find(self._identity(request))
 
     def _identity(self, request: Request) -> bytes:
         """All that the provider would be sent, and where. The credential is left out."""
@@ -67,11 +82,16 @@ class Reuse:
                     (each.role, each.additional_properties, [*map(identity_of, each.contents)])
                     for each in request.messages
                 ],
+                # An answer that was given in a pack may differ from one that was given alone.
+                *([request.packing.size] if request.packing else ()),
             )
         )
 
 
-def _encoded(message: Message) -> bytes:
+def as_stored(message: Message, payload: Payload) -> bytes | None:
+    """None if the reply must not be reused."""
+    if _is_grounded(payload):
+        return None
     return encode((message.additional_properties, [*map(_kept, message.contents)]))
 
 
@@ -79,12 +99,6 @@ def _decoded(stored: bytes) -> Message:
     properties, parts = decode(stored)
     contents = [Content(**dict(zip(_KEPT, part, strict=True))) for part in parts]
     return Message("assistant", contents, additional_properties=properties)
-
-
-def _asks_for_search(request: Request, model: Model) -> bool:
-    """A search that found nothing leaves no trace in the reply, and may find something tomorrow."""
-    options = request.configuration.options
-    return bool(_SEARCH.search(model.name) or any(map(_SEARCH.search, options)))
 
 
 def _is_grounded(reply: Payload) -> bool:

@@ -2,8 +2,10 @@
 
 import asyncio
 
+from fanfold import limits
 from fanfold.specialists.models.exchange import log_entry
 from fanfold.specialists.models.limiter import Limiter
+from fanfold.specialists.models.provider_errors import NoCapacity
 from fanfold.specialists.models.request import Reply, Request, Send
 from fanfold.specialists.models.wrappers.retries import SendAgain
 from fanfold.specialists.turn import Turn
@@ -14,6 +16,8 @@ class StallWatch:
         self._limiter = limiter
 
     async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
+        if request.tier == "flex":
+            return await _patiently(send, request, turn)
         clock, limiter = turn.clock, self._limiter
         left, ahead = clock.left, limiter.in_flight - 1
         seen = before = limiter.answers
@@ -40,3 +44,14 @@ class StallWatch:
             raise SendAgain from None
         finally:
             clock.on_step = None
+
+
+async def _patiently(send: Send, request: Request, turn: Turn) -> Reply:
+    """The flex tier keeps a request until it has room, so that time is not the agent's."""
+    try:
+        with turn.clock.stopped():
+            async with asyncio.timeout(limits.FLEX_SECONDS):
+                return await send(request, turn)
+    except TimeoutError:
+        log_entry.get()["error"] = "no reply on the flex tier"
+        raise NoCapacity from None
