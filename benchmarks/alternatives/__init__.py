@@ -4,13 +4,13 @@ It prints a Markdown table, and draws the README's chart from it.
 """
 
 import signal
-import tempfile
-from pathlib import Path
 from statistics import median
 
 from benchmarks.alternatives import chart
 from benchmarks.alternatives.contenders.job import IN_FLIGHT
-from benchmarks.alternatives.running import TIMEOUT, install, job
+from benchmarks.alternatives.installing import installed
+from benchmarks.alternatives.process import TIMEOUT
+from benchmarks.alternatives.running import job
 from benchmarks.harness import ROOT
 
 NAMES = ("Fanfold", "LangGraph", "DocETL", "Curator", "fenic")
@@ -112,8 +112,7 @@ def line(label, row):
 
 
 def side_by_side():
-    with tempfile.TemporaryDirectory() as folder:
-        environments = {name: install(name, Path(folder)) for name in NAMES}
+    with installed(NAMES) as environments:
         print(f"| | {' | '.join(NAMES)} | The best other over Fanfold |")
         print("|---" * (len(NAMES) + 2) + "|")
         table = {}

@@ -6,6 +6,7 @@ import re
 import time
 import zlib
 
+from benchmarks.alternatives.bucket import Bucket
 from fanfold.testing import Call, Error, ScriptedModel
 
 TICKET = re.compile(r"Order (\d+): ([a-z ]+)")
@@ -37,9 +38,9 @@ class Provider(ScriptedModel):
 
     def __init__(self, seconds=0, slots=10**6, at_once=10**6, a_second=10**6):
         super().__init__(self.serve, record=False)
-        self.seconds, self.at_once, self.a_second = seconds, at_once, a_second
+        self.seconds, self.at_once, self.bucket = seconds, at_once, Bucket(a_second)
         self.slots = asyncio.Semaphore(slots)
-        self.allowance, self.refilled, self.busy = a_second, time.monotonic(), 0
+        self.busy = 0
         self.reset()
 
     def reset(self):
@@ -49,7 +50,7 @@ class Provider(ScriptedModel):
     async def serve(self, request):
         if not request.body["messages"]:
             return Error(400, "Curator sends this to read the rate limits from the headers.")
-        if not self.admits():
+        if self.busy >= self.at_once or not self.bucket.take():
             self.refused += 1
             return Error(429, "Rate limit reached.", headers={"Retry-After": "1"})
         self.first_call = self.first_call or request.started
@@ -64,15 +65,6 @@ class Provider(ScriptedModel):
             self.busy -= 1
         self.replies, self.last_reply = self.replies + 1, time.monotonic()
         return answer(request)
-
-    def admits(self):
-        """The rate is a token bucket that holds one second's calls."""
-        now = time.monotonic()
-        self.allowance = min(self.a_second, self.allowance + (now - self.refilled) * self.a_second)
-        self.refilled = now
-        if admitted := self.allowance >= 1 and self.busy < self.at_once:
-            self.allowance -= 1
-        return admitted
 
     def bill(self, request):
         """A token is four bytes of compact JSON, so that a client's spacing costs nothing."""
