@@ -50,6 +50,8 @@ class _Plan:
             task["task"] = f"{task['id']} {task['task']}|"
             if ("for_each" in task or "group_by" in task) and self.chance(0.9):
                 task["execution"] = {"continue_on_error": True}
+            if "for_each" in task and self.chance(0.3):
+                task["distinct"] = True
         if when := when or (self.chance(0.25) and task["type"] != "approval" and self.condition()):
             task["when"] = when
         if gates := [each["id"] for each in self.tasks if each["type"] == "approval"]:

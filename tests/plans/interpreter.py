@@ -75,6 +75,7 @@ class Interpreter:
         self.done = {"input": Outcome(usable, unread=[r for r in rows if r.status == "failed"])}
         self.calls = Counter()
         self.effects = Counter()
+        self.asked = set()
 
     def run(self, tasks):
         for task in tasks:
@@ -165,19 +166,22 @@ class Interpreter:
         return Outcome(rows=rows, grouped=True, tainted=before.lacks)
 
     def _call(self, task, row, told, **given):
-        self.calls[task["id"]] += 1
         if task["type"] == "tool":
+            self.calls[task["id"]] += 1
             value = self._fill(task["args"]["value"], **given)
             self.effects[task["id"], text(value)] += 1
             row.result = {"sent": value, "failed": False}
             return row
         agent, body = task["agent"], self._fill(task["task"], **given).removesuffix("|")
+        is_new = not (task.get("distinct") and body in self.asked)
+        self.asked.add(body)
+        self.calls[task["id"]] += is_new
         if (said := world.answer(agent, body, told=told)) is None:
             if not task.get("execution", {}).get("continue_on_error"):
                 raise RunFails
             row.status, row.error = "failed", world.REFUSED
             return row
-        if agent == "clerk":
+        if agent == "clerk" and is_new:
             self.effects[task["id"], body] += 1
         row.result = {"agent": agent, "text": text(said)}
         row.result |= {} if isinstance(said, str) else {"data": said}

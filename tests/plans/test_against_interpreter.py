@@ -16,11 +16,11 @@ import pytest
 
 from fanfold import App, Conflict, Invalid, NotFound, read_data
 from fanfold.service.cli.survey import of_plan
-from fanfold.testing import ScriptedModel
 from tests.plans import world
 from tests.plans.generator import draw
 from tests.plans.interpreter import Interpreter, RunFails, text
 from tests.support import plan, until, write_app
+from tests.vendor import Vendor
 
 SEEDS = range(int(os.environ.get("FANFOLD_TEST_SEEDS", "60")))
 pytestmark = pytest.mark.parametrize("seed", SEEDS)
@@ -33,17 +33,21 @@ class Interrupted(Exception):
 @dataclass
 class Case:
     root: Path
-    model: ScriptedModel
+    model: Vendor
     random: Random
     tasks: list
     input: list
     expected: Interpreter
     ending: str
     reuse: bool
+    pack: int
+    economy: str | None
+    asked: list
+    """Each task that the model's script has seen, outside a tool's round."""
 
     def app(self, **budgets):
-        env = self.model.env | {"FANFOLD_REUSE": str(self.reuse).lower()}
-        return App(write_app(self.root, world.files(**budgets)), env=env)
+        env = self.model.env_for("openai") | {"FANFOLD_REUSE": str(self.reuse).lower()}
+        return App(write_app(self.root, world.files(self.pack, self.economy, **budgets)), env=env)
 
     async def run(self, app, **how):
         run = await app.start(plan(*self.tasks), self.input, **how)
@@ -52,6 +56,17 @@ class Case:
                 with suppress(Conflict, NotFound):  # Another task may have failed the run.
                     await app.respond(run, question.request_id, world.ANSWERS[question.prompt])
         return await app.status(run)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    # Drawn maps are too small to fill a pack, and their batches end at once.
+    monkeypatch.setattr("fanfold.specialists.models.wrappers.packing.QUIET", 0.02)
+    monkeypatch.setattr("fanfold.orchestration.activities.batches.buying.SHORTEST_POLL", 0.01)
+    monkeypatch.setattr("fanfold.orchestration.activities.batches.buying.BUDGET_POLL", 0.05)
+    monkeypatch.setattr("fanfold.limits.BATCH_LANDING_SECONDS", 0.3)
+    with Vendor(world.script) as vendor:
+        yield vendor
 
 
 @pytest.fixture
@@ -71,8 +86,17 @@ def case(seed, tmp_path, model):
         expected.run(tasks)
     except RunFails:
         ending = "Failed"
-    model.script = world.script
-    return Case(tmp_path, model, Random(seed), tasks, input, expected, ending, reuse=seed % 2 == 0)
+    asked = []
+
+    def script(request):
+        asked.extend([] if request.tool_results else [request.prompt])
+        return world.script(request)
+
+    model.script, random = script, Random(seed)
+    savings = random.choice([1, 3]), random.choice([None, None, "flex", "batch"])
+    return Case(
+        tmp_path, model, random, tasks, input, expected, ending, seed % 2 == 0, *savings, asked
+    )
 
 
 def answers(value):
@@ -122,8 +146,12 @@ def check_calls(case, promised, status):
         least, most = task["calls"]["least"], task["calls"]["most"]
         assert status["partial"] or least <= calls[task["id"]], task
         assert most is None or calls[task["id"]] <= most, task
-    if not case.reuse:
-        asked = Counter(r.prompt.split()[0] for r in case.model.requests if not r.tool_results)
+    # A row that is refused is asked again after its pack or its batch, and so are its neighbours.
+    is_asked_once = (case.pack, case.economy != "batch") == (1, True) or "bad" not in str(
+        case.asked
+    )
+    if is_asked_once and not case.reuse:
+        asked = Counter(prompt.split()[0] for prompt in case.asked)
         asking = (task["id"] for task in case.tasks if task["type"] == "sub_agent")
         assert asked == +Counter({name: calls[name] for name in asking})
 
@@ -136,7 +164,13 @@ async def check_python(case, app):
         if over not in made or "${t" in task["task"] or (when and "${item" not in when["ref"]):
             continue
         if "for_each" in task:
-            rows = await app.map(task["agent"], made[over], task["task"], when=when)
+            rows = await app.map(
+                task["agent"],
+                made[over],
+                task["task"],
+                when=when,
+                distinct=task.get("distinct", False),
+            )
         else:
             how = {"group_by": task.get("group_by"), "each": task["each"]}
             rows = await app.reduce(task["agent"], made[over], task["task"], **how)
@@ -169,7 +203,7 @@ async def test_after_a_check_and_a_trial_and_from_python(case):
                 await case.run(app, sample=2)
             assert world.effects(case.root) == []
 
-            case.model.requests.clear()
+            case.asked.clear()
             await check_ending(case, app, status := await case.run(app))
             if case.ending == "Completed":
                 check_calls(case, promised, status)
@@ -183,7 +217,7 @@ async def test_after_a_stop_and_a_rerun(case):
         with suppress(Interrupted):
             async with case.app(max_tokens=budget) as app:
                 running = asyncio.ensure_future(case.run(app))
-                await until(lambda: running.done() or case.model.count >= requests)
+                await until(lambda: running.done() or len(case.asked) >= requests)
                 if running.cancel():
                     raise Interrupted
                 status = running.result()

@@ -36,20 +36,24 @@ async def stamp(body: str):
     _act(body)
     return "stamped"
 """
-FILES = {
-    "tools/acts.py": _TOOLS,
-    "analyst.agent.md": specialist(
-        "analyst", f"tools: false\nresponse_schema: {json.dumps(VERDICT)}\n"
-    ),
-    "writer.agent.md": specialist("writer", "tools: false\n"),
-    "clerk.agent.md": specialist("clerk"),
-}
 
 
-def files(**budgets):
+def files(pack, economy, **budgets):
+    """Neither `pack` nor `economy` may change what a plan gives."""
+    budgets["economy"] = str(bool(economy)).lower()
     limits = "".join(f"  {name}: {limit}\n" for name, limit in budgets.items())
     main = MAIN.format(workflows=f"    - agent: clerk\n{limits}", keys="")
-    return FILES | {"main.agent.md": main}
+    plain = f"tools: false\npack: {pack}\n"
+    return {
+        "main.agent.md": main,
+        "agents.config.yaml": json.dumps({"models": {"gpt-6-luna": {"economy": economy}}}),
+        "tools/acts.py": _TOOLS,
+        "analyst.agent.md": specialist(
+            "analyst", f"{plain}response_schema: {json.dumps(VERDICT)}\n"
+        ),
+        "writer.agent.md": specialist("writer", plain),
+        "clerk.agent.md": specialist("clerk"),
+    }
 
 
 def effects(root):
