@@ -1,8 +1,25 @@
+import gc
+
 import pytest
 
+from fanfold.service.cli.process import GC_THRESHOLDS
 from fanfold.testing import ScriptedModel
 from tests.azurite import running_azurite
 from tests.postgres import running_postgres
+
+pytest_plugins = ["tests.backends", "tests.forks"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imported modules live to the end, so the garbage collector need never look at them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(*GC_THRESHOLDS)
+        gc.enable()
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -23,6 +21,7 @@ from fanfold.orchestration.engines.distributed.activities import WorkerActivitie
 from fanfold.orchestration.engines.durable.connection import Connection
 from fanfold.orchestration.engines.durable.settings import SETTING, Settings
 from fanfold.orchestration.engines.durable.worker import working
+from tests.forks import start_python
 
 REAL_HUB = {SETTING: given} if (given := os.environ.get("FANFOLD_TEST_HUB")) else {}
 """The connection string of a hub on which the contract suite is to run, in place of `Hub`."""
@@ -208,11 +207,11 @@ def hasten_workers(monkeypatch):
 @contextmanager
 def worker_process(root, env, max_activities=64):
     """`fanfold worker`, once it has started. Without Azure Storage in `env`, it uses SQLite."""
-    command = [sys.executable, "-m", "fanfold", "worker", "--app", root]
+    command = ["-m", "fanfold", "worker", "--app", root]
     command += ["--max-activities", str(max_activities)]
     with (
         tempfile.NamedTemporaryFile() as output,
-        subprocess.Popen(command, env=os.environ | with_a_store(env), stderr=output) as process,
+        start_python(*command, env=os.environ | with_a_store(env), stderr=output) as process,
     ):
         try:
             deadline = time.monotonic() + 90

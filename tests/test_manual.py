@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from fanfold import App, limits
+from tests.forks import run_python
 from tests.scripts import published
 from tests.support import MAIN, ROOT, ask, plan, write_app
 
@@ -45,8 +46,7 @@ def on_path(env):
 
 
 def python(root, env, *arguments):
-    command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=root, env=on_path(env), capture_output=True, text=True)
+    done = run_python(*arguments, cwd=root, env=on_path(env))
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

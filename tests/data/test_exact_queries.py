@@ -189,6 +189,7 @@ def test_a_value_of_any_type_can_be_a_result_at_any_depth():
     assert column(run(f"SELECT {', '.join(items)}")) == expected
 
 
+@pytest.mark.fresh_sandbox
 def test_a_wide_table_needs_little_memory(monkeypatch):
     monkeypatch.setattr(limits, "SANDBOX_BYTES", 400 * limits.MB)
     rows = [{f"q{n}": "y" for n in range(400)}] * 2_000

@@ -168,6 +168,7 @@ async def test_an_error_that_quotes_the_data_stays_in_the_log(app):
     assert "hunter2" in str([entry async for entry in app.logs(status["workflow_id"])])
 
 
+@pytest.mark.fresh_sandbox
 @pytest.mark.parametrize(
     ("sql", "seconds", "named"),
     [

@@ -1,10 +1,9 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from fanfold.testing import Error
+from tests.forks import run_python
 from tests.samples.test_pr_portfolio import stand_in
 from tests.service.cli.shell import Shell
 
@@ -48,8 +47,8 @@ def test_a_new_app_passes_its_own_test_and_init_overwrites_nothing(fanfold):
     assert fanfold("init", "new").code == 0
     app = fanfold.folder / "new"
     assert ".env" in (app / ".gitignore").read_text().split()
-    tested = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=app, env=fanfold.env)
-    assert tested.returncode == 0
+    tested = run_python("-m", "pytest", "-q", cwd=app, env=fanfold.env)
+    assert tested.returncode == 0, tested.stdout
 
     refused = fanfold("run", "new/plan.yaml", "--input", "new/tickets.csv", "--app", "new")
     assert (refused.code, "provider_not_configured" in refused.err) == (2, True)

@@ -1,9 +1,11 @@
 import json
 import threading
 from contextlib import AsyncExitStack
+from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from fastapi.utils import create_model_field
 
 from fanfold import App, limits
 from fanfold.orchestration.stores.sql import sqlite_store
@@ -11,6 +13,14 @@ from fanfold.service.background import loops
 from fanfold.service.notify import notifications
 from fanfold.service.triggers import consumer, listeners
 from tests.support import write_app
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_reply_schemas():
+    """Every server has the same ones, and building them is most of what its start costs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastapi.routing.create_model_field", cache(create_model_field))
+        yield
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
-"""Every test in this folder runs on each engine and each store, though not on every pair."""
+"""Every test in this folder holds on each engine and each store, though not every pair is tried.
+
+Without `--all-backends`, only those that are marked `durability` run on more than the first.
+"""
 
 import secrets
 from contextlib import AsyncExitStack
@@ -6,6 +9,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fanfold import App
+from tests.backends import backends
 from tests.hub import REAL_HUB, DurableApp
 from tests.support import write_app
 from tests.temporal import TemporalApp
@@ -14,14 +18,14 @@ APPS = {"embedded": App, "durable": DurableApp, "temporal": TemporalApp}
 
 
 @pytest.fixture(
-    params=[
+    params=backends(
         "embedded-sqlite",
         "embedded-postgres",
         "embedded-azure",
         "durable-sqlite",
         "durable-azure",
         "temporal-postgres",
-    ]
+    )
 )
 def engine(request):
     return request.param

@@ -56,12 +56,14 @@ async def test_a_refusal_publishes_nothing_and_a_resume_asks_again(app):
     assert published(app) == []
 
 
+@pytest.mark.durability
 async def test_silence_is_not_consent(app):
     gate = approval("gate", timeout="PT0.1S")
     status = await app.run(plan(gate, call("out", "publish", depends_on=["gate"])))
     assert (status["error"]["code"], published(app)) == ("workflow_approval_timeout", [])
 
 
+@pytest.mark.durability
 async def test_a_question_survives_a_restart(open_app, model):
     app = await open_app()
     run = await app.start(

@@ -136,6 +136,7 @@ async def test_only_transient_failures_are_retried(app, kind, attempts):
     assert [e["attempt"] for e in entries if e["event"] == "node_started"] == attempts
 
 
+@pytest.mark.durability
 async def test_a_decorators_retry_keeps_the_idempotency_key(open_app):
     flaky = """
         from fanfold import (
@@ -172,6 +173,7 @@ async def test_a_truncated_reply_is_a_failure_whose_tokens_are_counted(app, mode
     assert (status["runtime_status"], status["usage"]["total_tokens"]) == ("Failed", 10)
 
 
+@pytest.mark.durability
 async def test_a_tools_own_logs_carry_the_nodes_ids(open_app):
     noisy = """
         import logging

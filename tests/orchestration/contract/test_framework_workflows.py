@@ -94,6 +94,7 @@ async def double(order: Order, ctx: WorkflowContext[Never, Order]):
     ],
     ids=["flat", "nested"],
 )
+@pytest.mark.durability
 async def test_a_request_survives_a_restart_and_nothing_before_it_runs_again(open_app, source):
     files = flow(REVIEW, source)
     first = await open_app(files)
@@ -179,6 +180,7 @@ async def second(text: str, ctx: WorkflowContext[Never, str]):
 """
 
 
+@pytest.mark.durability
 async def test_an_interrupted_workflow_goes_on_from_its_last_checkpoint(open_app):
     files = flow(GATED, "chain(first, second)")
     first = await open_app(files)

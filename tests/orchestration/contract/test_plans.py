@@ -115,6 +115,7 @@ async def test_max_parallelism_is_reached_and_kept(open_app, model):
     assert (model.peak, model.count) == (4, 20)
 
 
+@pytest.mark.durability
 async def test_a_wait_delays_what_depends_on_it(app):
     began = time.time()
     status = await app.run(
@@ -143,6 +144,7 @@ async def test_structured_output_drives_a_map_and_a_condition(app, model):
     assert [entry["result"] for entry in results(status)["each"]] == ["a", "b"]
 
 
+@pytest.mark.durability
 async def test_a_5_mb_result_passes_through_and_is_left_out_of_a_bounded_status(app):
     big = "x" * 5_000_000
     tasks = plan(
@@ -160,6 +162,7 @@ async def test_an_ungranted_specialist_is_refused_before_any_call(app, model):
     assert (model.count, await app.runs()) == (0, [])
 
 
+@pytest.mark.durability
 async def test_a_key_starts_one_run_and_refuses_other_work(app):
     tasks = plan(call("out", "publish", {"text": "${input}"}))
     first, second = await app.run(tasks, "a", key="k"), await app.run(tasks, "a", key="k")

@@ -90,6 +90,7 @@ async def test_only_the_final_call_is_told_what_is_missing(app, model):
     assert [prompt for prompt in answered if "each[7]" in prompt] == answered[-1:]
 
 
+@pytest.mark.durability
 async def test_a_resumed_tree_buys_no_finished_batch_again(app, model):
     fits = window(4000)
     model.script = lambda r: fits(r) if "xxx" in r.prompt else Error(400)

@@ -58,6 +58,7 @@ def keys(app):
     return {name: len(each) for name, each in sorted(found.items())}
 
 
+@pytest.mark.durability
 async def test_a_rerun_keeps_the_keys_and_the_replies_until_the_job_is_finished(
     stopped, open_app, model
 ):

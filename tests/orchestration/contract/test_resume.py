@@ -24,6 +24,7 @@ REPORT = plan(
 )
 
 
+@pytest.mark.durability
 async def test_a_partial_run_redoes_its_failures_and_what_depends_on_them(app, model):
     model.script = refusing(bad := {"4", "9"})
     partial = await app.run(REPORT, list(range(12)))
@@ -57,6 +58,7 @@ async def test_a_stale_report_is_not_shown_when_the_new_one_fails(app, model):
     assert "out" not in results(status)
 
 
+@pytest.mark.durability
 async def test_a_map_over_an_array_that_changed_drops_its_old_items(app, model):
     model.script = refusing(bad := {"try"})
     partial = await app.run(
@@ -71,6 +73,7 @@ async def test_a_map_over_an_array_that_changed_drops_its_old_items(app, model):
     assert status["counts"]["completed"] == 2
 
 
+@pytest.mark.durability
 async def test_cancel_keeps_what_is_done_and_resume_does_the_rest(app, model):
     model.script = holding(held := {"9"})
     run = await app.start(plan(EACH), list(range(10)))
@@ -87,6 +90,7 @@ async def test_cancel_keeps_what_is_done_and_resume_does_the_rest(app, model):
     assert prompts(model)[10:] == ["9"]
 
 
+@pytest.mark.durability
 async def test_a_terminated_or_complete_run_cannot_be_resumed(app):
     waiting = await app.start(plan({"id": "w", "type": "wait", "duration": "PT1H"}))
     await app.terminate(waiting)
@@ -111,6 +115,7 @@ async def test_spent_quota_suspends_instead_of_burning_through_the_items(open_ap
     assert model.count - before == 35
 
 
+@pytest.mark.durability
 async def test_max_nodes_counts_every_stage_before_anything_is_dispatched(open_app, model):
     app = await open_app(max_nodes=10)
     second = ask("two", "${item.result.text}", for_each="${each.result}")
@@ -138,6 +143,7 @@ async def test_a_grant_withdrawn_while_the_run_was_stored_fails_closed(open_app,
     assert prompts(model) == ["a", "a"]
 
 
+@pytest.mark.durability
 async def test_prune_deletes_only_runs_that_have_stopped(app):
     await app.run(plan(call("a", "echo")))
     waiting = await app.start(plan({"id": "w", "type": "wait", "duration": "PT1H"}))

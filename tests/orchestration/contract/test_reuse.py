@@ -109,6 +109,7 @@ async def test_two_runs_at_once_each_get_all_the_votes(app, model):
     assert ([answers(each) for each in both], model.count) == ([answers(first)] * 2, 5)
 
 
+@pytest.mark.durability
 async def test_votes_stay_apart_across_a_restart_and_a_resume(open_app, model):
     app = await open_app()
     await app.run(plan(EACH), ["vote"] * 3)

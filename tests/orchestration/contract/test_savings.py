@@ -21,6 +21,7 @@ def texts(status, task="each"):
     return [entry["result"].get("text") for entry in results(status)[task]]
 
 
+@pytest.mark.durability
 @pytest.mark.parametrize("width", [30, 300])
 async def test_packed_items_flow_through_a_chain(open_app, model, width):
     rows, again = [f"row {n}" for n in range(width)], "${item.result.text}!"
@@ -72,6 +73,7 @@ async def test_distinct_needs_a_map(app):
         await app.run(plan(ask("one", "Go", distinct=True)))
 
 
+@pytest.mark.durability
 class TestBatches:
     @pytest.fixture
     def model(self):

@@ -1,8 +1,6 @@
 import asyncio
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -12,6 +10,7 @@ from fanfold.errors import Conflict, Invalid, NotFound
 from fanfold.service.background.loops import background
 from fanfold.service.triggers import consumer, queues, set_aside, timers
 from fanfold.testing import Error
+from tests.forks import start_python
 from tests.scripts import holding
 from tests.service.helpers import DELIVER, QUEUE, planner, published
 from tests.support import ask, plan, specialist, until
@@ -33,8 +32,9 @@ def timer(schedule, more=""):
     return f"trigger: {{type: timer_trigger, args: {{schedule: '{schedule}'{more}}}}}\n"
 
 
-def sql(app, statement):
-    with closing(sqlite3.connect(app.root / ".fanfold/fanfold.db", timeout=0)) as store, store:
+def sql(app, statement, timeout=0):
+    file = app.root / ".fanfold/fanfold.db"
+    with closing(sqlite3.connect(file, timeout=timeout)) as store, store:
         return store.execute(statement).fetchall()
 
 
@@ -59,7 +59,7 @@ async def test_messages_from_another_process_become_runs_several_at_once(open_ap
 async def test_a_message_held_by_a_killed_server_is_delivered_by_the_next(open_app, model):
     app, model.script = await open_app(keys=QUEUE), lambda _: asyncio.sleep(100)
     await queues.send(app, "jobs", b"1")
-    with subprocess.Popen([sys.executable, "-c", SERVER, app.root], env=model.env) as server:
+    with start_python("-c", SERVER, app.root, env=model.env) as server:
         try:
             await until(lambda: model.count, timeout=90)
             with pytest.raises(Conflict, match="already serving"):
@@ -92,7 +92,8 @@ async def test_a_message_stays_while_the_store_refuses_its_run(open_app, model):
     async with background(app):
         await until(lambda: model.count > limits.TRIGGER_TRIES)
         assert waiting(app) == 1
-        await app.store.runs.database.execute("DROP TRIGGER refuse")
+        # Through the store, it could share a commit with a refused run, and fail with it.
+        await asyncio.to_thread(sql, app, "DROP TRIGGER refuse", timeout=30)
         await until(lambda: published(app))
 
 

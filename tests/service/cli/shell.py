@@ -3,15 +3,12 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 
-from tests.support import ROOT
+from tests.forks import start_python
 
 KEPT = ("PATH", "HOME", "SYSTEMROOT")
-# Where packages are installed without bytecode, each process would compile them all again.
-BYTECODE = {"PYTHONPYCACHEPREFIX": str(ROOT / ".pytest_cache" / "bytecode")}
 
 
 @dataclass
@@ -29,7 +26,7 @@ class Shell:
     def __init__(self, folder, env=None):
         self.folder = folder
         self.env = {name: os.environ[name] for name in KEPT if name in os.environ}
-        self.env |= BYTECODE | (env or {})
+        self.env |= env or {}
         self._started = []
 
     def __enter__(self):
@@ -40,11 +37,11 @@ class Shell:
             with process:
                 process.kill()
 
-    def start(self, *words, python=(), **streams):
+    def start(self, *words, python=(), **how):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, *python, "-m", "fanfold", *words]
-        process = subprocess.Popen(
-            command, cwd=self.folder, env=self.env, encoding="utf-8", **pipes | streams
+        command = *python, "-m", "fanfold", *words
+        process = start_python(
+            *command, cwd=self.folder, env=self.env, encoding="utf-8", **pipes | how
         )
         self._started.append(process)
         return process

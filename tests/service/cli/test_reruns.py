@@ -3,11 +3,11 @@
 import json
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from fanfold.testing import Call, Reply
+from tests.forks import start_python
 from tests.scripts import holding
 from tests.service.cli.shell import wait_for
 from tests.support import ask, plan, write_app
@@ -64,7 +64,7 @@ def test_a_command_gives_each_finished_item_the_same_key(fanfold, model, held, h
     if how == "budget":
         assert fanfold(*command).code == 1
     else:
-        stop(fanfold.start(*command), model, how)
+        stop(fanfold.start(*command, fresh=True), model, how)  # Its hash seed is its own.
     held.clear()
     write_app(fanfold.folder, files)
     fanfold.save("in.json", list("dcba"))
@@ -78,13 +78,12 @@ def test_a_command_gives_each_finished_item_the_same_key(fanfold, model, held, h
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_program_keeps_the_keys_of_every_stage(fanfold, model, held, how):
-    def start():
-        command = [sys.executable, "-c", PROGRAM]
-        return subprocess.Popen(
-            command, cwd=fanfold.folder, env=fanfold.env, stderr=subprocess.PIPE
+    def start(fresh=False):
+        return start_python(
+            "-c", PROGRAM, fresh=fresh, cwd=fanfold.folder, env=fanfold.env, stderr=subprocess.PIPE
         )
 
-    stop(start(), model, how)
+    stop(start(fresh=True), model, how)  # Its hash seed is its own.
     held.clear()
     for expected in ("abcdxy", "aabbccddxxyy"):
         with start() as program:

@@ -3,7 +3,7 @@ import json
 import os
 import re
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import httpx2
@@ -51,8 +51,8 @@ class Site:
         return reply.json()
 
 
-@pytest.fixture
-async def serve(tmp_path, model):
+@asynccontextmanager
+async def sites(tmp_path, model):
     async with AsyncExitStack() as stack:
 
         async def serve(files=None, *, keys=CHAT, env=KEYS, **workflows):
@@ -62,6 +62,12 @@ async def serve(tmp_path, model):
             await until(lambda: server.started)
             return Site(app, server, stack)
 
+        yield serve
+
+
+@pytest.fixture
+async def serve(tmp_path, model):
+    async with sites(tmp_path, model) as serve:
         yield serve
 
 
@@ -102,8 +108,8 @@ def coordinating(plan, specialist=lambda request: f"re: {request.prompt}"):
     return script
 
 
-@pytest.fixture
-async def spawn(tmp_path, model):
+@asynccontextmanager
+async def servers(tmp_path, model):
     """Starts `fanfold serve` on one folder, and gives the process and the links it printed."""
     root, started = write_app(tmp_path / "app", keys=CHAT), []
 
@@ -128,3 +134,9 @@ async def spawn(tmp_path, model):
         if process.returncode is None:
             process.kill()
         await process.communicate()
+
+
+@pytest.fixture
+async def spawn(tmp_path, model):
+    async with servers(tmp_path, model) as spawn:
+        yield spawn

@@ -2,20 +2,27 @@
 
 import os
 import re
-import subprocess
-import sys
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 from fanfold import App
+from tests.forks import start_python
 from tests.scripts import holding, prompts
 from tests.service.cli.shell import Shell, wait_for
 from tests.support import MAIN, ROOT, write_app
 from tests.test_manual import blocks, python
 
 PROGRAM = blocks("docs/python.md", "python")[0]
+# None of their types is in the program, and reading them would be most of mypy's work.
+UNREAD = """agent_framework aiohttp anthropic azure duckdb durabletask fastapi google IPython mcp
+    openai opentelemetry psycopg rich temporalio uvicorn"""
+MYPY = f"""[mypy]
+[mypy-{",".join(f"{name}.*" for name in UNREAD.split())}]
+follow_imports = skip
+follow_imports_for_stubs = true
+"""
 
 
 @pytest.fixture
@@ -49,6 +56,7 @@ reveal_type(fanfold.Specialist("a", output=Verdict | None))
 fanfold.Specialsit  # type: ignore[attr-defined]
 """
     (folder / "program.py").write_text(PROGRAM + more)
+    (folder / "mypy.ini").write_text(MYPY)
     cache = f"--cache-dir={ROOT}/.mypy_cache/program"
     said = python(folder, {}, "-m", "mypy", "--strict", cache, "program.py")
     assert re.findall('type is "(.*)"', re.sub(r"\w+\.(?=\w)", "", said)) == [
@@ -93,9 +101,7 @@ def test_a_killed_script_buys_only_what_was_in_flight(tmp_path, model, reuse, ed
     """
     env = model.env | {"FANFOLD_REUSE": reuse}
     with Shell(tmp_path, env) as fanfold:
-        with subprocess.Popen(
-            [sys.executable, "-c", program], cwd=tmp_path, env=fanfold.env
-        ) as run:
+        with start_python("-c", program, cwd=tmp_path, env=fanfold.env) as run:
             wait_for(lambda: held <= set(prompts(model)))
             run.kill()
         [killed] = fanfold("runs", "--json").json["workflows"]
@@ -111,9 +117,7 @@ async def test_a_server_does_not_go_on_with_a_killed_scripts_run(tmp_path, model
     model.script = holding({"a"})
     write_app(tmp_path, {"main.agent.md": MAIN.format(workflows="", keys="")})
     program = "import fanfold; fanfold.App('.').map('outsider', ['a']).all()"
-    with subprocess.Popen(
-        [sys.executable, "-c", program], cwd=tmp_path, env=os.environ | model.env
-    ) as run:
+    with start_python("-c", program, cwd=tmp_path, env=os.environ | model.env) as run:
         wait_for(lambda: model.count)
         run.kill()
     async with App(tmp_path, env=model.env) as server:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 
@@ -37,6 +37,9 @@ from fanfold.values import encode
 
 RETRY_DELAYS = (1.0, 2.0, 4.0)
 """These ride out a store that fails, without giving up the calls beside the one that met it."""
+HANDOVER = timedelta(seconds=1)
+"""Temporal must first see a stopping worker's polls end. What it gives to one of those is lost
+until the heartbeat timeout."""
 REPLY_BYTES = 32_000
 """Only a reduce with thousands of chunks has a longer reply, and it would fill the history."""
 
@@ -64,8 +67,7 @@ class TemporalActivities:
                     self._running.run(partial(self._perform, name), payload)
                 )
             except WorkerStopped as error:
-                at_once = timedelta(milliseconds=1)
-                raise _quiet(str(error), next_retry_delay=at_once) from None
+                raise _quiet(str(error), next_retry_delay=HANDOVER) from None
             except FanfoldError as error:
                 raise _quiet(str(error), type=BROKEN) from None
 
@@ -78,8 +80,9 @@ class TemporalActivities:
         too_long = name == EXECUTE and len(encode(reply)) > REPLY_BYTES
         return payload_of(Failed(HISTORY_FULL)) if too_long else reply
 
-    async def _retrying(self, name: str, payload: Payload) -> Payload:
-        async with self._room:
+    async def _retrying(self, name: str, payload: Payload, *, is_packed: bool = False) -> Payload:
+        # A packed item only waits for its pack, which the scheduler's slots have already counted.
+        async with nullcontext() if is_packed else self._room:
             for delay in RETRY_DELAYS:
                 with suppress(FanfoldError):
                     return await self._activities.functions[name](payload)
@@ -94,7 +97,8 @@ class TemporalActivities:
             if delegation.partition
             else Scheduler(start.graph, start.allowance)
         )
-        driver = AsyncDriver(scheduler, partial(self._execute, delegation.ticket))
+        packed = {vertex.id for vertex in start.graph if vertex.pack > 1}
+        driver = AsyncDriver(scheduler, partial(self._execute, delegation.ticket, packed))
         draining = False
 
         async def drain_after(cause: Callable[[], Awaitable[None]]) -> None:
@@ -120,9 +124,10 @@ class TemporalActivities:
             raise WorkerStopped  # Temporal gives the rest to another, unless it was what canceled.
         return verdict
 
-    async def _execute(self, ticket: Ticket, job: Activity) -> Outcome:
+    async def _execute(self, ticket: Ticket, packed: set[str], job: Activity) -> Outcome:
+        assignment = payload_of(Assignment(ticket, job))
         try:
-            reply = await self._retrying(EXECUTE, payload_of(Assignment(ticket, job)))
+            reply = await self._retrying(EXECUTE, assignment, is_packed=job.task in packed)
         except FanfoldError as error:
             return Failed(lifecycle.broken(str(error)))
         outcome: Outcome = convert(reply, job.outcomes)
