@@ -1,7 +1,6 @@
 """How long a person waits for the page's table, on a map of 100,000 items."""
 
 import asyncio
-import shutil
 import time
 
 from playwright.async_api import async_playwright, expect
@@ -9,6 +8,7 @@ from playwright.async_api import async_playwright, expect
 from benchmarks.harness import folder, model, show
 from benchmarks.interfaces import KEY, server
 from fanfold import App
+from tests.service.http.page.conftest import CHROMIUM
 from tests.support import call, plan
 
 ITEMS = 100_000
@@ -35,7 +35,7 @@ async def finished_run(root, env):
 
 async def browse(url):
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
         page, seconds = await browser.new_page(), {}
         search, view = page.get_by_label("Search the rows"), page.locator(".view")
 

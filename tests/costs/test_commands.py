@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
 
 from fanfold.testing import Call
 from tests.costs.jobs import JOB, MAP, on_each_api
+from tests.forks import start_python
 from tests.support import plan
 
 
@@ -20,9 +20,8 @@ def fanfold(write):
         root, env = write(provider, **app)
         (root / "plan.json").write_text(json.dumps(job))
         (root / "rows.json").write_text(json.dumps(list(rows)))
-        command = [sys.executable, "-m", "fanfold", *words]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, cwd=root, env=os.environ | env, **pipes)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return start_python("-m", "fanfold", *words, cwd=root, env=os.environ | env, **pipes)
 
     return start
 

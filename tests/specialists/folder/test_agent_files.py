@@ -103,7 +103,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_the_way_out(folder)
         ("tools: [a]", "4: tools", "allow"),
         ("skills:\n  alow: []", "5: skills.alow", "did you mean 'allow'?"),
         ("subagents: [other]", "4: subagents[0]", "- agent: other"),
-        ("workflows: true", "4: workflows", "available: enabled"),
+        ("workflows: true", "4: workflows", "available: economy, enabled"),
         ("workflows: {enabled: 'true'}", "4: workflows.enabled", "true or false"),
         ("workflows: {max_wait: P1M}", "4: workflows.max_wait", "not a duration"),
         ("response_schema: {type: objekt}", "4: response_schema", "objekt"),

@@ -4,7 +4,7 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from fanfold.specialists.catalog import Configuration, Model
+from fanfold.specialists.catalog import Model
 from fanfold.specialists.models.prices import Prices
 from tests.specialists.wire import APIS, Anthropic
 
@@ -12,9 +12,9 @@ KEY = {"OPENAI_API_KEY": "a-key"}
 LOCAL = "http://127.0.0.1:8000/v1"
 
 
-def cost(name="gpt-4o-mini", env=KEY, tokens=(1000, 100, 400, 0), options=None, **entry):
+def cost(name="gpt-4o-mini", env=KEY, tokens=(1000, 100, 400, 0), tier="", **entry):
     prices = Prices(Model(name, name, **entry), env)
-    rates = prices.rates(tokens[0], Configuration(options=options or {}))
+    rates = prices.rates(tokens[0], tier)
     return rates and rates.cost(*tokens)
 
 
@@ -38,7 +38,7 @@ def test_our_arithmetic_agrees_with_the_librarys_on_every_model(vendor, provider
 
 
 def test_a_service_tier_has_its_own_price():
-    flex = cost("gpt-6-luna", options={"service_tier": "flex"})
+    flex = cost("gpt-6-luna", tier="flex")
     assert flex == listed("gpt-6-luna", service_tier="flex") != cost("gpt-6-luna")
 
 

@@ -141,7 +141,8 @@ class PromptCache:
             tokens = in_cache
         # A trial of one request has not shown whether the provider caches so much.
         is_untried = not self._is_shared(request) and self._takes_marks
-        will_cache = in_cache or (is_untried and tokens >= self._least_tokens)
+        is_long = request.shared_size >= self._least and tokens >= self._least_tokens
+        will_cache = in_cache or (is_untried and is_long)
         log.info(
             "prefix_priced",
             tokens=tokens,
