@@ -13,7 +13,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
 from fanfold.policy.plan import Schema
-from fanfold.values import encode
+from fanfold.values import decode, encode
 
 STEPS = 50_000
 STEPS_PER_BYTE = 10
@@ -39,11 +39,16 @@ def plain(schema: Schema) -> Validator:
 
 
 def errors(value: Any, schema: Schema, most: int) -> list[ValidationError]:
-    # A `$ref` to a root that names its dialect would go back to the plain validator.
-    rules = {key: each for key, each in schema.items() if key != "$schema"}
-    validator = _bounded(dialect(schema))(rules, registry=Registry())
     _steps.set(iter(range(STEPS + STEPS_PER_BYTE * len(encode(value)), 0, -1)))
-    return list(islice(validator.iter_errors(value), most))
+    return list(islice(_validator(encode(schema)).iter_errors(value), most))
+
+
+@lru_cache(maxsize=64)  # Every item of a map has the same schema.
+def _validator(body: bytes) -> Any:
+    # A `$ref` to a root that names its dialect would go back to the plain validator.
+    kind = dialect(schema := decode(body))
+    schema.pop("$schema", None)
+    return _bounded(kind)(schema, registry=Registry())
 
 
 @lru_cache(maxsize=64)
@@ -57,7 +62,7 @@ def linear(pattern: str) -> Callable[[str], bool] | None:
 
 @cache
 def _bounded(kind: Any) -> Any:
-    keywords = kind.VALIDATORS | {"pattern": _pattern, "uniqueItems": _unique_items}
+    keywords = kind.VALIDATORS | {"enum": _enum, "pattern": _pattern, "uniqueItems": _unique_items}
     counted = {name: _counted(keyword) for name, keyword in keywords.items()}
     return validators.extend(kind, counted)  # type: ignore[no-untyped-call]
 
@@ -71,6 +76,12 @@ def _counted(keyword: Keyword) -> Keyword:
         return keyword(validator, rule, value, schema)
 
     return apply
+
+
+def _enum(validator: Any, listed: list[Any], value: Any, schema: Any) -> Iterator[ValidationError]:
+    # jsonschema compares in Python, to tell true from 1. Text needs no such care.
+    if not (isinstance(value, str) and value in listed):
+        yield from Draft202012Validator.VALIDATORS["enum"](validator, listed, value, schema)
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:

@@ -1,6 +1,6 @@
-"""DocETL with its packing, on the flex tier, which it passes on to LiteLLM.
+"""DocETL with its packing. It has no setting for a tier or a cache, but passes any on to LiteLLM.
 
-With the argument `marked`, LiteLLM also marks the system prompt for the provider's cache.
+The argument `flex` asks for that tier in this way, and `marked` marks the system prompt.
 """
 
 import sys
@@ -20,7 +20,8 @@ docetl.system_prompt = {"persona": "clerk", "dataset_description": told}
 
 
 def label(rows):
-    settings = {"service_tier": "flex"} | EXPLICIT | (MARK if "marked" in sys.argv else {})
+    settings = EXPLICIT | (MARK if "marked" in sys.argv else {})
+    settings |= {"service_tier": "flex"} if "flex" in sys.argv else {}
     mapped = docetl.from_list(rows).map(
         prompt="{{ input.text }}",
         batch_prompt=EACH,

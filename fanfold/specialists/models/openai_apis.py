@@ -1,7 +1,6 @@
 """OpenAI's two APIs, which most other servers also speak, each with its own deviations."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
@@ -11,12 +10,13 @@ from agent_framework import ChatResponse, Content, Message, UsageDetails
 from agent_framework_openai import RawOpenAIChatClient, RawOpenAIChatCompletionClient
 from openai import AsyncOpenAI, AsyncStream, Omit, not_given, omit
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.responses import Response, ResponseStreamEvent
 
 from fanfold.specialists.models.exchange import NO_KEY, Client, Exchange, in_two, present
 from fanfold.specialists.models.formats import OPENAI
 from fanfold.specialists.models.providers import Endpoint
 from fanfold.specialists.models.request import Marks, Payload, Request
-from fanfold.values import as_text, decode_leniently
+from fanfold.values import as_text, decode, decode_leniently, encode
 
 _REASONING_FIELDS = (
     *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"),
@@ -27,7 +27,7 @@ _CALL_FIELDS = ("id", "index", "type", "function")
 
 
 class _Sdk(AsyncOpenAI):
-    """The SDK, less what it would build anew for each request, which is a quarter of its time."""
+    """The SDK, less what it would build anew for each request, which is half of its time."""
 
     def __init__(self, url: str, http: httpx2.AsyncClient) -> None:
         base = httpx2.URL(url)
@@ -44,33 +44,41 @@ class _Sdk(AsyncOpenAI):
     def default_headers(self) -> dict[str, str | Omit]:
         return {"Content-Type": "application/json", "User-Agent": self.user_agent}
 
-    def post(self, path: str, **call: Any) -> Any:
-        # The SDK makes a deep copy of the default of each option that it is not given.
-        defaults = {
-            "max_retries": 0,
-            "timeout": None,
-            "post_parser": not_given,
-            "idempotency_key": "",
-        }
-        call["options"] = {"headers": {}, **defaults, **call["options"]}
-        return super().post(self._root + path, **call)  # Joining URLs parses them three times.
-
-
-class _ChatSdk(_Sdk):
-    """Its own `create` walks its parameters' types to rename fields, and ours need no renaming."""
-
     @property
     def chat(self) -> Any:
-        return SimpleNamespace(completions=SimpleNamespace(create=self._create))
+        return SimpleNamespace(completions=SimpleNamespace(create=self._complete))
 
-    async def _create(self, *, extra_body: Mapping[str, Any] = {}, **fields: Any) -> Any:
-        body = {name: each for name, each in {**fields, **extra_body}.items() if each is not omit}
-        post = partial(self.post, "/chat/completions", body=body, options={})
+    @property
+    def responses(self) -> Any:
+        return SimpleNamespace(with_raw_response=SimpleNamespace(create=self._respond))
+
+    async def _complete(self, **fields: Any) -> Any:
         if fields["stream"]:
-            events = AsyncStream[ChatCompletionChunk]
-            return await post(cast_to=ChatCompletion, stream=True, stream_cls=events)
+            return await self._create("/chat/completions", fields, AsyncStream[ChatCompletionChunk])
         # A normalized reply is valid, and validating is faster than the SDK's lenient reading.
-        return ChatCompletion.model_validate_json(await post(cast_to=bytes))
+        return ChatCompletion.model_validate_json(await self._create("/chat/completions", fields))
+
+    async def _respond(self, **fields: Any) -> Any:
+        if fields["stream"]:
+            reply = await self._create("/responses", fields, AsyncStream[ResponseStreamEvent])
+        else:
+            reply = Response.model_construct(**decode(await self._create("/responses", fields)))
+        return SimpleNamespace(parse=lambda: reply)
+
+    async def _create(self, path: str, fields: Payload, events: Any = None) -> Any:
+        """The SDK's `create` walks its parameters' types to rename fields, and ours need none."""
+        extra = fields.pop("extra_body", {})
+        body = encode({name: each for name, each in (fields | extra).items() if each is not omit})
+        # The SDK makes a deep copy of the default of each option that it is not given.
+        options: Any = {"headers": {}, "max_retries": 0, "timeout": None, "idempotency_key": ""}
+        return await self.post(
+            self._root + path,  # Joining URLs parses them three times.
+            cast_to=bytes,
+            content=body,
+            options=options | {"post_parser": not_given},
+            stream=bool(events),
+            stream_cls=events,
+        )
 
 
 class _OpenAiExchange(Exchange):
@@ -109,7 +117,7 @@ class ChatCompletions(_OpenAiExchange):
     @staticmethod
     def client(model: str, url: str, http: httpx2.AsyncClient) -> Client:
         return RawOpenAIChatCompletionClient(
-            model, async_client=_ChatSdk(url, http), message_preparer=_send_back
+            model, async_client=_Sdk(url, http), message_preparer=_send_back
         )
 
     def options(self) -> dict[str, Any]:
