@@ -34,11 +34,17 @@ class Usage(Struct):
     """What the reused replies cost when they were bought. None if that is unknown for any."""
     unpriced_models: list[str] = field(default_factory=list)
     """The models that make `cost` unknown."""
+    repairs: int = 0
+    """How often a reply was sent back for missing its schema."""
 
     def __post_init__(self) -> None:
         # Format version 1 did not store which model lacked a price.
         if self.total_tokens and self.cost is None and not self.unpriced_models:
             self.unpriced_models = [UNRECORDED]
+
+    @property
+    def is_all_reused(self) -> bool:
+        return bool(self.reused_replies) and not (self.bought_replies or self.total_tokens)
 
     def add(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
@@ -47,6 +53,7 @@ class Usage(Struct):
         self.cached_tokens += other.cached_tokens
         self.reasoning_tokens += other.reasoning_tokens
         self.tool_mistakes += other.tool_mistakes
+        self.repairs += other.repairs
         self.bought_replies += other.bought_replies
         self.reused_replies += other.reused_replies
         self.saved_tokens += other.saved_tokens

@@ -1,6 +1,6 @@
 """Users' JSON Schemas. jsonschema is imported on first use: most runs have no schema."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 MOST_MISMATCHES = 20
+
+IsQuote = Callable[[str], bool]
+"""Whether a text may stand under `format: quote`. Without one, any may."""
 
 
 def place(root: str, steps: Iterable[str | int]) -> str:
@@ -97,10 +100,13 @@ def as_problem(error: "ValidationError", code: str, root: str) -> Problem:
     return Problem(code, place(root, error.absolute_path), message)
 
 
-def mismatches(value: Any, schema: Schema, code: str, root: str) -> list[Problem]:
+def mismatches(
+    value: Any, schema: Schema, code: str, root: str, is_quote: IsQuote | None = None
+) -> list[Problem]:
     from fanfold.policy.validators import Endless, errors
 
     try:
-        return [as_problem(error, code, root) for error in errors(value, schema, MOST_MISMATCHES)]
+        found = errors(value, schema, MOST_MISMATCHES, is_quote)
+        return [as_problem(error, code, root) for error in found]
     except (RecursionError, Endless):
         return [Problem(code, root, "its schema takes too many steps to check; simplify that")]

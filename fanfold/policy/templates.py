@@ -29,8 +29,9 @@ _BARE = re.compile(r"""[^.{}\n"']*[^.{}\s"']""")
 class Entry(dict[str, Any]):
     """An item in its map's result. References reach its `source`, but that is never written out."""
 
-    __slots__ = ("source",)
+    __slots__ = ("reused", "source")
     source: Any
+    reused: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,12 +206,12 @@ class Template:
                 case parts:
                     return "".join(map(text_of, parts))
 
-        return _with_leaves(self._source, filled)
+        return with_leaves(self._source, filled)
 
 
-def _with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _with_leaves(child, change) for key, child in value.items()}
+        return {key: with_leaves(child, change) for key, child in value.items()}
     if isinstance(value, list):
-        return [_with_leaves(child, change) for child in value]
+        return [with_leaves(child, change) for child in value]
     return change(value)

@@ -13,6 +13,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
 from fanfold.policy.plan import Schema
+from fanfold.policy.schemas import IsQuote
 from fanfold.values import decode, encode
 
 STEPS = 50_000
@@ -23,6 +24,7 @@ CHOICES_PER_STEP = 50
 Keyword = Callable[[Any, Any, Any, Any], Any]
 
 _steps: ContextVar[Iterator[int]] = ContextVar("steps")
+_is_quote: ContextVar[IsQuote | None] = ContextVar("is_quote")
 
 
 class Endless(Exception):
@@ -38,7 +40,10 @@ def plain(schema: Schema) -> Validator:
     return dialect(schema)(schema, registry=Registry())
 
 
-def errors(value: Any, schema: Schema, most: int) -> list[ValidationError]:
+def errors(
+    value: Any, schema: Schema, most: int, is_quote: IsQuote | None
+) -> list[ValidationError]:
+    _is_quote.set(is_quote)
     _steps.set(iter(range(STEPS + STEPS_PER_BYTE * len(encode(value)), 0, -1)))
     return list(islice(_validator(encode(schema)).iter_errors(value), most))
 
@@ -62,7 +67,8 @@ def linear(pattern: str) -> Callable[[str], bool] | None:
 
 @cache
 def _bounded(kind: Any) -> Any:
-    keywords = kind.VALIDATORS | {"enum": _enum, "pattern": _pattern, "uniqueItems": _unique_items}
+    own = {"enum": _enum, "format": _format, "pattern": _pattern, "uniqueItems": _unique_items}
+    keywords = kind.VALIDATORS | own
     counted = {name: _counted(keyword) for name, keyword in keywords.items()}
     return validators.extend(kind, counted)  # type: ignore[no-untyped-call]
 
@@ -82,6 +88,12 @@ def _enum(validator: Any, listed: list[Any], value: Any, schema: Any) -> Iterato
     # jsonschema compares in Python, to tell true from 1. Text needs no such care.
     if not (isinstance(value, str) and value in listed):
         yield from Draft202012Validator.VALIDATORS["enum"](validator, listed, value, schema)
+
+
+def _format(_: Any, format: Any, value: Any, __: Any) -> Iterator[ValidationError]:
+    is_quote = _is_quote.get()
+    if format == "quote" and is_quote and isinstance(value, str) and not is_quote(value):
+        yield ValidationError(f"{value!r} is not in the task or a tool's result; copy it exactly")
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:

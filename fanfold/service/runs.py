@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from typing_extensions import TypedDict
 
-from fanfold import limits
+from fanfold import limits, transcripts
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.collections import MapResult, Results
@@ -33,6 +33,7 @@ from fanfold.service.status.run_status import (
     standing,
     title_of,
 )
+from fanfold.service.status.transcript import TranscriptStep, read_transcript
 from fanfold.service.status.types import Progress, Status, Summary
 from fanfold.service.visibility import OPERATOR, Viewer
 from fanfold.values import admit, decode, digest
@@ -268,13 +269,18 @@ class Runs:
         while True:
             page = await self.store.logs.read(run_id, node=node, events=events, after=after)
             for entry in page:
-                yield entry
+                if not transcripts.is_part_of_one(entry):
+                    yield entry
                 after = entry["seq"]
             if len(page) < PAGE:
                 if last_look or (until and until.is_set()):
                     return
                 last_look = not run.active and await self._stop_is_logged(run)
                 run = await self.store.runs.changed(run, FOLLOW_POLL)
+
+    async def transcript(self, run_id: str, node: str) -> list[TranscriptStep]:
+        """Every request that a node sent to its model, and every reply, whole."""
+        return await read_transcript(self.store, await self.find(run_id), node)
 
     async def _stop_is_logged(self, run: Run) -> bool:
         """A stop is logged after it is stored, or never if its process dies in between."""

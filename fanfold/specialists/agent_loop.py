@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_framework import BaseChatClient, ChatResponse, FunctionInvocationLayer, Message
 
@@ -13,7 +13,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure, FanfoldError, Problem
 from fanfold.logs import log
 from fanfold.policy.plan import Schema
-from fanfold.specialists import structured
+from fanfold.specialists import quotes, structured
 from fanfold.specialists.catalog import Agent, ChatTool
 from fanfold.specialists.models.model_client import ModelClient
 from fanfold.specialists.models.request import Packing, Request
@@ -21,7 +21,7 @@ from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.tools.handlers import Threads
 from fanfold.specialists.tools.model_calls import FrameworkTool
 from fanfold.specialists.turn import Turn, current_turn
-from fanfold.values import encode
+from fanfold.values import as_text, decode, encode
 
 if TYPE_CHECKING:
     from fanfold.specialists.tools.mcp_client import Connection
@@ -52,6 +52,22 @@ class _Requests(BaseChatClient[Any]):
 
 class _ToolLoop(FunctionInvocationLayer[Any], _Requests):
     """The framework's tool loop, without its middleware and telemetry layers."""
+
+
+class _Shape(NamedTuple):
+    """A schema as a model is told it."""
+
+    schema: Schema
+    format: dict[str, Any] | None
+    instruction: str
+    has_quotes: bool
+
+
+@lru_cache(maxsize=64)  # Every item of a map has the same schema.
+def _shape(body: bytes) -> _Shape:
+    told = quotes.explained(written := decode(body))
+    format = structured.response_format(told)
+    return _Shape(told, format, structured.instruction(told), has_quotes=told != written)
 
 
 class AgentLoop:
@@ -88,15 +104,15 @@ class AgentLoop:
         self._single = _Requests(model)
 
     async def first_request(self, prompt: Prompt, schema: Schema | None) -> Request:
-        tools = await self._granted()
+        tools, shape = await self._granted(), None if schema is None else _shape(encode(schema))
         return Request(
             [Message("user", [prompt.text])],
             self._agent.configuration,
             self._instructions,
             tools,
             # Servers that enforce a format by grammar would never let the model call a tool.
-            response_format=None if tools or schema is None else structured.response_format(schema),
-            format_instruction="" if schema is None else structured.instruction(schema),
+            response_format=shape.format if shape and not tools else None,
+            format_instruction=shape.instruction if shape else "",
             prompt=prompt,
             packing=self._packing(schema) if prompt.place and self._agent.pack > 1 else None,
         )
@@ -104,7 +120,8 @@ class AgentLoop:
     def _packing(self, schema: Schema | None) -> Packing:
         if (key := encode(schema)) not in self._packings:
             problems = None if schema is None else partial(self._problems, schema)
-            self._packings[key] = Packing(self._agent.pack, self._room(), schema, problems)
+            told = None if schema is None else _shape(key).schema
+            self._packings[key] = Packing(self._agent.pack, self._room(), told, problems)
         return self._packings[key]
 
     def _problems(self, schema: Schema, data: Any) -> list[Problem]:
@@ -122,16 +139,20 @@ class AgentLoop:
         _check_tool_calls(current_turn.get())
         if schema is None:
             return {"agent": self._agent.slug, "text": text}
+        shape = _shape(encode(schema))
+        sources = quotes.Sources([prompt.text, *_results(messages)]) if shape.has_quotes else None
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
-            data, problems = structured.parse(text, schema)
+            data, problems = structured.parse(text, schema, sources.have if sources else None)
+            if sources and (exact := sources.in_own_words(data)) != data:
+                data, text = exact, encode(exact).decode()
             if not (problems := problems or self._own_problems(schema, data)):
                 return {"agent": self._agent.slug, "text": text, "data": data}
             log.info("reply_mismatch", problems="; ".join(map(str, problems)), reply=text)
             if repairs_left:
+                current_turn.get().usage.repairs += 1
                 messages.append(Message("user", [structured.correction(problems)]))
-                format = structured.response_format(schema)
-                repair = replace(request, response_format=format, may_call=False, packing=None)
-                text = await self._run(messages, repair)
+                repair = replace(request, response_format=shape.format, may_call=False)
+                text = await self._run(messages, replace(repair, packing=None))
         raise Failure(Code.OUTPUT_INVALID, "The model's reply did not match response_schema.")
 
     async def converse(
@@ -190,6 +211,11 @@ class AgentLoop:
                     tools.setdefault(name, FrameworkTool(replace(tool, name=name), self._threads))
             self._served, self._tools = served, list(tools.values())
         return self._tools
+
+
+def _results(messages: Sequence[Message]) -> list[str]:
+    parts = (part for message in messages for part in message.contents)
+    return [as_text(part.result) for part in parts if part.type == "function_result"]
 
 
 def _check_tool_calls(turn: Turn) -> None:

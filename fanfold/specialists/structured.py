@@ -8,7 +8,7 @@ from typing import Any
 from fanfold.codes import Code
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
-from fanfold.policy.schemas import mismatches
+from fanfold.policy.schemas import IsQuote, mismatches
 from fanfold.values import canonical, decode_leniently, encode, too_deep
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*?)\n?```", re.DOTALL | re.IGNORECASE)
@@ -50,7 +50,7 @@ def _is_strict(schema: Any) -> bool:
     return bool(schema.keys() & {"type", "anyOf", "$ref"}) and all(map(_is_strict, children))
 
 
-def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
+def parse(text: str, schema: Schema, is_quote: IsQuote | None = None) -> tuple[Any, list[Problem]]:
     """The reply's JSON, which may stand among words or in a code fence, and what is wrong in it."""
     fenced = _FENCED.fullmatch(text.strip())
     try:
@@ -60,7 +60,7 @@ def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
             return None, [_problem(f"is not JSON: {error}")]
     if any(map(too_deep, found)):
         return None, [_problem("is nested too deeply")]
-    checked = [(data, problems(data, schema)) for data in found]
+    checked = [(data, problems(data, schema, is_quote)) for data in found]
     fitting = {canonical(data): data for data, wrong in checked if not wrong}
     if len(fitting) > 1:
         # One may be a draft or an example, and only the model knows which.
@@ -68,8 +68,8 @@ def parse(text: str, schema: Schema) -> tuple[Any, list[Problem]]:
     return (next(iter(fitting.values())), []) if fitting else checked[-1]
 
 
-def problems(data: Any, schema: Schema) -> list[Problem]:
-    return mismatches(data, schema, Code.OUTPUT_INVALID, "reply")
+def problems(data: Any, schema: Schema, is_quote: IsQuote | None = None) -> list[Problem]:
+    return mismatches(data, schema, Code.OUTPUT_INVALID, "reply", is_quote)
 
 
 def _embedded(text: str) -> list[Any]:

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from fanfold.errors import Failure, FanfoldError
 from fanfold.specialists.call_keys import CallKeys
+from fanfold.transcripts import Transcript
 from fanfold.usage import Usage
 
 Event = dict[str, Any]
@@ -101,6 +102,9 @@ class Supervisor(Protocol):
 
     @property
     def is_trial(self) -> bool: ...
+
+    @property
+    def transcript(self) -> Transcript: ...
 
     def fork(self) -> Self:
         """One for another turn on the same node's behalf, with a reservation of its own."""

@@ -151,6 +151,7 @@ class MapResult(Entries):
             entry.source = await self.sources.read(index)
         if self.grouped:
             entry["group"] = entry.source["group"]
+        entry.reused = bool(item and item.usage.is_all_reused)
         entry["result"] = item and value_of(item)
         return entry
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
+from fanfold import transcripts
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
 from fanfold.errors import Failure, StoreError
@@ -91,6 +92,7 @@ class RunContext(Resolver):
         """Seconds after which a node that only waits for a rate limit is deferred."""
         self.vertices = {vertex.id: vertex for vertex in graph}
         self.log = partial(store.logs.append, run.id)
+        self.transcripts = transcripts.Writer(self.log)
         self._read = partial(read_document, store.documents, run.id)
         self.cached = Recent[Any](32).get
         self._results = Results(store, run, graph, self.document)

@@ -8,6 +8,7 @@ the blame at first. For its last chance a suspect runs alone, so that no bystand
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from itertools import dropwhile
 from typing import Self
 
@@ -18,6 +19,7 @@ from fanfold.logs import log
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
 from fanfold.specialists.turn import Quote
+from fanfold.transcripts import Transcript
 from fanfold.usage import Usage
 
 
@@ -41,6 +43,13 @@ class Supervision:
     @property
     def is_trial(self) -> bool:
         return bool(self._context.run.trial)
+
+    @cached_property
+    def transcript(self) -> Transcript:
+        id = self.node.id
+        vertex = self._context.vertices[id.task]
+        kind = f"agent {vertex.target}" if vertex.shape == "single" else id.task
+        return Transcript(self._context.transcripts, str(id), kind)
 
     def fork(self) -> Self:
         return type(self)(self._context, self.node)

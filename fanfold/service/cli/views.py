@@ -20,7 +20,7 @@ from fanfold.service.status.types import (
     Usage,
 )
 from fanfold.values import as_text, encode
-from fanfold.wording import dollars, one_line
+from fanfold.wording import counted, dollars, one_line
 
 Lines = Iterator[list[Part]]
 
@@ -50,6 +50,11 @@ def state_of_run(status: Summary) -> Styled:
 
 def state_of_task(task: TaskStatus) -> Styled:
     return coloured("partial" if task["partial"] else task["state"])
+
+
+def quoted(text: str) -> str:
+    """Each line is marked, so that none can pass for one of ours."""
+    return textwrap.indent(text.rstrip(), "    | ", lambda _: True)
 
 
 def local_time(timestamp: str) -> str:
@@ -163,6 +168,7 @@ def headline(status: Summary) -> list[Part]:
         f"Run {status['workflow_id']}: ",
         state_of_run(status),
         f", {done}, {spending_of_run(status)}",
+        f"; {counted(repairs, 'repair')}" if (repairs := status["usage"]["repairs"]) else "",
         f"; its coordinator used {spending(coordinator)}" if coordinator else "",
     ]
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from fanfold.errors import Problem
+from fanfold.service.status.transcript import TranscriptStep
 from fanfold.service.status.types import Status
 
 
@@ -70,3 +71,7 @@ class SessionRuns(TypedDict):
 class LogPage(TypedDict):
     entries: list[dict[str, Any]]
     next: int | None
+
+
+class Transcript(TypedDict):
+    steps: list[TranscriptStep]

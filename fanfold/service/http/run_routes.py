@@ -14,6 +14,7 @@ from fanfold.service.http.sending import EventStream, Json
 from fanfold.service.results import table
 from fanfold.service.runs import ResultPage, RunPage, Standing
 from fanfold.service.status import failures, node_status
+from fanfold.service.status.transcript import for_its_caller
 from fanfold.service.status.types import Progress, Status
 
 INLINE_BYTES = 64 * 1024
@@ -118,6 +119,14 @@ def reading(app: BaseApp, base: str, admit: Admit, streaming: bool) -> APIRouter
     async def node(run: Annotated[Run, Depends(own)], node_id: str) -> Json:
         """One task, item (`review[7]`) or call of a reduce (`digest.1[40]`)."""
         return Json(await node_status.node(app, run, node_id))
+
+    @router.get("/{workflow_id}/nodes/{node_id}/transcript", response_model=payloads.Transcript)
+    async def transcript(
+        caller: Annotated[Caller, Depends(admit)], workflow_id: str, node_id: str
+    ) -> Json:
+        """Each request and reply. Only the admin sees instructions, settings and tools' results."""
+        steps = await app.transcript((await caller.find(app, workflow_id)).id, node_id)
+        return Json({"steps": steps if caller.admin else [*map(for_its_caller, steps)]})
 
     @router.get("/{workflow_id}/events", response_class=EventStream, status_code=200)
     async def events(

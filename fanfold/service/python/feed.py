@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import to_builtins
+
 from fanfold.orchestration.activities.collections import Results, read_omissions
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.activities.gaps import Gaps, Partial
@@ -11,6 +13,7 @@ from fanfold.orchestration.validity import will_retry
 from fanfold.service.app import BaseApp
 from fanfold.service.results import rows
 from fanfold.service.results.row import Row
+from fanfold.service.status.types import Usage
 
 POLL = 0.05
 
@@ -25,6 +28,7 @@ class Feed:
         self._is_behind = True
         self._partial: Partial | None = None
         self.done = False
+        self.usage: Usage | None = None
         self.columns: list[str] = []
         """Those of a query whose result has no rows."""
 
@@ -50,6 +54,7 @@ class Feed:
 
     async def _ended(self, run: Run) -> list[Row]:
         task, self._is_behind = await self._app.task(run, self._task), False
+        self.usage = to_builtins(task.usage)
         if task.width is None:
             self.done = not run.active
             found = await rows.of_one(self._app, run, task) if self.done else []

@@ -39,7 +39,8 @@ class Operation:
             return with_origin(replace(row, result=result), (self._own, row.index))
         before = self.sources[index := self._indexes[row.index]]
         error = before.error or row.error
-        made = Row(index, before.source, result, row.status, error, before.group, before.partial)
+        own = {"result": result, "status": row.status, "error": error, "reused": row.reused}
+        made = replace(before, index=index, **own)
         return with_origin(made, origin_of(before))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fanfold.service.python import frames
 from fanfold.service.results.row import Row, S, T
+from fanfold.service.status.types import Usage
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,8 @@ class RowList(list[Row[S, T]]):
     """A task's rows, in order. As a frame they have the columns of an exported table."""
 
     run_id = ""
+    usage: Usage | None = None
+    """What the task took and cost. A list that was joined from several has none."""
     frame: Any = None
     """The table that the items came from, if any. It gives an empty list its columns."""
     empty_columns: Sequence[str] = ()
@@ -43,6 +46,7 @@ class RowList(list[Row[S, T]]):
     def __add__(self, other: list[Any]) -> "RowList[S, T]":  # type: ignore[override]
         joined = copy(self)
         joined += other
+        joined.usage = None
         return joined
 
     @property

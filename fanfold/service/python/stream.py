@@ -13,7 +13,7 @@ from fanfold.service.python.row_list import RowList
 from fanfold.service.python.stopped import RunStopped
 from fanfold.service.results.row import Row, S, T
 from fanfold.service.status import failures
-from fanfold.service.status.types import Progress
+from fanfold.service.status.types import Progress, Usage
 
 
 class Rows(Generic[S, T]):
@@ -33,6 +33,8 @@ class Rows(Generic[S, T]):
         self._call = None if isinstance(run, str) else run
         self._no_operation = Operation()
         self._columns: list[str] = []
+        self.usage: Usage | None = None
+        """What the task has taken and cost, as of the latest row that was read."""
 
     @property
     def run_id(self) -> str:
@@ -115,7 +117,7 @@ class Rows(Generic[S, T]):
             # The program's own run then raises an error, which says more than unanswered rows.
             if row.status != "pending" or not self._call
         ]
-        self._columns = feed.columns
+        self._columns, self.usage = feed.columns, feed.usage
         return found, await self._app.progress(self.run_id) if line.is_due(feed.done) else None
 
     async def _check(self) -> None:
@@ -126,5 +128,5 @@ class Rows(Generic[S, T]):
     def _in_order(self, found: list[Row[S, T]]) -> RowList[S, T]:
         rows = RowList(sorted(found, key=lambda row: row.index))
         rows.run_id, rows.frame = self.run_id, self._operation.frame
-        rows.empty_columns = self._columns
+        rows.empty_columns, rows.usage = self._columns, self.usage
         return rows

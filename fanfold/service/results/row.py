@@ -1,6 +1,6 @@
 """One item of a task's result, as every front and every export has it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic
 
 # Before Python 3.13, only this one takes a default.
@@ -35,6 +35,8 @@ class Row(_Traced, Generic[S, T]):
     group: Any = None
     partial: bool = False
     """Something failed on the way to it, such as a row that it reduces, so it may lack that."""
+    reused: bool = field(default=False, compare=False)
+    """Every reply that it took came from the store, so it cost nothing."""
 
 
 def parts(row: Row) -> tuple[dict[str, Any], ...]:

@@ -64,11 +64,13 @@ async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
         return [Row(0, None, None, state, fault.code if fault else None)]
     result = await (await runs.results_of(run)).whole(task.vertex.id)
     answers = result if isinstance(result, list) else [answer_of(task.vertex.type, result)]
-    return [Row(index, None, answer, "completed", None) for index, answer in enumerate(answers)]
+    reused = task.usage.is_all_reused
+    return [Row(n, None, each, "completed", None, reused=reused) for n, each in enumerate(answers)]
 
 
 def row_of(task: Vertex, entry: Entry) -> Row:
     status, result = entry["status"], entry["result"]
     answer = answer_of(task.type, result) if status == "completed" else None
     error = result["error_code"] if status == "failed" else None
-    return Row(entry["index"], entry.source, answer, status, error, entry.get("group"))
+    group = entry.get("group")
+    return Row(entry["index"], entry.source, answer, status, error, group, reused=entry.reused)

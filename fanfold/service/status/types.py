@@ -31,6 +31,8 @@ class Usage(TypedDict):
     cached_tokens: int
     reasoning_tokens: int
     tool_mistakes: int
+    repairs: int
+    """How often a reply was sent back for missing its schema."""
     bought_replies: int
     reused_replies: int
     saved_tokens: int

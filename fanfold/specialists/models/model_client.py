@@ -25,6 +25,7 @@ from fanfold.specialists.models.wrappers.retries import Retries
 from fanfold.specialists.models.wrappers.reuse import Reuse
 from fanfold.specialists.models.wrappers.speech import spoken_once
 from fanfold.specialists.models.wrappers.stalls import StallWatch
+from fanfold.specialists.models.wrappers.transcript import Transcriber
 
 
 class ModelClient:
@@ -46,6 +47,7 @@ class ModelClient:
         self.budget = BudgetCap(prices, endpoint.default_cap)
         self.meter = Meter(prices, endpoint.provider)
         self._retries = Retries(model.name, lambda: sender.has_reached)
+        self._transcriber = transcriber = Transcriber(model.name, endpoint)
         self._paying = (
             self.budget,
             RateLimit(self._limiter, model),
@@ -54,10 +56,12 @@ class ModelClient:
         )
         self.send = wrap(
             sender,
+            transcriber.reused,
             self.reuse,
             Packer(),
             whole_answer,
             whole_prompt,
+            transcriber.bought,
             Fallbacks(),
             self._retries,
             spoken_once,
@@ -71,7 +75,7 @@ class ModelClient:
 
     def through(self, own_client: Send) -> Send:
         """The app's own client, within this model's limits and the run's budgets."""
-        return wrap(own_client, self._retries, *self._paying)
+        return wrap(own_client, self._transcriber.bought, self._retries, *self._paying)
 
     def serves(self, model: Model, endpoint: Endpoint) -> bool:
         return (model, endpoint) == self._serves

@@ -113,6 +113,7 @@ class Reply:
     """The reply as the provider sent it, unless it was streamed."""
     may_cut_prompt: bool = False
     """Whether its server cuts a long prompt without saying so."""
+    is_stored: bool = False
 
     @property
     def cache_writes(self) -> int:

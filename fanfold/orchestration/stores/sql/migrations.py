@@ -140,8 +140,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (name, holder)
         ) WITHOUT ROWID""",
     ),
-    # Each write of a lease deletes those that have run out, and jobs now leave many long ones.
-    ("CREATE INDEX leases_by_end ON leases (until)",),
+    (
+        # Each write of a lease deletes those that have run out, and jobs leave many long ones.
+        "CREATE INDEX leases_by_end ON leases (until)",
+        *(f"ALTER TABLE {t} ADD COLUMN repairs INTEGER DEFAULT 0" for t in ("nodes", "tallies")),
+        "DROP TRIGGER count_new",
+        "DROP TRIGGER count_changed",
+        *_counting((*_FIRST_SUMS, *_DETAILS, "repairs"), ("unpriced_models",)),
+    ),
 )
 
 

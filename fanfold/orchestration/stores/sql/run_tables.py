@@ -40,13 +40,14 @@ _PUT_DOCUMENT = """
 _PUT_NODE = """
     INSERT INTO nodes SELECT
         ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16,
-        ?17, ?18, ?19, ?20, ?21
+        ?17, ?18, ?19, ?20, ?21, ?22
     WHERE (SELECT epoch FROM runs WHERE id = ?1) <= ?5
     ON CONFLICT (run, task, position) DO UPDATE SET
         digest = ?4, epoch = ?5, state = ?6, size = ?7, input_tokens = ?8, output_tokens = ?9,
         total_tokens = ?10, cost = ?11, record = excluded.record, result = excluded.result,
         cached_tokens = ?14, reasoning_tokens = ?15, tool_mistakes = ?16, bought_replies = ?17,
-        reused_replies = ?18, saved_tokens = ?19, saved_cost = ?20, unpriced_models = ?21
+        reused_replies = ?18, saved_tokens = ?19, saved_cost = ?20, unpriced_models = ?21,
+        repairs = ?22
     WHERE nodes.epoch < ?5 OR (nodes.epoch = ?5 AND nodes.state != 'completed')
 """
 
@@ -229,13 +230,16 @@ def _node_row(node: Node) -> tuple[Any, ...]:
         *(usage.cached_tokens, usage.reasoning_tokens, usage.tool_mistakes),
         *(usage.bought_replies, usage.reused_replies, usage.saved_tokens, usage.saved_cost),
         encode(usage.unpriced_models) if usage.unpriced_models else None,
+        usage.repairs,
     )
 
 
 def _usage(*columns: Any) -> Usage:
-    usage = Usage(*columns[:-1])
-    if columns[-1]:
-        usage.cost, usage.unpriced_models = None, decode(columns[-1])
+    *counts, unpriced, repairs = columns
+    usage = Usage(*counts)
+    usage.repairs = repairs
+    if unpriced:
+        usage.cost, usage.unpriced_models = None, decode(unpriced)
     return usage
 
 

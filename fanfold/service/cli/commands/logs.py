@@ -1,13 +1,12 @@
 """`logs`: from an error code in a status to its cause."""
 
-import textwrap
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fanfold.errors import NotFound, suggest
-from fanfold.service.cli import causes, views
+from fanfold.errors import Invalid, NotFound, Problem, suggest
+from fanfold.service.cli import causes, transcripts, views
 from fanfold.service.cli.arguments import open_runs
 from fanfold.service.cli.options import HERE, Folder, Json, RunId
 from fanfold.service.cli.terminal import Part, Styled, Terminal
@@ -28,6 +27,9 @@ async def logs(
     ] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the run stops.")] = False,
     summary: Annotated[bool, Option("--summary", help="Only the failures, by cause.")] = False,
+    transcript: Annotated[
+        bool, Option("--transcript", help="What the --node's model was sent and said, whole.")
+    ] = False,
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> None:
@@ -36,7 +38,16 @@ async def logs(
     \b
     fanfold logs 4f1c9e0b7a2d63c85e10 --summary
     fanfold logs 4f1c9e0b7a2d63c85e10 --node 'review[7]'
+    fanfold logs 4f1c9e0b7a2d63c85e10 --node 'review[7]' --transcript
     """
+    if transcript:
+        if not node or follow or summary:
+            message = "needs --node, and goes with neither --follow nor --summary"
+            raise Invalid(Problem("value_invalid", "--transcript", message))
+        async with open_runs(terminal) as stored:
+            steps = await stored.transcript(run_id, node)
+        terminal.report({"steps": steps}, transcripts.lines(steps))
+        return
     found, entries, seen = causes.LoggedCauses(), [], False
     async with open_runs(terminal) as stored:
         async for entry in stored.logs(run_id, node=node, follow=follow):
@@ -78,11 +89,7 @@ def _lines(entry: "Entry") -> views.Lines:
             line += [Styled(f" {name}=", "dim"), value]
     yield line
     if rest:
-        yield [_quoted(rest)]
+        yield [views.quoted(rest)]
     for name, value in below.items():
         yield [Styled(f"    {name}:", "dim")]
-        yield [_quoted(value)]
-
-
-def _quoted(text: str) -> str:
-    return textwrap.indent(text.rstrip(), "    | ", lambda _: True)
+        yield [views.quoted(value)]

@@ -140,7 +140,7 @@ class _Map:
         requests, usage = [item.request for item in items], Usage()
         try:
             async with self._slots:
-                reply = await self._buy(packed.request_for(requests), items[0].turn, usage)
+                reply = await self._buy(packed.request_for(requests), items, usage)
         except (Failure, TimeoutError) as error:
             if isinstance(error, Failure) and error.severity in ("suspend", "fatal"):
                 raise
@@ -159,10 +159,14 @@ class _Map:
             _resolve(item, Reply(answer, usage=share, payload=reply.payload) if answer else None)
         return True
 
-    async def _buy(self, request: Request, first: Turn, usage: Usage) -> Reply:
+    async def _buy(self, request: Request, items: list[_Item], usage: Usage) -> Reply:
         """A pack has a turn of its own, so that it outlives any item that is stopped."""
+        first = items[0].turn
         assert first.supervisor
         with closing(first.supervisor.fork()) as supervisor:
+            for id, item in enumerate(items, 1):
+                assert item.turn.supervisor
+                item.turn.supervisor.transcript.refer_to(supervisor.transcript, id)
             turn = Turn(usage, first.requester, Clock(first.clock.left), in_run=True)
             turn.supervisor = supervisor
             async with turn.clock:

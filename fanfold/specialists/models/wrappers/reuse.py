@@ -50,7 +50,7 @@ class Reuse:
         if found:
             saved, age = found.usage.total_tokens, round(time() - found.bought)
             log.info("reply_reused", model=self._model.name, saved_tokens=saved, age=age)
-            return Reply(_decoded(found.message), usage=found.usage)
+            return Reply(_decoded(found.message), usage=found.usage, is_stored=True)
         reply = await send(request, turn)
         if message := as_stored(reply.message, reply.payload):
             stored.save(message, reply.usage)

@@ -1,0 +1,113 @@
+"""`format: quote`: a string must stand in the task, or in a tool's result.
+
+A quote that differs only in spacing or typographic marks is replaced by the source's own words, so
+that a query can find it there.
+"""
+
+import re
+import unicodedata
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate
+from typing import Any
+
+from fanfold.policy.plan import Schema
+from fanfold.policy.portable import rewrite
+from fanfold.policy.templates import with_leaves
+from fanfold.values import decode_leniently
+
+RULE = "Copy it word for word from the task or a tool's result, in one piece."
+
+_QUOTATION_MARKS = ("Pi", "Pf")
+_OTHER_QUOTATION_MARKS = "\"'`\u00b4\u02bc\u201a\u201e\u2032\u2033\u300c\u300d\u300e\u300f"
+_MINUS, _TATWEEL = "\u2212", "\u0640"
+_JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
+
+
+def explained(schema: Schema) -> Schema:
+    """The schema as a model is shown it. No provider knows the format."""
+
+    def in_words(node: Schema) -> Schema:
+        if node.get("format") != "quote":
+            return node
+        rest = {name: value for name, value in node.items() if name != "format"}
+        return rest | {"description": f"{node.get('description', '')} {RULE}".strip()}
+
+    told: Schema = rewrite(schema, in_words)
+    return told
+
+
+class Sources:
+    """What one answer may quote."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        # Rows and tools' results reach a model as JSON, and it may quote them with escapes or not.
+        forms = (form for text in texts for form in (text, _JSON_ESCAPES.sub(_unescaped, text)))
+        self._sources = [*map(_Source, dict.fromkeys(forms))]
+        self._exact: dict[str, str] = {}
+
+    def have(self, quote: str) -> bool:
+        if not (plain := _plain(quote)):
+            return False
+        if any(quote in source.text for source in self._sources):
+            return True
+        if found := next(filter(None, (source.find(plain) for source in self._sources)), None):
+            self._exact[quote] = found
+        return bool(found)
+
+    def in_own_words(self, data: Any) -> Any:
+        """`data`, with each quote that was found as its source has it."""
+        return with_leaves(data, lambda value: self._exact.get(value, value))
+
+
+class _Source:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _plain(self) -> str:
+        return _plain(self.text)
+
+    @cached_property
+    def _ends(self) -> "array[int]":
+        """Where each character ends in the plain text."""
+        return array("L", accumulate(map(len, map(_plain_character, self.text))))
+
+    def find(self, plain: str) -> str | None:
+        if (start := self._plain.find(plain)) < 0:
+            return None
+        first, last = (bisect_right(self._ends, at) for at in (start, start + len(plain) - 1))
+        return self.text[first : last + 1]
+
+
+def _plain(text: str) -> str:
+    """Normalizing a whole text would take quadratic time over a long run of combining marks."""
+    plain = "".join(map(_plain_character, text))
+    if plain.isascii():
+        return plain
+    return _combining().sub(lambda run: "".join(sorted(run[0], key=unicodedata.combining)), plain)
+
+
+@lru_cache(maxsize=16_384)
+def _plain_character(character: str) -> str:
+    kind = unicodedata.category(character)
+    if character.isspace() or kind == "Cf" or character == _TATWEEL:
+        return ""
+    if kind in _QUOTATION_MARKS or character in _OTHER_QUOTATION_MARKS:
+        return "'"
+    if kind == "Pd" or character == _MINUS:
+        return "-"
+    parts = unicodedata.normalize("NFKD", character)
+    return character if parts == character else "".join(map(_plain_character, parts))
+
+
+@cache
+def _combining() -> re.Pattern[str]:
+    marks = "".join(filter(unicodedata.combining, map(chr, range(0x20000))))
+    return re.compile(f"[{marks}]{{2,}}")
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return str(decode_leniently(f'"{escapes[0]}"'))
