@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         WorkflowTaskContext,
         WorkflowTerminalError,
         current_workflow_task_context,
+        diff_since,
         tool,
         workflow_tool,
     )
@@ -57,6 +58,7 @@ __all__ = [
     "WorkflowTerminalError",
     "create_function_app",
     "current_workflow_task_context",
+    "diff_since",
     "read_data",
     "tool",
     "workflow_tool",

@@ -86,6 +86,10 @@ BATCH_LOST_SECONDS = 48 * 3_600
 """How long a run waits for a batch that the provider does not end, before it is suspended."""
 BATCH_LANDING_SECONDS = 15
 """How long a batch whose sender died may take to show up, before it is sent again."""
+NODES = 1_000_000
+"""The highest `max_nodes`."""
+TUNED_ROWS = 100_000
+"""The largest sample that `tune` takes."""
 PACK = 200
 """Items in one request."""
 LIKE_FAILURES = 20

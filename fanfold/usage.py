@@ -35,7 +35,7 @@ class Usage(Struct):
     unpriced_models: list[str] = field(default_factory=list)
     """The models that make `cost` unknown."""
     repairs: int = 0
-    """How often a reply was sent back for missing its schema."""
+    """How often it asked again, after a reply that missed its schema or a pack that failed it."""
 
     def __post_init__(self) -> None:
         # Format version 1 did not store which model lacked a price.

@@ -19,3 +19,7 @@ def dollars(amount: float) -> str:
 def one_line(text: str, most: int = 200) -> str:
     line = " ".join(text.split(maxsplit=most)[:most])
     return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.1f}%"

@@ -84,8 +84,7 @@ def at_size(environments):
 
 
 def the_bill():
-    if not os.environ.get(messages.VARIABLE):
-        print(f"The bill is skipped, because {messages.VARIABLE} does not name the data's file.")
+    if messages.is_missing("The bill"):
         return
     with installed({name for name, *_ in BILLED}) as environments:
         for measure in (costs, times, at_size):

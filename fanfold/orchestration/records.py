@@ -230,6 +230,10 @@ class Batch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sent: float
     is_first: bool
     """No other batch of its map was out when it was sent."""
+    wording: str = ""
+    """A hash of the task's words and of its specialist."""
+    held_back: int = 0
+    """The most items that wait for the budget which it has set aside."""
     step: Literal["uploading", "creating", "out", "collected", "deleted"] = "uploading"
     id: str | None = None
     """The provider's."""
@@ -251,6 +255,15 @@ class Throughput(Struct, frozen=True):
     tokens_per_minute: float | None = None
 
 
+class Setting(Struct, frozen=True):
+    """What `tune` may change in a specialist."""
+
+    agent: str
+    model: str
+    reasoning_effort: str | None
+    pack: int
+
+
 class Trial(Struct, frozen=True):
     """A run that tries each map on a few items."""
 
@@ -262,6 +275,8 @@ class Trial(Struct, frozen=True):
     """Each untried map has as many items as the map that is named here."""
     batched: tuple[str, ...] = ()
     """The maps that the whole run would buy in batches. A trial does not wait for those."""
+    setting: Setting | None = None
+    """It takes the place of the specialist's own."""
 
 
 class Series(Struct, frozen=True, omit_defaults=True):

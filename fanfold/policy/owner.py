@@ -14,7 +14,7 @@ from fanfold.policy.plan import Frozen, Retry, Schema
 class WorkflowLimits(Frozen):
     """The limits under an agent's `workflows:` key."""
 
-    max_nodes: int = Field(default=10_000, ge=1, le=1_000_000)
+    max_nodes: int = Field(default=10_000, ge=1, le=limits.NODES)
     max_parallelism: int = Field(default=32, ge=1, le=10_000)
     max_tokens: int = Field(default=20_000_000, ge=1)
     max_cost: float | None = Field(default=None, gt=0, le=limits.COST)

@@ -1,6 +1,7 @@
 """What a JSON Schema says of a value through its `$ref`s and branches. It must be a valid one."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import count
 from typing import Any, TypeVar
 
@@ -79,6 +80,20 @@ class Parts:
                 yield from search(parts.field(name), (*path, name), inside)
 
         return list(search(self, (), []))
+
+    def labels(self) -> dict[Path, list[Any]]:
+        """The choices that hold nothing else, with their values. A list of such has none."""
+        found = {}
+        for path in self.choices():
+            parts = reduce(Parts.field, path, self)
+            members = Parts(self._root, [part.get("items") for part in parts._all])
+            if parts._is_choice:
+                listed = [value for part in parts._all for value in _listed(part)]
+                is_nullable = any("null" in str(part.get("type")) for part in parts._all)
+                found[path] = (listed or [True, False]) + [None] * is_nullable
+            elif members._is_choice:
+                found[path] = []
+        return found
 
     @property
     def _is_choice(self) -> bool:

@@ -22,10 +22,10 @@ from fanfold.errors import Conflict, Invalid, Problem, suggest
 from fanfold.inputs import Omissions, omissions_of
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
-from fanfold.orchestration.activities.plans import read_plan
+from fanfold.orchestration.activities.plans import read_plan, specialists_document, with_setting
 from fanfold.orchestration.graph import Asking, graph_of
 from fanfold.orchestration.progress import open_questions
-from fanfold.orchestration.records import Allowance, Graph, Run, RunState
+from fanfold.orchestration.records import Allowance, Graph, Run, RunState, Setting
 from fanfold.owners import PROGRAM
 from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
@@ -40,11 +40,13 @@ from fanfold.service.chat.turns import Turns
 from fanfold.service.estimates import forecast, trials
 from fanfold.service.notify import webhook
 from fanfold.service.reruns import Reruns, Work
+from fanfold.service.results.diff import diff_from
 from fanfold.service.runs import Runs
 from fanfold.service.status import titles
 from fanfold.service.status.types import Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
 from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
+from fanfold.specialists.authoring import Differ
 from fanfold.specialists.definition import Specialist
 from fanfold.specialists.folder.loading import load
 from fanfold.specialists.models import prices
@@ -148,6 +150,9 @@ class BaseApp(Runs):
     def advance(self, workflow: str) -> Advance | None:
         return self.workflows.advance(workflow)
 
+    def differ(self, run: Run) -> Differ:
+        return partial(diff_from, self, run)
+
     @cached_property
     def runner(self) -> Runner:
         return Runner(self.catalog, leases=lambda: self.store.leases)
@@ -248,14 +253,16 @@ class BaseApp(Runs):
         sample: int | None = None,
         title: str | None = None,
         job: str | None = None,
+        setting: Setting | None = None,
     ) -> str:
         """Check a plan, or a named workflow's, and return its run's id once the run is stored.
 
         The same `key` continues or returns the same run. With `notify`, a server owes a
         notification when the run stops. A `fresh` run reuses no reply of an earlier one. With
         `economy`, which is by default the owner's, it pays half and may take hours. With `sample`,
-        it is a trial on that many items of each map. A run with the name of a `job` takes over
-        from an unfinished one, and its tools get the same idempotency keys.
+        it is a trial on that many items of each map, perhaps of another `setting`. A run with the
+        name of a `job` takes over from an unfinished one, and its tools get the same idempotency
+        keys.
         """
         now = time.time()
         body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
@@ -272,8 +279,11 @@ class BaseApp(Runs):
         trial, tell = None, notify or bool(webhook.url(self.env))
         if sample is not None:
             checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
-            graph = graph_of(expand(checked, policy.tools), self._asking(checked, allowance))
-            trial = replace(trial, batched=tuple(each.id for each in graph if each.batched))
+            asking = self._asking(checked, allowance, setting)
+            batched = (
+                each.id for each in graph_of(expand(checked, policy.tools), asking) if each.batched
+            )
+            trial = replace(trial, batched=tuple(batched), setting=setting)
             title, tell = f"Trial: {title}", notify
         else:
             await forecast.check_nodes(expand(checked, policy.tools), policy, input, omissions)
@@ -331,6 +341,7 @@ class BaseApp(Runs):
             documents = {
                 "plan": encode(as_written.written()),
                 "graph": encode(self._graph(plan, run)),
+                "specialists": self._specialists(plan, run),
             }
             documents |= {"omissions": encode(omissions)} if run.has_omissions else {}
             if await self.store.runs.create(run, documents | {"input": input}):
@@ -352,18 +363,26 @@ class BaseApp(Runs):
     def _graph(self, plan: ExpandedPlan, run: Run) -> Graph:
         failed_rows = 0 if run.trial else run.failed_rows  # A trial's sample has none of them.
         allowance = replace(run.allowance, economy=False) if run.trial else run.allowance
-        return graph_of(plan, self._asking(plan, allowance), failed_rows)
+        setting = run.trial.setting if run.trial else None
+        return graph_of(plan, self._asking(plan, allowance, setting), failed_rows)
 
-    def _asking(self, plan: Plan, allowance: Allowance) -> dict[str, Asking]:
-        agents = self.catalog.agents
+    def _asking(
+        self, plan: Plan, allowance: Allowance, setting: Setting | None
+    ) -> dict[str, Asking]:
+        runner = with_setting(self.runner, setting)
+        agents = runner.catalog.agents
         return {
             slug: Asking(
                 agents[slug].model.alias,
                 agents[slug].pack,
-                in_batches=allowance.economy and self.runner.economy(slug) == "batch",
+                in_batches=allowance.economy and runner.economy(slug) == "batch",
             )
             for slug in plan.specialists & agents.keys()
         }
+
+    def _specialists(self, plan: Plan, run: Run) -> bytes:
+        runner = with_setting(self.runner, run.trial.setting if run.trial else None)
+        return specialists_document(runner.catalog, plan.specialists)
 
     def _owner_of(self, run: Run) -> OwnerPolicy:
         if run.owner_kind == "python_workflow":
@@ -464,6 +483,7 @@ class BaseApp(Runs):
             allowance = replace(_allowance(budget, economy), tokens=tokens, cost=cost)
             graph = self._graph(plan, run.but(allowance=allowance))
             run = await lifecycle.resume(self.store, run, graph, allowance, self.engine.driver)
+            await self.store.documents.put(run.id, "specialists", self._specialists(plan, run))
         elif max_tokens or max_cost:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
         elif economy not in (None, run.allowance.economy):

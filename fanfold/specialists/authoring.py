@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
@@ -257,3 +257,19 @@ task_context: ContextVar[WorkflowTaskContext | None] = ContextVar("task_context"
 def current_workflow_task_context() -> WorkflowTaskContext | None:
     """The node that this code runs in, or None outside a run."""
     return task_context.get()
+
+
+Differ = Callable[[str, str | None, str | None, Sequence[str]], Awaitable[Mapping[str, Any]]]
+task_differ: ContextVar[Differ] = ContextVar("task_differ")
+
+
+async def diff_since(
+    run_id: str, task: str | None = None, *, key: str | None = None, fields: Sequence[str] = ()
+) -> Mapping[str, Any]:
+    """In an `async` tool: what `fanfold diff --json` gives from that run to this one.
+
+    Raises NotFound unless that run is stored, and is of the same owner and chat.
+    """
+    if not (differ := task_differ.get(None)):
+        raise RuntimeError("diff_since works only in a tool that a run has called")
+    return await differ(run_id, task, key, fields)

@@ -3,13 +3,15 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any, Literal
 
 from agent_framework import FunctionTool, Message
 from typing_extensions import TypedDict
 
-from fanfold.errors import FanfoldError
+from fanfold.codes import Code
+from fanfold.errors import Failure, FanfoldError
 from fanfold.logs import Entry, correlated
 from fanfold.policy.plan import Schema
 from fanfold.specialists import structured
@@ -28,6 +30,7 @@ from fanfold.wording import one_line
 SECONDS = 120
 REPLY_TOKENS = 1_000
 """It leaves a model room to think."""
+FEW_TOKENS = 16
 CACHED_WORDS = 1_200
 _OK = "Reply with OK."
 _COLOUR: Schema = {
@@ -156,14 +159,18 @@ class _Checks:
     async def _caching(self) -> Finding:
         # The random start keeps an earlier check's entry from answering.
         words = f"{secrets.token_hex(4)} Ignore these words:{' word' * CACHED_WORDS}"
+        shared = Prompt(_OK, has_siblings=True)
         for _ in range(2):
-            usage = (await self._ask(instructions=words, prompt=Prompt(_OK, "", True))).usage
-        if usage.cached_tokens:
-            return "works", f"{usage.cached_tokens:,} of {usage.input_tokens:,} tokens were read."
-        return (
-            "note",
-            f"None of {usage.input_tokens:,} tokens were read; it may need a longer prompt.",
-        )
+            before = copy(self._usage)
+            try:
+                await self._ask(_OK, Configuration(FEW_TOKENS), instructions=words, prompt=shared)
+            except Failure as failure:  # Only the reply's usage matters.
+                if failure.code not in (Code.OUTPUT_EMPTY, Code.OUTPUT_TRUNCATED):
+                    raise
+        read = self._usage.input_tokens - before.input_tokens
+        if cached := self._usage.cached_tokens - before.cached_tokens:
+            return "works", f"{cached:,} of {read:,} tokens were read."
+        return "note", f"None of {read:,} tokens were read; it may need a longer prompt."
 
     async def _economy(self) -> Finding:
         match self._runner.economy(self._agents[0].slug):

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -68,8 +69,20 @@ class Runner:
         self._models: list[ModelClient] = before._models if before else []
         self._connections: dict[str, Connection] = {}
         self._loops: dict[str, AgentLoop] = {}
+        self._variants: dict[tuple[object, ...], Runner] = {}
         self._turns = 0
         self._turn_ended = asyncio.Event()
+
+    def variant(self, slug: str, model: str, reasoning_effort: str | None, pack: int) -> "Runner":
+        """One whose agent has these settings. It shares all that this one has to close."""
+        if (key := (slug, model, reasoning_effort, pack)) not in self._variants:
+            own, agents = self.catalog.agents[slug], self.catalog.agents
+            settings = replace(own.configuration, reasoning_effort=reasoning_effort)
+            agent = replace(own, model=self._entry(model), configuration=settings, pack=pack)
+            variant = self._variants[key] = copy(self)
+            variant.catalog = replace(self.catalog, agents={**agents, slug: agent})
+            variant._loops = {}
+        return self._variants[key]
 
     def require(self, slugs: Iterable[str]) -> None:
         """Get these agents ready, or raise Invalid with all that they lack here."""
@@ -178,10 +191,14 @@ class Runner:
         return await loop.first_request(prompt, own if schema is None else schema), loop.model
 
     def model_named(self, alias: str) -> "ModelClient":
-        entries = (each for each in self.catalog.models if each.alias == alias)
-        model = next(entries, Model(alias, alias))
+        model = self._entry(alias)
         with _as_failure():
             return self._model(model, stand_in.endpoint(model, self.catalog.env))
+
+    def _entry(self, alias: str) -> Model:
+        return next(
+            (each for each in self.catalog.models if each.alias == alias), Model(alias, alias)
+        )
 
     def economy(self, slug: str) -> str:
         """How the agent's model is had at half price: `flex`, `batch`, or not at all."""

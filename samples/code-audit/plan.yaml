@@ -1,32 +1,27 @@
 tasks:
   - {id: parts, type: split, from: "${input}", field: text, tokens: 4000}
 
-  # A model reads a line's number well, and counts lines badly.
-  - id: numbered
-    type: query
-    from: {parts: "${parts.result}"}
-    sql: |
-      SELECT path, part, line || '-' || (line + len(texts) - 1) AS lines,
-        array_to_string(
-          list_transform(texts, lambda code, n: (line + n - 1) || ': ' || code), chr(10)
-        ) AS code
-      FROM (SELECT *, string_split(rtrim(text, chr(10)), chr(10)) AS texts FROM parts)
-      WHERE regexp_matches(text, '\S')
-
   - id: review
     type: sub_agent
     agent: reviewer
-    for_each: ${numbered.result}
-    task: "Review this part of ${item.path}:\n${item.code}"
+    for_each: ${parts.result}
+    when: {ref: "${item.text}", operator: not_equals, value: ""}
+    task: "Review this part of ${item.path}:\n${item.text}"
     execution: {continue_on_error: true}
 
+  # A model counts lines badly, so it quotes the code. A quote that recurs gets all its lines.
   - id: findings
     type: query
     from: {reviews: "${review.result}"}
     sql: |
-      SELECT source.path, finding.*
-      FROM reviews, unnest(result.data.findings) AS each_of(finding)
-      ORDER BY finding.severity DESC, source.path, finding.line
+      SELECT source.path, finding.*, list_transform(
+        range(1, len(around)),
+        lambda n: source.line + (n - 1) * len(regexp_extract_all(finding.code, chr(10)))
+          + len(regexp_extract_all(array_to_string(around[:n], ''), chr(10)))
+      ) AS lines
+      FROM reviews, unnest(result.data.findings) AS each_of(finding),
+        (SELECT string_split(source.text, finding.code) AS around)
+      ORDER BY finding.severity DESC, source.path, lines
 
   - id: counts
     type: query
@@ -36,10 +31,13 @@ tasks:
   # A query sees only the reviews that completed, so the other pieces are found by subtraction.
   - id: unreviewed
     type: query
-    from: {pieces: "${numbered.result}", reviews: "${review.result}"}
+    from: {pieces: "${parts.result}", reviews: "${review.result}"}
     sql: |
-      SELECT path, string_agg(lines, ', ' ORDER BY part) AS lines FROM pieces
+      SELECT path, string_agg(
+        line || '-' || (line + len(string_split(rtrim(text, chr(10)), chr(10))) - 1), ', ' ORDER BY part
+      ) AS lines FROM pieces
       ANTI JOIN reviews ON source.path = pieces.path AND source.part = pieces.part
+      WHERE text != ''
       GROUP BY 1 ORDER BY 1
 
   - id: categories
@@ -47,7 +45,7 @@ tasks:
     agent: writer
     reduce: ${findings.result}
     group_by: ${item.category}
-    each: "${item.path}:${item.line} (severity ${item.severity}) ${item.problem}"
+    each: "${item.path} at lines ${item.lines} (severity ${item.severity}) ${item.problem}"
     task: "Sum up these findings on ${group}:\n${items}"
 
   - id: report

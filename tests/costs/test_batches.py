@@ -170,8 +170,34 @@ async def test_a_budget_covers_what_is_out(open_app, vendor, budget):
     assert (status["runtime_status"], status["counts"]["failed"]) == ("Suspended", 0)
 
 
-async def test_a_tight_budget_sends_several_batches_in_turn(open_app, vendor):
-    status = await (await open_app(entry=BATCH, max_tokens=60_000)).run(JOB, ROWS, economy=True)
+@pytest.mark.parametrize("how", ["rerun", "resume"])
+async def test_a_batch_that_an_edit_has_outdated_is_cancelled(open_app, vendor, how):
+    app, vendor.batches.hold_after = await open_app(entry=BATCH), 5
+    await waiting(app, run := await app.start(JOB, ROWS, economy=True), vendor, 5)
+    await app.suspend(run)
+    await app.close()
+    app = await open_app(entry=BATCH, rubric="Another rubric.")
+    run = (
+        await app.start(JOB, ROWS, economy=True) if how == "rerun" else await app.resume(run) or run
+    )
+    await until(lambda: len(sent(vendor)) == 2)
+    vendor.batches.hold_after = 99
+    assert (labels(await app.wait(run)), vendor.batches.all[0].status) == (ROWS, "cancelled")
+
+
+async def test_rows_that_grow_longer_still_share_one_batch(open_app, vendor):
+    rows = [10**n for n in range(12)]
+    app = await open_app(entry=BATCH, max_tokens=150_000)
+    assert (labels(await app.run(JOB, rows, economy=True)), sent(vendor)) == (rows, [12])
+
+
+async def test_a_tight_budget_sends_several_batches_in_turn_and_says_so(open_app, vendor):
+    app, vendor.batches.hold_after = await open_app(entry=BATCH, max_tokens=60_000), 1
+    run = await app.start(JOB, ROWS, economy=True)
+    [first] = (await waiting(app, run, vendor, 1))["batches"]
+    assert first["held_back"] == 12 - first["requests"]
+    vendor.batches.hold_after = 99
+    status = await app.wait(run)
     assert (labels(status), sum(sent(vendor)), vendor.count) == (ROWS, 12, 0)
     assert len(sent(vendor)) > 1
 

@@ -75,6 +75,7 @@ async def test_a_missing_doubled_or_invalid_answer_is_asked_again_alone(open_app
     status = await (await open_app(keys="pack: 10")).run(JOB, ROWS[:10])
     alone = sorted(request.prompt for request in vendor.requests[1:])
     assert (labels(status), alone) == (ROWS[:10], [f"Row <{n}>" for n in range(4)])
+    assert status["usage"]["repairs"] == 4
 
 
 @pytest.mark.parametrize(

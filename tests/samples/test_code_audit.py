@@ -12,12 +12,17 @@ def script(request):
         return request.prompt
     if "unreadable" in request.prompt:
         return Error(400)
-    found = re.findall(r"^(\d+): .*(eval|sleep)\(", request.prompt, re.MULTILINE)
+    found = dict(re.findall(r"((eval|sleep)\(.*\))", request.prompt))
     categories = {"eval": "security", "sleep": "performance"}
     return {
         "findings": [
-            {"line": int(line), "category": categories[call], "severity": 3, "problem": call}
-            for line, call in found
+            {
+                "code": code.replace("(", " ( "),
+                "category": categories[call],
+                "severity": 3,
+                "problem": call,
+            }
+            for code, call in found.items()
         ]
     }
 
@@ -43,9 +48,15 @@ def audit(tmp_path, model):
 def test_a_folder_becomes_a_report_that_cites_files_and_lines(audit):
     lines = [f"value_{n} = {n}\n" for n in range(1, 4001)]
     lines[6] = lines[3499] = "eval(request)\n"
-    files = {"a/big.py": "".join(lines), "b.py": "\n\nsleep(9)", "empty.py": "", ".env": "eval("}
+    files = {
+        "a/big.py": "".join(lines),
+        "b.py": "\n\nsleep(9)\nsleep(9)",
+        "empty.py": "",
+        ".env": "eval(",
+    }
     report = audit(files)
-    assert re.findall(r"[\w/]+\.py:\d+", report) == ["a/big.py:7", "a/big.py:3500", "b.py:3"]
+    cited = re.findall(r"([\w/]+\.py) at lines (\[.*?\])", report)
+    assert cited == [("a/big.py", "[7]"), ("a/big.py", "[3500]"), ("b.py", "[3, 4]")]
     assert '{"category": "security", "findings": 2}' in report
     assert "Not reviewed: []" in report
 
@@ -55,8 +66,8 @@ def test_the_report_names_the_files_and_lines_that_were_not_reviewed(audit, mode
     lines = [f"value_{n} = {n}\n" for n in range(1, 4001)]
     lines[1999] = "unreadable\n"
     report = audit({"big.py": "".join(lines), "ok.py": other, "small.py": "x\nunreadable\n"}, 3)
-    failed = next(each.prompt for each in model.requests if "2000: unreadable" in each.prompt)
-    first, *_, last = re.findall(r"^(\d+): ", failed, re.MULTILINE)
+    failed = next(each.prompt for each in model.requests if "\nunreadable\nv" in each.prompt)
+    first, *_, last = re.findall(r"^value_(\d+) ", failed, re.MULTILINE)
     assert json.loads(re.search("Not reviewed: (.*)", report)[1]) == [
         {"path": "big.py", "lines": f"{first}-{last}"},
         {"path": "small.py", "lines": "1-2"},
@@ -64,4 +75,4 @@ def test_the_report_names_the_files_and_lines_that_were_not_reviewed(audit, mode
 
 
 def test_clean_code_gets_a_report_that_says_why_it_lists_nothing(audit):
-    assert "findings gave no rows" in audit({"a.py": "x = 1\n"})
+    assert "findings gave no rows" in audit({"a.py": "x = 1\n", "blank.py": "\n \n"})

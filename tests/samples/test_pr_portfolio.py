@@ -132,6 +132,23 @@ async def test_the_next_days_report_has_every_change_for_a_tenth_of_the_cost(tmp
     assert second.cost < first.cost / 10
 
 
+async def test_a_report_says_what_is_new_since_the_one_that_it_replaces(app, github):
+    await report(app)
+    assert section(app, "news") == ""
+    github.pulls[105] = github.pulls.pop(104)
+    github.pulls[103]["statuses"] = [{"context": "legacy-ci", "state": "error"}]
+    github.answers["/pulls/102"] = [(404, {}, {})]
+    run_id = (await report(app))["workflow_id"]
+    for _ in range(2):
+        news = " ".join(re.sub(r"<bdi class.*?</bdi>|<.*?>", "", section(app, "news")).split())
+        assert re.search(r"#103 went from [\w ]+ to Failing checks\.", news)
+        assert "#105 is new: " in news and "#104 is no longer listed" in news
+        assert "#101" not in news and "#102" not in news
+        if (await app.status(run_id))["partial"]:
+            await app.resume(run_id)
+            await app.wait(run_id)
+
+
 def asked(github, number):
     return sum(path.endswith(f"/pulls/{number}") for path, _, _ in github.seen)
 

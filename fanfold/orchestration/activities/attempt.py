@@ -28,7 +28,7 @@ from fanfold.orchestration.scheduler.outcomes import (
 )
 from fanfold.policy.durations import seconds
 from fanfold.policy.plan import AgentTask, ToolTask
-from fanfold.specialists.authoring import WorkflowTaskContext, task_context
+from fanfold.specialists.authoring import WorkflowTaskContext, task_context, task_differ
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.turn import StillThrottled
@@ -141,11 +141,12 @@ class Attempt:
             max_attempts=len(self.context.vertices[task].delays) + 1,
             idempotency_key=validity.idempotency_key(run, self.node),
         )
-        token = task_context.set(told)
+        token, differ = task_context.set(told), task_differ.set(self.context.differ)
         try:
             yield
         finally:
             task_context.reset(token)
+            task_differ.reset(differ)
 
     def completed(self, value: Any) -> Node:
         try:

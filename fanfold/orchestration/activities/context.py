@@ -27,6 +27,7 @@ from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, Task
 from fanfold.policy.references import dependants
+from fanfold.specialists.authoring import Differ
 from fanfold.specialists.catalog import Agent, WorkflowTool
 from fanfold.specialists.runner import Runner
 from fanfold.values import encode
@@ -73,6 +74,7 @@ class RunContext(Resolver):
         tool_slots: asyncio.Semaphore,
         query_slots: asyncio.Semaphore,
         defer_after: float | None,
+        differ: Differ,
     ) -> None:
         super().__init__(plan, omissions)
         self.store = store
@@ -90,6 +92,7 @@ class RunContext(Resolver):
         self.query_slots = query_slots
         self.defer_after = defer_after
         """Seconds after which a node that only waits for a rate limit is deferred."""
+        self.differ = differ
         self.vertices = {vertex.id: vertex for vertex in graph}
         self.log = partial(store.logs.append, run.id)
         self.transcripts = transcripts.Writer(self.log)

@@ -24,7 +24,7 @@ from fanfold.orchestration.activities.attempt import Attempt, attempt, outcome_o
 from fanfold.orchestration.activities.budget import Account
 from fanfold.orchestration.activities.collections import read_omissions
 from fanfold.orchestration.activities.context import RunContext
-from fanfold.orchestration.activities.plans import read_plan
+from fanfold.orchestration.activities.plans import read_plan, with_setting
 from fanfold.orchestration.activities.reply_claims import RunReplies
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import read_graph
@@ -52,6 +52,7 @@ from fanfold.policy.plan import (
     ToolTask,
     WaitTask,
 )
+from fanfold.specialists.authoring import Differ
 from fanfold.specialists.runner import Runner
 from fanfold.tracing import span
 
@@ -66,6 +67,7 @@ class Folder(Protocol):
     def runner(self) -> Runner: ...
     def advance(self, workflow: str) -> Advance | None: ...
     def take_up_edits(self) -> None: ...
+    def differ(self, run: Run) -> Differ: ...
 
 
 class Activities:
@@ -93,7 +95,7 @@ class Activities:
         graph = await read_graph(self._store, run.id)
         return RunContext(
             self._store,
-            lambda: self._folder.runner,
+            lambda: with_setting(self._folder.runner, run.trial.setting if run.trial else None),
             run,
             plan,
             graph,
@@ -104,6 +106,7 @@ class Activities:
             tool_slots=self._tool_slots,
             query_slots=self._query_slots,
             defer_after=defer_after,
+            differ=self._folder.differ(run),
         )
 
     async def execute(self, context: RunContext, job: Activity) -> Outcome:

@@ -5,16 +5,15 @@ a model said about it. So its key outlasts added rows, and edits to a prompt or 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
-from fanfold.policy.plan import CallTask, FrameworkTask, Plan, Task
-from fanfold.policy.references import data_fields, mapped
-from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference, Template
+from fanfold.policy.plan import CallTask, FrameworkTask, Plan
+from fanfold.policy.row_keys import chain_to, key_fields, read_fields, references_of
+from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference
 from fanfold.values import as_text, canonical, digest
 
 
@@ -35,8 +34,8 @@ async def of_call(context: RunContext, node: Node, place: str) -> str:
 
 async def _subjects(context: RunContext, task: CallTask) -> list[str]:
     """A name for each item of a map. Equal items are still different calls, and are numbered."""
-    chain, result = _chain(task, context.tasks), await context.map_result(task.id)
-    outside = (r for each in chain for r in _references(each) if r.root not in OF_AN_ITEM)
+    chain, result = chain_to(task, context.tasks), await context.map_result(task.id)
+    outside = (r for each in chain for r in references_of(each) if r.root not in OF_AN_ITEM)
     common = digest(canonical({str(each): await context.follow(each, {}) for each in outside}))
     fields = await _first_fields(context, task.id, await result.sources.read(0)) or _fields(chain)
     subjects, seen = [], Counter[str]()
@@ -56,27 +55,9 @@ async def _first_fields(context: RunContext, name: str, row: Any) -> list[Refere
         return []
     tasks = {task.id: task for task in Plan.model_validate_json(body).tasks}
     first = tasks.get(name)
-    fields = _fields(_chain(first, tasks)) if isinstance(first, CallTask) else []
+    fields = _fields(chain_to(first, tasks)) if isinstance(first, CallTask) else []
     return fields if any(each.find(row) is not ABSENT for each in fields) else []
 
 
-def _chain(task: CallTask, tasks: Mapping[str, Task]) -> list[CallTask]:
-    """The maps that an item passes through, from the first to this one."""
-    before = tasks.get(mapped(task.for_each, tasks) or "")
-    return [*(_chain(before, tasks) if isinstance(before, CallTask) else ()), task]
-
-
-def _references(task: CallTask) -> Iterable[Reference]:
-    """A grouped reduce has none here, since its rows are known by their groups alone."""
-    return () if task.for_each is None else Template(data_fields(task, but="for_each")).references
-
-
 def _fields(chain: list[CallTask]) -> list[Reference]:
-    """What a chain takes from a row. If that is nothing in particular, it is the whole row."""
-    head, *later = chain
-    own = Template(head.key).references if head.key else _references(head)
-    paths = {each.path for each in own if each.root == "item"}
-    if paths and not head.key:
-        items = (r for each in later for r in _references(each) if r.root == "item")
-        paths.update(each.path[1:] for each in items if each.path[:1] == ("source",))
-    return [Reference("item", path) for path in sorted(paths or {()})]
+    return key_fields(chain) or read_fields(chain)

@@ -23,7 +23,7 @@ async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded |
     from fanfold.orchestration.activities.batches.buying import send_batches, wait_for_batches
 
     try:
-        if waiting := await wait_for_batches(context, task.id):
+        if waiting := await wait_for_batches(context, task):
             return waiting
         outcome, node = await _expand(context, task, job), await context.node(task.id)
         if is_batched and node and node.digest == job.digest and node.state == "running":

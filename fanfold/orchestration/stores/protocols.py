@@ -59,6 +59,9 @@ class DocumentStore(Protocol):
 
     async def get(self, run_id: str, name: str) -> bytes | None: ...
 
+    async def all(self, run_id: str) -> list[bytes]:
+        """In no particular order."""
+
 
 async def read_document(
     documents: DocumentStore, run_id: str, name: str, default: Any = None

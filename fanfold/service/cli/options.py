@@ -17,6 +17,16 @@ Owner = Annotated[
     str | None,
     Option("--agent", metavar="SLUG", help="Whose policy the plan is checked against."),
 ]
+Map = Annotated[
+    str | None, Option("--task", metavar="ID", help="Which map: by default, the last specialist's.")
+]
+Expected = Annotated[
+    list[str] | None,
+    Option("--expect", metavar="FIELD=COLUMN", help="The input's column with a field's truth."),
+]
+Fields = Annotated[
+    list[str] | None, Option("--field", metavar="FIELD", help="Compare only this field.")
+]
 Input = Annotated[
     list[Path] | None,
     Option("--input", metavar="PATH", help=f"What ${{input}} holds: {INPUTS}"),

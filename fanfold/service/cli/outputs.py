@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, NamedTuple
 
 from fanfold.data.writers import FORMATS
+from fanfold.data.writers.table import Parts, SpooledTable
 from fanfold.errors import FanfoldError, Invalid, Problem, suggest
 from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph
@@ -29,8 +30,8 @@ class Output(NamedTuple):
     task: str
 
 
-def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: bool) -> Output:
-    """Raises Invalid. `naming` shows how this command names a `{task}` for a `{file}`."""
+def check_file(file: Path) -> str:
+    """Its format. Raises Invalid unless it can be written."""
     file, format = file.expanduser(), file.suffix.lower().removeprefix(".")
     if format not in FORMATS:
         raise _refusal(file, f"the name must end in one of .{', .'.join(FORMATS)}")
@@ -39,13 +40,18 @@ def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: boo
         raise _refusal(file, f"there is no folder {folder}; create it first")
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
         raise _refusal(file, "is not a file that can be replaced; choose another name")
-    if trial and file.exists():
-        raise _refusal(file, "a trial's sample replaces no file; choose a new name, or delete it")
     try:
         TemporaryFile(dir=folder).close()
     except OSError as error:
         raise _refusal(file, f"cannot write in {folder}: {error.strerror}") from None
+    return format
 
+
+def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: bool) -> Output:
+    """Raises Invalid. `naming` shows how this command names a `{task}` for a `{file}`."""
+    file, format = file.expanduser(), check_file(file)
+    if trial and file.exists():
+        raise _refusal(file, "a trial's sample replaces no file; choose a new name, or delete it")
     names = [each.id for each in graph]
     if task and task not in names:
         raise _refusal(file, f"the plan has no task {task!r}; {suggest(task, names)}")
@@ -98,6 +104,22 @@ async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> 
         Styled("" if state == "completed" else f" The run is not complete: {state}.", "yellow"),
     )
     return {"file": str(output.file), **written, "run": state}
+
+
+def write_table(
+    terminal: Terminal,
+    file: Path,
+    format: str,
+    rows: Iterable[Parts],
+    prefixes: Sequence[str],
+    leading: Sequence[str],
+) -> None:
+    """Even without rows, it has the `leading` columns."""
+    with TemporaryFile() as spool, _replacing(file.expanduser()) as draft:
+        (table := SpooledTable(spool, prefixes)).add(rows)
+        table.expect(0, *leading)
+        FORMATS[format].write_table(table, draft)
+    terminal.note(f"Wrote {file}: {counted(table.count, 'row')}.")
 
 
 async def write_all(terminal: Terminal, runs: Runs, run_id: str, outputs: Iterable[Output]) -> bool:

@@ -41,7 +41,7 @@ async def watch(terminal: Terminal, app: BaseApp, run_id: str) -> None:
                 if (out := [each["id"] for each in run["batches"] if each["id"]]) != told_of:
                     told_of = out
                     for line in views.batches(run):
-                        terminal.note(*line, MAY_STOP)
+                        terminal.note(*line, MAY_STOP if run["economy"] else "")
                 for question in run["pending"]:
                     if question["request_id"] not in asked:
                         asked.add(question["request_id"])

@@ -157,7 +157,15 @@ def batches(run: Progress) -> Lines:
         name = f"the batch {one_line(batch['id'])}" if batch["id"] else "a batch"
         done = f"{batch['done']:,} of {batch['requests']:,} requests done"
         sent = f"sent to {batch['model']} at {local_time(batch['sent_time'])}"
-        yield [Styled(f"{batch['task']} waits for {name}", "yellow"), f", {sent}: {done}"]
+        is_given_up = run["runtime_status"] in ("Canceled", "Terminated") or not run["economy"]
+        verb = "has yet to cancel" if is_given_up else "waits for"
+        line: list[Part] = [Styled(f"{batch['task']} {verb} {name}", "yellow"), f", {sent}: {done}"]
+        if batch["held_back"] and not is_given_up:
+            line.append(
+                f". The budget holds back up to {counted(batch['held_back'], 'item')} for later "
+                "batches; a higher one, or a low max_output_tokens, sends more at once"
+            )
+        yield line
 
 
 def headline(status: Summary) -> list[Part]:

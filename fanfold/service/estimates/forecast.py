@@ -193,7 +193,7 @@ class _Known(Resolver):
     async def _prompts(self, task: AgentTask) -> AsyncIterator[Prompt]:
         if not (result := await self.map_result(task.id)).calls:
             return
-        index, items = 0, _items(await self.collection(task.id, "for_each", task.for_each))
+        index, items = 0, items_of(await self.collection(task.id, "for_each", task.for_each))
         async for item, _, _ in items:
             if result.is_called(index):
                 with suppress(Failure):  # The item will fail without a call.
@@ -221,7 +221,7 @@ class _Known(Resolver):
         collection = await self.collection(task.id, "for_each", task.for_each)
         exact = collection.exact if isinstance(collection, _Foreseen) else True
         items = list[tuple[Any, State]]()
-        async for item, source, state in cooperatively(_items(collection)):
+        async for item, source, state in cooperatively(items_of(collection)):
             try:
                 if state == "completed" and not await self.holds(task, item=item, index=len(items)):
                     state = "skipped"
@@ -245,10 +245,10 @@ class _Known(Resolver):
         return _Foreseen(list(groups.values()), grouped=True, exact=True)
 
 
-async def _items(collection: Collection) -> AsyncIterator[tuple[Any, Any, State]]:
+async def items_of(collection: Collection) -> AsyncIterator[tuple[Any, Any, State]]:
     """Each item of a map, with its source and the state in which it arrives."""
     if isinstance(collection, Entries):
-        async for entry in collection.entries(range(collection.count)):
+        async for entry in collection.entries(range(collection.count), sources=True):
             yield entry, entry.source, entry["status"]
         return
     async for row in collection.values():

@@ -90,6 +90,11 @@ async def project(store: Store, run: Run, tasks: list[TaskProgress]) -> Projecti
     return whole
 
 
+async def cost_at(store: Store, run: Run, task: TaskProgress, scale: float) -> float | None:
+    """What a trial's only map would cost with `scale` times its items."""
+    return (await _projection(store, run, [task], {task.vertex.id: Size(scale)}))["cost"]
+
+
 async def _projection(
     store: Store, run: Run, tasks: list[TaskProgress], size: dict[str, Size]
 ) -> Projection:

@@ -22,6 +22,7 @@ from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import Gate
 from fanfold.service.http.operating_routes import operating
 from fanfold.service.http.page_routes import pages
+from fanfold.service.http.score_routes import for_the_admin, scoring
 from fanfold.service.http.sending import Json, error_response
 from fanfold.service.http.set_aside_routes import set_aside_routes
 from fanfold.service.http.trigger_routes import trigger_routes
@@ -59,6 +60,8 @@ def create_api(app: BaseApp, access: Access | None = None, *, streaming: bool = 
         api.include_router(operating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(exporting(app, places))
+    api.include_router(scoring(app, places))
+    api.include_router(for_the_admin(app, base, admitting(access, Auth("admin"))))
     api.include_router(_app_wide(app, base, access, keyed))
     api.include_router(set_aside_routes(app, base, access))
     api.include_router(named(app, base, access, keyed))

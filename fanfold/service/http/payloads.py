@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from fanfold.errors import Problem
+from fanfold.service.estimates.tuning import SAMPLE
+from fanfold.service.results.diff import Diff
+from fanfold.service.results.marks import ListedMark
+from fanfold.service.results.score import ToCheck
 from fanfold.service.status.transcript import TranscriptStep
 from fanfold.service.status.types import Status
 
@@ -53,6 +57,25 @@ class AnswerBody(_Body):
     )
 
 
+class MarkBody(_Body):
+    index: int
+    verdict: bool | dict[str, Any] = Field(
+        description="Whether the answer is right, or the right value of each field that is wrong."
+    )
+    task: str | None = None
+
+
+class TuneBody(_Body):
+    plan: dict[str, Any] | Annotated[str, Field(min_length=1)]
+    input: Any = None
+    agent: str | None = None
+    task: str | None = None
+    sample: int = SAMPLE
+    expect: dict[str, str] | None = Field(None, description="Each field's column with the truth.")
+    fields: list[str] = []
+    max_cost: float | None = None
+
+
 class ErrorBody(TypedDict):
     error: str
     error_code: NotRequired[str]
@@ -75,3 +98,16 @@ class LogPage(TypedDict):
 
 class Transcript(TypedDict):
     steps: list[TranscriptStep]
+
+
+class RowsToCheck(TypedDict):
+    rows: list[ToCheck]
+
+
+class Marks(TypedDict):
+    marks: list[ListedMark]
+
+
+class DiffPage(Diff):
+    next: int | None
+    """The `start` of the next page of rows."""

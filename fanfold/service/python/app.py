@@ -1,6 +1,6 @@
 """`App` as a program sees it. A map or a reduce is a plan of one task, and an ordinary run."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -10,13 +10,19 @@ from typing_extensions import TypedDict, TypeVar
 
 from fanfold.errors import Invalid, Problem
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
+from fanfold.service.estimates.tuning import Tuning, tune
 from fanfold.service.python import operations
 from fanfold.service.python.call import CallRun
 from fanfold.service.python.frames import Frame
 from fanfold.service.python.hosting import HostedApp
 from fanfold.service.python.items import Items
 from fanfold.service.python.stream import Rows
+from fanfold.service.results.answers import Answers, read_answers
+from fanfold.service.results.diff import Diff, diff
+from fanfold.service.results.marks import ListedMark, all_marks, put_marks
 from fanfold.service.results.row import Row
+from fanfold.service.results.score import Score, ToCheck, score, to_check
+from fanfold.service.results.truth import Expect
 from fanfold.specialists.definition import Specialist
 from fanfold.values import encode
 
@@ -107,6 +113,58 @@ class App(HostedApp):
     def results(self, run_id: str, task: str, output: "TypeForm[T] | None" = None) -> Rows[Any, T]:
         """The rows of any run's task, each result as an `output`. An active run is followed."""
         return Rows(self, task, _parser(output), run_id)
+
+    async def score(
+        self,
+        run_id: str,
+        task: str | None = None,
+        *,
+        expect: Expect | None = None,
+        fields: Sequence[str] = (),
+    ) -> Score:
+        """How often a map's answers are right, by `expect={"field": "column"}` or by the marks."""
+        answers = await self._answers(run_id, task)
+        return await self.on_own_loop(lambda: score(self.store, answers, expect, fields))
+
+    async def unmarked(
+        self, run_id: str, task: str | None = None, limit: int = 20
+    ) -> list[ToCheck]:
+        """The next rows to mark. Marked in this order, they are a random sample."""
+        answers = await self._answers(run_id, task)
+        return await self.on_own_loop(lambda: to_check(self.store, answers, limit))
+
+    async def mark(
+        self, run_id: str, verdicts: Mapping[int, bool | Mapping[str, Any]], task: str | None = None
+    ) -> None:
+        """For each row's index: whether its answer is right, or the right values of its fields."""
+        answers = await self._answers(run_id, task)
+        await self.on_own_loop(lambda: put_marks(self.store, answers, verdicts))
+
+    async def marks(self) -> list[ListedMark]:
+        return await self.on_own_loop(lambda: all_marks(self.store))
+
+    async def diff(
+        self,
+        before: str,
+        after: str,
+        task: str | None = None,
+        *,
+        key: str | None = None,
+        fields: Sequence[str] = (),
+        expect: Expect | None = None,
+    ) -> Diff:
+        """The rows that changed, came and went between two runs."""
+        runs = await self.find(before), await self.find(after)
+        return await self.on_own_loop(
+            partial(diff, self, *runs, task, key=key, fields=fields, expect=expect)
+        )
+
+    async def tune(self, plan: Mapping[str, Any] | str, input: Any = None, **how: Any) -> Tuning:
+        """The cheapest settings that keep a map's answers. It takes the options of the command."""
+        return await self.on_own_loop(partial(tune, self, plan, input, **how))
+
+    async def _answers(self, run_id: str, task: str | None) -> Answers:
+        return await self.on_own_loop(partial(read_answers, self, await self.find(run_id), task))
 
     def _ask(
         self,

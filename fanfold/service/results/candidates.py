@@ -31,6 +31,13 @@ def candidates(graph: Graph, format: str) -> list[str]:
     return [task.id for task in next(filter(None, claims))]
 
 
+def answering_maps(graph: Graph) -> list[str]:
+    """The maps whose rows are most likely the ones to judge."""
+    maps = [task for task in graph if task.shape == "map"]
+    asking = [task for task in maps if task.type == "sub_agent" and not task.grouped]
+    return [task.id for task in _last(graph, asking or maps)]
+
+
 def _last(graph: Graph, tasks: Iterable[Vertex]) -> list[Vertex]:
     """The tasks on which none of the other `tasks` depends, even indirectly."""
     tasks, inputs = list(tasks), {task.id: task.inputs for task in graph}

@@ -39,13 +39,13 @@ async def rows(
 ) -> AsyncIterator[list[Row]]:
     """A row for each of a map's items, whatever became of it, a page at a time."""
     result = await runs.map_result(run, task)
-    positions = await _positions(runs, run, task.vertex.id) if run.trial else None
+    positions = await positions_in_trial(runs, run, task.vertex.id) if run.trial else None
     async for page in entries(result, task, span, sources=True):
         found = [row_of(task.vertex, entry) for entry in page]
         yield [replace(r, index=positions[r.index]) for r in found] if positions else found
 
 
-async def _positions(runs: Runs, run: Run, task: str) -> list[int] | None:
+async def positions_in_trial(runs: Runs, run: Run, task: str) -> list[int] | None:
     """Where a trial's items stand in the whole array. Groups stand in none."""
     # It needs Pydantic, which is slow to import.
     from fanfold.orchestration.activities.sampling import read_sample

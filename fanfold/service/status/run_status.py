@@ -116,6 +116,7 @@ def _batch(batch: Batch) -> BatchStatus:
         "id": batch.id,
         "requests": batch.lines,
         "done": batch.done,
+        "held_back": batch.held_back,
         "sent_time": timestamp(batch.sent),
     }
 

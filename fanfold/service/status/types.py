@@ -32,7 +32,7 @@ class Usage(TypedDict):
     reasoning_tokens: int
     tool_mistakes: int
     repairs: int
-    """How often a reply was sent back for missing its schema."""
+    """How often it asked again, after a reply that missed its schema or a pack that failed it."""
     bought_replies: int
     reused_replies: int
     saved_tokens: int
@@ -72,6 +72,8 @@ class BatchStatus(TypedDict):
     """The provider's, once that is known."""
     requests: int
     done: int
+    held_back: int
+    """The most items that must wait for a later batch, because the budget has no room."""
     sent_time: str
 
 

@@ -1,25 +1,18 @@
 """The report: rendered from data, so that no model writes HTML, and written over the last one."""
 
-import asyncio
-import os
-import uuid
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from _news import News, news_since
 from _reasons import reason_for
+from _reports import read_report, write_report
 from _request import Request
 from pydantic import BaseModel, Field
 
-from fanfold import WorkflowTerminalError, current_workflow_task_context, workflow_tool
-
-REPORTS = Path(__file__).resolve().parent.parent / "reports"
-CONTAINER = "reports"
-STORAGE_SETTINGS = ("", "__accountName", "__blobServiceUri")
+from fanfold import current_workflow_task_context, workflow_tool
 
 # In the order of the page: what needs action comes first.
 GROUPS = {
@@ -57,7 +50,7 @@ class Report(BaseModel):
 
 
 @workflow_tool
-def publish_report(args: Report) -> dict[str, Any]:
+async def publish_report(args: Report) -> dict[str, Any]:
     """Write the HTML report to the request's destination, replacing what is there."""
     # A plan may sort or filter the list before it is reviewed, so reviews are matched by ref.
     answers = {each.ref: args.reviews[each.index]["result"]["data"] for each in args.sources}
@@ -69,9 +62,9 @@ def publish_report(args: Report) -> dict[str, Any]:
         else:
             code = codes.get(pull["ref"], "not_reviewed")
             missing.append(pull | {"code": code, "reason": reason_for(code)})
-    page = _render(args, reviewed, missing).encode()
     name = args.request.destination
-    location = asyncio.run(_to_blob(name, page)) if _has_storage() else _to_file(name, page)
+    news = await news_since(await read_report(name))
+    location = await write_report(name, _render(args, reviewed, missing, news).encode())
     return {"location": location, "reviewed": len(reviewed), "not_reviewed": len(missing)}
 
 
@@ -92,7 +85,9 @@ def _idle_days(pull: dict[str, Any]) -> int | None:
     return pull["updated"] and (datetime.now(UTC) - datetime.fromisoformat(pull["updated"])).days
 
 
-def _render(report: Report, reviewed: list[dict[str, Any]], missing: list[dict[str, Any]]) -> str:
+def _render(
+    report: Report, reviewed: list[dict[str, Any]], missing: list[dict[str, Any]], news: News | None
+) -> str:
     by_status: dict[str, list[dict[str, Any]]] = {status: [] for status in GROUPS}
     for pull in sorted(reviewed, key=lambda pull: -(pull["idle_days"] or 0)):
         by_status[pull["status"]].append(pull)
@@ -109,65 +104,7 @@ def _render(report: Report, reviewed: list[dict[str, Any]], missing: list[dict[s
         groups={status: pulls for status, pulls in by_status.items() if pulls},
         labels=GROUPS,
         missing=missing,
+        news=news,
         written=datetime.now(UTC),
         run=current_workflow_task_context(),
     )
-
-
-def _to_file(name: str, page: bytes) -> str:
-    path = (REPORTS / name).resolve()
-    if not path.is_relative_to(REPORTS.resolve()):
-        raise WorkflowTerminalError("destination_outside", f"{name} is a link out of {REPORTS}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # A reader sees the old report or the new one, never half of either.
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    draft.write_bytes(page)
-    draft.replace(path)
-    return str(path)
-
-
-def _storage(suffix: str = "") -> str:
-    """A setting of the app's storage account. The Functions host ignores the case of its name."""
-    wanted = f"AzureWebJobsStorage{suffix}".lower()
-    return next((value.strip() for name, value in os.environ.items() if name.lower() == wanted), "")
-
-
-def _has_storage() -> bool:
-    """`UseDevelopmentStorage=true` keeps the queue local, so it keeps the report local too."""
-    given = (_storage(suffix).rstrip(";").lower() for suffix in STORAGE_SETTINGS)
-    return any(value and value != "usedevelopmentstorage=true" for value in given)
-
-
-async def _to_blob(name: str, page: bytes) -> str:
-    from azure.core.exceptions import AzureError, ResourceExistsError
-    from azure.storage.blob import ContentSettings
-
-    html = ContentSettings(content_type="text/html; charset=utf-8")
-    try:
-        async with _container() as container:
-            with suppress(ResourceExistsError):
-                await container.create_container()
-            blob = await container.upload_blob(name, page, overwrite=True, content_settings=html)
-    except (AzureError, ValueError) as error:
-        # The SDK's own message may quote a key or a signed address.
-        cause = getattr(error, "error_code", None) or type(error).__name__
-        raise WorkflowTerminalError("report_not_stored", f"Azure Storage: {cause}") from None
-    return blob.url.partition("?")[0]  # The query may hold a SAS token.
-
-
-@asynccontextmanager
-async def _container() -> AsyncIterator[Any]:
-    from azure.identity.aio import DefaultAzureCredential
-    from azure.storage.blob.aio import ContainerClient
-
-    if connection_string := _storage():
-        async with ContainerClient.from_connection_string(connection_string, CONTAINER) as client:
-            yield client
-        return
-    address = f"https://{_storage('__accountName')}.blob.core.windows.net"
-    client_id = _storage("__clientId") or os.environ.get("AZURE_CLIENT_ID")
-    async with (
-        DefaultAzureCredential(managed_identity_client_id=client_id) as identity,
-        ContainerClient(_storage("__blobServiceUri") or address, CONTAINER, identity) as client,
-    ):
-        yield client

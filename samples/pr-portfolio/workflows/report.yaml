@@ -11,6 +11,7 @@ tasks:
     type: sub_agent
     agent: pr_status_analyst
     for_each: ${find.result}
+    key: ${item.ref}
     task: Review ${item.ref}
     execution: {continue_on_error: true, min_success: 0.5, retry: {max_attempts: 2}}
 

@@ -11,6 +11,8 @@ from fanfold.usage import Usage
 
 LEAST_CAP = 2_000
 """A tight budget gives each reply this many tokens, and sends fewer lines rather than cut more."""
+FILL = 0.8
+"""A line leaves some of its share, because later ones may be longer."""
 
 
 class Allotment:
@@ -21,11 +23,12 @@ class Allotment:
         self.reserved = Usage(cost=0.0)
 
     def cap(self, quote: Quote, lines: int) -> int:
-        """The tokens for each reply, if there are so many lines like this one."""
+        """The tokens for this line's reply, if so many lines are still to be added."""
         fair = inf
         for account, room in zip(self._accounts, self._room, strict=True):
             read, wrote = account.budget.rates(quote)
-            fair = min(fair, (room / lines - quote.size * read) / wrote if wrote else inf)
+            share = (room - account.budget.units(self.reserved)) / lines
+            fair = min(fair, (share - quote.size * read) / wrote * FILL if wrote else inf)
         own = quote.cap if quote.is_own_cap else None
         return own or max(int(min(fair, USUAL_CAP)), LEAST_CAP, quote.least)
 

@@ -14,6 +14,7 @@ from fanfold.orchestration.activities.batches.lines import Line, lines
 from fanfold.orchestration.activities.batches.manifest import Manifest, write_manifest
 from fanfold.orchestration.activities.batches.tending import Tending, refused
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.plans import specialists_document
 from fanfold.orchestration.progress import series_with_batches
 from fanfold.orchestration.records import Batch, Node, Run
 from fanfold.orchestration.scheduler.outcomes import Waiting
@@ -22,6 +23,7 @@ from fanfold.specialists.models.batch_apis import Gone, QueueFull
 from fanfold.specialists.models.batching import Batching
 from fanfold.specialists.models.outages import unavailable
 from fanfold.specialists.models.provider_errors import Retryable
+from fanfold.values import digest, encode
 
 SHORTEST_POLL, LONGEST_POLL = 0.25, 300
 BUDGET_POLL = 30
@@ -29,28 +31,35 @@ LOSSES = 5
 """So many creates may go unanswered before the provider counts as down."""
 
 
-async def wait_for_batches(context: RunContext, task: str) -> Waiting | None:
+def _wording(context: RunContext, task: AgentTask) -> str:
+    specialist = specialists_document(context.runner.catalog, [task.agent])
+    return digest(specialist, task.task, encode(task.response_schema))[:16]
+
+
+async def wait_for_batches(context: RunContext, task: AgentTask) -> Waiting | None:
     """None once none of the task's is out, in this run or in one that this run takes over from."""
-    sent = []
+    sent, wording = [], _wording(context, task)
     for run in await series_with_batches(context.store, await context.latest()):
-        for batch in (each for each in run.batches if each.task == task and each.step != "deleted"):
+        for batch in (b for b in run.batches if b.task == task.id and b.step != "deleted"):
             tending = Tending(context.store, context.runner, run, batch)
+            # After an edit, none of its replies answers a request that the map will make.
+            is_outdated = batch.wording != wording
             if run.id == context.run.id:
-                await _tend_own(context, tending)
+                await _tend_own(context, tending, cancel=is_outdated or not run.allowance.economy)
             else:
-                await tending.tend()
+                await tending.tend(cancel=is_outdated)
             sent += [tending.batch.sent] if tending.batch.is_out else []
     # A batch that is young may end soon, and the polls of an old one must not fill a history.
     seconds = (time.time() - max(sent, default=0)) / 10
     return Waiting(min(max(seconds, SHORTEST_POLL), LONGEST_POLL)) if sent else None
 
 
-async def _tend_own(context: RunContext, tending: Tending) -> None:
+async def _tend_own(context: RunContext, tending: Tending, *, cancel: bool) -> None:
     was_out = tending.batch.is_out
     for account in context.accounts:
         await account.open()
     try:
-        await tending.tend(cancel=not context.run.allowance.economy)
+        await tending.tend(cancel=cancel)
     finally:
         has_ended = was_out and not tending.batch.is_out
         for account in context.accounts:
@@ -64,11 +73,8 @@ async def _tend_own(context: RunContext, tending: Tending) -> None:
 async def send_batches(context: RunContext, task: AgentTask, map: Node) -> Waiting | None:
     """None if nothing is left to send."""
     run = await context.latest()
-    earlier = [
-        b
-        for b in run.batches
-        if (b.task, b.digest, b.resumed) == (task.id, map.digest, run.resumed)
-    ]
+    same = task.id, map.digest, run.resumed, _wording(context, task)
+    earlier = [b for b in run.batches if (b.task, b.digest, b.resumed, b.wording) == same]
     if sum(each.ending == "lost" for each in earlier) >= LOSSES:
         raise unavailable()
     ended = [range(each.start, each.stop) for each in earlier if each.ending == "ended"]
@@ -101,39 +107,40 @@ class _Sending:
         self.must_wait = False
 
     async def send(self, due: AsyncIterator[Line], items: int) -> None:
-        line, cap = await anext(due, None), 0
+        line = await anext(due, None)
         while line and not (self._most and self.sent):
             for account in self._context.accounts:
                 await account.open()
             allotment, name = Allotment(self._context.accounts), secrets.token_hex(16)
-            expected = ceil(items / len(line.items))
-            cap = cap or allotment.cap(self._batching.quote(line.request), expected)
             schema = self._agent.response_schema
             manifest = Manifest(self._task.response_schema or schema, [])
             with TemporaryFile() as file:
                 while line and self._has_room(manifest, file):
-                    if not allotment.add(self._batching.quote(line.request), cap):
+                    quote = self._batching.quote(line.request)
+                    cap = allotment.cap(quote, ceil(items / len(line.items)))
+                    if not allotment.add(quote, cap):
                         break
+                    items -= len(line.items)
                     id = f"{name}-{len(manifest.lines)}"
                     file.write(await self._batching.line(id, line.request, cap))
                     manifest.lines.append(line.items)
                     line = await anext(due, None)
                 is_short = bool(line) and self._has_room(manifest, file)
                 if manifest.lines:
-                    await self._create(name, manifest, file, allotment)
+                    await self._create(name, manifest, file, allotment, items * is_short)
             if line and is_short:
                 # The rest must wait for what the lines that are out turn out not to need.
                 if self.sent or any(each.is_out for each in (await self._context.latest()).batches):
                     self.must_wait = True
                     return
-                raise allotment.shortfall(self._batching.quote(line.request), cap)
+                raise allotment.shortfall(quote, cap)
 
     def _has_room(self, manifest: Manifest, file: IO[bytes]) -> bool:
         api = self._batching.api
         return len(manifest.lines) < (self._most or api.most_lines) and file.tell() < api.most_bytes
 
     async def _create(
-        self, name: str, manifest: Manifest, file: IO[bytes], allotment: Allotment
+        self, name: str, manifest: Manifest, file: IO[bytes], allotment: Allotment, held_back: int
     ) -> None:
         context, api = self._context, self._batching.api
         batch = Batch(
@@ -147,6 +154,8 @@ class _Sending:
             reserved=allotment.reserved,
             sent=time.time(),
             is_first=not self.sent,
+            wording=_wording(context, self._task),
+            held_back=held_back,
         )
 
         def add(run: Run) -> Run | None:

@@ -155,6 +155,10 @@ class DocumentRows:
         row = await self._table.get(PARTITION, key("document", run_id, name))
         return await self._table.fetch(row.get("body")) if row else None
 
+    async def all(self, run_id: str) -> list[bytes]:
+        rows = await self._table.query(PARTITION, under(key("document", run_id)))
+        return await self._table.fetch_all([row.get("body") for row in rows])
+
 
 async def _document(table: AzureTable, run_id: str, name: str, body: bytes) -> Write:
     stowed = await table.stow(key("document", run_id), body)

@@ -134,6 +134,10 @@ class SqlDocuments:
         rows = await self.database.read(sql, run_id, name)
         return rows[0][0] if rows else None
 
+    async def all(self, run_id: str) -> list[bytes]:
+        rows = await self.database.read("SELECT body FROM documents WHERE run = ?", run_id)
+        return [body for (body,) in rows]
+
 
 @dataclass
 class SqlNodes:

@@ -184,10 +184,11 @@ export function Run(id, admin, onChange) {
   return { id, element, isBeingAnswered, draw: () => draw()?.catch(polling.wake), ...polling };
 }
 
-function Batch({ task, model, requests, done, sent_time: sent }) {
+function Batch({ task, model, requests, done, held_back: held, sent_time: sent }) {
   const where = ` waits for a batch that was sent to ${model} on ${date(seconds(sent))}.`;
   const progress = `${count(done)} of ${count(requests)} requests are done. It may take a day.`;
-  return h("div.callout", { "data-state": "waiting" }, h("p", nodeLink(task), where), h("p", progress));
+  const later = held ? ` The budget holds back up to ${count(held)} more items for later batches.` : "";
+  return h("div.callout", { "data-state": "waiting" }, h("p", nodeLink(task), where), h("p", progress, later));
 }
 
 function Fault({ code, node_id: node, message }, nextStep, state) {

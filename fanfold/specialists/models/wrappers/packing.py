@@ -131,6 +131,7 @@ class _Map:
         if (count := packed.fitting([item.request for item in items], expected)) == len(items):
             if await self._try(items):
                 return
+            items[0].turn.usage.repairs += 1
             count //= 2
         parts = items[:count], items[count:]
         await asyncio.gather(*(self._settle(self._answer_in_parts, part) for part in parts))
@@ -156,6 +157,7 @@ class _Map:
             return False
         self._packing.answer_tokens = reply.usage.output_tokens / len(items)
         for item, answer, share in zip(items, answers, shares, strict=True):
+            item.turn.usage.repairs += not answer
             _resolve(item, Reply(answer, usage=share, payload=reply.payload) if answer else None)
         return True
 
