@@ -20,7 +20,7 @@ from statistics import fmean
 
 from benchmarks.bill import messages
 from benchmarks.bill.contenders.job import MODEL, RUBRIC, SCHEMA
-from fanfold import App, read_data
+from fanfold import App
 from fanfold.service.results.answers import read_answers
 from fanfold.service.results.score import score
 from fanfold.service.results.statistics import share
@@ -49,7 +49,8 @@ def recorded(rows, column):
 
 
 async def coverage(column):
-    rows = messages.table()
+    # One text comes twice, and the models did not always answer it alike.
+    rows = [row | {"text": f"{n} {row['text']}"} for n, row in enumerate(messages.table())]
     with ScriptedModel(recorded(rows, column), record=False) as model, folder() as root:
         async with App(root, env=model.env) as app:
             id = (await app.run(JOB, rows))["workflow_id"]
@@ -172,7 +173,8 @@ async def rooms():
     rows, answer = messages.table(), lambda _: {"label": "card_arrival"}
     await room("short messages", rows, answer)
     await room("the same in packs", rows, answer, "pack: 25")
-    await room("source files", read_data(ROOT / "fanfold" / "service"), answer)
+    files = [{"text": file.read_text()} for file in sorted(ROOT.glob("fanfold/**/*.py"))]
+    await room("source files", files, answer)
     for size in (10, 200):
         texts = [row["text"] for row in rows]
         look = f"import random\ndef look():\n    'Look.'\n    return random.sample({texts}, {size})"

@@ -3,7 +3,6 @@
 It prints Markdown tables. `messages.py` says which file it needs.
 """
 
-import os
 from statistics import median
 
 from benchmarks.alternatives.installing import installed

@@ -31,5 +31,5 @@ def advice(task: AgentTask, agent: Agent, prompts: Sequence[Prompt]) -> Iterator
     if (gain := (shared * count + own) / (shared * packs + own)) >= PACK_GAIN:
         yield (
             f"`pack: {PACK}` for {agent.slug} would send {packs:,} requests and {gain:.0f} times "
-            "fewer tokens; it can change answers, so compare a sample"
+            "fewer tokens; it can change answers, so try `fanfold tune` first"
         )

@@ -1,6 +1,6 @@
 """Holds one setting after another against today's, on more rows for as long as it is unclear."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,8 +19,8 @@ from fanfold.service.results.truth import Truth
 
 MARGIN = 0.03
 """A setting keeps the answers if it is shown to lose less than this."""
-RISK, EARLY_RISK = 0.05, 0.005
-"""The chance of passing a setting that loses more: in all, and at each look before the last."""
+EARLY_RISK, LAST_RISK, ONLY_RISK = 0.003, 0.02, 0.05
+"""The chance of passing a setting that loses more, at each look. They add up to 5% at most."""
 FIRST_LOOK, GROWTH = 200, 2.5
 WORTH_IT = 0.95
 """A setting must cost less than this share of the best so far."""
@@ -112,16 +112,14 @@ class Contest:
         entrant = _Entrant(setting, tried := untried(setting, "stopped"))
         self.tried.append(tried)
         self._tell(f"Trying {described(setting)}.")
-        looks = _looks(len(self._sample.items))
-        for count in looks:
+        for count, risk in _looks(len(self._sample.items)):
             await self._ask_today(count)
             try:
                 await self._ask(entrant, count)
             except _Stopped as stopped:
                 tried["verdict"], tried["error"] = "fails", str(stopped)
                 break
-            risk = RISK - EARLY_RISK * (len(looks) - 1) if count == looks[-1] else EARLY_RISK
-            if (verdict := self._compare(entrant, risk)) != "unclear" or count == looks[-1]:
+            if (verdict := self._compare(entrant, risk)) != "unclear" or risk != EARLY_RISK:
                 tried["verdict"] = verdict
                 break
         if tried["verdict"] == "keeps":
@@ -202,9 +200,10 @@ def described(setting: Setting) -> str:
     return f"{setting.model}{effort}, pack {setting.pack}"
 
 
-def _looks(rows: int) -> list[int]:
-    """After how many rows a setting is looked at."""
-    looks = [min(FIRST_LOOK, rows)]
-    while looks[-1] < rows:
-        looks.append(min(round(looks[-1] * GROWTH), rows))
-    return looks
+def _looks(rows: int) -> Iterator[tuple[int, float]]:
+    """After how many rows a setting is looked at, and at what risk."""
+    count = FIRST_LOOK
+    while count < rows:
+        yield count, EARLY_RISK
+        count = round(count * GROWTH)
+    yield rows, LAST_RISK if rows > FIRST_LOOK else ONLY_RISK
