@@ -141,6 +141,20 @@ class Code(StrEnum):
         "The reply missed its schema, even after repairs.",
         "Simplify the schema, or use a stronger model.",
     )
+    NO_MAJORITY = (
+        "subagent_no_majority",
+        "terminal",
+        "had no majority",
+        "No answer could win most of the task's `votes`.",
+        "Read the votes in the node's transcript, and make the labels clearer.",
+    )
+    REVIEW_FAILED = (
+        "subagent_review_failed",
+        "terminal",
+        "did not pass review",
+        "The reviewer refused the answer in each of `max_rounds`.",
+        "Read the feedback in the node's log, and change the instructions of one of the two.",
+    )
     REFUSED = (
         "subagent_refused",
         "terminal",
@@ -284,6 +298,13 @@ class Code(StrEnum):
         "not an array",
         "`for_each` or `reduce` got something other than an array.",
         "Correct the plan, and start a new run.",
+    )
+    LABELS_INVALID = (
+        "workflow_labels_invalid",
+        "terminal",
+        "had no usable labels",
+        "An `enum`'s reference gave no labels, too many, or something else.",
+        "Bound the list in the schema of the task that makes it, and start a new run.",
     )
     NOT_COMPARABLE = (
         "workflow_condition_not_comparable",
@@ -520,6 +541,7 @@ class Code(StrEnum):
 PLAN_AT_FAULT = (
     Code.REFERENCE_UNRESOLVED,
     Code.NOT_AN_ARRAY,
+    Code.LABELS_INVALID,
     Code.NOT_COMPARABLE,
     Code.SPLIT_FAILED,
     Code.QUERY_FAILED,

@@ -1,7 +1,9 @@
 """An input that knows what it lacks, such as a folder's rows without its unreadable files."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import islice
+from operator import iadd
 from typing import Any, Self
 
 from msgspec import Struct
@@ -52,7 +54,12 @@ class InputRows(list[Any]):
 
 
 def omissions_of(input: Any) -> Omissions:
-    return input.omissions if isinstance(input, InputRows) else Omissions()
+    """An object lacks what its fields do. Their failed rows stay apart, so no map has them."""
+    if isinstance(input, InputRows):
+        return input.omissions
+    fields = input.values() if isinstance(input, dict) else ()
+    parts = [each for each in fields if isinstance(each, InputRows)]
+    return reduce(iadd, parts, InputRows((), Omissions())).omissions
 
 
 def in_place(rows: Iterable[Any], failed: Iterable[FailedRow]) -> list[Any]:

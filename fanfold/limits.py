@@ -88,6 +88,11 @@ BATCH_LANDING_SECONDS = 15
 """How long a batch whose sender died may take to show up, before it is sent again."""
 NODES = 1_000_000
 """The highest `max_nodes`."""
+VOTES = 15
+ROUNDS = 50
+"""Of a review, or of a loop."""
+LABELS = 1_000
+"""In an enum that a reference gives. OpenAI enforces no more."""
 TUNED_ROWS = 100_000
 """The largest sample that `tune` takes."""
 PACK = 200

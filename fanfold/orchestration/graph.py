@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fanfold.orchestration.records import Graph, Vertex
 from fanfold.policy.expand import ExpandedPlan
-from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, Task, is_map
+from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, RepeatEnd, Task, is_map
 from fanfold.policy.references import (
     dependencies,
     mapped,
@@ -33,7 +33,8 @@ def graph_of(plan: ExpandedPlan, agents: Mapping[str, Asking], failed_rows: int 
     pools = {model: pool for pool, model in enumerate(used, 1)} if len(used) > 1 else {}
 
     def vertex(task: Task) -> Vertex:
-        plain = _vertex(task, tasks, failed_rows)
+        gate = task.in_round.gate if task.in_round else None
+        plain = replace(_vertex(task, tasks, failed_rows), gate=gate)
         if not (asking := asks.get(task.id)):
             return plain
         plain = replace(plain, pool=pools.get(asking.model, 0))
@@ -47,6 +48,8 @@ def graph_of(plan: ExpandedPlan, agents: Mapping[str, Asking], failed_rows: int 
 
 def _vertex(task: Task, tasks: Mapping[str, Task], failed_rows: int) -> Vertex:
     needs = dependencies(task)
+    if isinstance(task, RepeatEnd):
+        return Vertex(task.id, "repeat", needs=task.depends_on)
     if not isinstance(task, CallTask):
         target = task.workflow if isinstance(task, FrameworkTask) else None
         return Vertex(task.id, task.type, target=target, needs=tuple(sorted(needs)))
@@ -67,6 +70,7 @@ def _vertex(task: Task, tasks: Mapping[str, Task], failed_rows: int) -> Vertex:
         source=source,
         delays=execution.retry.delays if execution.retry else (),
         continue_on_error=execution.continue_on_error,
+        slots=execution.max_parallelism,
         min_success=execution.min_success or 0,
         grouped=is_map(task) and task.for_each is None,
         failed_rows=failed_rows if takes_input_rows(task.for_each, tasks) else 0,

@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from fanfold.errors import NotFound
 from fanfold.orchestration import validity
@@ -145,6 +146,40 @@ def _levels(task: str, tallies: list[Tally]) -> dict[str, Level]:
     return levels
 
 
+def shown(tasks: list[TaskProgress]) -> list[TaskProgress]:
+    """Without loops' gates, and without the rounds that have not been reached."""
+    by_id = {task.vertex.id: task for task in tasks}
+
+    def is_shown(task: TaskProgress) -> bool:
+        if task.vertex.type == "gate":
+            return task.state == "failed"
+        if not task.vertex.gate:
+            return True
+        gate = by_id[task.vertex.gate]
+        return gate.state == "completed" or (not gate.vertex.gate and gate.state != "skipped")
+
+    # What waited for a hidden task is shown to wait for what that one did, and for no more.
+    stand_ins: dict[str, tuple[str, ...]] = {}
+
+    def needs(task: TaskProgress) -> tuple[str, ...]:
+        own, found = task.vertex, task.vertex.needs
+        if own.type == "gate" and own.gate:
+            found = tuple(each for each in found if each != own.gate)
+        elif own.type == "repeat":
+            found = found[-1:]
+        return tuple(dict.fromkeys(name for each in found for name in stand_ins.get(each, [each])))
+
+    listed = []
+    for task in tasks:
+        if not is_shown(task):
+            stand_ins[task.vertex.id] = needs(task)
+        elif task.vertex.gate or task.vertex.type == "repeat":
+            listed.append(replace(task, vertex=replace(task.vertex, needs=needs(task))))
+        else:
+            listed.append(task)
+    return listed
+
+
 def unmapped_failures(run: Run, tasks: list[TaskProgress]) -> int:
     """The input's failed rows count as nodes, unless a map has made them its items."""
     return 0 if any(task.vertex.failed_rows and task.width for task in tasks) else run.failed_rows
@@ -155,6 +190,7 @@ def summarize(run: Run, tasks: list[TaskProgress]) -> Totals:
     counts, usage = Counts(total=unmapped, failed=unmapped), Usage()
     for task in tasks:
         usage.add(task.usage)
+    for task in shown(tasks):
         for name in counts.__struct_fields__:
             setattr(counts, name, getattr(counts, name) + getattr(task.counts, name))
     return Totals(counts, usage)

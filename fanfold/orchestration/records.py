@@ -48,6 +48,14 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     """How many of a map's items share a request, and so a slot."""
     batched: bool = False
     """The map's first requests are bought ahead, so it starts only once it has all its items."""
+    slots: int | None = None
+    """The most that it may take at once."""
+    gate: str | None = None
+    """It is in a round of a loop, which runs only if this task completes."""
+
+    @property
+    def is_of_a_loop(self) -> bool:
+        return bool(self.gate) or self.type == "gate"
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -5,30 +5,30 @@ from functools import lru_cache
 
 from fanfold.errors import Problem
 from fanfold.policy.approvals import APPROVED, Approval, Dependants
-from fanfold.policy.parsing import ParsedPlan
-from fanfold.policy.plan import ApprovalTask, Schema, Task, ToolTask
+from fanfold.policy.plan import ApprovalTask, Gate, RepeatEnd, Schema, Task, ToolTask
 from fanfold.policy.references import dependants, dependencies, paths_into
 from fanfold.policy.schema_parts import Parts, Path, TooManyParts
 from fanfold.policy.templates import Reference
 from fanfold.values import decode, encode
 
 
-def approval_problems(draft: ParsedPlan) -> Iterator[Problem]:
-    """These checks follow references and schemas, so they wait until nothing else is wrong."""
-    approvals = {path: task for path, task in draft.tasks.items() if isinstance(task, ApprovalTask)}
-    if draft.problems or not approvals:
+def approval_problems(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
+    """Each task comes with its path. All their references and schemas must be valid."""
+    if not (approvals := [(path, task) for path, task in tasks if isinstance(task, ApprovalTask)]):
         return
-    yield from _idle(draft)
-    waiting = dependants(draft.tasks.values())
-    for path, task in approvals.items():
+    yield from _idle(tasks)
+    waiting = dependants([task for _, task in tasks])
+    for path, task in approvals:
         yield from _schema(task, waiting, f"{path}.response_schema")
 
 
-def _idle(draft: ParsedPlan) -> Iterator[Problem]:
+def _idle(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
     """Writing an approval above a tool does not make the tool wait for it."""
-    needs = {task.id: dependencies(task) for task in draft.tasks.values()}
+    # A gate waits for every task of its round, and guards none of them.
+    own = {task.id: task for _, task in tasks if not isinstance(task, Gate | RepeatEnd)}
+    needs = {name: dependencies(task) & own.keys() for name, task in own.items()}
     needed = set().union(*needs.values())
-    final = {path: task for path, task in draft.tasks.items() if task.id not in needed}
+    final = {path: task for path, task in tasks if task.id in needs and task.id not in needed}
     # Only a tool that shares an input with the approval is refused: others may go ahead.
     tools = {n: task.id for task in final.values() if task.type == "tool" for n in needs[task.id]}
     for path, task in final.items():

@@ -19,20 +19,24 @@ _NUMBERS = {"integer", "number"}
 
 
 def condition_problems(task: Task, shapes: PlanShapes) -> Iterator[Problem]:
-    if not (when := getattr(task, "when", None)):
-        return
+    for field in ("when", "until"):
+        if isinstance(when := getattr(task, field, None), Condition):
+            yield from _problems(task, field, when, shapes)
+
+
+def _problems(task: Task, field: str, when: Condition, shapes: PlanShapes) -> Iterator[Problem]:
     with suppress(ValueError):  # A malformed reference is reported with the others.
         if not (reference := whole(when.ref)):
             message = "must be one whole reference, such as ${check.result.data.urgent}"
-            yield Problem(_CODE, "when.ref", message)
+            yield Problem(_CODE, f"{field}.ref", message)
         elif reason := _wrong_value(when):
-            yield Problem(_CODE, "when.value", reason)
+            yield Problem(_CODE, f"{field}.value", reason)
         elif reads_input(reference, task, shapes):
             may_fail = isinstance(task, CallTask) and task.execution.continue_on_error
             if reason := _against_cells(when, _cells(reference, task, shapes), may_fail):
-                yield Problem(_CODE, "when.value", reason)
+                yield Problem(_CODE, f"{field}.value", reason)
         elif reason := _against_shape(when, shapes.at(reference, task)):
-            yield Problem(_CODE, "when.value", reason)
+            yield Problem(_CODE, f"{field}.value", reason)
 
 
 def _wrong_value(when: Condition) -> str | None:

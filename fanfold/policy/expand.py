@@ -9,12 +9,13 @@ from typing import NewType
 
 from fanfold.policy.owner import ToolGrant
 from fanfold.policy.plan import Plan, Task, ToolTask
+from fanfold.policy.rounds import unroll
 
 ExpandedPlan = NewType("ExpandedPlan", Plan)
 
 
 def expand(plan: Plan, tools: Mapping[str, ToolGrant]) -> ExpandedPlan:
-    tasks = tuple(each for task in plan.tasks for each in expand_task(task, tools))
+    tasks = tuple(each for task in unroll(plan).tasks for each in expand_task(task, tools))
     return ExpandedPlan(Plan.model_construct(tasks=tasks))
 
 

@@ -35,7 +35,17 @@ or an item of a map.
 - One failure fails the run. Where a partial result is useful, set \
 "execution": {"continue_on_error": true}; later specialists are told what is missing.
 - An approval task asks a person; make whatever needs their consent depend on it. It has a yes and \
-a no already, so give it a response_schema only for data that a later task names."""
+a no already, so give it a response_schema only for data that a later task names.
+- "votes": 3 asks until most agree on the schema's enums and booleans; result.votes has for and \
+asked. "review": {"agent": "A", "task": "Is it polite?"} redoes an answer until A passes it. Each \
+multiplies the calls, so use them only when asked for such care.
+- To find labels and then count them, reduce to a list of names, and map with \
+{"enum": "${ID.result.data.names}"} in the schema.
+- {"type": "repeat", "max_rounds": 5, "until": {like when}, "tasks": [...]} runs its tasks in \
+rounds. In them, ${rounds} lists the last task's result from each earlier round. Its result lists \
+them all, and is all that later tasks can read of it.
+- A map sees one item at a time. To compare items, score each and rank the scores, or reduce them.
+- The user can download any task's result as a table or a document, so add no task to format one."""
 _QUERIES = """
 - Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
 free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
@@ -80,8 +90,10 @@ def plan_schema(policy: OwnerPolicy) -> Schema:
         agent = _kind("sub_agent")
         slugs = {"type": "string", "enum": list(policy.agents)}
         agent["properties"]["agent"] = slugs
-        agent["properties"]["combine"]["properties"]["agent"] = slugs
+        for name in ("combine", "review"):
+            agent["properties"][name]["properties"]["agent"] = slugs
         kinds.insert(0, agent)
+    _describe_once(kinds)
     tasks = {
         "type": "array",
         "minItems": 1,
@@ -91,13 +103,28 @@ def plan_schema(policy: OwnerPolicy) -> Schema:
     return portable({"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]})
 
 
+def _describe_once(kinds: list[Schema]) -> None:
+    """Every turn pays for the schema, so only the first kind spells out what others have too."""
+    seen = set()
+    for properties in (kind["properties"] for kind in kinds):
+        for name in (each for each in ("when", "until", "execution") if each in properties):
+            if properties[name].get("type") != "object":
+                continue  # A wait's `until` is a time.
+            if (part := "when" if name == "until" else name) in seen:
+                properties[name] = {"type": "object"}
+            seen.add(part)
+
+
 def _kind(name: str) -> Schema:
     return _inline(_grammar(name))  # A copy, which the caller narrows.
 
 
 @cache  # Pydantic takes milliseconds over it, and every turn of a chat needs it.
 def _grammar(name: str) -> Schema:
-    return KINDS[name].model_json_schema()
+    schema = KINDS[name].model_json_schema()
+    if "tasks" in schema["properties"]:
+        schema["properties"]["tasks"] = {"type": "array", "items": {"type": "object"}}
+    return schema
 
 
 def _templated(arguments: Schema) -> Schema:

@@ -16,7 +16,9 @@ from fanfold.values import admit, decode
 
 _PARTS: dict[object, type[grammar.Frozen]] = {
     "when": grammar.Condition,
+    "until": grammar.Condition,
     "combine": grammar.Combine,
+    "review": grammar.Review,
     "execution": grammar.Execution,
     "retry": grammar.Retry,
     "backoff": grammar.Backoff,
@@ -31,7 +33,7 @@ _TELLING = {"agent": "sub_agent", "sql": "query"}
 _DURATIONS = ("timeout", "duration", "initial", "max")
 # These stand in for absent or broken required fields, so that the rest is still checked.
 PLACEHOLDER = "(unknown)"
-_STAND_INS = {"id": "_"} | dict.fromkeys(
+_STAND_INS = {"id": "_", "max_rounds": 1} | dict.fromkeys(
     ("agent", "tool", "task", "prompt", "from", "sql"), PLACEHOLDER
 )
 
@@ -92,6 +94,10 @@ def _read_task(entry: Any, path: str, draft: ParsedPlan) -> None:
             return
         written = fields["type"] = likely
 
+    if fields.pop("in_round", None):
+        draft.report([Problem("workflow_task_invalid", f"{path}.in_round", "is not a field here")])
+    if written == "repeat":
+        fields["tasks"] = _read_round(fields.get("tasks"), f"{path}.tasks", draft)
     kind = KINDS[written]
     try:
         draft.tasks[path] = kind.model_validate(fields)
@@ -105,12 +111,28 @@ def _read_task(entry: Any, path: str, draft: ParsedPlan) -> None:
             sound.setdefault("for_each", [])
         stand_ins = {key: _STAND_INS[key] for key in _STAND_INS.keys() & _names(kind)}
         # Each remaining field has just passed validation, so it is not validated again.
-        parts = {key: _PARTS[key](**sound[key]) for key in sound.keys() & _PARTS.keys()}
+        parts = {k: _PARTS[k](**v) for k, v in sound.items() if k in _PARTS and isinstance(v, dict)}
         draft.tasks[path] = kind.model_construct(None, **(stand_ins | sound | parts))
 
 
+def _read_round(entries: Any, path: str, draft: ParsedPlan) -> tuple[Task, ...]:
+    """A loop's own tasks. Their ids are the plan's too, but they are not among its tasks."""
+    if not (isinstance(entries, list) and 0 < len(entries) <= limits.PLAN_TASKS):
+        draft.report([Problem("workflow_task_invalid", path, "must list the tasks of one round")])
+        return ()
+    tasks = []
+    for position, entry in enumerate(entries):
+        place = f"{path}[{position}]"
+        if isinstance(entry, dict) and entry.get("type") == "repeat":
+            draft.report([Problem("workflow_task_invalid", place, "a loop cannot hold a loop")])
+            continue
+        _read_task(entry, place, draft)
+        tasks += [draft.tasks.pop(place)] if place in draft.tasks else []
+    return tuple(tasks)
+
+
 def _names(holder: type[grammar.Frozen]) -> set[str]:
-    return {each.alias or name for name, each in holder.model_fields.items()}
+    return {each.alias or name for name, each in holder.model_fields.items()} - {"in_round"}
 
 
 def _letters(key: object) -> str:
@@ -122,7 +144,11 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
     for error in errors:
         steps = error["loc"]
         # Below these fields, pydantic reports one error for each member of a union.
-        steps = steps[: {"args": 1, "when": 2}.get(str(steps[0]), len(steps))] if steps else ()
+        steps = (
+            steps[: {"args": 1, "when": 2, "until": 2}.get(str(steps[0]), len(steps))]
+            if steps
+            else ()
+        )
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             holder = _PARTS[steps[-2]] if len(steps) > 1 else kind
@@ -137,7 +163,7 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
             message = "must be a duration; write PT30S, PT5M, PT2H or P1D"
         elif steps == ("id",):
             message = "must be 1 to 64 ASCII letters, digits, _ and -"
-        elif steps == ("when", "value"):
+        elif steps in (("when", "value"), ("until", "value")):
             message = "must be a string, a number, a boolean or null; for `in`, an array of them"
         elif steps == ("from",) and kind is grammar.QueryTask:
             message = 'must name each table, as in {"r": "${review.result}"}'

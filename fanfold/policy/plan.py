@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from fanfold import limits
 from fanfold.policy.durations import Duration, seconds
+from fanfold.values import objects_in
 
 Schema = dict[str, Any]
 
@@ -56,6 +57,7 @@ class Execution(Frozen):
         le=1,
         description="With continue_on_error: the share of items that must succeed.",
     )
+    max_parallelism: int | None = Field(default=None, ge=1, description="A map's own cap.")
 
 
 Scalar = bool | int | float | str | None
@@ -69,12 +71,21 @@ class Condition(Frozen):
     value: Scalar | list[Scalar]
 
 
+class Round(Frozen):
+    loop: str
+    number: int
+    gate: str
+    """The round runs only if this task completes."""
+
+
 class _Task(Frozen):
     templated: ClassVar[tuple[str, ...]] = ()
     """The paths of the fields that may hold references, as a plan spells them."""
 
     id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     depends_on: tuple[str, ...] = Field(default=(), fail_fast=True)
+    in_round: SkipJsonSchema[Round | None] = None
+    """No written plan may hold it."""
 
 
 class _Call(_Task):
@@ -91,12 +102,20 @@ class Combine(Frozen):
     task: str = Field(min_length=1)
 
 
+class Review(Frozen):
+    agent: str
+    task: str = Field(
+        min_length=1, description="The question. It is shown the task and the answer."
+    )
+    max_rounds: int = Field(default=3, ge=1, le=limits.ROUNDS)
+
+
 class AgentTask(_Call):
     """Ask a specialist. The result is {agent, text}, plus data under a response_schema."""
 
     templated = (
         *("when.ref", "key", "for_each", "reduce"),
-        *("task", "each", "group_by", "combine.task"),
+        *("task", "each", "group_by", "combine.task", "review.task", "labels"),
     )
 
     type: Literal["sub_agent"]
@@ -107,7 +126,15 @@ class AgentTask(_Call):
     group_by: str | None = Field(default=None, min_length=1)
     combine: Combine | None = None
     distinct: bool = Field(default=False, description="Ask once for items whose task is the same.")
+    votes: int = Field(default=1, ge=1, le=limits.VOTES)
+    review: Review | None = None
     response_schema: Schema | None = None
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The references that stand for an `enum` in its schema."""
+        enums = (each.get("enum") for each in objects_in(self.response_schema))
+        return [each for each in enums if isinstance(each, str)] or None
 
 
 class ToolTask(_Call):
@@ -179,11 +206,50 @@ class FrameworkTask(_Task):
 
 
 CallTask = AgentTask | ToolTask
-Task = AgentTask | ToolTask | SplitTask | QueryTask | WaitTask | ApprovalTask | FrameworkTask
+_Repeatable = AgentTask | ToolTask | SplitTask | QueryTask | WaitTask | ApprovalTask
+
+
+class RepeatTask(_Task):
+    """Run tasks in rounds. The result has the last task's result of each round."""
+
+    templated = ("when.ref",)
+
+    type: Literal["repeat"]
+    when: Condition | None = None
+    tasks: tuple[Annotated[_Repeatable, Field(discriminator="type")], ...]
+    max_rounds: int = Field(ge=1, le=limits.ROUNDS)
+    until: Condition | None = None
+
+
+class Gate(_Task):
+    """It stands before a loop's first round, or after one. No written plan may hold it."""
+
+    templated = ("when.ref", "until.ref", "earlier", "value")
+
+    type: Literal["gate"]
+    like: str
+    """The task whose result has the shape of a round's value."""
+    when: Condition | None = None
+    until: Condition | None = None
+    earlier: str | None = None
+    value: str | None = None
+    is_last: bool = False
+
+
+class RepeatEnd(_Task):
+    """It depends on all of a loop's gates, in order. No written plan may hold it."""
+
+    templated = ("values",)
+
+    type: Literal["repeat_end"]
+    like: str
+    values: list[str]
+
+
+Task = _Repeatable | RepeatTask | FrameworkTask | Gate | RepeatEnd
 KINDS: dict[str, type[Task]] = {
     get_args(kind.model_fields["type"].annotation)[0]: kind
-    for kind in get_args(Task)
-    if kind is not FrameworkTask
+    for kind in get_args(_Repeatable | RepeatTask)
 }
 """The kinds that a plan may be written with, by their `type`."""
 
@@ -199,15 +265,19 @@ class Plan(Frozen):
 
     def written(self) -> dict[str, Any]:
         """The plan as an author would write it, without defaults."""
-        return {
-            "tasks": [
-                {"id": task.id, "type": task.type}
-                | task.model_dump(mode="json", exclude_defaults=True)
-                for task in self.tasks
-            ]
-        }
+        return {"tasks": [*map(written, self.tasks)]}
 
     @property
     def specialists(self) -> set[str]:
-        asking = [task for task in self.tasks if isinstance(task, AgentTask)]
-        return {each.agent for task in asking for each in (task, task.combine) if each}
+        tasks = (each for task in self.tasks for each in getattr(task, "tasks", [task]))
+        asking = [task for task in tasks if isinstance(task, AgentTask)]
+        return {each.agent for task in asking for each in (task, task.combine, task.review) if each}
+
+
+def written(task: Task) -> dict[str, Any]:
+    fields = {"id": task.id, "type": task.type} | task.model_dump(
+        mode="json", exclude_defaults=True
+    )
+    return (
+        fields | {"tasks": [*map(written, task.tasks)]} if isinstance(task, RepeatTask) else fields
+    )

@@ -9,10 +9,19 @@ from typing import Any
 from fanfold import limits, shapes
 from fanfold.errors import Failure
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, QueryTask, SplitTask, Task, is_map
+from fanfold.policy.plan import (
+    AgentTask,
+    CallTask,
+    Gate,
+    QueryTask,
+    RepeatEnd,
+    SplitTask,
+    Task,
+    is_map,
+)
 from fanfold.policy.references import mapped
-from fanfold.policy.schemas import schema_problem
-from fanfold.policy.templates import GROUP, Reference, templates, whole
+from fanfold.policy.schemas import schema_problem, with_labels
+from fanfold.policy.templates import GROUP, ROUNDS, Reference, templates, whole
 from fanfold.shapes import INTEGER, NOTHING, TEXT, UNKNOWN, Shape, array_of, object_of
 
 UNSEEN: Any = object()
@@ -48,7 +57,7 @@ class PlanShapes:
                 return self.of(items_of(task), task).items or UNKNOWN
             case "index":
                 return INTEGER
-        return UNKNOWN if root in ("items", GROUP) else self.result(root)
+        return UNKNOWN if root in ("items", GROUP, ROUNDS) else self.result(root)
 
     def at(self, reference: Reference, task: Task) -> Shape:
         shape = self.root(reference.root, task)
@@ -99,6 +108,8 @@ class PlanShapes:
             if task.execution.continue_on_error:
                 answer = replace(answer, fields={**answer.fields, **_FAILED})
             return array_of(self._entry(task, answer)) if is_map(task) else answer
+        if isinstance(task, Gate | RepeatEnd):
+            return array_of(self.result(task.like))
         if isinstance(task, SplitTask):
             given = self.row(task.from_, task)
             fields = given.fields if "object" in given.kinds else {}
@@ -114,7 +125,10 @@ class PlanShapes:
             return UNKNOWN
         grant = self._policy.agents.get(task.agent)
         schema = task.response_schema or (grant and grant.response_schema)
+        schema = schema and with_labels(schema, lambda _: None)
         fields = {"agent": TEXT, "text": TEXT}
+        fields |= {"votes": object_of({"for": INTEGER, "asked": INTEGER})} if task.votes > 1 else {}
+        fields |= {"rounds": INTEGER} if task.review else {}
         if schema or not grant or task.combine:
             # A combining specialist may answer under another schema than the task's own.
             own = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fanfold.errors import Problem, suggest
@@ -17,6 +17,7 @@ from fanfold.policy.templates import (
     GROUP,
     ITEMS,
     OF_AN_ITEM,
+    ROUNDS,
     Reference,
     Template,
     parse,
@@ -30,7 +31,19 @@ _ITEM_FIELDS = ("each", "group_by")
 _ARTICLES = {"array": "an array", "object": "an object", "integer": "a number", "null": "null"}
 
 
+def unknown(name: str, ids: Collection[str]) -> str:
+    if f"{name}-round-1" in ids:
+        return f"{name!r} is inside a repeat; use the repeat's own result, which has each round's"
+    return f"no task has the id {name!r}; {suggest(name, ids)}"
+
+
 def reference_problems(task: Task, ids: Collection[str], shapes: PlanShapes) -> Iterator[Problem]:
+    for problem in _problems(task, ids, shapes):
+        is_enum = problem.path.startswith("labels")
+        yield replace(problem, path="response_schema") if is_enum else problem
+
+
+def _problems(task: Task, ids: Collection[str], shapes: PlanShapes) -> Iterator[Problem]:
     check = _Check(task, ids, shapes)
     for field, value in templated_fields(task):
         with suppress(ValueError):  # It is reported below, with its place.
@@ -79,6 +92,9 @@ class _Check:
         elif field in ("for_each", "reduce") and not isinstance(value, list | None):
             if reason := self._not_an_array(whole(value)):
                 yield Problem("workflow_iteration_not_array", field, reason)
+        elif field == "labels":
+            for reason in filter(None, (self._not_an_array(whole(each)) for each in value)):
+                yield Problem("workflow_schema_invalid", field, reason)
         elif self._reduces_in(field) and value != PLACEHOLDER and parse(value).count(ITEMS) != 1:
             message = "must hold ${items} once, where the items to reduce belong"
             yield Problem("workflow_task_invalid", field, message)
@@ -123,10 +139,14 @@ class _Check:
             return f"{reference} exists only in the text of a task with reduce"
         if root == GROUP and not (self._reduces_in(field) and getattr(task, "group_by", None)):
             return f"{reference} exists only in the text of a task with group_by"
+        if root == ROUNDS:
+            return f"{reference} exists only in a repeat's own tasks and its until"
+        if root in OF_AN_ITEM and field == "labels":
+            return "labels are the same for every item; take them from the input or a result"
         if root in ("index", "items") and reference.path:
             return f"${{{root}}} has no fields; write it alone"
         if root not in BUILT_IN and root not in self.ids:
-            return f"no task has the id {root!r}; {suggest(root, self.ids)}"
+            return unknown(root, self.ids)
         return None
 
     def path(self, reference: Reference, field: str) -> str | None:

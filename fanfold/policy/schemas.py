@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold import limits
 from fanfold.errors import Problem
 from fanfold.policy.plan import Schema
+from fanfold.policy.portable import rewrite
 from fanfold.values import decode, encode, objects_in, too_deep
 
 if TYPE_CHECKING:
@@ -62,6 +63,24 @@ def _flaw(body: bytes) -> str | None:
         except (Unresolvable, SchemaError, ValueError, TypeError):
             return f"$ref {target[:100]!r} leads to no schema; refer only to its own $defs"
     return None
+
+
+def with_labels(schema: Schema, labels: Callable[[str], Any]) -> Schema:
+    """A copy with these labels for each `enum` that is a reference. None takes the `enum` out."""
+
+    def filled(node: Schema) -> Schema:
+        if not isinstance(enum := node.get("enum"), str):
+            return node
+        rest = {name: value for name, value in node.items() if name != "enum"}
+        return rest if (found := labels(enum)) is None else node | {"enum": found}
+
+    copy: Schema = rewrite(schema, filled)
+    return copy
+
+
+def with_any_labels(schema: Schema) -> Schema:
+    """It stands in for the schema until its labels are known."""
+    return with_labels(schema, lambda text: ["one", "another"] if "${" in text else text)
 
 
 def excess(schemas: list[Schema | None]) -> str | None:

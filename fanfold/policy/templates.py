@@ -14,7 +14,8 @@ Steps = tuple[str | int, ...]
 
 GROUP = "#group"
 """The root of `${group}`. No id looks like it, since a task may be named `group` too."""
-BUILT_IN = frozenset({"input", "item", "index", "items", GROUP})
+ROUNDS = "#rounds"
+BUILT_IN = frozenset({"input", "item", "index", "items", GROUP, ROUNDS})
 OF_AN_ITEM = ("item", "index")
 ABSENT: Any = object()
 
@@ -120,8 +121,8 @@ def _reference(inside: str | None) -> Reference:
             return Reference(head[0], path)
         if path[:1] == ("result",):
             return Reference(head[0], path[1:])
-        if head[0] == "group":
-            return Reference(GROUP, path)
+        if (root := f"#{head[0]}") in BUILT_IN:
+            return Reference(root, path)
     found = "an unclosed '${'" if inside is None else repr("${" + inside[:60] + "}")
     raise ValueError(
         f"{found} is not a reference; write ${{TASK.result.field}}, ${{input.field}} or "
@@ -138,6 +139,13 @@ def parse(text: str) -> list[str | Reference]:
         parts.append("${" if token[0] == "$${" else _reference(token[1]))
         position = token.end()
     return [part for part in (*parts, text[position:]) if part]
+
+
+def with_references(text: str, change: Callable[[Reference], Reference]) -> str:
+    def written(token: re.Match[str]) -> str:
+        return token[0] if token[0] == "$${" else str(change(_reference(token[1])))
+
+    return _TOKEN.sub(written, text)
 
 
 def whole(value: Any) -> Reference | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import Any
 from fanfold import limits
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy import schemas
+from fanfold.policy.answer_checks import answer_problems
 from fanfold.policy.approval_checks import approval_problems
 from fanfold.policy.condition_checks import condition_problems
 from fanfold.policy.durations import seconds
@@ -22,14 +24,16 @@ from fanfold.policy.plan import (
     CallTask,
     Plan,
     QueryTask,
+    RepeatTask,
     Task,
     ToolTask,
     WaitTask,
     is_map,
 )
 from fanfold.policy.plan_shapes import UNSEEN, Describe, PlanShapes
-from fanfold.policy.reference_checks import reference_problems
+from fanfold.policy.reference_checks import reference_problems, unknown
 from fanfold.policy.references import dependencies, mapped
+from fanfold.policy.rounds import as_written, unrolled
 from fanfold.policy.table_checks import table_problems
 from fanfold.policy.templates import BUILT_IN, templates
 
@@ -43,56 +47,84 @@ def validate(
 ) -> Plan:
     """Given the run's `input`, the time and a reader of SQL, also check what depends on them."""
     draft = read(raw)
-    written = [getattr(task, "response_schema", None) for task in draft.tasks.values()]
-    if reason := schemas.excess(written):
+    tasks = [(path, each) for path, t in _unrolled(draft) for each in expand_task(t, policy.tools)]
+    firsts = [(path, t) for path, t in tasks if not t.in_round or t.in_round.number == 1]
+    if reason := schemas.excess([getattr(task, "response_schema", None) for _, task in firsts]):
         raise Invalid(*draft.problems, Problem("workflow_schema_invalid", "tasks", reason))
-    written_tasks = draft.tasks.items()
-    tasks = [(path, each) for path, t in written_tasks for each in expand_task(t, policy.tools)]
     by_id = {task.id: task for _, task in tasks}
     # Each query takes a process to read, so none is read for a plan that may not have them.
-    queries = sum(isinstance(task, QueryTask) for _, task in tasks)
+    queries = sum(isinstance(task, QueryTask) for _, task in firsts)
     if queries > limits.PLAN_QUERIES:
         message = f"has {queries:,} queries, over {limits.PLAN_QUERIES}; join some with WITH"
         raise Invalid(*draft.problems, Problem("workflow_plan_invalid", "tasks", message))
     shapes = PlanShapes(by_id, policy, input, describe if policy.queries else None)
-    for path, task in tasks:
+    # A loop's own tasks are known outside it by no id, and inside it by those of their round.
+    ids = {*by_id, *(name for name, path in draft.ids.items() if ".tasks[" not in path)}
+    for path, task in firsts:
         found = chain(
-            _order(task, draft),
+            _order(task, ids),
             _chain(task, by_id),
             _grants(task, policy),
             _fields(task),
+            answer_problems(task, policy),
             _execution(task),
             _wait(task, policy, now),
             condition_problems(task, shapes),
-            reference_problems(task, draft.ids, shapes),
+            reference_problems(task, ids, shapes),
             table_problems(task, policy, shapes),
         )
         draft.report(Problem(each.code, f"{path}.{each.path}", each.message) for each in found)
-    draft.report(_cycle(draft))
-    draft.report(approval_problems(draft))
+    draft.report(_cycle(tasks))
+    if not draft.problems:
+        # These checks follow references and schemas, so they wait until nothing else is wrong.
+        draft.report(dict.fromkeys(approval_problems(tasks)))
     if len(tasks) > policy.budget.max_nodes:
         message = f"{len(tasks)} tasks exceed workflows.max_nodes ({policy.budget.max_nodes})"
         draft.report([Problem("workflow_node_limit_exceeded", "tasks", message)])
     if draft.problems:
-        raise Invalid(*draft.problems)
+        has_loops = len(tasks) > len(draft.tasks)
+        raise Invalid(*map(_as_written, draft.problems) if has_loops else draft.problems)
     return Plan.model_construct(tasks=tuple(draft.tasks.values()))
 
 
-def _order(task: Task, draft: ParsedPlan) -> Iterator[Problem]:
-    if task.id in BUILT_IN:
-        message = f"{task.id!r} is reserved for ${{{task.id}}}; choose another id"
+def _unrolled(draft: ParsedPlan) -> list[tuple[str, Task]]:
+    """Each task that may run, with the path of the one that was written for it."""
+    loops = {path: task for path, task in draft.tasks.items() if isinstance(task, RepeatTask)}
+    count = len(draft.tasks) + sum(each.max_rounds * len(each.tasks) for each in loops.values())
+    if loops and count > limits.PLAN_TASKS:
+        message = f"all their rounds make {count:,} tasks, over {limits.PLAN_TASKS:,}; use fewer"
+        raise Invalid(*draft.problems, Problem("workflow_node_limit_exceeded", "tasks", message))
+    tasks = [(path, task) for path, task in draft.tasks.items() if path not in loops]
+    for path, loop in loops.items():
+        for task in unrolled(loop) if loop.tasks else ():
+            if task.id in draft.ids and task.id != loop.id:
+                message = f"a loop names one of its own nodes {task.id!r}; choose another id"
+                draft.report([Problem("workflow_task_id_reserved", draft.ids[task.id], message)])
+            tasks.append((draft.ids.get(as_written(task.id), path), task))
+    return tasks
+
+
+def _as_written(problem: Problem) -> Problem:
+    is_about_an_id = problem.code == "workflow_task_id_reserved"
+    return problem if is_about_an_id else replace(problem, message=as_written(problem.message))
+
+
+def _order(task: Task, ids: set[str]) -> Iterator[Problem]:
+    if (own := as_written(task.id) if task.in_round else task.id) in BUILT_IN:
+        message = f"{own!r} is reserved for ${{{own}}}; choose another id"
         yield Problem("workflow_task_id_reserved", "id", message)
     for position, name in enumerate(task.depends_on):
-        if name not in draft.ids:
-            message = f"no task has the id {name!r}; {suggest(name, draft.ids)}"
-            yield Problem("workflow_dependency_unknown", f"depends_on[{position}]", message)
+        if name not in ids:
+            yield Problem(
+                "workflow_dependency_unknown", f"depends_on[{position}]", unknown(name, ids)
+            )
     if len(set(task.depends_on)) < len(task.depends_on):
         yield Problem("workflow_task_invalid", "depends_on", "names a task twice; name each once")
 
 
-def _cycle(draft: ParsedPlan) -> Iterator[Problem]:
-    needs = {}
-    for task in draft.tasks.values():
+def _cycle(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
+    needs, paths = {}, {task.id: path for path, task in tasks}
+    for _, task in tasks:
         needs[task.id] = sorted(task.depends_on)
         with suppress(ValueError):  # A malformed reference is reported where it stands.
             needs[task.id] = sorted(dependencies(task))
@@ -101,7 +133,7 @@ def _cycle(draft: ParsedPlan) -> Iterator[Problem]:
     except CycleError as error:
         loop = error.args[1]
         message = f"these tasks wait for each other: {' -> '.join(loop)}; remove one dependency"
-        yield Problem("workflow_dependency_cycle", draft.ids.get(loop[0], "tasks"), message)
+        yield Problem("workflow_dependency_cycle", paths.get(loop[0], "tasks"), message)
 
 
 def _chain(task: Task, tasks: dict[str, Task]) -> Iterator[Problem]:
@@ -118,8 +150,8 @@ def _chain(task: Task, tasks: dict[str, Task]) -> Iterator[Problem]:
 
 def _grants(task: Task, policy: OwnerPolicy) -> Iterator[Problem]:
     if isinstance(task, AgentTask):
-        merger = task.combine.agent if task.combine else PLACEHOLDER
-        for path, slug in {"agent": task.agent, "combine.agent": merger}.items():
+        asking = {"agent": task, "combine.agent": task.combine, "review.agent": task.review}
+        for path, slug in ((path, each.agent) for path, each in asking.items() if each):
             if slug not in policy.agents and slug != PLACEHOLDER:
                 message = f"{slug!r} is not granted in {policy.owner}'s workflows.subagents"
                 way_out = suggest(slug, policy.agents)
@@ -159,11 +191,6 @@ def _fields(task: Task) -> Iterator[Problem]:
         for name in ("combine", "each", "group_by"):
             if getattr(task, name) and not task.reduce:
                 yield Problem("workflow_task_invalid", name, "needs reduce; add it or remove this")
-    schema = task.response_schema if isinstance(task, AgentTask | ApprovalTask) else None
-    if schema is not None and (
-        reason := schemas.schema_problem(schema) or schemas.slow_part(schema)
-    ):
-        yield Problem("workflow_schema_invalid", "response_schema", reason)
 
 
 def _execution(task: Task) -> Iterator[Problem]:
@@ -176,6 +203,8 @@ def _execution(task: Task) -> Iterator[Problem]:
     if execution.min_success is not None and not (execution.continue_on_error and is_map(task)):
         message = "needs continue_on_error, and for_each or group_by; add them or remove this"
         yield Problem(code, "execution.min_success", message)
+    if execution.max_parallelism and not (is_map(task) or getattr(task, "reduce", None)):
+        yield Problem(code, "execution.max_parallelism", "needs for_each or reduce; or remove this")
     retry = execution.retry
     if retry and timeout * retry.max_attempts + sum(retry.delays) > limits.SCHEDULE_SECONDS:
         message = "timeouts and delays add up to more than PT1H; use fewer or shorter attempts"

@@ -31,6 +31,7 @@ from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
+from fanfold.policy.rounds import unroll
 from fanfold.policy.trials import may_act
 from fanfold.policy.validation import validate
 from fanfold.service import backend
@@ -278,7 +279,7 @@ class BaseApp(Runs):
         allowance = _allowance(policy.budget, economy)
         trial, tell = None, notify or bool(webhook.url(self.env))
         if sample is not None:
-            checked, trial = trials.trial_of(checked, sample, self.catalog.agents, policy)
+            checked, trial = trials.trial_of(unroll(checked), sample, self.catalog.agents, policy)
             asking = self._asking(checked, allowance, setting)
             batched = (
                 each.id for each in graph_of(expand(checked, policy.tools), asking) if each.batched
@@ -326,7 +327,7 @@ class BaseApp(Runs):
             run.reuse != "on"
             or run.allowance.economy
             or any(agent.may_act or not agent.reuse for agent in agents)
-            or any(may_act(task, policy) for task in plan.tasks)
+            or any(may_act(task, policy) for task in unroll(plan).tasks)
         )
 
     async def _launch(

@@ -12,5 +12,7 @@ def pairs(option: str, words: Iterable[str] | None) -> dict[str, str]:
         if not (name and value):
             message = f"{word[:100]!r} needs an answer's field, then =, and what goes with it"
             raise Invalid(Problem("value_invalid", option, message))
+        if name in found:
+            raise Invalid(Problem("value_invalid", option, f"names {name[:100]!r} twice"))
         found[name] = value
     return found

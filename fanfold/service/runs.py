@@ -40,6 +40,7 @@ from fanfold.values import admit, decode, digest
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
+    from fanfold.policy.plan import Task
 
 FOLLOW_POLL = 0.1
 STOP_LOGGED_WITHIN = 5.0
@@ -119,6 +120,8 @@ class Runs:
                 await opened.close()
 
     async def look_up(self, run_id: str, viewer: Viewer = OPERATOR) -> Run | None:
+        if not isinstance(run_id, str):
+            raise TypeError("expected a run's id, such as rows.run_id")
         run = await self.store.runs.get(run_id)
         return run if run and viewer.sees(run) else None
 
@@ -216,6 +219,15 @@ class Runs:
         await self.find(run_id)
         plan: dict[str, Any] = await read_document(self.store.documents, run_id, "plan")
         return plan
+
+    async def tasks_of(self, run_id: str) -> dict[str, "Task"]:
+        """The plan's tasks by their ids, with those of each round of a loop."""
+        from fanfold.policy.plan import Plan
+        from fanfold.policy.rounds import unroll
+
+        return {
+            task.id: task for task in unroll(Plan.model_validate(await self.plan(run_id))).tasks
+        }
 
     async def input(self, run: Run) -> bytes:
         """The input as JSON, since it may be too large to decode just to pass it on."""
@@ -316,7 +328,7 @@ class Runs:
         An approval takes `{"approved": True, ...}` as a yes, and `False` as a no.
         """
         from fanfold.policy.approvals import Approval
-        from fanfold.policy.plan import ApprovalTask, Plan
+        from fanfold.policy.plan import ApprovalTask
         from fanfold.policy.references import dependants
         from fanfold.policy.schemas import mismatches
 
@@ -333,10 +345,9 @@ class Runs:
             way_out = suggest(request_id, requests)
             raise NotFound(f"the run has no pending request {request_id[:100]!r}; {way_out}")
         body = admit(response, "response", limits.ANSWER_BYTES)
-        answer, tasks = decode(body), Plan.model_validate(await self.plan(run_id)).tasks
-        asker = next(task for task in tasks if task.id == request.node_id)
-        if isinstance(asker, ApprovalTask):
-            problems = Approval.of(asker, dependants(tasks)).problems(answer)
+        answer, tasks = decode(body), await self.tasks_of(run_id)
+        if isinstance(asker := tasks[request.node_id], ApprovalTask):
+            problems = Approval.of(asker, dependants(tasks.values())).problems(answer)
         else:
             problems = mismatches(answer, request.response_schema, "response_invalid", "response")
         if problems:

@@ -140,7 +140,7 @@ class AgentLoop:
         if schema is None:
             return {"agent": self._agent.slug, "text": text}
         shape = _shape(encode(schema))
-        sources = quotes.Sources([prompt.text, *_results(messages)]) if shape.has_quotes else None
+        sources = quotes.Sources([prompt.task, *_results(messages)]) if shape.has_quotes else None
         for repairs_left in reversed(range(limits.SCHEMA_REPAIRS + 1)):
             data, problems = structured.parse(text, schema, sources.have if sources else None)
             if sources and (exact := sources.in_own_words(data)) != data:

@@ -22,10 +22,19 @@ class Prompt:
     has_siblings: bool = False
     """Whether other calls of the run begin as this one does."""
     place: Place | None = None
+    remarks: int = 0
+    """The length of its last words, which are about an earlier answer and cannot be quoted."""
 
     @property
     def text(self) -> str:
         return self.shared + self.own
+
+    @property
+    def task(self) -> str:
+        return self.shared + self.own[: len(self.own) - self.remarks]
+
+    def with_remarks(self, remarks: str) -> Self:
+        return replace(self, own=self.own + remarks, remarks=len(remarks))
 
     def __add__(self, more: str) -> Self:
         return replace(self, own=self.own + more) if more else self

@@ -10,11 +10,11 @@ tasks:
     execution: {continue_on_error: true}
 
   # A model counts lines badly, so it quotes the code. A quote that recurs gets all its lines.
-  - id: findings
+  - id: claims
     type: query
     from: {reviews: "${review.result}"}
     sql: |
-      SELECT source.path, finding.*, list_transform(
+      SELECT source.path, source.text AS piece, finding.*, list_transform(
         range(1, len(around)),
         lambda n: source.line + (n - 1) * len(regexp_extract_all(finding.code, chr(10)))
           + len(regexp_extract_all(array_to_string(around[:n], ''), chr(10)))
@@ -22,6 +22,23 @@ tasks:
       FROM reviews, unnest(result.data.findings) AS each_of(finding),
         (SELECT string_split(source.text, finding.code) AS around)
       ORDER BY finding.severity DESC, source.path, lines
+
+  - id: doubt
+    type: sub_agent
+    agent: sceptic
+    for_each: ${claims.result}
+    task: "In this part of ${item.path}:\n${item.piece}\n\nOf `${item.code}`, it is claimed: ${item.problem}"
+    votes: 3
+    execution: {continue_on_error: true}
+
+  # A claim that the sceptic failed on stands.
+  - id: findings
+    type: query
+    from: {claims: "${claims.result}", doubts: "${doubt.result}"}
+    sql: |
+      SELECT claims.* EXCLUDE (piece) FROM claims ANTI JOIN doubts ON result.data.refuted
+        AND (source.path, source.lines, source.problem) = (path, lines, problem)
+      ORDER BY severity DESC, path, lines
 
   - id: counts
     type: query

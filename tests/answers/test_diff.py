@@ -81,3 +81,13 @@ async def test_a_tool_sees_what_is_new_since_a_run_of_its_own_chat_only(tmp_path
         assert (await app.run(job, tickets(5), session="s"))["runtime_status"] == "Failed"
         with pytest.raises(NotFound):
             await app.diff(first, "absent")
+
+
+async def test_rows_that_a_run_did_not_get_to_are_no_changes(app, run):
+    whole = await run(tickets(9))
+    trial = (await app.run(JOB, tickets(9), sample=2))["workflow_id"]
+    for pair in ((whole, trial), (trial, whole)):
+        assert (tally(diff := await app.diff(*pair)), diff["uncompared"]) == ([2, 0, 0, 0], 7)
+    strict = plan(JOB["tasks"][0] | {"execution": {"max_parallelism": 1}})
+    diff = await app.diff(whole, await run(tickets(9), strict, failed={2}))
+    assert (tally(diff), diff["uncompared"]) == ([2, 1, 0, 0], 6)

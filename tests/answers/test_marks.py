@@ -3,7 +3,7 @@
 import pytest
 
 from fanfold import Invalid
-from tests.answers.jobs import KEYED, LABEL, TEAMS, tickets
+from tests.answers.jobs import KEYED, LABEL, TEAMS, erring, tickets
 from tests.support import plan
 
 
@@ -24,6 +24,7 @@ async def test_rows_come_in_a_random_order_and_chosen_ones_are_told_apart(app, r
     await app.mark(id, {(await app.unmarked(id))[-1]["index"]: False})
     later = await app.score(id)
     assert (later["random"], later["checked"], later["counts"]) == (False, 61, score["counts"])
+    assert later["random_part"]["accuracy"] == score["accuracy"]
 
 
 async def test_todays_marks_score_tomorrows_prompt_after_a_prune(app, run):
@@ -76,3 +77,22 @@ async def test_a_mistaken_mark_is_refused_with_those_beside_it(app, run, verdict
     with pytest.raises(Invalid, match=message):
         await app.mark(id, {0: True} | verdicts)
     assert await app.marks() == []
+
+
+async def test_a_programs_questions_keep_their_marks_apart(app, model):
+    async def checked(task, **how):
+        rows = await app.map("analyst", tickets(2), task, **how)
+        found = (await app.score(rows.run_id))["checked"]
+        await app.mark(rows.run_id, {0: True})
+        return found
+
+    model.script = erring()
+    assert [await checked(f"{ask} ${{item.text}}") for ask in ("Spam?", "Urgent?", "Spam?")] == [
+        0,
+        0,
+        1,
+    ]
+    assert [await checked(f"{ask} ${{item.text}}", id="spam") for ask in ("Spam?", "Junk?")] == [
+        0,
+        1,
+    ]

@@ -44,6 +44,8 @@ async def test_true_counts_come_only_from_rows_that_may_be_a_random_sample(app, 
         ({"enum": ["Stra\u00dfe", "b"]}, "Stra\u00dfe", ["STRASSE", " stra\u00dfe\u00a0"]),
         ({"type": "boolean"}, True, ["TRUE", "yes", 1, True]),
         ({"type": "number"}, 3, ["3", "3.0", 3.0]),
+        ({"type": "string"}, "2027-01-04", ["2027-01-04T00:00:00"]),
+        ({"enum": ["a", "b", None]}, None, ["null"]),
         ({"enum": ["7", "8"]}, "7", [7, 7.0]),
         ({"type": "array", "items": {"enum": ["a", "b"]}}, ["a", "b"], ['["b", "a"]']),
     ],
@@ -84,3 +86,13 @@ async def test_the_last_map_of_a_chain_is_scored_by_the_first_ones_rows(app, run
     assert (score["task"], score["right"]) == ("again", 3)
     with pytest.raises(Invalid, match="it could be label or twin"):
         await app.score(await run(tickets(1), plan(LABEL, LABEL | {"id": "twin"})), expect=EXPECT)
+
+
+async def test_a_label_that_no_answer_could_have_is_refused_before_tuning_buys(app, run, model):
+    rows = [*tickets(2), {"text": "ticket 2", "truth": "bill ing"}]
+    message = "in row 3, and team is never 'bill ing'; did you mean 'billing'"
+    with pytest.raises(Invalid, match=message):
+        await app.tune(plan(LABEL), rows, expect=EXPECT)
+    assert model.count == 0
+    with pytest.raises(Invalid, match=message):
+        await app.score(await run(rows), expect=EXPECT)

@@ -52,12 +52,29 @@ class _Plan:
                 task["execution"] = {"continue_on_error": True}
             if "for_each" in task and self.chance(0.3):
                 task["distinct"] = True
+            if "for_each" in task and self.chance(0.2):
+                task["execution"] = task.get("execution", {}) | {"max_parallelism": 1}
+            self.deliberate(task)
         if when := when or (self.chance(0.25) and task["type"] != "approval" and self.condition()):
             task["when"] = when
         if gates := [each["id"] for each in self.tasks if each["type"] == "approval"]:
             task["depends_on"] = gates
         self.tasks.append(task)
         return task
+
+    def deliberate(self, task):
+        if task["agent"] == "analyst" and self.chance(0.3):
+            task["votes"] = self.pick(2, 3, 5)
+        if task["agent"] == "analyst" and self.chance(0.2):
+            names = call(f"{task['id']}n", "echo", {"value": ["x", "y"]})
+            self.tasks.append(names)
+            found = {"label": {"enum": f"${{{names['id']}.result}}"}}
+            task["response_schema"] = world.VERDICT | {
+                "properties": world.VERDICT["properties"] | found
+            }
+        if task["agent"] == "writer" and self.chance(0.4):
+            question = f"{task['id']} Good?"
+            task["review"] = {"agent": "critic", "task": question, "max_rounds": self.pick(1, 2, 2)}
 
     def chance(self, share):
         return self.random.random() < share
@@ -137,7 +154,25 @@ class _Plan:
             task["response_schema"] = {"properties": {"choice": {"enum": ["send", "do_not_send"]}}}
         self.add(call("", "send", {"value": "guarded"}))
 
-    KINDS = (*[first_map, next_map, reduce] * 3, *[single, verdict] * 2, table, table, approval)
+    def loop(self):
+        name = f"t{len(self.tasks)}"
+        each = self.caller(f"{name}a ${{item.text}} ${{rounds}}|", for_each="${input}")
+        tasks = [
+            each | {"id": f"{name}a", "execution": {"continue_on_error": True}},
+            ask(f"{name}b", f"{name}b ${{rounds}}|"),
+            ask(f"{name}c", f"{name}c ${{{name}b.result.data.score}}|", "writer"),
+        ]
+        until = {"ref": f"${{{name}b.result.data.label}}", "operator": "equals", "value": "x"}
+        self.add(
+            {"type": "repeat", "max_rounds": 3, "until": until, "tasks": tasks[self.pick(0, 1) :]}
+        )
+        self.quotable.append(f"${{{name}.result.0.text}}")
+
+    KINDS = (
+        *[first_map, next_map, reduce] * 3,
+        *[single, verdict, table, loop] * 2,
+        approval,
+    )
 
 
 def _answer_of(task):

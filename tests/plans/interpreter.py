@@ -73,13 +73,29 @@ class Interpreter:
         self.rows = rows
         usable = Row(None, result=[row.source for row in rows if row.status == "completed"])
         self.done = {"input": Outcome(usable, unread=[r for r in rows if r.status == "failed"])}
+        self.shown = {}
         self.calls = Counter()
         self.effects = Counter()
         self.asked = set()
 
     def run(self, tasks):
         for task in tasks:
-            self.done[task["id"]] = self._task(task)
+            self.done[task["id"]] = self.shown[task["id"]] = self._task(task)
+
+    def _loop(self, loop):
+        """Each round's outcomes are kept under the names that a status has for them."""
+        values = []
+        for number in range(1, loop["max_rounds"] + 1):
+            self.done["rounds"] = Outcome(Row(None, result=list(values)))
+            for task in loop["tasks"]:
+                self.asked.clear()
+                self.done[task["id"]] = self.shown[f"{task['id']}-round-{number}"] = self._task(
+                    task
+                )
+            values.append(self.done[loop["tasks"][-1]["id"]].value)
+            if self._holds({"when": loop["until"]}):
+                break
+        return Outcome(Row(None, result=values))
 
     def _task(self, task):
         per_item = "${item" in task.get("when", {}).get("ref", "")
@@ -96,6 +112,8 @@ class Interpreter:
             return self._map(task)
         if "reduce" in task:
             return self._reduce(task)
+        if task["type"] == "repeat":
+            return self._loop(task)
         outcome = Outcome(self._single(task), tainted=self._lacks(task))
         outcome.own.partial = outcome.tainted
         if task["type"] == "split":
@@ -168,6 +186,8 @@ class Interpreter:
     def _call(self, task, row, told, **given):
         if task["type"] == "tool":
             self.calls[task["id"]] += 1
+            if task["tool"] == "echo":
+                return Row(None, result=task["args"]["value"])
             value = self._fill(task["args"]["value"], **given)
             self.effects[task["id"], text(value)] += 1
             row.result = {"sent": value, "failed": False}
@@ -175,15 +195,26 @@ class Interpreter:
         agent, body = task["agent"], self._fill(task["task"], **given).removesuffix("|")
         is_new = not (task.get("distinct") and body in self.asked)
         self.asked.add(body)
-        self.calls[task["id"]] += is_new
-        if (said := world.answer(agent, body, told=told)) is None:
+        said, calls = world.answer(agent, body, told=told), task.get("votes", 1) // 2 + 1
+        more, error = {"votes": {"for": calls, "asked": calls}} if "votes" in task else {}, None
+        if said is None:
+            error = world.REFUSED
+        elif review := task.get("review"):
+            more["rounds"] = 1 if world.passes(said) else 2
+            calls, said = (
+                2 * min(more["rounds"], review["max_rounds"]),
+                said + " again" * (more["rounds"] - 1),
+            )
+            error = more["rounds"] > review["max_rounds"] and "subagent_review_failed"
+        self.calls[task["id"]] += is_new * calls
+        if error:
             if not task.get("execution", {}).get("continue_on_error"):
                 raise RunFails
-            row.status, row.error = "failed", world.REFUSED
+            row.status, row.error = "failed", error
             return row
         if agent == "clerk" and is_new:
             self.effects[task["id"], body] += 1
-        row.result = {"agent": agent, "text": text(said)}
+        row.result = {"agent": agent, "text": text(said), **more}
         row.result |= {} if isinstance(said, str) else {"data": said}
         return row
 
@@ -217,7 +248,7 @@ class Interpreter:
         def value(reference):
             root, *path = reference.split(".")
             found = given[root] if root in given else {"result": self.done[root].value}
-            for step in ["result", *path] if root == "input" else path:
+            for step in ["result", *path] if root in ("input", "rounds") else path:
                 found = found and found[int(step) if step.isdigit() else step]
             return found
 

@@ -113,7 +113,7 @@ async def check_ending(case, app, status):
     if case.ending != "Completed":
         assert ("guarded" in str(world.effects(case.root))) <= ("Yes?" in str(case.tasks))
         return
-    done = {task["id"]: case.expected.done[task["id"]] for task in case.tasks}
+    done = case.expected.shown
     assert answers(status["output"]["results"]) == {n: answers(o.value) for n, o in done.items()}
 
     missing = [
@@ -135,7 +135,7 @@ async def check_ending(case, app, status):
 
     keys = defaultdict(set)
     for task, what, key in world.effects(case.root):
-        keys[task, text(what)].add(key)
+        keys[task.partition("-round")[0], text(what)].add(key)
     assert {effect: len(each) for effect, each in keys.items()} == case.expected.effects
     assert len(set().union(*keys.values())) == case.expected.effects.total()
 
@@ -152,7 +152,8 @@ def check_calls(case, promised, status):
     )
     if is_asked_once and not case.reuse:
         asked = Counter(prompt.split()[0] for prompt in case.asked)
-        asking = (task["id"] for task in case.tasks if task["type"] == "sub_agent")
+        tasks = (each for task in case.tasks for each in task.get("tasks", [task]))
+        asking = (task["id"] for task in tasks if task["type"] == "sub_agent")
         assert asked == +Counter({name: calls[name] for name in asking})
 
 
@@ -161,18 +162,22 @@ async def check_python(case, app):
     made = {"${input}": case.input}
     for task in (task for task in case.tasks if task["type"] == "sub_agent"):
         over, when = task.get("for_each") or task.get("reduce"), task.get("when")
-        if over not in made or "${t" in task["task"] or (when and "${item" not in when["ref"]):
+        if (
+            over not in made
+            or "${t" in task["task"]
+            or "response_schema" in task
+            or (when and "${item" not in when["ref"])
+        ):
             continue
         if "for_each" in task:
-            rows = await app.map(
-                task["agent"],
-                made[over],
-                task["task"],
-                when=when,
-                distinct=task.get("distinct", False),
-            )
+            how = {name: task[name] for name in ("distinct", "votes", "review") if name in task}
+            rows = await app.map(task["agent"], made[over], task["task"], when=when, **how)
         else:
-            how = {"group_by": task.get("group_by"), "each": task["each"]}
+            how = {
+                "group_by": task.get("group_by"),
+                "each": task["each"],
+                "review": task.get("review"),
+            }
             rows = await app.reduce(task["agent"], made[over], task["task"], **how)
         made[f"${{{task['id']}.result}}"], outcome = rows, case.expected.done[task["id"]]
         wanted = [outcome.own] if outcome.rows is None else outcome.rows

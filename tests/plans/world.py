@@ -6,9 +6,10 @@ import zlib
 from fanfold.testing import Call, Error, Reply
 from tests.support import MAIN, specialist
 
+QUOTE = {"type": "string", "format": "quote"}
 VERDICT = {
     "type": "object",
-    "properties": {"label": {"enum": ["x", "y"]}, "score": {"type": "integer"}},
+    "properties": {"label": {"enum": ["x", "y"]}, "score": {"type": "integer"}, "said": QUOTE},
     "required": ["label", "score"],
 }
 ANSWERS = {"Yes?": {"approved": True}, "No?": False, "Which?": {"choice": "do_not_send"}}
@@ -42,7 +43,7 @@ def files(pack, economy, **budgets):
     """Neither `pack` nor `economy` may change what a plan gives."""
     budgets["economy"] = str(bool(economy)).lower()
     limits = "".join(f"  {name}: {limit}\n" for name, limit in budgets.items())
-    main = MAIN.format(workflows=f"    - agent: clerk\n{limits}", keys="")
+    main = MAIN.format(workflows=f"    - agent: clerk\n    - agent: critic\n{limits}", keys="")
     plain = f"tools: false\npack: {pack}\n"
     return {
         "main.agent.md": main,
@@ -52,6 +53,7 @@ def files(pack, economy, **budgets):
             "analyst", f"{plain}response_schema: {json.dumps(VERDICT)}\n"
         ),
         "writer.agent.md": specialist("writer", plain),
+        "critic.agent.md": specialist("critic", plain),
         "clerk.agent.md": specialist("clerk"),
     }
 
@@ -68,16 +70,24 @@ def answer(agent, body, *, told):
     if "bad" in body:
         return None
     if agent == "analyst":
-        return {"label": "xy"[number % 2], "score": number % 10}
+        return {"label": "xy"[number % 2], "score": number % 10, "said": body.split()[0]}
     return f"{agent} {number}{'!' * told}"
+
+
+def passes(draft):
+    """A draft that is refused passes once it has been redone."""
+    return "again" in draft or zlib.crc32(draft.encode()) % 2 == 0
 
 
 def script(request):
     """A task's own words end at `|`. Fanfold's notes follow them."""
     body, _, notes = request.prompt.rpartition("|")
     agent = request.instructions.split(".")[0].split()[-1]
+    if agent == "critic":
+        return {"ok": passes(request.prompt.split("```")[-2].strip()), "feedback": "Once more."}
     if (said := answer(agent, body, told="failed" in notes)) is None:
         return Error(400)
+    said = f"{said} again" if "Once more" in notes else said
     usage = (30, 3000 if zlib.crc32(body.encode()) % 4 == 0 else 10)
     if agent == "clerk" and not request.tool_results:
         return Reply(calls=[Call("stamp", body=body)], usage=usage)

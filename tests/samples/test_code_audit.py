@@ -8,6 +8,8 @@ from tests.service.cli.shell import Shell
 
 
 def script(request):
+    if claim := request.prompt.partition("\n\nOf `")[2]:
+        return {"argument": "It is a constant.", "refuted": claim.startswith("eval('1')")}
     if "Review this part" not in request.prompt:
         return request.prompt
     if "unreadable" in request.prompt:
@@ -51,6 +53,7 @@ def test_a_folder_becomes_a_report_that_cites_files_and_lines(audit):
     files = {
         "a/big.py": "".join(lines),
         "b.py": "\n\nsleep(9)\nsleep(9)",
+        "c.py": "eval('1')",
         "empty.py": "",
         ".env": "eval(",
     }

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from fanfold import limits, metrics
@@ -27,10 +27,9 @@ from fanfold.orchestration.scheduler.outcomes import (
     Waiting,
 )
 from fanfold.policy.durations import seconds
-from fanfold.policy.plan import AgentTask, ToolTask
+from fanfold.policy.plan import ToolTask
 from fanfold.specialists.authoring import WorkflowTaskContext, task_context, task_differ
 from fanfold.specialists.catalog import Agent
-from fanfold.specialists.prompt import Prompt
 from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
 
@@ -52,7 +51,7 @@ class Attempt:
         self.node = node
         self.earlier = earlier
         """The same node with the same inputs, if it has been started before."""
-        self._failed_before = failed_before
+        self.failed_before = failed_before
         self.name_item: Callable[[], str | None] = lambda: None
         """It is called if the node fails, so that what is missing can be named."""
         self.outcome: Outcome | None = None
@@ -64,41 +63,14 @@ class Attempt:
         self.context.store.nodes.note(self.context.run.id, self.node)
         log.info("node_started", **shown)
 
-    async def ask(self, task: AgentTask, slug: str, prompt: Prompt, place: str = "") -> Node:
-        """`place` tells apart the calls of one reduce."""
-        if kept := await self.inherited(text := prompt.text):
-            return kept
-        agent = self.context.granted_agent(slug)
-        if agent.may_act:
-            await self.take_key(place)
-        self.start(task=text)
-        await self.supervision.check_crashes()
-        with (
-            self.told_to_tools(),
-            closing(self.supervision),
-            self.replies(agent) or nullcontext() as replies,
-            self.context.streaks.counting(slug, failed_before=self._failed_before),
-        ):
-            envelope = await self.context.runner.ask(
-                slug,
-                prompt,
-                usage=self.node.usage,
-                requester=self.context.run.id,
-                schema=task.response_schema,
-                timeout=_seconds(task.execution.timeout),
-                supervisor=self.supervision,
-                replies=replies,
-            )
-            return self.completed(envelope)
-
-    def replies(self, agent: Agent) -> AttemptReplies | None:
+    def replies(self, agent: Agent, call: int = 0) -> AttemptReplies | None:
         run = self.context.run
         is_off = run.reuse == "off" or not (agent.reuse and self.context.runner.catalog.reuse)
         if is_off and not (run.series or run.allowance.economy or run.batches):
             return None
         interrupted = bool(self.earlier and self.earlier.state != "failed")
         return AttemptReplies(
-            self.context.replies, self.node, interrupted=interrupted, private=is_off
+            self.context.replies, self.node, interrupted=interrupted, private=is_off, call=call
         )
 
     async def take_key(self, place: str = "") -> None:
@@ -116,7 +88,7 @@ class Attempt:
         if not isinstance(args, dict):
             raise Failure(Code.ARGUMENTS_INVALID, f"{task.args} is not an object")
         self.start(tool=task.tool, args=text)
-        timeout = _seconds(tool.grant.timeout or task.execution.timeout)
+        timeout = timeout_of(tool.grant.timeout or task.execution.timeout)
         # The tool gets a copy, because other nodes share these values and it may change them.
         args = decode(encode(args))
         async with self.context.tool_slots, self.supervision.running_app_code():
@@ -160,7 +132,7 @@ class Attempt:
         return self.node.but(state="skipped")
 
 
-def _seconds(duration: str | None) -> float | None:
+def timeout_of(duration: str | None) -> float | None:
     return seconds(duration) if duration else None
 
 

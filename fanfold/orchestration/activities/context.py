@@ -25,7 +25,7 @@ from fanfold.orchestration.records import Graph, Node, Run, State
 from fanfold.orchestration.stores.protocols import Store, lost, read_document
 from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, Task
+from fanfold.policy.plan import AgentTask, RepeatEnd, Task
 from fanfold.policy.references import dependants
 from fanfold.specialists.authoring import Differ
 from fanfold.specialists.catalog import Agent, WorkflowTool
@@ -80,6 +80,7 @@ class RunContext(Resolver):
         self.store = store
         self._runner = runner
         self._windows: dict[str, tuple[str, int]] = {}
+        self._review_slots: dict[str, asyncio.Semaphore] = {}
         self._widths: dict[str, int] = {}
         self.run = run
         self.graph = graph
@@ -121,6 +122,19 @@ class RunContext(Resolver):
             if isinstance(task, AgentTask) and self.vertices[task.id].shape == "single":
                 alike[task.agent, encode(task.response_schema)].append(task.id)
         return {name for names in alike.values() if len(names) > 1 for name in names}
+
+    @cached_property
+    def loops(self) -> list[RepeatEnd]:
+        return [task for task in self.tasks.values() if isinstance(task, RepeatEnd)]
+
+    def slots_of(self, task: str) -> int:
+        return min(self.run.allowance.slots, self.vertices[task].slots or self.run.allowance.slots)
+
+    def review_slots(self, task: str) -> asyncio.Semaphore:
+        """The items of a pack share a slot, so their reviews must take turns."""
+        if task not in self._review_slots:
+            self._review_slots[task] = asyncio.Semaphore(self.slots_of(task))
+        return self._review_slots[task]
 
     async def width(self, task: str) -> int:
         if task not in self._widths:

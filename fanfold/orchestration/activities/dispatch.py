@@ -13,8 +13,10 @@ from fanfold.errors import Failure
 from fanfold.logs import correlated
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import (
+    asking,
     distinct,
     items,
+    loops,
     maps,
     reduces,
     tables,
@@ -46,8 +48,11 @@ from fanfold.policy.plan import (
     ApprovalTask,
     CallTask,
     FrameworkTask,
+    Gate,
     Plan,
     QueryTask,
+    RepeatEnd,
+    RepeatTask,
     SplitTask,
     ToolTask,
     WaitTask,
@@ -148,8 +153,17 @@ class Activities:
         match task:
             case AgentTask():
                 prompt = await items.prompt_of(current, task, scope)
-                shared = task.distinct and await distinct.shared_answer(current, prompt.text)
-                return shared or await current.ask(task, task.agent, prompt)
+                if task.distinct:
+                    given = prompt.text + await context.terms(task, **scope)
+                    if shared := await distinct.shared_answer(current, given):
+                        return shared
+                return await asking.ask(current, task, task.agent, prompt, scope=scope)
+            case Gate():
+                return await loops.pass_gate(current, task)
+            case RepeatEnd():
+                return await loops.end(current, task)
+            case RepeatTask():
+                raise AssertionError("a loop is written out before it runs")
             case SplitTask():
                 return await tables.split(current, task)
             case QueryTask():

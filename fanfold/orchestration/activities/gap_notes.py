@@ -34,7 +34,7 @@ async def why_empty(context: RunContext, task: AgentTask) -> str:
 
     lineages, reasons = await context.shared("lineages", trace), []
     behind = {name for each in referenced(task.reduce) for name in lineages[each]}
-    for vertex in (each for each in context.graph if each.id in behind):
+    for vertex in (each for each in context.graph if each.id in behind and not each.is_of_a_loop):
         if not (node := await context.node(vertex.id)) or node.state == "skipped":
             reasons.append(f"{vertex.id} was skipped, because its condition did not hold")
         elif node.width == 0 or node.result == b"[]":
@@ -70,11 +70,12 @@ async def _lines(context: RunContext, task: AgentTask, gap: Gap) -> list[str]:
         return ["Something failed on the way to the items above, and may be missing. Say so."]
     if vertex and vertex.shape != "map":
         return [f"The task {vertex.id} failed ({_code(failed[0])}). Say so."]
+    of = "items"  # Named inputs have no one length.
     if vertex:
         total = (await context.map_result(vertex.id)).count
-    else:
-        total = len(await context.value(INPUT)) + len(context.gaps.omissions.failed)
-    of = f"of {total:,} {'groups' if vertex and vertex.grouped else 'items'}"
+        of = f"of {total:,} {'groups' if vertex.grouped else 'items'}"
+    elif isinstance(rows := await context.value(INPUT), list):
+        of = f"of {len(rows) + len(context.gaps.omissions.failed):,} items"
     if gap.group != WHOLE:
         heading = "of this group's items failed and are missing"
     elif gap.own and not task.group_by:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
-from fanfold.orchestration.activities import gap_notes, sampling, superseded
+from fanfold.orchestration.activities import gap_notes, loops, sampling, superseded
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.collections import Sources, preview
 from fanfold.orchestration.activities.context import RunContext
@@ -33,11 +33,12 @@ async def scope_of(attempt: Attempt) -> dict[str, Any] | None:
 async def prompt_of(attempt: Attempt, task: AgentTask, scope: dict[str, Any]) -> Prompt:
     context, run, index = attempt.context, attempt.context.run, attempt.node.index
     prompt = await context.prompt(task.id, "task", task.task, **scope)
+    prompt += await loops.note(context, task)
     if index is None:
         prompt += await gap_notes.note(context, task)
         return replace(prompt, has_siblings=task.id in context.single_calls_alike)
     width = await context.width(task.id)
-    place = Place(f"{run.id} {run.epoch} {task.id}", run.allowance.slots, index == width - 1)
+    place = Place(f"{run.id} {run.epoch} {task.id}", context.slots_of(task.id), index == width - 1)
     return Prompt(prompt.own, prompt.shared, width > context.vertices[task.id].pack, place)
 
 

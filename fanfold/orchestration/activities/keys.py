@@ -12,6 +12,7 @@ from fanfold.orchestration.activities import superseded
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
 from fanfold.policy.plan import CallTask, FrameworkTask, Plan
+from fanfold.policy.rounds import unroll
 from fanfold.policy.row_keys import chain_to, key_fields, read_fields, references_of
 from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Reference
 from fanfold.values import as_text, canonical, digest
@@ -53,7 +54,7 @@ async def _first_fields(context: RunContext, name: str, row: Any) -> list[Refere
     assert context.run.series
     if not (body := await context.store.documents.get(context.run.series.id, "plan")):
         return []
-    tasks = {task.id: task for task in Plan.model_validate_json(body).tasks}
+    tasks = {task.id: task for task in unroll(Plan.model_validate_json(body)).tasks}
     first = tasks.get(name)
     fields = _fields(chain_to(first, tasks)) if isinstance(first, CallTask) else []
     return fields if any(each.find(row) is not ABSENT for each in fields) else []

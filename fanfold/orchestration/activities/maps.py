@@ -45,15 +45,17 @@ async def _expand(context: RunContext, task: CallTask, job: Expand) -> Expanded 
         await superseded.archive_items(context, stored)
         if vertex.grouped:
             await superseded.archive_calls(context, job.task)
-    if vertex.source:
-        # Its items are another map's results, and each is read as it arrives.
-        await record(context, node.but(width=job.width))
-        return Expanded(job.width)
     try:
-        if not await context.wants_map(task):
+        if not await (context.is_reached(task) if vertex.source else context.wants_map(task)):
             await record(context, node.but(state="skipped", width=0))
             return Expanded(0)
+        if vertex.source:
+            # Its items are another map's results, and each is read as it arrives.
+            await _check_labels(context, task, job.width)
+            await record(context, node.but(width=job.width))
+            return Expanded(job.width)
         items = await _items(context, task, job)
+        await _check_labels(context, task, items.count)
     except Failure as failure:
         fault = Fault.of(failure, job.task)
         await record(context, node.but(state="failed", fault=fault))
@@ -64,6 +66,11 @@ async def _expand(context: RunContext, task: CallTask, job: Expand) -> Expanded 
         await Sources(node, context.document).write(items, context.put_document)
         await record(context, node.but(width=items.count))
     return Expanded(items.count)
+
+
+async def _check_labels(context: RunContext, task: CallTask, items: int) -> None:
+    if items and isinstance(task, AgentTask):
+        await context.schema(task)
 
 
 async def _open_again(context: RunContext, earlier: Node, node: Node) -> None:

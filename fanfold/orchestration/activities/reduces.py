@@ -8,7 +8,15 @@ from fanfold.codes import Code
 from fanfold.envelopes import answer_of
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import chunking, gap_notes, reduce_items, sampling, superseded
+from fanfold.orchestration.activities import (
+    asking,
+    chunking,
+    gap_notes,
+    loops,
+    reduce_items,
+    sampling,
+    superseded,
+)
 from fanfold.orchestration.activities.attempt import Attempt, attempt
 from fanfold.orchestration.activities.collections import preview, value_of
 from fanfold.orchestration.activities.context import RunContext
@@ -176,11 +184,14 @@ async def _call(task: AgentTask, job: Reduce, current: Attempt) -> Node:
     prompt = await level.prompt(lines, final=job.final)
     if not lines:
         prompt += await gap_notes.why_empty(context, task)
+    if job.final:
+        prompt += await loops.note(context, task)
     prompt = replace(prompt, has_siblings=not job.final or job.group is not None)
     group = "" if level.group is _UNGROUPED else as_text(level.group.value)
     place = f"{group} {job.level} {job.start - level.group.first}"
     try:
-        return await current.ask(task, reducer(task, job.level).agent, prompt, place)
+        slug = reducer(task, job.level).agent
+        return await asking.ask(current, task, slug, prompt, place=place, is_final=job.final)
     except Failure as failure:
         too_long = failure.code == Code.INPUT_TOO_LONG
         if len(lines) > 1 and (too_long or isinstance(failure, NoRoom)):

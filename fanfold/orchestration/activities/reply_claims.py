@@ -102,16 +102,18 @@ class RunReplies:
 
 
 class AttemptReplies:
-    """The `Replies` of one attempt. With reuse off, they are `private` to the run's series."""
+    """The `Replies` of one call. With reuse off, they are `private` to the run's series."""
 
     def __init__(
-        self, replies: RunReplies, node: Node, *, interrupted: bool, private: bool
+        self, replies: RunReplies, node: Node, *, interrupted: bool, private: bool, call: int
     ) -> None:
+        """Each `call` of a node holds replies of its own, so that its votes stay independent."""
         self._replies = replies
         self._store = replies.store.replies
         self._run = replies.run
         self._node = node
-        self._name = str(original_id(node))
+        self._call = f" #{call}" if call else ""
+        self._name = f"{original_id(node)}{self._call}"
         self._interrupted = interrupted
         self._scope = [(self._run.series or self._run).id] if private else []
         self._used: list[Reply] = []
@@ -121,7 +123,7 @@ class AttemptReplies:
     async def find(self, request: bytes) -> Reply | None:
         run = self._run
         self._key = digest(run.agent, run.chat or "", request, *self._scope)[:32]
-        self._place = self._place or await self._replies.place(self._node)
+        self._place = self._place or await self._replies.place(self._node) + self._call
         if self._scope and not (self._interrupted or (run.series and run.series.lenders)):
             return None  # No reply can be there for it, so the store is not asked.
         # What an interrupted node bought or claimed may be known only to another worker.

@@ -15,8 +15,9 @@ from fanfold.orchestration.activities.collections import Array, Collection, Entr
 from fanfold.orchestration.records import State
 from fanfold.policy import conditions
 from fanfold.policy.expand import ExpandedPlan
+from fanfold.policy.found_labels import filled_schema, usable_labels
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, Task
+from fanfold.policy.plan import AgentTask, CallTask, Condition, Schema, Task
 from fanfold.policy.references import mapped, referenced, takes_input_rows
 from fanfold.policy.templates import Reference, Template, kind_of, leading, whole
 from fanfold.specialists.prompt import Prompt
@@ -28,6 +29,8 @@ class Resolver(ABC):
         self.tasks: Mapping[str, Task] = {task.id: task for task in plan.tasks}
         self.omissions = omissions
         self._templates: dict[tuple[str, str], Template] = {}
+        self._label_references: dict[str, list[str]] = {}
+        self._schemas: dict[str, Schema] = {}
         self._shared_lengths: dict[tuple[str, str], int] = {}
 
     @property
@@ -72,15 +75,45 @@ class Resolver(ABC):
         return Prompt(text[length:], text[:length])
 
     async def input_of(self, task: CallTask, **scope: Any) -> str:
-        """A specialist's prompt or a tool's arguments, as text."""
-        field, source = ("task", task.task) if isinstance(task, AgentTask) else ("args", task.args)
-        return as_text(await self.fill(task.id, field, source, **scope))
+        """A tool's arguments, or a specialist's prompt and `terms`, as text."""
+        if not isinstance(task, AgentTask):
+            return as_text(await self.fill(task.id, "args", task.args, **scope))
+        prompt = as_text(await self.fill(task.id, "task", task.task, **scope))
+        return prompt + await self.terms(task, **scope)
+
+    async def terms(self, task: AgentTask, **scope: Any) -> str:
+        """What a call is given beside its prompt, if that may differ: labels, and a question."""
+        question = task.review and await self.fill(task.id, "review", task.review.task, **scope)
+        labels = self._labels(task) and await self.schema(task)
+        return as_text([question, labels]) if question or labels else ""
+
+    def _labels(self, task: AgentTask) -> list[str]:
+        if task.id not in self._label_references:
+            self._label_references[task.id] = task.labels or []
+        return self._label_references[task.id]
+
+    async def schema(self, task: AgentTask) -> Schema | None:
+        """The task's own, with its labels filled in. Raises Failure if they cannot be used."""
+        if task.response_schema is not None and task.id not in self._schemas:
+            found = {
+                each: usable_labels(each, await self.fill(task.id, each, each))
+                for each in self._labels(task)
+            }
+            self._schemas[task.id] = filled_schema(task.response_schema, found)
+        return self._schemas.get(task.id)
 
     async def holds(self, task: Task, /, **scope: Any) -> bool:
-        """Whether the task's condition does, if it has one."""
-        if not (condition := getattr(task, "when", None)):
-            return True
-        value = await self.fill(task.id, "when", condition.ref, **scope)
+        """Whether the task is to run: its round does, and its condition holds."""
+        if not await self.is_reached(task):
+            return False
+        condition = getattr(task, "when", None)
+        return not condition or await self.satisfies(task.id, "when", condition, **scope)
+
+    async def is_reached(self, task: Task) -> bool:
+        return not task.in_round or await self.ending(task.in_round.gate) == "completed"
+
+    async def satisfies(self, task: str, field: str, condition: Condition, /, **scope: Any) -> bool:
+        value = await self.fill(task, field, condition.ref, **scope)
         # A skipped task has said nothing, so nothing is true of it, not even `not_equals`.
         if not value and await self.ending_behind(condition.ref) == "skipped":
             return False
@@ -88,7 +121,8 @@ class Resolver(ABC):
 
     async def wants_map(self, task: CallTask) -> bool:
         """A condition that is not about the item is for the map, whose array may not exist."""
-        return bool(task.when and Template(task.when.ref).reads_item) or await self.holds(task)
+        is_for_items = task.when and Template(task.when.ref).reads_item
+        return await (self.is_reached(task) if is_for_items else self.holds(task))
 
     async def collection(self, task: str, field: str, source: Any) -> Collection:
         """Resolve a field that must be an array. A map's result is not read whole."""

@@ -5,7 +5,7 @@ answer from the store for work that still counts, so the same decisions lead bac
 run had got to.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from heapq import heappop, heappush
 from itertools import count
 from math import lcm
@@ -47,6 +47,10 @@ class Scheduler:
         self._lines: dict[int, list[tuple[int, int, str]]] = {pool: [] for pool in self._free}
         """For each pool, a heap of the tasks that have a job waiting for a slot."""
         self._arrivals = count()
+        self._taken = Counter[str]()
+        """The parts of slots that each task has."""
+        self._capped: list[str] = []
+        """The tasks that have left their line, because they have all that they may take."""
         self._asleep: set[Job] = set()
         self._waiting: dict[str, Job] = {}
         self._answered: set[str] = set()
@@ -72,6 +76,8 @@ class Scheduler:
             case Finished(job, outcome):
                 self._take_slots(job, -1)
                 self._in_flight -= 1
+                while self._capped:
+                    self._line_up(self._capped.pop(0))
                 self._finished(job, outcome)
             case Started():
                 self._start()
@@ -151,6 +157,7 @@ class Scheduler:
     def _take_slots(self, job: Job, sign: int) -> None:
         if self._needs_slot(job):
             self._free[self._machines[job.task].vertex.pool] -= sign * self._parts(job)
+            self._taken[job.task] += sign * self._parts(job)
 
     def _parts(self, job: Job) -> int:
         return self._slot // self._machines[job.task].vertex.pack
@@ -166,6 +173,9 @@ class Scheduler:
             while line and self._free[pool] and not self._fault:
                 task = line[0][2]
                 queue = self._queues[task]
+                if self._is_capped(queue[0]):
+                    self._capped.append(heappop(line)[2])
+                    continue
                 if not (job := self._admit(queue[0])):
                     break
                 heappop(line)
@@ -173,6 +183,10 @@ class Scheduler:
                 if queue:
                     self._line_up(task)
                 self._launch(job)
+
+    def _is_capped(self, job: Job) -> bool:
+        most = self._machines[job.task].vertex.slots
+        return bool(most and self._taken[job.task] >= most * self._slot)
 
     def _admit(self, job: Job) -> Job | None:
         """The job as it is to be launched, or None if too little is free for it."""

@@ -166,6 +166,8 @@ class MapMachine(Stage):
                 return
             self._widen(outcome.width)
             self.offer(range(self.width))
+        elif not outcome.width:  # It is in a round that does not run.
+            self.width, self._held = 0, []
         if outcome.begun:
             self.recall(range(self.width))
         else:

@@ -74,12 +74,25 @@ class PartitioningScheduler(Scheduler):
             return
         for pool in self._pools(job):
             self._free[pool] -= sign * job.slots * self._slot
+        self._taken.update(dict.fromkeys(job.digests, sign))
+
+    def _caps(self, job: Partition) -> dict[str, int]:
+        return {task: n for task in job.digests if (n := self._machines[task].vertex.slots)}
+
+    def _is_capped(self, job: Job) -> bool:
+        """Each partition keeps to a map's cap by itself, so only one at a time may carry it."""
+        if not isinstance(job, Partition):
+            return super()._is_capped(job)
+        return any(self._taken[task] for task in self._caps(job))
 
     def _admit(self, job: Job) -> Job | None:
         if not isinstance(job, Partition):
             return super()._admit(job)
         free = min(self._free[pool] for pool in self._pools(job)) // self._slot
-        wanted = min(job.stop - job.start, ceil(self.allowance.slots / self.at_once))
+        wanted, caps = ceil(self.allowance.slots / self.at_once), self._caps(job)
+        if caps:
+            wanted = sum(caps.get(task, wanted) for task in job.digests)
+        wanted = min(wanted, job.stop - job.start, self.allowance.slots)
         # A partition never gets more slots than it starts with, so it waits for a fair share.
         return replace(job, slots=min(free, wanted)) if free >= max(1, wanted // 2) else None
 

@@ -73,6 +73,11 @@ def log_to_stderr(level: int) -> None:
     logging.getLogger("fanfold").setLevel(level)
 
 
+def read_inputs(terminal: Terminal, paths: dict[str, Path]) -> Any:
+    values = {name: read_input(terminal, path) for name, path in paths.items()}
+    return values.get("", values or None)
+
+
 def read_input(terminal: Terminal, path: Path | None) -> Any:
     from fanfold.data.files import read_path
 

@@ -1,5 +1,6 @@
 """Parameters that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -28,10 +29,29 @@ Fields = Annotated[
     list[str] | None, Option("--field", metavar="FIELD", help="Compare only this field.")
 ]
 Input = Annotated[
-    list[Path] | None,
-    Option("--input", metavar="PATH", help=f"What ${{input}} holds: {INPUTS}"),
+    list[str] | None,
+    Option(
+        "--input",
+        metavar="[NAME=]PATH",
+        help=f"What ${{input}} holds, or with several ${{input.NAME}}: {INPUTS}",
+    ),
 ]
-"""It is a list so that `only` can refuse a second, which would otherwise replace the first."""
+_NAME_AND_PATH = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
+
+
+def named(argument: str) -> tuple[str, Path]:
+    """The parts of `[NAME=]PATH`. The name may be empty."""
+    [(name, path), *_] = _NAME_AND_PATH.findall(argument)
+    return name, Path(path)
+
+
+def inputs(arguments: list[str] | None) -> dict[str, Path]:
+    """One input may go without a name. No other may replace an earlier one."""
+    paths = dict(map(named, arguments or ()))
+    if len(paths) < len(arguments or ()) or ("" in paths and len(paths) > 1):
+        message = "is given several times, so each needs a name of its own: --input NAME=PATH"
+        raise Invalid(Problem("input_invalid", "--input", message))
+    return paths
 
 
 def only(option: str, paths: list[Path] | None) -> Path | None:

@@ -1,7 +1,6 @@
 """The files that a command is to write: checked before anything runs, and replaced in one step."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,14 +13,13 @@ from fanfold.data.writers.table import Parts, SpooledTable
 from fanfold.errors import FanfoldError, Invalid, Problem, suggest
 from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph
+from fanfold.service.cli.options import named
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.results import export
 from fanfold.service.results.candidates import candidates
 from fanfold.service.runs import Runs
 from fanfold.service.status.run_status import standing
 from fanfold.wording import counted
-
-_TASK_AND_FILE = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
 
 
 class Output(NamedTuple):
@@ -68,8 +66,8 @@ def check_all(
     """The values of `--output`. None may replace another, or a file that the run has `read`."""
     outputs: list[Output] = []
     for text in arguments:
-        [(task, name), *_] = _TASK_AND_FILE.findall(text)
-        output = check(Path(name), task, graph, "--output {task}={file}", trial=trial)
+        task, path = named(text)
+        output = check(path, task, graph, "--output {task}={file}", trial=trial)
         file = output.file.resolve()
         if any(file == other.file.resolve() for other in outputs):
             raise _refusal(output.file, "is named twice; give each task a file of its own")

@@ -8,7 +8,7 @@ from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
 from fanfold.service.cli.views import Lines, quoted, spending
 from fanfold.service.results.diff import Change, Diff, Difference, Gain
 from fanfold.service.results.score import Count, Score
-from fanfold.values import as_text
+from fanfold.values import as_text, encode
 from fanfold.wording import counted, one_line, percent
 
 SHOWN = 20
@@ -43,6 +43,13 @@ def of_accuracy(terminal: Terminal, run_id: str, found: Score, *, by_marks: bool
     elif not found["random"]:
         said = "The checked rows are not a random sample, so this may not hold for the others."
         yield [Styled(said, "yellow")]
+    if part := found["random_part"]:
+        yield [
+            f"The {counted(part['checked'], 'row')} that came up at random: ",
+            f"{percent(part['accuracy'])} ({percent(part['low'])} to {percent(part['high'])}).",
+        ]
+    if found["trial"]:
+        yield [Styled("This was a trial, so its counts are only those of its sample.", "yellow")]
 
 
 def of_score(terminal: Terminal, run_id: str, found: Score, *, by_marks: bool) -> Lines:
@@ -82,6 +89,11 @@ def _true(count: Count) -> str:
 def of_diff(found: Diff) -> Lines:
     counts = f"{found['changed']:,} changed, {found['added']:,} added, {found['removed']:,} removed"
     yield [Styled(f"{found['task']}: {counts}", "bold"), f", {found['same']:,} the same."]
+    if left_out := found["uncompared"]:
+        said = (
+            f"Not compared, as one run has not finished or tried them: {counted(left_out, 'row')}."
+        )
+        yield [Styled(said, "yellow")]
     if len(found["fields"]) > 1:
         yield ["By field: ", ", ".join(f"{name} {n:,}" for name, n in found["fields"].items())]
     if repeated := found["repeated_keys"]:
@@ -128,7 +140,10 @@ def _difference(found: Difference) -> Lines:
 
 
 def _change(row: Change) -> Lines:
-    yield [Styled(f"\n{row['change']} ", _CHANGES[row["change"]]), _short(row["source"], 90)]
+    yield [
+        Styled(f"\n{row['change']} ", _CHANGES[row["change"]]),
+        f"[{row['index']}] {one_line(encode(row['source']).decode(), 120)}",
+    ]
     sides = (
         ("before", row["before"], row["before_status"]),
         ("after", row["after"], row["after_status"]),

@@ -6,11 +6,12 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from fanfold.errors import Invalid, Problem
-from fanfold.inputs import InputRows, omissions_of
+from fanfold.inputs import omissions_of
 from fanfold.orchestration.graph import graph_of
 from fanfold.policy.expand import expand
 from fanfold.policy.plan import AgentTask
 from fanfold.policy.plan_shapes import UNSEEN
+from fanfold.policy.rounds import as_written
 from fanfold.service import backend
 from fanfold.service.app import BaseApp
 from fanfold.service.cli import views
@@ -19,6 +20,7 @@ from fanfold.service.estimates.forecast import Calls, forecast
 from fanfold.service.estimates.savings import advice
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import stand_in
+from fanfold.values import decode, encode
 from fanfold.wording import counted, one_line
 
 Survey = dict[str, Any]
@@ -77,7 +79,7 @@ def _agent(app: BaseApp, agent: Agent) -> Survey:
 
 async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
-    omissions, input = omissions_of(input), list(input) if isinstance(input, InputRows) else input
+    omissions, input = omissions_of(input), input if input is UNSEEN else decode(encode(input))
     checked, policy = app.checked(plan, input, agent)
     expanded = expand(checked, policy.tools)
     found = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)
@@ -88,17 +90,29 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
     }
     graph = {vertex.id: vertex for vertex in graph_of(expanded, {})}
     order = TopologicalSorter({name: vertex.inputs for name, vertex in graph.items()})
-    return [
-        {
-            "id": each.id,
+    names = {task.id: as_written(task.id) if task.in_round else task.id for task in expanded.tasks}
+    listed: dict[str, Survey] = {}
+    for each in (graph[name] for name in order.static_order() if graph[name].type != "gate"):
+        calls = found[each.id].calls if each.id in found else None
+        if first_round := listed.get(names[each.id]):
+            first_round["calls"] = calls and _in_all([first_round["calls"], calls])
+            continue
+        listed[names[each.id]] = {
+            "id": names[each.id],
             "does": views.role(each.shape, each.grouped, each.target or each.type),
-            "after": each.needs,
-            "items_of": each.source,
-            "calls": found[each.id].calls if each.id in found else None,
+            "after": [names[name] for name in each.needs if graph[name].type != "gate"],
+            "items_of": each.source and names[each.source],
+            "in_a_loop": bool(each.gate),
+            "calls": calls,
             "savings": savings.get(each.id, []),
         }
-        for each in map(graph.__getitem__, order.static_order())
-    ]
+    return list(listed.values())
+
+
+def _in_all(calls: list[Calls]) -> Calls:
+    most = [each["most"] for each in calls]
+    least = sum(each["least"] for each in calls)
+    return Calls(least=least, most=None if None in most else sum(filter(None, most)))
 
 
 def lines(found: Survey) -> views.Lines:
@@ -115,11 +129,7 @@ def lines(found: Survey) -> views.Lines:
         for task in found.get("plan", ())
     ]
     if calls := [task["calls"] for task in found.get("plan", ()) if task["calls"]]:
-        most = [each["most"] for each in calls]
-        total = Calls(
-            least=sum(c["least"] for c in calls), most=None if None in most else sum(most)
-        )
-        steps.append([Styled("in all", "bold"), "", _calls(total), ""])
+        steps.append([Styled("in all", "bold"), "", _calls(_in_all(calls)), ""])
     savings: list[list[Part]] = [
         [task["id"], each] for task in found.get("plan", ()) for each in task["savings"]
     ]
@@ -176,7 +186,8 @@ def _calls(calls: Calls | None) -> str:
 
 def _edges(task: Survey) -> str:
     flow = [f"each item of {task['items_of']}"] if task["items_of"] else []
-    return f"<- {', '.join(inputs)}" if (inputs := [*flow, *task["after"]]) else ""
+    edges = f"<- {', '.join(inputs)}" if (inputs := [*flow, *task["after"]]) else ""
+    return f"in each round {edges}" if task["in_a_loop"] else edges
 
 
 def _problems(found: list[Survey]) -> list[list[Part]]:

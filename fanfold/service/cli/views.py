@@ -96,6 +96,9 @@ def does(task: TaskStatus) -> str:
 
 
 def tally(task: TaskStatus) -> str:
+    if rounds := task["rounds"]:
+        ending = ", and its condition never held" if rounds["ran_out"] else ""
+        return f"{rounds['begun']} of at most {counted(rounds['max_rounds'], 'round')}{ending}"
     if task["items"] is None:
         return ""
     counts = task["counts"]
@@ -209,6 +212,8 @@ def _answers_to(schema: dict[str, Any]) -> dict[str, str]:
 def trouble(terminal: Terminal, status: Status) -> Lines:
     """What is wrong or missing, and the command that says why."""
     run_id, error, missing = status["workflow_id"], status["error"], status["missing"]
+    for task in (each for each in status["tasks"] if each["rounds"] and each["rounds"]["ran_out"]):
+        yield [Styled(f"{task['id']} ended at max_rounds, before its condition held.", "yellow")]
     if error:
         place = f" at {error['node_id']}" if error["node_id"] else ""
         yield [Styled(error["code"], "red"), f"{place}: {error['message']}"]

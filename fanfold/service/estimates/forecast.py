@@ -20,7 +20,7 @@ from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, QueryTask, SplitTask, Task, is_map
 from fanfold.policy.references import INPUT, dependencies, mapped, referenced, with_later
-from fanfold.policy.templates import Entry
+from fanfold.policy.templates import Entry, Template
 from fanfold.specialists.prompt import Prompt
 from fanfold.values import decode, key_of
 
@@ -142,6 +142,9 @@ class _Known(Resolver):
         await self.value(task)
         return self._endings.get(task, "completed")
 
+    async def is_reached(self, task: Task) -> bool:
+        return True  # Every round is counted, and `foresee` allows for those that may not run.
+
     async def map_result(self, task: str) -> _Foreseen:
         if task not in self._maps:
             raise _Unknown
@@ -176,7 +179,21 @@ class _Known(Resolver):
             raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
 
     async def foresee(self, task: CallTask) -> Forecast:
+        calls, prompts = await self._items_asked(task)
+        least, most = calls["least"], calls["most"]
+        if round := task.in_round:
+            least *= round.number == 1 and not getattr(self.tasks[round.gate], "when", None)
+        if isinstance(task, AgentTask):
+            rounds = task.review.max_rounds if task.review else 1
+            least *= task.votes // 2 + 1 + bool(task.review)
+            most = most and most * (task.votes + bool(task.review)) * rounds
+        return Forecast(Calls(least=least, most=most), prompts)
+
+    async def _items_asked(self, task: CallTask) -> Forecast:
         calls = await self.count(task)
+        if isinstance(task, AgentTask) and calls["least"]:
+            with suppress(_Unknown):
+                await self.schema(task)
         if not (isinstance(task, AgentTask) and task.for_each is not None):
             return Forecast(calls, [])
         try:
@@ -185,7 +202,9 @@ class _Known(Resolver):
             return Forecast(
                 calls | {"least": min(calls["least"], 1)} if task.distinct else calls, []
             )
-        if task.distinct:
+        if task.distinct and task.review and Template(task.review.task).reads_item:
+            calls["least"] = min(calls["least"], 1)
+        elif task.distinct:
             different = len({each.own for each in prompts})
             calls = Calls(least=min(calls["least"], different), most=different)
         return Forecast(calls, prompts)

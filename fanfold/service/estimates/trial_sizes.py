@@ -59,6 +59,10 @@ async def sizes(
         source = max((found[each] for each in data), key=lambda s: s.gives, default=Size())
         size = found[name] = Size(source.gives, rows=await _rows(store, run, task))
         size.guessed, size.bounded = source.guessed, all(found[each].bounded for each in data)
+        if round := fields.get("in_round"):
+            # The whole run may need rounds that the sample did not.
+            size.guessed |= {round["loop"]}
+            size.bounded &= tasks[round["gate"]].state == "completed"
         rows_read, sample = source.rows, samples[name]
         if sample and sample.indexes:
             rows_read = len(sample.indexes)

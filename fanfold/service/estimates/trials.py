@@ -14,7 +14,7 @@ from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run, Throughput, Trial
 from fanfold.orchestration.stores.protocols import Store, scan_logs
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, Plan, ToolTask
+from fanfold.policy.plan import AgentTask, CallTask, Gate, Plan, Task, ToolTask
 from fanfold.policy.references import mapped
 from fanfold.policy.trials import in_the_way, tried
 from fanfold.service.estimates.prefixes import Growth, growth_of_map, priced_prefixes
@@ -41,13 +41,20 @@ def trial_of(
     for task in part.tasks:
         if isinstance(task, AgentTask):
             model = agents[task.agent].model
-            at_once = min(slots, model.max_concurrency or slots)
+            at_once = min(
+                filter(None, (slots, model.max_concurrency, task.execution.max_parallelism))
+            )
             throughput[task.id] = Throughput(
                 at_once, model.requests_per_minute, model.tokens_per_minute
             )
     kept = {task.id for task in part.tasks}
-    untried = tuple(task.id for task in plan.tasks if task.id not in kept)
+    untried = tuple(t.id for t in plan.tasks if t.id not in kept and _is_named(t))
     return part, Trial(items, untried, throughput, dict(_as_wide_as(plan, kept)))
+
+
+def _is_named(task: Task) -> bool:
+    """A loop's first round stands for its others."""
+    return not isinstance(task, Gate) and not (task.in_round and task.in_round.number > 1)
 
 
 def _refusals(

@@ -38,6 +38,9 @@ def http_functions(app: BaseApp) -> Iterator[Function]:
     yield function("fanfold-me", "me", "function")
     yield function("fanfold-openapi", "openapi.json", "function")
     yield function("fanfold-runs", "runs/{*rest}", "function", both, has_workflows(app))
+    # The API asks for the admin's key itself, as it does for a run's log.
+    yield function("fanfold-marks", "marks", "function")
+    yield function("fanfold-tune", "tune", "function", ("POST",), has_workflows(app))
     if app.workflows:
         yield function("fanfold-workflows", "workflow/{name}/{*rest}", "function", both, True)
     for slug, agent in app.catalog.agents.items():

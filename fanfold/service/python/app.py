@@ -34,11 +34,15 @@ T = TypeVar("T", default=Any)
 
 
 class Options(TypedDict, total=False):
-    """`when`, `execution` and `distinct` are a task's, and the others are a run's."""
+    """Those up to `review` are a task's, and the others are a run's."""
 
+    id: str
     when: Mapping[str, Any]
     execution: Mapping[str, Any]
     distinct: bool
+    key: str
+    votes: int
+    review: Mapping[str, Any]
     fresh: bool
     economy: bool
     max_parallelism: int
@@ -89,7 +93,8 @@ class App(HostedApp):
         fails gives a row with an `error`. Leaving the loop early suspends the run. Raises
         `RunStopped` if the run itself fails.
         """
-        job = partial(operations.of_map, task=task, when=options.get("when"))
+        own = {"when": options.get("when"), "key": options.get("key"), "review": _review(options)}
+        job = partial(operations.of_map, task=task, **own)
         return self._ask("map", specialist, items, job, options, has_rows=True)
 
     def reduce(
@@ -184,24 +189,19 @@ class App(HostedApp):
             raise Invalid(Problem("agent_unknown", repr(specialist), message))
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
-        policy = self._limited(options)
+        policy, id = self._limited(options), options.get("id", name)
         sources = items if isinstance(items, Rows) else Items(items)
 
         async def prepare() -> operations.Operation:
             job = job_of(Items(await sources) if isinstance(sources, Rows) else sources)
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
-            task: dict[str, Any] = {
-                "id": name,
-                "type": "sub_agent",
-                "agent": slug,
-                "execution": execution,
-            }
-            task |= {"distinct": True} if options.get("distinct") else {}
-            return replace(job, task=task | {"when": options.get("when")} | job.task)
+            task = {"id": id, "type": "sub_agent", "agent": slug, "execution": execution}
+            own = {each: options.get(each) for each in ("when", "distinct", "key", "votes")}
+            return replace(job, task=task | own | {"review": _review(options)} | job.task)
 
         fresh = options.get("fresh", False)
-        call = CallRun(self, prepare, policy, fresh=fresh, title=f"{name} {slug}")
-        return Rows(self, name, _parser(defined and defined.output), call)
+        call = CallRun(self, prepare, policy, fresh=fresh, title=f"{id} {slug}")
+        return Rows(self, id, _parser(defined and defined.output), call)
 
     def _limited(self, options: Options) -> OwnerPolicy:
         policy = self.catalog.program
@@ -215,6 +215,14 @@ class App(HostedApp):
         except ValidationError as error:
             found = (Problem("value_invalid", str(e["loc"][0]), e["msg"]) for e in error.errors())
             raise Invalid(*found) from None
+
+
+def _review(options: Options) -> Any:
+    """Its `agent` may be a `Specialist`."""
+    review = options.get("review")
+    if isinstance(review, Mapping) and isinstance(agent := review.get("agent"), Specialist):
+        return {**review, "agent": agent.name}
+    return review
 
 
 def _parser(output: Any) -> Callable[[Any], Any]:

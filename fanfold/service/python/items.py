@@ -84,6 +84,10 @@ def _as_json(index: int, item: Any) -> Any:
         encode(value)  # Only this finds half of a surrogate pair.
     except ValueError as error:
         raise _invalid(f"items[{index}]", str(error)) from None
+    if isinstance(item, Row):
+        # A prompt may hold the whole row, and must be the same in a run that reuses its answer.
+        unsaid = ("reused", *(name for name in ("votes", "rounds") if value[name] is None))
+        return {name: each for name, each in value.items() if name not in unsaid}
     return value
 
 

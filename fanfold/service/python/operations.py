@@ -1,11 +1,12 @@
 """A map or a reduce as a plan's task and input, and the rows that are to come of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from fanfold.errors import Invalid, Problem
-from fanfold.policy.templates import Reference, Template, parse
+from fanfold.policy.templates import Reference, Template, with_references
 from fanfold.service.python.items import Items
 from fanfold.service.python.row_list import CallItems, origin_of, with_origin
 from fanfold.service.results.row import Row
@@ -39,18 +40,21 @@ class Operation:
             return with_origin(replace(row, result=result), (self._own, row.index))
         before = self.sources[index := self._indexes[row.index]]
         error = before.error or row.error
-        own = {"result": result, "status": row.status, "error": error, "reused": row.reused}
-        made = replace(before, index=index, **own)
+        kept = {"source": before.source, "group": before.group, "partial": before.partial}
+        made = replace(row, index=index, result=result, error=error, **kept)
         return with_origin(made, origin_of(before))
 
 
-def of_map(items: Items, task: str | None, when: Any) -> Operation:
+def of_map(items: Items, task: str | None, when: Any, key: str | None, review: Any) -> Operation:
     written = {"for_each": "${input}", "task": "${item}" if task is None else task, "when": when}
+    written |= {"key": key, "review": review}
     _require_item(written, "task", "${item.result}" if items.are_rows else "Classify ${item}")
     input = items.input(range(len(items.rows)), renumber=True)
     if items.are_rows:
         written["task"] = _of_rows(task or "${item.result}", input)
-        if all(row.source is not None for row in items.rows):
+        if isinstance(review, Mapping) and isinstance(review.get("task"), str):
+            written["review"] = {**review, "task": _of_rows(review["task"], input)}
+        if not key and all(row.source is not None for row in items.rows):
             # As in a plan's chain of maps, a row keeps its key when an earlier answer changes.
             written["key"] = "${item.source}"
         if when and isinstance(when.get("ref"), str):
@@ -87,15 +91,13 @@ def _of_rows(template: str, entries: list[Any]) -> str:
     answers = (entry["result"] for entry in entries)
     steps = {"data", "text"}.difference(*(each for each in answers if isinstance(each, dict)))
 
-    def written(part: str | Reference) -> str:
-        if isinstance(part, str):
-            return "$${" if part == "${" else part
+    def in_plan(part: Reference) -> Reference:
         if part.root == "item" and part.path[:1] == ("result",) and steps & set(part.path[1:2]):
-            return str(Reference("item", ("result", *part.path[2:])))
+            return Reference("item", ("result", *part.path[2:]))
         # The run is not given the rows that were skipped, so its own positions would be off.
-        return str(Reference("item", ("index", *part.path)) if part.root == "index" else part)
+        return Reference("item", ("index", *part.path)) if part.root == "index" else part
 
     try:
-        return "".join(map(written, parse(template)))
+        return with_references(template, in_plan)
     except ValueError:
         return template  # The plan's check says what is wrong with it.

@@ -11,15 +11,18 @@ from msgspec import to_builtins
 from fanfold.errors import Invalid, NotFound, Problem
 from fanfold.orchestration.records import Graph, Run
 from fanfold.orchestration.stores.protocols import read_document
-from fanfold.policy.plan import AgentTask, CallTask, Plan, Schema
+from fanfold.policy import labels
+from fanfold.policy.plan import AgentTask, CallTask, Schema
+from fanfold.policy.references import INPUT
 from fanfold.policy.row_keys import chain_to, key_fields
-from fanfold.policy.templates import ABSENT, Reference
-from fanfold.service.results import labels, rows
+from fanfold.policy.schemas import with_labels
+from fanfold.policy.templates import ABSENT, Reference, Template
+from fanfold.service.results import rows
 from fanfold.service.results.candidates import answering_maps, stored_graph
 from fanfold.service.results.row import Row
 from fanfold.service.runs import Runs
 from fanfold.service.status.types import Usage
-from fanfold.values import as_text, canonical, digest
+from fanfold.values import as_text, canonical, decode, digest
 
 
 @dataclass
@@ -31,16 +34,11 @@ class Answers:
     """What it was when it ran. It is empty for a tool, and for a run of format version 2."""
     rows: list[Row]
     usage: Usage
+    closed_fields: dict[str, list[Any]]
 
     @property
     def task(self) -> CallTask:
         return self.chain[-1]
-
-    @cached_property
-    def closed_fields(self) -> dict[str, list[Any]]:
-        own = self.task.response_schema if isinstance(self.task, AgentTask) else None
-        schema: Schema | None = own or self.specialist.get("response_schema")
-        return labels.closed_fields(schema)
 
     @cached_property
     def given(self) -> list[Any]:
@@ -52,6 +50,8 @@ class Answers:
         return keys_of([row.source for row in self.rows], key_fields(self.chain))
 
     def checked_fields(self, fields: Sequence[str]) -> list[str]:
+        if isinstance(fields, str):
+            raise TypeError(f"fields must be a list, such as [{fields!r}]")
         for name in fields:
             labels.require_field(self.given, name, "field", "answer")
         return list(fields)
@@ -84,16 +84,33 @@ def chosen_task(graph: Graph, task: str | None) -> str:
 
 async def read_answers(runs: Runs, run: Run, task: str | None) -> Answers:
     progress = await runs.task(run, name := chosen_task(await stored_graph(runs, run.id), task))
-    tasks = {each.id: each for each in Plan.model_validate(await runs.plan(run.id)).tasks}
+    tasks = await runs.tasks_of(run.id)
     if progress.vertex.shape != "map" or not isinstance(own := tasks[name], CallTask):
         raise Invalid(Problem("value_invalid", "task", f"{name!r} is not a map"))
     if progress.width is None:
         raise NotFound(f"{name!r} is {progress.state}, and has no rows yet")
     specialists = await read_document(runs.store.documents, run.id, "specialists", default={})
+    specialist = specialists.get(own.agent, {}) if isinstance(own, AgentTask) else {}
+    schema = await _schema(runs, run, own) or specialist.get("response_schema")
     return Answers(
         run,
         chain_to(own, tasks),
-        specialists.get(own.agent, {}) if isinstance(own, AgentTask) else {},
+        specialist,
         [row async for page in rows.rows(runs, run, progress) for row in page],
         to_builtins(progress.usage),
+        labels.closed_fields(schema),
     )
+
+
+async def _schema(runs: Runs, run: Run, task: CallTask) -> Schema | None:
+    """The task's own, with the labels that it had."""
+    if not (isinstance(task, AgentTask) and task.response_schema):
+        return None
+    found, results = {}, await runs.results_of(run)
+    for text in task.labels or ():
+        [each] = Template(text).references
+        value = (
+            decode(await runs.input(run)) if each.root == INPUT else await results.whole(each.root)
+        )
+        found[text] = listed if isinstance(listed := each.find(value), list) else None
+    return with_labels(task.response_schema, found.get)

@@ -15,8 +15,10 @@ async def stored_graph(runs: Runs, run_id: str) -> Graph:
 def candidates(graph: Graph, format: str) -> list[str]:
     """The tasks that best suit a file of this format. Among several, the user must choose."""
     final = _last(graph, graph)
-    maps = [task for task in graph if task.shape == "map" and not task.grouped]
-    asking = [task for task in graph if task.type == "sub_agent"]
+    # Nobody knows beforehand which of a loop's rounds will run.
+    own = [task for task in graph if not task.is_of_a_loop]
+    maps = [task for task in own if task.shape == "map" and not task.grouped]
+    asking = [task for task in own if task.type in ("sub_agent", "repeat")]
     # A text that only prepares a map, such as a rubric, is not the run's report.
     texts = [task for task in _last(graph, asking) if task not in maps]
     claims = (
@@ -25,7 +27,7 @@ def candidates(graph: Graph, format: str) -> list[str]:
         # A map of tool calls after a specialist's map mostly delivers what that one found.
         _last(graph, (task for task in maps if task.type == "sub_agent")),
         _last(graph, maps),
-        _last(graph, (task for task in graph if task.type == "query" or task.grouped)),
+        _last(graph, (task for task in own if task.type == "query" or task.grouped)),
         final,
     )
     return [task.id for task in next(filter(None, claims))]
@@ -33,7 +35,7 @@ def candidates(graph: Graph, format: str) -> list[str]:
 
 def answering_maps(graph: Graph) -> list[str]:
     """The maps whose rows are most likely the ones to judge."""
-    maps = [task for task in graph if task.shape == "map"]
+    maps = [task for task in graph if task.shape == "map" and not task.is_of_a_loop]
     asking = [task for task in maps if task.type == "sub_agent" and not task.grouped]
     return [task.id for task in _last(graph, asking or maps)]
 

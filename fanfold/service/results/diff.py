@@ -8,13 +8,15 @@ from typing_extensions import TypedDict
 
 from fanfold.errors import NotFound
 from fanfold.orchestration.records import Run, State
+from fanfold.policy import labels
+from fanfold.policy.labels import compared
 from fanfold.policy.row_keys import key_fields
 from fanfold.policy.templates import Reference
-from fanfold.service.results import labels, statistics
+from fanfold.service.results import statistics
 from fanfold.service.results.answers import Answers, keys_of, read_answers
 from fanfold.service.results.row import Row, fields
 from fanfold.service.results.score import truths_of
-from fanfold.service.results.truth import Expect, Truth, compared
+from fanfold.service.results.truth import Expect, Truth
 from fanfold.service.runs import Runs
 from fanfold.service.status.types import Usage
 
@@ -26,6 +28,8 @@ LEADING = ("change", "key")
 class Change(TypedDict):
     change: Literal["changed", "added", "removed"]
     key: str
+    index: int
+    """In the later run, unless it was removed."""
     source: Any
     before: Any
     after: Any
@@ -68,6 +72,8 @@ class Diff(TypedDict):
     changed: int
     added: int
     removed: int
+    uncompared: int
+    """Rows that one of the runs has not finished, or did not try because it is a trial."""
     fields: dict[str, int]
     """In how many rows each field of the answer changed."""
     repeated_keys: int
@@ -97,29 +103,39 @@ async def diff(
     left, rows = dict(zip(keys[0], before.rows, strict=True)), list[Change]()
     names, changed_fields = after.checked_fields(fields), Counter[str]()
     paired: list[tuple[Row, Row, Truth | None]] = []
-    truths = await truths_of(runs.store, after, expect, fields)
+    truths, uncompared = await truths_of(runs.store, after, expect, fields), 0
     for name, new, known in zip(keys[1], after.rows, truths, strict=True):
-        if not (old := left.pop(name, None)):
+        old = left.pop(name, None)
+        if (old and "pending" in (old.status, new.status)) or (not old and earlier.trial):
+            uncompared += 1
+        elif not old:
             rows.append(_change("added", name, None, new))
-            continue
-        paired.append((old, new, known))
-        if (old.status, compared(old.result, names)) != (new.status, compared(new.result, names)):
-            rows.append(_change("changed", name, old, new))
-            changed_fields.update(_changed_fields(old, new, names))
-    changed = len(rows) - (added := len(after.rows) - len(paired))
+        else:
+            paired.append((old, new, known))
+            if old.status != new.status or compared(old.result, names) != compared(
+                new.result, names
+            ):
+                rows.append(_change("changed", name, old, new))
+                changed_fields.update(_changed_fields(old, new, names))
+    if later.trial:
+        uncompared += len(left)
+    else:
+        rows += (_change("removed", name, old, None) for name, old in left.items())
+    changes = Counter(row["change"] for row in rows)
     return Diff(
         task=after.task.id,
-        same=len(paired) - changed,
-        changed=changed,
-        added=added,
-        removed=len(left),
+        same=len(paired) - changes["changed"],
+        changed=changes["changed"],
+        added=changes["added"],
+        removed=changes["removed"],
+        uncompared=uncompared,
         fields=dict(changed_fields.most_common()),
         repeated_keys=max(sum("\n(" in name for name in each) for each in keys) if naming else 0,
         before=_side(before),
         after=_side(after),
         differences=_differences(before, after),
         truth=_gain(paired),
-        rows=rows + [_change("removed", name, old, None) for name, old in left.items()],
+        rows=rows,
     )
 
 
@@ -151,6 +167,7 @@ def _change(
     return Change(
         change=change,
         key=key.replace("\n", " "),
+        index=latest.index,
         source=latest.source,
         before=old.result if old else None,
         after=new.result if new else None,

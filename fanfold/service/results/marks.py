@@ -13,16 +13,16 @@ from msgspec.json import Decoder
 from typing_extensions import TypedDict
 
 from fanfold import limits
-from fanfold.errors import Invalid, Problem, suggest
+from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.collections import WRITES_AT_ONCE
 from fanfold.orchestration.records import Run
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.policy import labels
 from fanfold.policy.plan import AgentTask, CallTask, ToolTask
-from fanfold.service.results import labels
 from fanfold.service.results.answers import Answers
 from fanfold.service.results.row import Row, fields
 from fanfold.service.status.run_status import timestamp
-from fanfold.values import admit, as_text, digest, encode
+from fanfold.values import admit, digest, encode
 
 SCOPES = "marks"
 """It stands in for a run's id, and its documents list the scopes."""
@@ -40,7 +40,10 @@ class Scope(Struct, frozen=True):
     def of(cls, run: Run, task: CallTask) -> Self:
         assert isinstance(task, AgentTask | ToolTask)
         asked = task.agent if isinstance(task, AgentTask) else task.tool
-        return cls(run.agent, run.chat, task.id, asked)
+        # All of a program's maps have this id unless it says otherwise, so it names none of them.
+        is_unnamed = run.owner_kind == "program" and task.id == "map"
+        name = task.task if is_unnamed and isinstance(task, AgentTask) else task.id
+        return cls(run.agent, run.chat, name, asked)
 
     @property
     def holder(self) -> str:
@@ -146,6 +149,7 @@ async def put_marks(store: Store, answers: Answers, verdicts: Mapping[int, Any])
 def _mark_of(answers: Answers, at: int | None, index: int, verdict: Any) -> Mark:
     if at is None or (row := answers.rows[at]).status not in ("completed", "failed"):
         raise _refusal("row", f"{answers.task.id!r} has no answered row {index}")
+    verdict = bool(verdict) if verdict in (True, False) else verdict  # NumPy has its own.
     if not isinstance(verdict, bool) and not (isinstance(verdict, Mapping) and verdict):
         raise _refusal("verdict", "must be true, false, or an object with the right values")
     written = {} if isinstance(verdict, bool) else verdict
@@ -165,17 +169,12 @@ def _has(row: Row, values: Mapping[str, Any]) -> bool:
 
 def _right_value(answers: Answers, field: str, written: Any) -> Any:
     admit(written, "verdict", limits.ANSWER_BYTES)
-    if not (allowed := answers.closed_fields.get(field)):
+    if field not in answers.closed_fields:
         answers.checked_fields([field])
-    known = allowed or [labels.label_at(each, field) for each in answers.given]
     try:
-        value = None if written is None else labels.Spelling(known).value(written)
-    except ValueError as expected:
-        raise _refusal(field, f"{as_text(written)[:100]!r} is not {expected}") from None
-    if allowed and labels.identity(value) not in map(labels.identity, allowed):
-        text = as_text(value)[:100]
-        raise _refusal(field, f"it cannot be {text!r}; {suggest(text, map(as_text, allowed))}")
-    return value
+        return labels.spelling_of(field, answers.closed_fields, answers.given).value(written)
+    except ValueError as reason:
+        raise _refusal("verdict", f"{field} {reason}") from None
 
 
 def _refusal(place: str, message: str) -> Invalid:

@@ -37,11 +37,17 @@ class Row(_Traced, Generic[S, T]):
     """Something failed on the way to it, such as a row that it reduces, so it may lack that."""
     reused: bool = field(default=False, compare=False)
     """Every reply that it took came from the store, so it cost nothing."""
+    votes: dict[str, int] | None = None
+    """How many were `for` its answer, of those that were `asked`."""
+    rounds: int | None = None
+    """How many drafts it took to pass its review."""
 
 
 def parts(row: Row) -> tuple[dict[str, Any], ...]:
     """A row's columns in a table. `PREFIXES` renames those of each part whose names are taken."""
-    ending = {"status": row.status, "error": row.error}
+    ending: dict[str, Any] = {"status": row.status, "error": row.error}
+    ending |= {f"votes_{name}": count for name, count in (row.votes or {}).items()}
+    ending |= {"rounds": row.rounds} if row.rounds else {}
     return fields(row.source, "item"), fields(row.result, "answer"), ending
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from typing import Any
 
 from fanfold import limits
 from fanfold.envelopes import answer_of
@@ -64,13 +65,18 @@ async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
         return [Row(0, None, None, state, fault.code if fault else None)]
     result = await (await runs.results_of(run)).whole(task.vertex.id)
     answers = result if isinstance(result, list) else [answer_of(task.vertex.type, result)]
-    reused = task.usage.is_all_reused
-    return [Row(n, None, each, "completed", None, reused=reused) for n, each in enumerate(answers)]
+    own: dict[str, Any] = _how(task.vertex, result) | {"reused": task.usage.is_all_reused}
+    return [Row(n, None, each, "completed", None, **own) for n, each in enumerate(answers)]
 
 
 def row_of(task: Vertex, entry: Entry) -> Row:
     status, result = entry["status"], entry["result"]
     answer = answer_of(task.type, result) if status == "completed" else None
     error = result["error_code"] if status == "failed" else None
-    group = entry.get("group")
-    return Row(entry["index"], entry.source, answer, status, error, group, reused=entry.reused)
+    own: dict[str, Any] = _how(task, result) | {"group": entry.get("group"), "reused": entry.reused}
+    return Row(entry["index"], entry.source, answer, status, error, **own)
+
+
+def _how(task: Vertex, result: Any) -> dict[str, Any]:
+    envelope = result if task.type == "sub_agent" and result else {}
+    return {name: envelope[name] for name in ("votes", "rounds") if name in envelope}

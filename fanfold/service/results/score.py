@@ -1,7 +1,7 @@
 """How often a map's answers are right, and how many rows truly have each label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -10,9 +10,9 @@ from typing_extensions import TypedDict
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.collections import preview
 from fanfold.orchestration.stores.protocols import Store
+from fanfold.policy.labels import identity, label_at
 from fanfold.service.results import marks, statistics, truth
 from fanfold.service.results.answers import Answers
-from fanfold.service.results.labels import identity, label_at
 from fanfold.service.results.row import Row
 from fanfold.service.results.statistics import Stratum
 from fanfold.service.results.truth import Expect, Truth
@@ -49,8 +49,17 @@ class Count(TypedDict):
     high: int | None
 
 
+class Part(TypedDict):
+    checked: int
+    accuracy: float
+    low: float
+    high: float
+
+
 class Score(TypedDict):
     task: str
+    trial: bool
+    """The rows are only those of a trial."""
     rows: int
     """Those that completed or failed."""
     unanswered: int
@@ -66,6 +75,8 @@ class Score(TypedDict):
     """Whether the checked rows are all of them, or a random sample. None if that is unknown."""
     sample: int
     """How many of them the estimates rest on."""
+    random_part: Part | None
+    """The marks that came up at random, if others were picked by hand."""
     confusions: list[Confusion]
     counts: list[Count]
 
@@ -89,11 +100,10 @@ async def truths_of(
     """One for each row: from the input's columns if any is named, and else from the marks."""
     sources = [row.source for row in answers.rows]
     if expect:
-        known = {
-            name: answers.closed_fields.get(name) or [label_at(a, name) for a in answers.given]
-            for name in answers.checked_fields(list(expect))
-        }
-        return truth.from_columns(sources, expect, known)
+        if not isinstance(expect, Mapping):
+            raise TypeError('expect must be a mapping, such as {"team": "right_team"}')
+        answers.checked_fields(list(expect))
+        return truth.from_columns(sources, expect, answers.closed_fields, answers.given)
     compared = answers.checked_fields(fields) or list(answers.closed_fields)
     if not (stored := await marks.read_marks(store, marks.Scope.of(answers.run, answers.task))):
         return [None] * len(sources)
@@ -139,6 +149,7 @@ async def score(
         random = len(sample) == len(checked)
     elif _are_bunched([rank for rank, at in enumerate(answered) if at in checked], len(answered)):
         sample, random = [], False
+    random_part = _part([checked[at] for at in sample]) if sample and random is False else None
     names = list(expect or fields or answers.closed_fields)
     if not all(name in checked[at].truth.values for at in sample for name in names):
         # Leaving out the rows whose right value nobody gave would leave out only wrong ones.
@@ -148,6 +159,7 @@ async def score(
     drawn = [checked[at] for at in sample]
     return Score(
         task=answers.task.id,
+        trial=bool(answers.run.trial),
         rows=len(rows),
         unanswered=len(answers.rows) - len(rows),
         checked=len(checked),
@@ -158,9 +170,15 @@ async def score(
         high=high,
         random=random,
         sample=len(sample),
+        random_part=random_part,
         confusions=_confusions([each for each in checked.values() if not each.is_right]),
         counts=[count for name in names for count in counts(name, rows, drawn)],
     )
+
+
+def _part(checked: list[Checked]) -> Part:
+    accuracy, low, high = statistics.share(sum(each.is_right for each in checked), len(checked))
+    return Part(checked=len(checked), accuracy=accuracy, low=low, high=high)
 
 
 def _are_bunched(ranks: list[int], rows: int) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fanfold.errors import Invalid, Problem
+from fanfold.policy.labels import compared, identity, label_at, require_field, spelling_of, value_at
 from fanfold.policy.plan import CallTask
 from fanfold.policy.row_keys import read_fields
 from fanfold.policy.templates import ABSENT
-from fanfold.service.results.labels import Spelling, identity, label_at, require_field, value_at
 from fanfold.service.results.marks import Mark
 from fanfold.service.results.row import Row
 from fanfold.values import as_text
@@ -37,27 +37,22 @@ class Truth:
         return self.mark.right if is_same else None
 
 
-def compared(answer: Any, fields: Iterable[str]) -> list[bytes]:
-    """It is equal for answers that agree on these fields, or without any on all."""
-    return [identity(label_at(answer, name)) for name in fields] or [identity([answer])]
-
-
 def from_columns(
-    sources: Sequence[Any], expect: Expect, known: Mapping[str, Iterable[Any]]
+    sources: Sequence[Any], expect: Expect, closed: Mapping[str, list[Any]], answers: Sequence[Any]
 ) -> list[Truth | None]:
-    """`known` has values that each field may have. A row whose cells are blank has no truth."""
+    """A row whose cells are blank has no truth."""
     values: list[dict[str, Any]] = [{} for _ in sources]
     for field, column in expect.items():
         require_field(sources, column, "expect", "row")
-        spelling = Spelling(known[field])
+        spelling = spelling_of(field, closed, answers)
         for at, cell in enumerate(value_at(source, column) for source in sources):
             if cell is ABSENT or cell is None or (isinstance(cell, str) and not cell.strip()):
                 continue
             try:
                 values[at][field] = spelling.value(cell)
-            except ValueError as expected:
+            except ValueError as reason:
                 said = f"{column} is {as_text(cell)[:100]!r} in row {at + 1}"
-                message = f"{said}, and {field} is {expected}; write that, or leave it blank"
+                message = f"correct or clear a cell: {said}, and {field} {reason}"
                 raise Invalid(Problem("value_invalid", "expect", message)) from None
     return [Truth(each) if each else None for each in values]
 

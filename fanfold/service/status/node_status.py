@@ -14,6 +14,7 @@ from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress, TaskState
 from fanfold.orchestration.records import Node, Run, State
 from fanfold.orchestration.stores.protocols import EVERY, scan
+from fanfold.policy.plan import written
 from fanfold.service.runs import Runs
 from fanfold.service.status.run_status import error_of
 from fanfold.service.status.types import Error, Usage
@@ -146,11 +147,11 @@ async def node(runs: Runs, run: Run, name: str) -> NodeDetail:
         status = _status(stored, validity.state_of(run, stored))
     else:
         stored = None
-    written = next(t for t in (await runs.plan(run.id))["tasks"] if t["id"] == task.vertex.id)
+    fields = written((await runs.tasks_of(run.id))[task.vertex.id])
     # The log of a map or a reduce is that of all its calls, which each have a view of their own.
     has_parts = is_task and task.vertex.shape != "single"
     attempts = [] if has_parts else await _attempts(runs, run, name)
-    detail = cast(NodeDetail, {**status, "task": written, "attempts": attempts})
+    detail = cast(NodeDetail, {**status, "task": fields, "attempts": attempts})
     if is_item:
         detail["source"] = await (await runs.map_result(run, task)).sources.read(id.index or 0)
     if stored and stored.state == "completed" and not (is_task and task.width is not None):

@@ -17,6 +17,7 @@ from fanfold.orchestration.progress import (
     batches_out,
     open_questions,
     read_progress,
+    shown,
     summarize,
     unmapped_failures,
 )
@@ -31,6 +32,7 @@ from fanfold.service.status.types import (
     Missing,
     Pending,
     Progress,
+    Rounds,
     Status,
     Summary,
     TaskStatus,
@@ -95,6 +97,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
 def progress_of(run: Run, tasks: list[TaskProgress], batches: list[Batch]) -> Progress:
     pending = _pending(run, tasks)
     used = {name for task in tasks for name in task.vertex.inputs}
+    states = {task.vertex.id: task.state for task in tasks}
     return {
         **_summary(run, summarize(run, tasks), waiting=bool(pending)),
         "remedy": remedy_for(run.fault.code) if run.fault else None,
@@ -105,8 +108,19 @@ def progress_of(run: Run, tasks: list[TaskProgress], batches: list[Batch]) -> Pr
         "economy": run.allowance.economy,
         "pending": pending,
         "batches": [_batch(each) for each in batches],
-        "tasks": [_task(run, task, final=task.vertex.id not in used) for task in tasks],
+        "tasks": [
+            _task(run, task, _rounds(task, tasks, states), final=task.vertex.id not in used)
+            for task in shown(tasks)
+        ],
     }
+
+
+def _rounds(task: TaskProgress, tasks: list[TaskProgress], states: dict[str, Any]) -> Rounds | None:
+    if task.vertex.type != "repeat":
+        return None
+    gates = next(each.vertex.needs for each in tasks if each.vertex.id == task.vertex.id)
+    *before, last = (states[gate] == "completed" for gate in gates)
+    return {"begun": sum(before), "max_rounds": len(before), "ran_out": last}
 
 
 def _batch(batch: Batch) -> BatchStatus:
@@ -126,7 +140,7 @@ def _pending(run: Run, tasks: list[TaskProgress]) -> list[Pending]:
     return cast(list[Pending], to_builtins(questions))
 
 
-def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
+def _task(run: Run, task: TaskProgress, rounds: Rounds | None, *, final: bool) -> TaskStatus:
     vertex, node = task.vertex, task.node
     cost, seconds_left = _outlook(run, task)
     return {
@@ -154,6 +168,7 @@ def _task(run: Run, task: TaskProgress, *, final: bool) -> TaskStatus:
         "due": node.due if node else None,
         "projected_cost": cost,
         "seconds_left": seconds_left,
+        "rounds": rounds,
     }
 
 
@@ -173,9 +188,9 @@ async def read_status(
 ) -> Status:
     tasks = await read_progress(store, run)
     progress = progress_of(run, tasks, await batches_out(store, run))
-    shown = [
+    wanted = [
         status
-        for task, status in zip(tasks, progress["tasks"], strict=True)
+        for task, status in zip(shown(tasks), progress["tasks"], strict=True)
         if task.has_result and (status["final"] or not final)
     ]
     if progress["trial"] and run.status == "Completed":
@@ -184,7 +199,7 @@ async def read_status(
 
         progress["trial"]["projection"] = await project(store, run, tasks)
     stored = Results(store, run, tuple(task.vertex for task in tasks))
-    results = await _results(stored, shown, inline, link)
+    results = await _results(stored, wanted, inline, link)
     return {
         **progress,
         "custom_status": azure_status.custom_status(progress),

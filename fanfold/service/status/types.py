@@ -84,6 +84,15 @@ class Level(TypedDict):
     calls: int
 
 
+class Rounds(TypedDict):
+    """Those of a `repeat`."""
+
+    begun: int
+    max_rounds: int
+    ran_out: bool
+    """The last round has ended, and the loop's condition still does not hold."""
+
+
 class TaskStatus(TypedDict):
     """How far one task of a run has come."""
 
@@ -118,6 +127,7 @@ class TaskStatus(TypedDict):
     projected_cost: float | None
     """What all the items of a running map will have cost, once enough of them have ended."""
     seconds_left: float | None
+    rounds: Rounds | None
 
 
 class Bill(TypedDict):

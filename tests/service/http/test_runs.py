@@ -60,7 +60,7 @@ async def test_another_sessions_run_is_absent_on_every_route_and_the_admin_sees_
     request = (await site.get(f"/runs/{run}"))["pending"][0]["request_id"]
     for method, path in routes:
         url = site.origin + path.format(
-            workflow_id=run, task="ok", node_id="ok", request_id=request
+            workflow_id=run, task="ok", node_id="ok", request_id=request, before=run
         )
         reply = await other.request(method, url, params={"task": "ok"})
         assert (reply.status_code, reply.json()) == (404, {"error": f"no run has the id {run!r}"})

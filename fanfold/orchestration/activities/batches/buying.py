@@ -113,7 +113,7 @@ class _Sending:
                 await account.open()
             allotment, name = Allotment(self._context.accounts), secrets.token_hex(16)
             schema = self._agent.response_schema
-            manifest = Manifest(self._task.response_schema or schema, [])
+            manifest = Manifest(await self._context.schema(self._task) or schema, [])
             with TemporaryFile() as file:
                 while line and self._has_room(manifest, file):
                     quote = self._batching.quote(line.request)

@@ -64,14 +64,17 @@ async def _first_request(attempt: Attempt, task: AgentTask) -> tuple[Request, It
         if (scope := await items.scope_of(attempt)) is None:
             return None
         prompt = await items.prompt_of(attempt, task, scope)
+        given = prompt.text + await context.terms(task, **scope)
     except Failure:
         return None  # The item will fail by itself, at no cost.
-    if task.distinct and await distinct.first_with(attempt, prompt.text) != index:
+    if task.distinct and await distinct.first_with(attempt, given) != index:
         return None
-    if await attempt.inherited(prompt.text):
+    if await attempt.inherited(given):
         return None
     agent = context.granted_agent(task.agent)
-    request, client = await context.runner.first_request(task.agent, prompt, task.response_schema)
+    request, client = await context.runner.first_request(
+        task.agent, prompt, await context.schema(task)
+    )
     replies, reused = attempt.replies(agent), attempt.node.usage.reused_replies
     assert replies
     if not client.reuse.applies_to(request):

@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import to_builtins
 from typer import Argument, Option
 
-from fanfold.service.cli.arguments import read_input, read_plan
-from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, only
+from fanfold.service.cli.arguments import read_inputs, read_plan
+from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, inputs
 from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.terminal import Terminal
 from fanfold.usage import Usage
@@ -40,7 +40,7 @@ async def check(
     app = BaseApp(folder)
     found = survey.of_app(app)
     if plan is not None:
-        input_value = read_input(terminal, only("--input", input)) if input else UNSEEN
+        input_value = read_inputs(terminal, inputs(input)) if input else UNSEEN
         found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)
     if live:
         from fanfold.specialists.live_check import check_models

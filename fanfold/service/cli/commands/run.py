@@ -1,6 +1,7 @@
 """`run` and `resume`."""
 
 import time
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,9 +9,9 @@ from typer import Argument, Option
 
 from fanfold.orchestration.records import Graph
 from fanfold.service.cli import outputs, views
-from fanfold.service.cli.arguments import open_app, read_input, read_plan
+from fanfold.service.cli.arguments import open_app, read_inputs, read_plan
 from fanfold.service.cli.follow import exit_status, follow
-from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId, only
+from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId, inputs
 from fanfold.service.cli.process import FAILED
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.results.candidates import stored_graph
@@ -64,12 +65,16 @@ async def run(
     """
     terminal.reserve()
     async with open_app(terminal) as app:
-        began, files, path = time.time(), [], only("--input", input)
-        tasks, value = read_plan(app, plan), read_input(terminal, path)
+        began, files, paths = time.time(), [], inputs(input)
+        tasks, value = read_plan(app, plan), read_inputs(terminal, paths)
         if output:
-            read = [Path(plan), *(outputs.files_of(path, value) if path else ())]
+            parts = (
+                outputs.files_of(p, value[name] if name else value) for name, p in paths.items()
+            )
+            read = [Path(plan), *chain.from_iterable(parts)]
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
-        job = None if key else _job_name(tasks if isinstance(tasks, str) else Path(plan), path)
+        source = tasks if isinstance(tasks, str) else Path(plan)
+        job = None if key else _job_name(source, *(paths[name] for name in sorted(paths)))
         run_id = await app.start(
             tasks, value, agent=agent, key=key, fresh=fresh, economy=economy, sample=sample, job=job
         )

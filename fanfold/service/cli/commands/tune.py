@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fanfold.service.cli import views
-from fanfold.service.cli.arguments import open_app, read_input, read_plan
+from fanfold.service.cli.arguments import open_app, read_inputs, read_plan
 from fanfold.service.cli.options import (
     HERE,
     Expected,
@@ -15,7 +15,7 @@ from fanfold.service.cli.options import (
     Json,
     Map,
     Owner,
-    only,
+    inputs,
 )
 from fanfold.service.cli.process import interrupt_on_sigterm
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
@@ -63,7 +63,7 @@ async def tune(
             found = await tuning.tune(
                 app,
                 read_plan(app, plan),
-                read_input(terminal, only("--input", input)),
+                read_inputs(terminal, inputs(input)),
                 task=task,
                 sample=sample,
                 expect=pairs("--expect", expect),

@@ -13,15 +13,16 @@ from fanfold.errors import Invalid, Problem, suggest
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Setting
 from fanfold.policy.expand import expand
+from fanfold.policy.labels import closed_fields
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, Plan
+from fanfold.policy.schemas import with_any_labels
 from fanfold.service.app import BaseApp
 from fanfold.service.estimates.tuning.contest import MARGIN, Contest, Tried, untried
 from fanfold.service.estimates.tuning.sample import draw
 from fanfold.service.estimates.tuning.search import search
 from fanfold.service.estimates.tuning.spending import Spending
 from fanfold.service.results.answers import chosen_task
-from fanfold.service.results.labels import closed_fields
 from fanfold.service.results.truth import Expect
 from fanfold.service.status.types import Usage
 from fanfold.specialists.catalog import Agent
@@ -29,6 +30,8 @@ from fanfold.values import as_text, encode
 from fanfold.wording import counted, dollars
 
 SAMPLE = 1_000
+FEWEST_ROWS = 99
+"""Even if none of fewer rows is lost, that may be chance."""
 PILOT = 20
 """The rows that show what a row costs, before a budget is set."""
 SAMPLES_WORTH = 3.8
@@ -71,7 +74,7 @@ async def tune(
     checked, policy = await asyncio.to_thread(app.checked, plan, input, agent)
     own = _tuned_task(checked, policy, task)
     specialist = app.catalog.agents[own.agent]
-    closed = closed_fields(own.response_schema or specialist.response_schema)
+    closed = closed_fields(with_any_labels(own.response_schema or specialist.response_schema or {}))
     names = list(expect or fields or closed)
     today = Setting(
         own.agent,
@@ -84,16 +87,20 @@ async def tune(
     reason = "The answer is free text, which cannot be compared, so no change is recommended."
     if names:
         _require_ready(app, own.agent)
-        drawn = await draw(spending, checked, own, input, sample, expect, names, closed, tell)
+        drawn = await draw(spending, checked, own, input, sample, expect, names, tell)
         contest = Contest(spending, own, drawn, names, today, tell)
         pilot = await contest.price_of_today(PILOT)
         if not max_cost:
-            spending.limit(max(SAMPLES_WORTH * len(drawn.items), 10 * PILOT) * pilot)
+            spending.limit(SAMPLES_WORTH * len(drawn.items) * pilot)
         tell(
             f"The whole map costs about {dollars(pilot * drawn.population)} today. Tuning on up to "
             f"{counted(len(drawn.items), 'row')} will spend at most {dollars(spending.most or 0)}."
         )
-        await search(contest, app.runner, specialist)
+        try:
+            await search(contest, app.runner, specialist)
+        except asyncio.CancelledError:
+            tell(f"Stopped after {dollars(spending.usage.cost or 0)} and one unfinished trial.")
+            raise
         against, tried, choice = drawn.against, contest.tried, contest.choice
         reason = _reason(tried, choice, len(drawn.items))
     return Tuning(
@@ -144,9 +151,9 @@ def _reason(tried: list[Tried], choice: Tried, rows: int) -> str:
         saving = f"costs {times:.1f} times less" if choice["cost"] else "costs nothing"
         more = " The budget ended the search early." if stopped else ""
         return f"The choice {saving}, and loses less than {margin} with 95% confidence.{more}"
-    if stopped:
+    if stopped and rows >= FEWEST_ROWS:
         return "The budget ran out first, so no change is recommended. Raise max_cost."
-    if "unclear" in verdicts:
+    if "unclear" in verdicts or rows < FEWEST_ROWS:
         return (
             f"{counted(rows, 'row')} cannot tell whether a cheaper setting loses {margin}, so no "
             "change is recommended. A larger sample may."

@@ -6,14 +6,15 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from fanfold.errors import FanfoldError
+from fanfold.errors import FanfoldError, Invalid, Problem
 from fanfold.orchestration.records import Setting
+from fanfold.policy.labels import label_at, require_field
 from fanfold.policy.plan import AgentTask
+from fanfold.policy.templates import with_leaves
 from fanfold.service.estimates import trials
 from fanfold.service.estimates.tuning.sample import Sample
 from fanfold.service.estimates.tuning.spending import Spending, why_stopped
 from fanfold.service.results import rows, statistics, truth
-from fanfold.service.results.labels import label_at, require_field
 from fanfold.service.results.row import Row
 from fanfold.service.results.truth import Truth
 
@@ -105,6 +106,10 @@ class Contest:
         given = [row.result for row in self._today.answers if row.status == "completed"]
         for name in self._fields:
             require_field(given, name, "expect" if self._sample.expect else "field", "answer")
+        if not self._today.tried["agreement"]:
+            # No setting could then lose anything, and every one would pass.
+            message = f"none of today's first {len(self._today.answers)} answers agrees with it"
+            raise Invalid(Problem("value_invalid", "the truth", f"{message}; compare a few by eye"))
         return (self._today.tried["cost"] or 0) / self._sample.population
 
     async def judge(self, setting: Setting) -> Verdict:
@@ -155,13 +160,11 @@ class Contest:
             ]
         if not (expect := self._sample.expect):
             return [item.truth for item in self._sample.items]
-        # Where no schema lists a field's values, only the answers show how they are spelt.
-        given = [*self._today.answers, *answers]
-        known = {name: [label_at(row.result, name) for row in given] for name in expect}
-        for known_truth in filter(None, (item.truth for item in self._sample.items)):
-            for name, value in known_truth.values.items():
-                known[name] += [] if isinstance(value, str) else [value]
-        return truth.from_columns([item.source for item in self._sample.items], expect, known)
+        sources, closed = [item.source for item in self._sample.items], self._sample.closed_fields
+        given = [
+            row.result for row in (*self._today.answers, *answers) if row.status == "completed"
+        ]
+        return truth.from_columns(sources, expect, closed, given)
 
     async def _ask_today(self, count: int) -> None:
         await self._ask(self._today, count, twice=self._sample.against == "today")
@@ -190,9 +193,14 @@ class Contest:
         """Its requests are those of the whole run, which will therefore reuse their replies."""
         own = self._task.model_dump(mode="json", exclude_defaults=True)
         execution = {**own.get("execution", {}), "continue_on_error": True, "min_success": None}
-        task = {name: own.get(name) for name in ("id", "type", "agent", "response_schema")}
+        task = {name: own.get(name) for name in ("id", "type", "agent", "votes")}
+        task["response_schema"] = with_leaves(self._sample.schema, _escaped)
         task |= {"for_each": "${input.tasks}", "task": "${input.shared}${item}"}
         return {"tasks": [task | {"execution": execution}]}
+
+
+def _escaped(value: Any) -> Any:
+    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 def described(setting: Setting) -> str:

@@ -1,6 +1,6 @@
 """A random sample of a map's items, each with its very prompt, and its truth if there is any."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.progress import read_progress
 from fanfold.orchestration.records import Run, State
 from fanfold.policy.expand import expand
+from fanfold.policy.labels import closed_fields
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, ApprovalTask, Plan
+from fanfold.policy.plan import AgentTask, ApprovalTask, Plan, RepeatTask, Schema
 from fanfold.policy.references import INPUT, dependencies, mapped, referenced, with_earlier
 from fanfold.policy.row_keys import chain_to, key_fields
 from fanfold.policy.trials import may_act
@@ -48,6 +49,9 @@ class Sample:
     """How many items the whole run would ask about."""
     against: str
     expect: Expect | None
+    schema: Schema | None
+    """The task's own, with its labels."""
+    closed_fields: dict[str, list[Any]]
 
 
 async def draw(
@@ -58,19 +62,19 @@ async def draw(
     size: int,
     expect: Expect | None,
     fields: Sequence[str],
-    known: Mapping[str, list[Any]],
     tell: Callable[[str], None],
 ) -> Sample:
-    """`known` has the values that some of the `fields` may have."""
     before = _Before(spending, plan, input)
     scale = await before.run_up_to(task, size, tell)
     rows = await before.collection(task.id, "for_each", task.for_each)
     found = [each async for each in cooperatively(items_of(rows))]
     sources, chain = [source for _, source, _ in found], chain_to(task, before.tasks)
     keys = keys_of(sources, key_fields(chain))
+    schema = await before.schema(task)
+    closed = closed_fields(schema or spending.app.catalog.agents[task.agent].response_schema)
     scope = marks.Scope(spending.policy.owner, None, task.id, task.agent)
     if expect:
-        truths = truth.from_columns(sources, expect, {name: known.get(name, ()) for name in fields})
+        truths = truth.from_columns(sources, expect, closed, ())
     else:
         stored = map((await marks.read_marks(spending.app.store, scope)).get, keys)
         marked = truth.from_marks(sources, stored, chain, fields, are_chosen=True)
@@ -97,7 +101,7 @@ async def draw(
         lacking = "no row has a right answer" if has_truth else "it would ask about no row"
         raise Invalid(Problem("input_invalid", task.id, f"there is nothing to tune on: {lacking}"))
     against = "input" if expect else "marks" if has_truth else "today"
-    return Sample(items, len(asked) * scale, against, expect)
+    return Sample(items, len(asked) * scale, against, expect, schema, closed)
 
 
 class _Before(Resolver):
@@ -120,11 +124,15 @@ class _Before(Resolver):
         if not (names := with_earlier(needs[task.id], needs)):
             return 1
         earlier = tuple(each for each in self._plan.tasks if each.id in names)
-        barred = [t.id for t in earlier if may_act(t, self.policy) or isinstance(t, ApprovalTask)]
+        barred = [
+            t.id
+            for t in earlier
+            if may_act(t, self.policy) or isinstance(t, ApprovalTask | RepeatTask)
+        ]
         if barred:
             message = (
-                f"it waits for {listed(barred)}, and tuning asks nobody and calls only read-only "
-                "tools; declare read_only=True, or tune a plan that takes these rows as its input"
+                f"it waits for {listed(barred)}, and tuning runs no approval, loop or tool that "
+                "acts; declare read_only=True, or tune a plan that takes these rows as its input"
             )
             raise Invalid(Problem("value_invalid", task.id, message))
         tell(f"Trying {listed(sorted(names))} first, on at most {counted(size, 'item')} of a map.")

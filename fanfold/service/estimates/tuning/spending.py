@@ -1,12 +1,13 @@
 """The trials of one tuning, which share a budget."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.errors import FanfoldError
+from fanfold.errors import Conflict, FanfoldError
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.records import Run, Setting
 from fanfold.policy.owner import OwnerPolicy
@@ -46,7 +47,8 @@ class Spending:
         try:
             run = await app.settle(id)
         except asyncio.CancelledError:
-            await app.suspend(id)
+            with suppress(Conflict):  # It has just ended.
+                await app.terminate(id, "the tuning was stopped")
             raise
         self.usage.add(await lifecycle.spent(app.store, run))
         if run.status == "Suspended":

@@ -66,6 +66,7 @@ const ICONS = {
   query: "M2.5 3h11v10h-11zM2.5 6.5h11M6.5 6.5V13",
   split: "M3.5 6V2.5h9V6M3.5 10v3.5h9V10M2 8h2M7 8h2M12 8h2",
   wait: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5",
+  repeat: "M13 8a5 5 0 11-1.6-3.7M13 2v3h-3",
   approval: "M8 2.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM3 13.5a5 4 0 0110 0",
   chat: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
   theme: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 2v12M8 6l3-3M8 10l5-5M8 14l6-6",

@@ -101,6 +101,8 @@ function details(task) {
     task.items != null &&
       `${count(done(task.counts))}/${count(task.items)}${task.grouped ? " groups" : ""}`,
     task.items != null && task.counts.skipped > 0 && `${count(task.counts.skipped)} skipped`,
+    task.rounds && `${task.rounds.begun}/${task.rounds.max_rounds} rounds`,
+    task.rounds?.ran_out && "ran out",
     calls > 1 && `${count(calls)} calls`,
     task.seconds != null && duration(task.seconds),
     task.state === "waiting" && task.type === "wait" && `until ${clock(task.due)}`,

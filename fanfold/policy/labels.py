@@ -1,15 +1,16 @@
 """The fields of an answer that are compared, and their values as people write them."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from fanfold.errors import Invalid, Problem, suggest
 from fanfold.policy.plan import Schema
 from fanfold.policy.schema_parts import Parts, TooManyParts
 from fanfold.policy.templates import ABSENT, Reference
-from fanfold.values import as_text, decode, key_of
+from fanfold.values import as_text, decode, encode, key_of
 
 WHOLE = "answer"
 """The field's name for an answer that is not an object, as in an export."""
@@ -32,10 +33,20 @@ def identity(label: Any) -> bytes:
     return b"[%b]" % b",".join(sorted(map(key_of, label))) if type(label) is list else key_of(label)
 
 
+def compared(answer: Any, fields: Iterable[str]) -> list[bytes]:
+    """It is equal for answers that agree on these fields, or without any on all."""
+    return [identity(label_at(answer, name)) for name in fields] or [identity([answer])]
+
+
 def closed_fields(schema: Schema | None) -> dict[str, list[Any]]:
     """The enums and booleans of an answer, with their values. Free text cannot be compared."""
+    return _closed_fields(encode(schema)) if schema else {}
+
+
+@lru_cache(maxsize=64)  # Every item of a map has the same schema.
+def _closed_fields(schema: bytes) -> dict[str, list[Any]]:
     with suppress(TooManyParts):
-        found = Parts(schema).labels() if schema else {}
+        found = Parts(decode(schema)).labels()
         return {".".join(path) or WHOLE: values for path, values in found.items()}
     return {}
 
@@ -50,14 +61,21 @@ def require_field(values: Sequence[Any], name: str, option: str, of: str) -> Non
 class Spelling:
     """Reads what a person wrote as one field's value, whatever its letter case and spacing."""
 
-    def __init__(self, known: Iterable[Any]) -> None:
+    def __init__(self, known: Iterable[Any], *, are_all: bool) -> None:
         """`known` has values that the field may have."""
-        self._known = {identity(each): each for each in known if each is not None}
-        self._kinds = set(map(type, self._known.values()))
+        self._are_all = are_all
+        self._known = {identity(each): each for each in known}
+        self._kinds = set(map(type, self._known.values())) - {type(None)}
         self._folded = {_folded(each): each for each in self._known.values()}
 
     def value(self, written: Any) -> Any:
-        """Raises ValueError, with what was expected, if it cannot be of the field's type."""
+        """Raises ValueError, with the reason, if the field cannot have it."""
+        if identity(value := self._read(written)) in self._known or not self._are_all:
+            return value
+        text, names = as_text(value)[:100], map(as_text, self._known.values())
+        raise ValueError(f"is never {text!r}; {suggest(text, names)}")
+
+    def _read(self, written: Any) -> Any:
         if (key := identity(written)) in self._known:
             return self._known[key]
         if (folded := _folded(written)) in self._folded:
@@ -66,16 +84,24 @@ class Spelling:
             return as_text(written).strip()
         if self._kinds == {bool}:
             if folded not in _BOOLEANS:
-                raise ValueError("true or false")
+                raise ValueError("is true or false")
             return _BOOLEANS[folded]
         try:
             return decode(written) if isinstance(written, str) else written
         except ValueError:
             if str in self._kinds:
                 return written.strip()
-            raise ValueError("a number" if self._kinds <= {int, float} else "JSON") from None
+            raise ValueError("is a number" if self._kinds <= {int, float} else "is JSON") from None
+
+
+def spelling_of(field: str, closed: Mapping[str, list[Any]], answers: Iterable[Any]) -> Spelling:
+    """Where no schema lists a field's values, only the answers show how they are spelt."""
+    if listed := closed.get(field):
+        return Spelling(listed, are_all=True)
+    return Spelling((label_at(each, field) for each in answers), are_all=False)
 
 
 def _folded(value: Any) -> str:
     text = value if isinstance(value, str) else key_of(value).decode()
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    # A dataframe has no dates, only times at midnight.
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix("t00:00:00")
