@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import yaml
 from fanfold import App, limits
 from tests.forks import run_python
 from tests.scripts import published
+from tests.service.cli.shell import Shell
 from tests.support import MAIN, ROOT, ask, plan, write_app
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*/README.md")]
@@ -92,6 +94,49 @@ async def test_the_example_of_groups_counts_and_sums_up(tmp_path, model):
     assert status["output"]["results"]["fix"][0]["status"] == "completed"
     assert status["output"]["results"]["worst"] == [{"path": "a.c", "n": 1}]
     assert "a.c: It leaks." in status["output"]["results"]["themes"][0]["result"]["text"]
+
+
+def test_the_example_of_rounds_makes_the_calls_that_check_allows(tmp_path, model):
+    def script(request):
+        if "Is it polite" in request.prompt:
+            return {"ok": True, "feedback": ""}
+        more = request.prompt.endswith("[]")
+        return "Thanks." if "writer" in request.instructions else {"urgent": True, "more": more}
+
+    model.script, [tasks] = script, blocks("docs/rounds.md", "yaml")
+    with Shell(write(write_app(tmp_path), {"plan.yaml": tasks}), model.env) as fanfold:
+        words = "plan.yaml", "--input", fanfold.save("rows.json", ["one", "two"])
+        promised = {t["id"]: t["calls"] for t in fanfold("check", *words, "--json").json["plan"]}
+        assert fanfold("run", *words, "--output", "label=t.csv").code == 0
+    assert {name: calls and tuple(calls.values()) for name, calls in promised.items()} == {
+        "label": (4, 6),
+        "reply": (4, 12),
+        "find": (1, 5),
+        "hunt": None,
+    }
+    assert model.count == 4 + 4 + 2
+    assert "votes_for,votes_asked" in (tmp_path / "t.csv").read_text()
+
+
+async def test_the_recipe_for_themes_shows_the_share_that_fits_none(tmp_path, model):
+    def script(request):
+        fits = "sign in" in request.prompt
+        return (
+            {"names": ["access"]}
+            if "Name the" in request.prompt
+            else {"theme": "access", "fits": fits}
+        )
+
+    model.script, [tasks] = script, blocks("docs/recipes.md", "yaml")
+    rows = [{"text": text} for text in ("I cannot sign in", "Hello", "No sign in", "To sign in")]
+    async with App(
+        shutil.copytree(ROOT / "samples/starter", tmp_path / "app"), env=model.env
+    ) as app:
+        status = await app.run(yaml.safe_load(tasks), rows)
+    assert status["output"]["results"]["counts"] == [
+        {"theme": "access", "tickets": 3, "percent": 75},
+        {"theme": "(none fits)", "tickets": 1, "percent": 25},
+    ]
 
 
 def test_the_python_example_prints_the_answer(tmp_path, model):

@@ -23,6 +23,8 @@ from tests.support import ask, call, plan, write_app
 IN_FLIGHT = 6
 CONTINUE = {"continue_on_error": True}
 ODD = {"ref": "${item.odd}", "operator": "equals", "value": True}
+YES = {"type": "boolean"}
+REVIEW = {"agent": "writer", "task": "judge"}
 PLANS = (
     plan(
         ask("one", "one ${item.n}", for_each="${input}", execution=CONTINUE),
@@ -61,6 +63,19 @@ PLANS = (
             depends_on=["gate"],
         ),
         ask("done", "It is sent.", depends_on=["send"]),
+    ),
+    plan(
+        ask("vote", "vote ${item.n}", for_each="${input}", when=ODD, votes=3, response_schema=YES),
+        {
+            "id": "loop",
+            "type": "repeat",
+            "max_rounds": 3,
+            "tasks": [
+                ask("redo", "redo ${vote.result.1.result.votes} ${rounds}", review=REVIEW),
+                call("out", "publish", {"text": "${redo.result.text}"}),
+                ask("last", "${redo.result.text}"),
+            ],
+        },
     ),
 )
 INPUT = [{"n": n, "odd": n % 2 == 1} for n in range(60)]
@@ -101,6 +116,8 @@ def answer(prompt):
 
 async def script(request):
     await asyncio.sleep(Random(request.prompt).random() / 50)
+    if request.prompt.startswith(("vote", "judge")):
+        return True if request.prompt[0] == "v" else {"ok": True, "feedback": ""}
     if len(request.prompt) > 1500:
         return Error(400, "Too long.", code="context_length_exceeded")
     return Error(400) if request.prompt == "one 13" else answer(request.prompt)
@@ -213,7 +230,7 @@ def kill(times, seed=0):
 
         clean = [run(tasks, lambda: 60) for tasks in PLANS]
         while figures["kills"] < times:
-            number = figures["runs"] % len(PLANS)
+            number = -figures["runs"] % len(PLANS)
             ended, calls, kills = run(PLANS[number], lifetime)
             expected, needed, _ = clean[number]
             figures["runs"] += 1

@@ -1,4 +1,11 @@
-from tests.faults.kills import kill
+import asyncio
+
+import pytest
+
+from tests.faults.kills import REVIEW, kill
+from tests.hub import DurableApp, worker_process
+from tests.support import ask, plan, until, write_app
+from tests.temporal import TemporalApp
 
 
 def test_kills_at_random_moments_lose_nothing_and_buy_nothing_twice():
@@ -8,3 +15,40 @@ def test_kills_at_random_moments_lose_nothing_and_buy_nothing_twice():
     assert figures["results lost"] == figures["results bought twice"] == 0
     assert figures["messages sent under two keys"] == 0
     assert figures["runs that ended wrongly"] == 0
+
+
+@pytest.mark.secondary_backend
+@pytest.mark.parametrize("engine", ["durable", "temporal"])
+async def test_a_workers_kill_keeps_the_votes_drafts_and_rounds(
+    engine, request, model, tmp_path, monkeypatch
+):
+    async def script(asked):
+        await until(lambda: asked.number not in fatal, timeout=100)
+        return {"ok": True, "feedback": ""} if "judge" in asked.prompt else '"a"'
+
+    monkeypatch.setattr("fanfold.orchestration.engines.temporal.engine.SILENCE", 3)
+    model.script, fatal = script, [2, 8]
+    labels = {"enum": "${input}"}
+    vote = ask("vote", "vote ${rounds}", votes=3, review=REVIEW, response_schema=labels)
+    job = plan({"id": "loop", "type": "repeat", "max_rounds": 3, "tasks": [vote]})
+    hub = request.getfixturevalue("hub") if engine == "durable" else None
+    env = model.env | (hub.env | {"FANFOLD_STORE": "sqlite"} if hub else {})
+    if not hub:
+        env |= request.getfixturevalue("temporal").new_env()
+        env |= request.getfixturevalue("postgres").env()
+    root = write_app(tmp_path)
+    async with (DurableApp if hub else TemporalApp)(root, env=env, max_activities=0) as app:
+        run = await app.start(job, ["a", "b"])
+        while fatal:
+            with worker_process(root, env) as worker:
+                await until(lambda: model.count == fatal[0], timeout=60)
+                await asyncio.sleep(0.5)  # A reply is stored just after it arrives.
+                worker.kill()
+            fatal.pop(0)
+            if hub:
+                hub.hang_up()
+                hub.listen()
+        with worker_process(root, env):
+            status = await app.wait(run)
+    rounds = status["output"]["results"]["loop"]
+    assert ([each["votes"]["asked"] for each in rounds], model.count) == ([2, 2, 2], 9 + 2)

@@ -27,7 +27,7 @@ from fanfold.orchestration.scheduler.outcomes import (
     Waiting,
 )
 from fanfold.policy.durations import seconds
-from fanfold.policy.plan import ToolTask
+from fanfold.policy.plan import AgentTask, ToolTask
 from fanfold.specialists.authoring import WorkflowTaskContext, task_context, task_differ
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.turn import StillThrottled
@@ -66,7 +66,10 @@ class Attempt:
     def replies(self, agent: Agent, call: int = 0) -> AttemptReplies | None:
         run = self.context.run
         is_off = run.reuse == "off" or not (agent.reuse and self.context.runner.catalog.reuse)
-        if is_off and not (run.series or run.allowance.economy or run.batches):
+        # A node that asks several times must not lose its earlier answers to a crash.
+        task = self.context.tasks[self.node.id.task]
+        asks_again = isinstance(task, AgentTask) and (task.votes > 1 or task.review)
+        if is_off and not (asks_again or run.series or run.allowance.economy or run.batches):
             return None
         interrupted = bool(self.earlier and self.earlier.state != "failed")
         return AttemptReplies(

@@ -187,7 +187,6 @@ async def test_what_cannot_work_is_refused(app, model, fields, message):
         await app.run(plan(EACH | fields), ["it"])
 
 
-@pytest.mark.durability
 @pytest.mark.parametrize("width", [12, 260])
 async def test_a_map_keeps_to_its_own_cap_and_holds_no_other_back(app, model, width):
     running, peaks = {"a": 0, "b": 0}, {"a": 0, "b": 0}

@@ -61,7 +61,6 @@ async def test_a_resume_goes_on_in_its_round(open_app, model):
     assert (len(results(status)["hunt"]), prompts(model)[2:]) == (3, ["round 2", "round 3"])
 
 
-@pytest.mark.durability
 @pytest.mark.parametrize("width", [3, 260])
 async def test_a_round_may_map_an_earlier_map_and_one_that_is_not_run_has_no_items(app, width):
     outer = call("outer", "echo", {"value": "${item}"}, for_each="${input}")

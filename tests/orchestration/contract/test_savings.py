@@ -21,7 +21,6 @@ def texts(status, task="each"):
     return [entry["result"].get("text") for entry in results(status)[task]]
 
 
-@pytest.mark.durability
 @pytest.mark.parametrize("width", [30, 300])
 async def test_packed_items_flow_through_a_chain(open_app, model, width):
     rows, again = [f"row {n}" for n in range(width)], "${item.result.text}!"

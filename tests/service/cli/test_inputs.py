@@ -8,7 +8,7 @@ import pytest
 from fanfold.service.runs import Runs
 from tests.data.documents import pdf, xlsx
 from tests.data.test_folders import write
-from tests.support import ask, call, plan, write_app
+from tests.support import ask, call, plan, query, write_app
 
 EACH = plan(call("each", "echo", {"value": "${item.text}"}, for_each="${input}"))
 QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
@@ -62,7 +62,34 @@ def test_an_unreadable_file_is_in_the_table_and_the_exit_status(fanfold):
     assert "fix or leave out b.docx" in fanfold("send", "queue", "in").err
 
 
-def test_a_second_input_is_refused(fanfold, model):
+@pytest.mark.parametrize("names", [("", ""), ("", "b="), ("a=", "a=")])
+def test_a_second_input_needs_a_name_of_its_own(fanfold, model, names):
     tasks = fanfold.save("one.json", plan(ask("one", "${input}")))
-    ended = fanfold("run", tasks, "--input", tasks, "--input", tasks)
-    assert (ended.code, "--input: is given 2 times" in ended.err, model.count) == (2, True, 0)
+    ended = fanfold("run", tasks, *(f"--input={name}{tasks}" for name in names))
+    assert (ended.code, "each needs a name of its own" in ended.err, model.count) == (2, True, 0)
+
+
+def test_named_inputs_are_joined_and_an_unreadable_file_stays_visible(fanfold, model):
+    (fanfold.folder / "in").mkdir()
+    (fanfold.folder / "in" / "a.txt").write_text("one")
+    (fanfold.folder / "in" / "b.docx").write_bytes(b"PK\0")
+    (fanfold.folder / "owners.csv").write_text("path,owner\na.txt,red\n")
+    both = query(
+        "both",
+        "SELECT owner, text FROM d JOIN o USING (path)",
+        d="${input.docs}",
+        o="${input.owners}",
+    )
+    tasks = fanfold.save("join.json", plan(both, ask("sum", "${items}", reduce="${both.result}")))
+    words = tasks, "--input", "docs=in", "--input", "owners=owners.csv"
+    assert fanfold("check", *words).code == 0
+    assert "would replace" in fanfold("run", *words, "--output", "owners.csv").err
+    ended = fanfold("run", *words)
+    assert (ended.code, ended.json["output"]["results"]["both"]) == (
+        3,
+        [{"owner": "red", "text": "one"}],
+    )
+    assert (
+        "b.docx" in ended.json["missing"][0]["item"],
+        "1 items failed" in model.requests[0].prompt,
+    ) == (True, True)
