@@ -37,16 +37,17 @@ or an item of a map.
 - An approval task asks a person; make whatever needs their consent depend on it. It has a yes and \
 a no already, so give it a response_schema only for data that a later task names.
 - "votes": 3 asks until most agree on the schema's enums and booleans; result.votes.for < \
-result.votes.asked where they differed. "review": {"agent": "A", "task": "Is it polite?"} redoes an \
-answer until A passes it. The item fails without a majority or a pass. Each multiplies the calls, \
-so use them only when asked for such care.
+result.votes.asked where they differed. "review": {"agent": "A", "task": "Is it polite?"} \
+redoes an answer until A passes it. The item fails without a majority or a pass. Each multiplies \
+the calls, so use them only when asked for such care.
 - To find labels and then count them, reduce to a list of names, and map with \
 {"enum": "${ID.result.data.names}"} in the schema.
 - {"type": "repeat", "max_rounds": 5, "until": {like when}, "tasks": [...]} runs its tasks in \
 rounds. In them, ${rounds} lists the last task's result from each earlier round. Its result lists \
 them all, and is all that later tasks can read of it.
 - A map sees one item at a time. To compare items, score each and rank the scores, or reduce them.
-- The user can download any task's result as Excel, CSV or a document, so add no task to format one."""
+- The user can download any task's result as Excel, CSV or a document, so add no task to \
+format one."""
 _QUERIES = """
 - Label with a model; count, filter, rank, join and de-duplicate with a query, which is exact and \
 free: {"type": "query", "from": {"r": "${ID.result}"}, "sql": "SELECT result.data.x AS x, \
