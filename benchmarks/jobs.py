@@ -7,14 +7,19 @@ import random
 from benchmarks.harness import show
 from benchmarks.interfaces import FRONTS, deployment, open_fronts, seconds_of, server
 from benchmarks.tables import DOCUMENT, TABLE
-from tests.support import plan
+from tests.support import MAIN, plan, specialist
 
 SIZES = (700, 7_000)
 WORDS = ("export", "stops", "second", "page", "support", "form", "down", "again", "since", "Monday")
 LABEL, COUNT, SUM_UP = TABLE["tasks"]
 SPLIT, *OVER_PARTS = DOCUMENT["tasks"]
+VERDICT = {"type": "object", "properties": {"verdict": {"enum": ["fine", "poor"]}}}
 PLANS = {
     "labels": plan(LABEL),
+    "packs": plan(LABEL | {"agent": "packer"}),
+    "votes": plan(LABEL | {"votes": 3, "response_schema": VERDICT}),
+    "review": plan(LABEL | {"review": {"agent": "writer", "task": "Is it fair?"}}),
+    "loop": plan({"id": "twice", "type": "repeat", "max_rounds": 2, "tasks": [LABEL]}),
     "query": plan(LABEL, COUNT),
     "groups": plan(LABEL, SUM_UP),
     "split": plan(SPLIT | {"field": "text"}, *OVER_PARTS),
@@ -30,6 +35,10 @@ FILES = {f"{job}.agent.md": TRIGGERED.replace("JOB", job) for job in PLANS} | {
     f"workflows/{job}.json": json.dumps({"mcp": True, "input_schema": {"type": "array"}, **tasks})
     for job, tasks in PLANS.items()
 }
+FILES["packer.agent.md"] = specialist("packer", "tools: false\npack: 25\n")
+FILES["main.agent.md"] = MAIN.format(
+    workflows="    - agent: packer\n  max_nodes: 1000000\n  max_tokens: 1000000000\n", keys=""
+)
 
 
 def rows(count):

@@ -39,6 +39,8 @@ class Model(ScriptedModel):
             return "Started." if request.tool_results else Call("start_workflow", plan)
         if "lookup" in request.tools and not request.tool_results:
             return Call("lookup", key=request.prompt[:20])
+        if '"feedback"' in request.instructions:
+            return {"ok": True, "feedback": ""}
         if "matches this schema" in request.instructions:
             return {"verdict": "fine"}
         return await self.text(request.prompt)
