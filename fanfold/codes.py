@@ -304,7 +304,7 @@ class Code(StrEnum):
         "terminal",
         "had no usable labels",
         "An `enum`'s reference gave no labels, too many, or something else.",
-        "Bound the list in the schema of the task that makes it, and start a new run.",
+        "Correct the list, or bound it in the schema that makes it, and start a new run.",
     )
     NOT_COMPARABLE = (
         "workflow_condition_not_comparable",
@@ -354,6 +354,13 @@ class Code(StrEnum):
         "failed upstream",
         "The same item failed in the map before.",
         "Fix the earlier map's failure, then $resume.",
+    )
+    DEPENDENCY_FAILED = (
+        "workflow_dependency_failed",
+        "terminal",
+        "needed a task that failed",
+        "A reference leads into the result of a task whose failure was tolerated.",
+        "Fix that task's failure, then $resume.",
     )
     ALL_ITEMS_FAILED = (
         "workflow_all_items_failed",

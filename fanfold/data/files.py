@@ -43,6 +43,8 @@ def read_data(path: Path | str) -> Any:
     Raises `Invalid`, and warns of anything that is left out. A run that is given a folder's rows
     has a failed row for each file that could not be read.
     """
+    if path == "":  # As a `Path`, it would be this whole folder.
+        raise Invalid(Problem("input_invalid", "path", "is empty; for this folder, write '.'"))
     reading = read_path(Path(path))
     for note in reading.notes:
         warnings.warn(f"{path}: {note}", stacklevel=2)

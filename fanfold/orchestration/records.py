@@ -4,7 +4,7 @@ These are a file format. A new field needs a default, and a renamed one keeps it
 `validity` explains the fields that decide whether a result still counts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType, field
@@ -65,6 +65,16 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
 Graph = tuple[Vertex, ...]
 
 
+def written_ids(graph: Iterable[Vertex]) -> dict[str, list[Vertex]]:
+    """The tasks as their author knows them, each with its vertex for every round."""
+    found: dict[str, list[Vertex]] = {}
+    for task in (each for each in graph if each.type != "gate"):
+        found.setdefault(task.id.rpartition("-round-")[0] if task.gate else task.id, []).append(
+            task
+        )
+    return found
+
+
 def chain_head(vertices: Mapping[str, Vertex], task: str) -> str:
     """The first map of the chain that a map is in. It has the items that the chain began with."""
     while source := vertices[task].source:
@@ -114,6 +124,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     digest: str
     input_hash: str = field(default="", name="given")
     """A hash of the prompt or the arguments, once they are resolved."""
+    terms_hash: str = ""
+    """A hash of its labels and its reviewer's task, which bear on its result and not on its key."""
     first_digest: str = ""
     """The digest under which it was first given these, if that is not its own."""
     key: str = ""

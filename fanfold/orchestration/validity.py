@@ -124,7 +124,7 @@ def inherit(node: Node, superseded: Node | None) -> Node:
     if not superseded or (superseded.input_hash, superseded.width) != (node.input_hash, node.width):
         return node
     node = node.but(first_digest=superseded.first_digest or superseded.digest, key=superseded.key)
-    if superseded.state != "completed":
+    if superseded.state != "completed" or superseded.terms_hash != node.terms_hash:
         return node
     return node.but(state="completed", result=superseded.result, size=superseded.size)
 

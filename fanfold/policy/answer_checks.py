@@ -47,5 +47,5 @@ def _votes(task: AgentTask, schema: Schema | None, policy: OwnerPolicy) -> Itera
         with suppress(TooManyParts):
             if (schema := schema or grant.response_schema) and Parts(schema).labels():
                 return
-        message = "compares enums and booleans, and the answer has none; add one to its schema"
+        message = "compares booleans and enums of two or more values; add one to the schema"
         yield Problem("workflow_task_invalid", "votes", message)

@@ -8,7 +8,7 @@ from fanfold.policy.approvals import APPROVED, Approval, Dependants
 from fanfold.policy.plan import ApprovalTask, Gate, RepeatEnd, Schema, Task, ToolTask
 from fanfold.policy.references import dependants, dependencies, paths_into
 from fanfold.policy.schema_parts import Parts, Path, TooManyParts
-from fanfold.policy.templates import Reference
+from fanfold.policy.templates import Reference, whole
 from fanfold.values import decode, encode
 
 
@@ -18,6 +18,14 @@ def approval_problems(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
         return
     yield from _idle(tasks)
     waiting = dependants([task for _, task in tasks])
+    verdicts = {Reference(task.id, (APPROVED,)) for _, task in approvals}
+    for path, task in tasks:
+        if isinstance(task, Gate) and task.until and whole(task.until.ref) in verdicts:
+            message = (
+                "a refused approval ends the run, so this could never loop; give the approval a "
+                "response_schema with a boolean of its own, such as `good`, and test that"
+            )
+            yield Problem("workflow_task_invalid", f"{path}.until", message)
     for path, task in approvals:
         yield from _schema(task, waiting, f"{path}.response_schema")
 

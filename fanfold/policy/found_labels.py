@@ -7,9 +7,10 @@ from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.policy.plan import Schema
+from fanfold.policy.portable import rewrite
 from fanfold.policy.schemas import schema_problem, with_labels
 from fanfold.policy.templates import kind_of, with_leaves
-from fanfold.values import key_of
+from fanfold.values import as_text, key_of
 
 
 def usable_labels(reference: str, value: Any) -> list[Any]:
@@ -32,4 +33,14 @@ def filled_schema(written: Schema, labels: Mapping[str, list[Any]]) -> Schema:
     schema = with_labels(plain, labels.get)
     if labels and (reason := schema_problem(schema)):
         raise Failure(Code.LABELS_INVALID, f"with its labels, {reason}")
-    return schema
+    return rewrite(schema, _with_fitting_labels) if labels else schema
+
+
+def _with_fitting_labels(node: Schema) -> Schema:
+    from fanfold.policy.validators import plain
+
+    kind, labels = node.get("type"), node.get("enum")
+    if kind and labels and not any(map(plain({"type": kind}).is_valid, labels)):
+        message = f"no label is of the type {as_text(kind)}; change or remove the type"
+        raise Failure(Code.LABELS_INVALID, message)
+    return node

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fanfold.errors import Problem, suggest
+from fanfold.errors import Failure, Problem, suggest
+from fanfold.policy.found_labels import filled_schema, usable_labels
 from fanfold.policy.parsing import PLACEHOLDER
 from fanfold.policy.plan import AgentTask, CallTask, QueryTask, Task
 from fanfold.policy.plan_shapes import UNSEEN, PlanShapes, items_of
@@ -93,7 +94,8 @@ class _Check:
             if reason := self._not_an_array(whole(value)):
                 yield Problem("workflow_iteration_not_array", field, reason)
         elif field == "labels":
-            for reason in filter(None, (self._not_an_array(whole(each)) for each in value)):
+            reasons = [self._not_an_array(whole(each)) for each in value]
+            for reason in filter(None, reasons if any(reasons) else [self._unusable(value)]):
                 yield Problem("workflow_schema_invalid", field, reason)
         elif self._reduces_in(field) and value != PLACEHOLDER and parse(value).count(ITEMS) != 1:
             message = "must hold ${items} once, where the items to reduce belong"
@@ -104,6 +106,20 @@ class _Check:
         elif field in _ITEM_FIELDS and value and not Template(value).reads_item:
             message = "must refer to the item, as in ${item.source.team}"
             yield Problem("workflow_task_invalid", field, message)
+
+    def _unusable(self, enums: list[str]) -> str | None:
+        """Why the labels that the input holds cannot be used, if the task is sure to run."""
+        task, input = self.task, self.shapes.input
+        if input is UNSEEN or not isinstance(task, AgentTask) or task.when:
+            return None
+        references = {each: r for each in enums if (r := whole(each)) and r.root == "input"}
+        found = {each: r.find(input) for each, r in references.items()}
+        try:
+            labels = {each: usable_labels(each, v) for each, v in found.items() if v is not ABSENT}
+            filled_schema(task.response_schema or {}, labels)
+        except Failure as failure:
+            return str(failure)
+        return None
 
     def _names_a_row(self, key: str) -> bool:
         array = getattr(self.task, "for_each", None)
@@ -156,11 +172,21 @@ class _Check:
         if conditional and reads_input(reference, self.task, self.shapes):
             return None
         if reference.root != "input":
-            return self._not_in_shape(reference) if reference.path else None
+            reason = self._not_in_shape(reference) if reference.path else None
+            return reason or (None if conditional else self._before_any_round(reference))
         if (input := self.shapes.input) is None:
             return f"{reference} needs an input, and this run has none; pass one or write the value"
         absent = input is not UNSEEN and reference.find(input) is ABSENT
         return reference.explain(input) if absent else None
+
+    def _before_any_round(self, reference: Reference) -> str | None:
+        round = self.task.in_round
+        if not (round and reference.root == round.gate and reference.path):
+            return None
+        return (
+            f"{reference} has no value in the first round; write ${{rounds}} whole, or take the "
+            "last from it with a query"
+        )
 
     def _not_in_shape(self, reference: Reference) -> str | None:
         shape = top = self.shapes.root(reference.root, self.task)

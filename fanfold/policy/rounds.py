@@ -5,19 +5,20 @@ is skipped ends the loop, and the tasks of every later round are skipped in turn
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from fanfold.policy.plan import Gate, Plan, RepeatEnd, RepeatTask, Round, Task
+from fanfold.policy.plan import Gate, Plan, RepeatEnd, RepeatTask, Round, Task, is_map
 from fanfold.policy.references import referenced
 from fanfold.policy.schemas import with_labels
 from fanfold.policy.templates import ROUNDS, Reference, with_leaves, with_references
 
 _SUFFIX = re.compile(r"-(?:round|gate)-\d+\b")
+_GATE_RESULT = re.compile(r"\$\{[\w-]+-gate-\d+\.result\b")
 
 
 def unroll(plan: Plan) -> Plan:
@@ -27,7 +28,23 @@ def unroll(plan: Plan) -> Plan:
 
 def as_written(text: str) -> str:
     """A text about the tasks of a round, with the ids that their author knows."""
-    return _SUFFIX.sub("", text)
+    return _SUFFIX.sub("", _GATE_RESULT.sub("${rounds", text))
+
+
+def written_paths(tasks: Iterable[Task]) -> Iterator[tuple[str, str]]:
+    """Each task's id, with the place in the written plan of the task that it comes from."""
+    outer = inner = 0
+    for task in tasks:
+        is_inside = bool(task.in_round) and not isinstance(task, Gate)
+        yield task.id, f"tasks[{outer}]" + f".tasks[{inner}]" * is_inside
+        inner = inner + 1 if is_inside else 0
+        outer += not (is_inside or isinstance(task, Gate))
+
+
+def type_of_values(task: Task | None, tasks: Mapping[str, Task]) -> str:
+    """The type of the task whose own results a loop's result lists. A map's are its entries."""
+    last = tasks[task.like] if isinstance(task, RepeatEnd) else None
+    return last.type if last and not is_map(last) else ""
 
 
 def unrolled(loop: RepeatTask) -> Iterator[Task]:

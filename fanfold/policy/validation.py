@@ -132,7 +132,10 @@ def _cycle(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
         loop = error.args[1]
-        message = f"these tasks wait for each other: {' -> '.join(loop)}; remove one dependency"
+        # A cycle through a loop passes each of its rounds.
+        *names, _ = map(as_written, loop) if any(task.in_round for _, task in tasks) else loop
+        shown = " -> ".join([*dict.fromkeys(names), names[0]])
+        message = f"these tasks wait for each other: {shown}; remove one dependency"
         yield Problem("workflow_dependency_cycle", paths.get(loop[0], "tasks"), message)
 
 

@@ -22,7 +22,7 @@ from fanfold.orchestration.progress import (
     read_graph,
     read_progress,
 )
-from fanfold.orchestration.records import Answer, Batch, Question, Run, RunState
+from fanfold.orchestration.records import Answer, Batch, Question, Run, RunState, written_ids
 from fanfold.orchestration.stores.protocols import PAGE, Store, lost, read_document, scan_logs
 from fanfold.service import backend
 from fanfold.service.status.run_status import (
@@ -238,8 +238,17 @@ class Runs:
     async def task(self, run: Run, name: str) -> TaskProgress:
         tasks = {task.vertex.id: task for task in await read_progress(self.store, run)}
         if name not in tasks:
-            raise NotFound(f"the run has no task {name[:100]!r}; {suggest(name, tasks)}")
+            known = (id for id, task in tasks.items() if task.vertex.type != "gate")
+            raise NotFound(f"the run has no task {name[:100]!r}; {suggest(name, known)}")
         return tasks[name]
+
+    async def latest(self, run: Run, name: str) -> TaskProgress:
+        """Like `task`, but the id of a task in a loop means the last round in which it began."""
+        tasks = {task.vertex.id: task for task in await read_progress(self.store, run)}
+        rounds = written_ids(task.vertex for task in tasks.values()).get(name, [])
+        found = [tasks[each.id] for each in rounds]
+        begun = [task for task in found if task.node and task.state != "skipped"]
+        return (begun or found[:1] or [await self.task(run, name)])[-1]
 
     async def results_of(self, run: Run) -> Results:
         return Results(self.store, run, await read_graph(self.store, run.id))

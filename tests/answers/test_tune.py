@@ -149,3 +149,20 @@ async def test_a_model_without_a_price_is_refused(open_app):
     async with open_app(config="model: homemade") as app:
         with pytest.raises(Invalid, match="price of 'homemade' is unknown"):
             await app.tune(JOB, tickets(3))
+
+
+async def test_it_judges_and_prices_answers_with_their_review(open_app, model):
+    label, questions = model.script, set()
+
+    def script(request):
+        if not request.prompt.startswith("Fair to"):
+            return label(request)
+        questions.add(request.prompt.partition("?")[0])
+        return Reply(as_text({"ok": True, "feedback": ""}), usage=(2000, 10))
+
+    model.script, rows = script, tickets(30)
+    job = plan(JOB["tasks"][0] | {"review": {"agent": "writer", "task": "Fair to ${index}?"}})
+    async with open_app() as app:
+        today = (await app.tune(job, rows, expect=EXPECT))["tried"][0]
+        whole = (await app.run(job, rows, fresh=True))["usage"]["cost"]
+    assert (today["cost"], len(questions)) == (pytest.approx(whole, rel=0.02), 30)

@@ -27,7 +27,7 @@ async def ask(
 ) -> Node:
     """`place` tells apart the calls of one reduce, of which only the final one is reviewed."""
     context, review = current.context, task.review if is_final else None
-    if kept := await current.inherited(prompt.text + await context.terms(task, **scope)):
+    if kept := await current.inherited(prompt.text, await context.terms(task, **scope)):
         return kept
     agent, schema = context.granted_agent(slug), await context.schema(task)
     reviewer = context.granted_agent(review.agent) if review else None

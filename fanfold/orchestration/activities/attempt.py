@@ -99,9 +99,11 @@ class Attempt:
                 result = await self.context.runner.call(tool, args, timeout=timeout)
         return self.completed(result)
 
-    async def inherited(self, text: str) -> Node | None:
+    async def inherited(self, text: str, terms: str = "") -> Node | None:
         """Note what the call is given. If a superseded call was given the same, it may be done."""
-        node = self.node.but(input_hash=validity.input_hash(text))
+        node = self.node.but(
+            input_hash=validity.input_hash(text), terms_hash=terms and validity.input_hash(terms)
+        )
         self.node = validity.inherit(node, await superseded.find(self.context, node))
         return self.node if self.node.state == "completed" else None
 

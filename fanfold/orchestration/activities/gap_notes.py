@@ -70,7 +70,7 @@ async def _lines(context: RunContext, task: AgentTask, gap: Gap) -> list[str]:
         return ["Something failed on the way to the items above, and may be missing. Say so."]
     if vertex and vertex.shape != "map":
         return [f"The task {vertex.id} failed ({_code(failed[0])}). Say so."]
-    of = "items"  # Named inputs have no one length.
+    of = "item" if len(failed) == 1 else "items"  # Named inputs have no one length.
     if vertex:
         total = (await context.map_result(vertex.id)).count
         of = f"of {total:,} {'groups' if vertex.grouped else 'items'}"

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from fanfold.codes import Code
+from fanfold.errors import Failure
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.records import Node
@@ -14,11 +16,22 @@ async def pass_gate(current: Attempt, gate: Gate) -> Node:
     context = current.context
     if not gate.in_round:
         return current.completed([])
-    is_over = await context.satisfies(gate.id, "until", gate.until) if gate.until else gate.is_last
-    if is_over:
+    if await _is_over(context, gate):
         return current.skipped()
     earlier, value = await context.fill(gate.id, "rounds", [gate.earlier, gate.value])
     return current.completed([*earlier, value])
+
+
+async def _is_over(context: RunContext, gate: Gate) -> bool:
+    if not gate.until:
+        return gate.is_last
+    try:
+        return await context.satisfies(gate.id, "until", gate.until)
+    except Failure as failure:
+        # The plan tolerates that failure, and the next round may do better.
+        if failure.code == Code.DEPENDENCY_FAILED:
+            return False
+        raise
 
 
 async def end(current: Attempt, task: RepeatEnd) -> Node:

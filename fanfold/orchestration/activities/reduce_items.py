@@ -19,7 +19,8 @@ from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
 from fanfold.policy.plan import AgentTask
 from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.references import mapped
-from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Entry, Template
+from fanfold.policy.rounds import type_of_values
+from fanfold.policy.templates import ABSENT, OF_AN_ITEM, Entry, Template, whole
 from fanfold.shapes import UNKNOWN
 from fanfold.values import as_text, encode, key_of
 
@@ -55,6 +56,9 @@ async def lines(
     if isinstance(collection, Entries) and reads_only(task.group_by, OF_A_FAILED_ENTRY):
         stream = collection.entries(range(collection.count), sources=True)
 
+    loop = whole(task.reduce)
+    rounds = resolver.tasks.get(loop.root) if loop and not loop.path else None
+    kind = type_of_values(rounds, resolver.tasks)
     shapes = PlanShapes(resolver.tasks, resolver.policy)
     unseen = {reference for reference in own if shapes.at(reference, task) == UNKNOWN}
     last, index = ABSENT, -1
@@ -74,7 +78,7 @@ async def lines(
             values[reference] = None if value is ABSENT else value
             if value is not ABSENT:
                 unseen.discard(reference)
-        written = each.fill(values) if task.each else item
+        written = each.fill(values) if task.each else answer_of(kind, item)
         if source and not task.each:
             written = answer_of(source.type, item["result"])
         elif isinstance(source, AgentTask) and _has_data(written):

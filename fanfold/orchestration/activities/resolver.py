@@ -19,7 +19,7 @@ from fanfold.policy.found_labels import filled_schema, usable_labels
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, Condition, Schema, Task
 from fanfold.policy.references import mapped, referenced, takes_input_rows
-from fanfold.policy.templates import Reference, Template, kind_of, leading, whole
+from fanfold.policy.templates import ABSENT, Reference, Template, kind_of, leading, whole
 from fanfold.specialists.prompt import Prompt
 from fanfold.values import as_text
 
@@ -63,6 +63,9 @@ class Resolver(ABC):
         value = await self.value(reference.root, reference.needs_sources)
         if reference.path and not value and await self._ending(reference) == "skipped":
             return None
+        if reference.find(value) is ABSENT and await self._ending(reference) == "failed":
+            message = f"{reference} has no value, because {reference.root} failed"
+            raise Failure(Code.DEPENDENCY_FAILED, message)
         return reference.follow(value)
 
     async def prompt(self, task: str, field: str, source: str, /, **scope: Any) -> Prompt:
@@ -75,14 +78,15 @@ class Resolver(ABC):
         return Prompt(text[length:], text[:length])
 
     async def input_of(self, task: CallTask, **scope: Any) -> str:
-        """A tool's arguments, or a specialist's prompt and `terms`, as text."""
+        """A tool's arguments, or a specialist's prompt, as text."""
         if not isinstance(task, AgentTask):
             return as_text(await self.fill(task.id, "args", task.args, **scope))
-        prompt = as_text(await self.fill(task.id, "task", task.task, **scope))
-        return prompt + await self.terms(task, **scope)
+        return as_text(await self.fill(task.id, "task", task.task, **scope))
 
-    async def terms(self, task: AgentTask, **scope: Any) -> str:
+    async def terms(self, task: CallTask, **scope: Any) -> str:
         """What a call is given beside its prompt, if that may differ: labels, and a question."""
+        if not isinstance(task, AgentTask):
+            return ""
         question = task.review and await self.fill(task.id, "review", task.review.task, **scope)
         labels = self._labels(task) and await self.schema(task)
         return as_text([question, labels]) if question or labels else ""

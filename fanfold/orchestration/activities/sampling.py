@@ -65,9 +65,9 @@ async def _input(context: RunContext, task: CallTask, item: Any, index: int) -> 
     if task.for_each is None:
         return as_text(item)
     try:
-        if not await context.holds(task, item=item, index=index):
+        if not await context.holds(task, **(scope := {"item": item, "index": index})):
             return None
-        return await context.input_of(task, item=item, index=index)
+        return await context.input_of(task, **scope) + await context.terms(task, **scope)
     except Failure:
         return ""  # It will fail without a call, and is the kind of item that a trial should show.
 

@@ -42,20 +42,30 @@ _NAME_AND_PATH = re.compile(r"(?:([\w-]+)=)?(.*)", re.ASCII | re.DOTALL)
 def named(argument: str) -> tuple[str, Path]:
     """The parts of `[NAME=]PATH`. The name may be empty."""
     [(name, path), *_] = _NAME_AND_PATH.findall(argument)
-    return name, Path(path)
+    return name, given_path(path)
+
+
+def given_path(text: str) -> Path:
+    """An unset variable gives an empty text, which as a `Path` would be this whole folder."""
+    if not text:
+        raise Invalid(Problem("input_invalid", "a path", "is empty; for this folder, write ."))
+    return Path(text)
 
 
 def inputs(arguments: list[str] | None) -> dict[str, Path]:
     """One input may go without a name. No other may replace an earlier one."""
-    paths = dict(map(named, arguments or ()))
-    if len(paths) < len(arguments or ()) or ("" in paths and len(paths) > 1):
-        message = "is given several times, so each needs a name of its own: --input NAME=PATH"
-        raise Invalid(Problem("input_invalid", "--input", message))
+    paths: dict[str, Path] = {}
+    for name, path in map(named, arguments or ()):
+        if name in paths or "" in paths or (paths and not name):
+            fault = f"names {name!r} twice" if name and name in paths else "is given several times"
+            message = f"{fault}, so each needs a name of its own: --input NAME=PATH"
+            raise Invalid(Problem("input_invalid", "--input", message))
+        paths[name] = path
     return paths
 
 
-def only(option: str, paths: list[Path] | None) -> Path | None:
+def only(option: str, paths: list[str] | None) -> Path | None:
     if paths and len(paths) > 1:
         message = f"is given {len(paths)} times, and a run has one input; join them in one file"
         raise Invalid(Problem("input_invalid", option, f"{message}, or give a folder of texts"))
-    return paths[0] if paths else None
+    return given_path(paths[0]) if paths else None

@@ -12,7 +12,7 @@ from fanfold.data.writers import FORMATS
 from fanfold.data.writers.table import Parts, SpooledTable
 from fanfold.errors import FanfoldError, Invalid, Problem, suggest
 from fanfold.inputs import omissions_of
-from fanfold.orchestration.records import Graph
+from fanfold.orchestration.records import Graph, written_ids
 from fanfold.service.cli.options import named
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.results import export
@@ -50,8 +50,8 @@ def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: boo
     file, format = file.expanduser(), check_file(file)
     if trial and file.exists():
         raise _refusal(file, "a trial's sample replaces no file; choose a new name, or delete it")
-    names = [each.id for each in graph]
-    if task and task not in names:
+    names = written_ids(graph)
+    if task and task not in {*names, *(each.id for each in graph)}:
         raise _refusal(file, f"the plan has no task {task!r}; {suggest(task, names)}")
     first, *others = [task] if task else candidates(graph, format)
     if others:

@@ -20,6 +20,7 @@ from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, CallTask, QueryTask, SplitTask, Task, is_map
 from fanfold.policy.references import INPUT, dependencies, mapped, referenced, with_later
+from fanfold.policy.rounds import written_paths
 from fanfold.policy.templates import Entry, Template
 from fanfold.specialists.prompt import Prompt
 from fanfold.values import decode, key_of
@@ -165,7 +166,7 @@ class _Known(Resolver):
         return decode(rows)
 
     def in_order(self) -> Iterator[tuple[str, Task]]:
-        paths = {name: f"tasks[{position}]" for position, name in enumerate(self.tasks)}
+        paths = dict(written_paths(self.tasks.values()))
         needs = {name: sorted(dependencies(task)) for name, task in self.tasks.items()}
         return ((paths[name], self.tasks[name]) for name in TopologicalSorter(needs).static_order())
 

@@ -93,8 +93,8 @@ class App(HostedApp):
         fails gives a row with an `error`. Leaving the loop early suspends the run. Raises
         `RunStopped` if the run itself fails.
         """
-        own = {"when": options.get("when"), "key": options.get("key"), "review": _review(options)}
-        job = partial(operations.of_map, task=task, **own)
+        when, key, review = options.get("when"), options.get("key"), self._review(options)
+        job = partial(operations.of_map, task=task, when=when, key=key, review=review)
         return self._ask("map", specialist, items, job, options, has_rows=True)
 
     def reduce(
@@ -182,11 +182,8 @@ class App(HostedApp):
         has_rows: bool,
     ) -> Rows[Any, Any]:
         """If the task `has_rows`, one that fails does not stop the others."""
-        slug = specialist if isinstance(specialist, str) else specialist.name
+        slug, review = self._slug(specialist), self._review(options)
         defined = self.specialists.get(slug)
-        if isinstance(specialist, Specialist) and specialist is not defined:
-            message = "this App was not given it; make a new App with it in `specialists`"
-            raise Invalid(Problem("agent_unknown", repr(specialist), message))
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
         policy, id = self._limited(options), options.get("id", name)
@@ -197,11 +194,27 @@ class App(HostedApp):
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
             task = {"id": id, "type": "sub_agent", "agent": slug, "execution": execution}
             own = {each: options.get(each) for each in ("when", "distinct", "key", "votes")}
-            return replace(job, task=task | own | {"review": _review(options)} | job.task)
+            return replace(job, task=task | own | {"review": review} | job.task)
 
         fresh = options.get("fresh", False)
         call = CallRun(self, prepare, policy, fresh=fresh, title=f"{id} {slug}")
         return Rows(self, id, _parser(defined and defined.output), call)
+
+    def _slug(self, specialist: Specialist[Any] | str) -> str:
+        if not isinstance(specialist, Specialist):
+            return specialist
+        if specialist is not self.specialists.get(specialist.name):
+            message = "this App was not given it; make a new App with it in `specialists`"
+            raise Invalid(Problem("agent_unknown", repr(specialist), message))
+        return specialist.name
+
+    def _review(self, options: Options) -> Any:
+        """Its `agent` may be a `Specialist`."""
+        if (review := options.get("review")) is None:
+            return None
+        if not (isinstance(review, Mapping) and "agent" in review):
+            raise TypeError('review must be like {"agent": critic, "task": "Is it polite?"}')
+        return {**review, "agent": self._slug(review["agent"])}
 
     def _limited(self, options: Options) -> OwnerPolicy:
         policy = self.catalog.program
@@ -215,14 +228,6 @@ class App(HostedApp):
         except ValidationError as error:
             found = (Problem("value_invalid", str(e["loc"][0]), e["msg"]) for e in error.errors())
             raise Invalid(*found) from None
-
-
-def _review(options: Options) -> Any:
-    """Its `agent` may be a `Specialist`."""
-    review = options.get("review")
-    if isinstance(review, Mapping) and isinstance(agent := review.get("agent"), Specialist):
-        return {**review, "agent": agent.name}
-    return review
 
 
 def _parser(output: Any) -> Callable[[Any], Any]:

@@ -83,8 +83,8 @@ def chosen_task(graph: Graph, task: str | None) -> str:
 
 
 async def read_answers(runs: Runs, run: Run, task: str | None) -> Answers:
-    progress = await runs.task(run, name := chosen_task(await stored_graph(runs, run.id), task))
-    tasks = await runs.tasks_of(run.id)
+    progress = await runs.latest(run, chosen_task(await stored_graph(runs, run.id), task))
+    name, tasks = progress.vertex.id, await runs.tasks_of(run.id)
     if progress.vertex.shape != "map" or not isinstance(own := tasks[name], CallTask):
         raise Invalid(Problem("value_invalid", "task", f"{name!r} is not a map"))
     if progress.width is None:

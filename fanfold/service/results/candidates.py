@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fanfold.data.writers import FORMATS
 from fanfold.orchestration.progress import read_graph
-from fanfold.orchestration.records import Graph, Vertex
+from fanfold.orchestration.records import Graph, Vertex, written_ids
 from fanfold.service.runs import Runs
 
 
@@ -37,7 +37,8 @@ def answering_maps(graph: Graph) -> list[str]:
     """The maps whose rows are most likely the ones to judge."""
     maps = [task for task in graph if task.shape == "map" and not task.is_of_a_loop]
     asking = [task for task in maps if task.type == "sub_agent" and not task.grouped]
-    return [task.id for task in _last(graph, asking or maps)]
+    in_loops = (name for name, (task, *_) in written_ids(graph).items() if task.shape == "map")
+    return [task.id for task in _last(graph, asking or maps)] or [*in_loops]
 
 
 def _last(graph: Graph, tasks: Iterable[Vertex]) -> list[Vertex]:

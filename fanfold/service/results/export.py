@@ -31,7 +31,7 @@ class Written(TypedDict):
 
 async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Written:
     """Raises NotFound if the task has no result. A map has one as soon as its items are known."""
-    task = await runs.task(run, name)
+    name = (task := await runs.latest(run, name)).vertex.id
     with TemporaryFile() as spool:
         if task.width is not None:
             count = await _write_map(runs, run, task, format, path, spool)
@@ -73,7 +73,7 @@ async def _answer(runs: Runs, run: Run, task: TaskProgress) -> Any:
         return []  # An empty file, or an earlier run's would pass for this one's.
     if task.state != "completed":
         raise NotFound(f"{name!r} has no result: its state is {task.state}")
-    return answer_of(task.vertex.type, await (await runs.results_of(run)).whole(name))
+    return answer_of(task.vertex.type, await rows.result_of(runs, run, task))
 
 
 def _write_answer(

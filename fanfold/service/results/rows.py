@@ -63,10 +63,22 @@ async def of_one(runs: Runs, run: Run, task: TaskProgress) -> list[Row]:
         fault = task.node and task.node.fault
         state: State = task.state if task.state in ("failed", "skipped") else "pending"
         return [Row(0, None, None, state, fault.code if fault else None)]
-    result = await (await runs.results_of(run)).whole(task.vertex.id)
+    result = await result_of(runs, run, task)
     answers = result if isinstance(result, list) else [answer_of(task.vertex.type, result)]
     own: dict[str, Any] = _how(task.vertex, result) | {"reused": task.usage.is_all_reused}
     return [Row(n, None, each, "completed", None, **own) for n, each in enumerate(answers)]
+
+
+async def result_of(runs: Runs, run: Run, task: TaskProgress) -> Any:
+    """A task's whole result. A loop's has the answer of each round, without its envelope."""
+    result = await (await runs.results_of(run)).whole(task.vertex.id)
+    if task.vertex.type != "repeat" or not isinstance(result, list):
+        return result
+    from fanfold.policy.rounds import type_of_values
+
+    tasks = await runs.tasks_of(run.id)
+    kind = type_of_values(tasks[task.vertex.id], tasks)
+    return [answer_of(kind, each) for each in result]
 
 
 def row_of(task: Vertex, entry: Entry) -> Row:

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from fanfold import Invalid
-from fanfold.testing import Error, Reply
+from fanfold.testing import Call, Error, Reply
 from tests.scripts import CONTINUE, results, resumed
 from tests.support import ask, plan, query, specialist, until
 
@@ -149,6 +149,37 @@ async def test_packed_items_take_turns_at_their_reviewer(open_app, model):
     assert model.peak <= 4
 
 
+SEND = """
+from fanfold import current_workflow_task_context, tool
+
+@tool
+def send():
+    "Send it."
+    return current_workflow_task_context().idempotency_key
+"""
+
+
+@pytest.mark.parametrize("shape", [{}, {"for_each": ["it"]}])
+async def test_a_resume_that_changes_only_the_review_keeps_a_tools_key(open_app, model, shape):
+    keys, questions, bad = [], [], {"b"}
+
+    def script(request):
+        if request.prompt.startswith("Check"):
+            questions.append(request.prompt)
+            return {"ok": True, "feedback": ""}
+        if request.prompt != "Send.":
+            return Error(400) if request.prompt in bad else "fine"
+        keys.extend(request.tool_results)
+        return "sent" if request.tool_results else Call("send")
+
+    model.script, app = script, await open_app({"tools/send.py": SEND})
+    sender = ask("send", "Send.", review={"agent": "writer", "task": "Check ${each.result}"})
+    status = await app.run(plan(EACH, sender | shape), ["a", "b"])
+    bad.clear()
+    assert not (await resumed(app, status))["partial"]
+    assert (len(set(questions)), len(set(keys))) == (2, 1)
+
+
 FOUND = {"type": "object", "properties": {"label": {"enum": "${names.result.data}"}}}
 THEMES = ask("names", "Name them.", response_schema={"type": "array"})
 
@@ -171,7 +202,7 @@ async def test_unusable_labels_fail_the_run_before_the_map_is_bought(app, model,
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"votes": 3}, r"votes: compares enums and booleans"),
+        ({"votes": 3}, r"votes: compares booleans and enums"),
         (
             {"review": {"agent": "outsider", "task": "?"}},
             r"review.agent: 'outsider' is not granted",
@@ -180,6 +211,7 @@ async def test_unusable_labels_fail_the_run_before_the_map_is_bought(app, model,
         ({"response_schema": {"description": "${input}"}}, r"schema.description has a reference"),
         ({"response_schema": {"enum": "${item.options}"}}, r"labels are the same for every item"),
         ({"response_schema": {"enum": "${input.0}"}}, r"response_schema: .* is a string"),
+        ({"response_schema": {"enum": "${input}", "type": "number"}}, "no label is of the type"),
     ],
 )
 async def test_what_cannot_work_is_refused(app, model, fields, message):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fanfold import Invalid
+from fanfold.testing import Error
 from tests.scripts import holding, prompts, refusing, results, resumed
 from tests.support import ask, call, plan, query, until
 
@@ -98,6 +99,43 @@ async def test_a_failure_in_a_round_is_told_to_what_follows_and_fixed_by_a_resum
     assert not (await resumed(app, status))["partial"]
 
 
+MORE = {"type": "object", "properties": {"more": {"type": "boolean"}}}
+NO_MORE = {"ref": "${find.result.data.more}", "operator": "equals", "value": False}
+
+
+async def test_a_tolerated_failure_does_not_meet_the_condition(app, model):
+    answers = iter([Error(400), {"more": False}])
+    model.script = lambda request: next(answers)
+    find = ask("find", "Go.", response_schema=MORE, execution={"continue_on_error": True})
+    status = await app.run(plan(loop(find, until=NO_MORE)))
+    assert (status["runtime_status"], status["partial"], model.count) == ("Completed", True, 2)
+
+
+async def test_reading_into_a_failed_task_blames_it_and_a_resume_mends_it(app, model):
+    model.script = refusing(bad := {"Go."})
+    find = ask("find", "Go.", execution={"continue_on_error": True})
+    status = await app.run(plan(find, ask("after", "${find.result.text}")))
+    assert status["error"]["code"] == "workflow_dependency_failed"
+    bad.clear()
+    assert results(await resumed(app, status))["after"]["text"] == "Go."
+
+
+async def test_a_reduce_and_a_table_take_each_rounds_answer(app, model):
+    model.script = lambda request: "ok" if "Sum" in request.prompt else {"more": True}
+    job = loop(ask("find", "Go.", response_schema=MORE), max_rounds=2)
+    status = await app.run(plan(job, ask("all", "Sum ${items}", reduce="${hunt.result}")))
+    assert prompts(model)[-1] == 'Sum [\n{"more": true},\n{"more": true}\n]'
+    rows = await app.results(status["workflow_id"], "hunt")
+    assert [row.result for row in rows] == [{"more": True}] * 2
+
+
+async def test_a_maps_id_means_its_last_round_to_a_score(app, model):
+    model.script = lambda request: {"more": request.prompt == "2"}
+    each = ask("each", "${count.result.0.n}", for_each="${input}", response_schema=MORE)
+    status = await app.run(plan(loop(COUNT, each, stop_at=2)), [{"truth": True}])
+    assert (await app.score(status["workflow_id"], expect={"more": "truth"}))["right"] == 1
+
+
 async def test_a_skipped_loop_shows_no_round(app, model):
     never = {"ref": "${input}", "operator": "equals", "value": "go"}
     status = await app.run(plan(loop(ask("find", "Go."), when=never)), "stay")
@@ -128,7 +166,17 @@ async def test_a_trial_stops_before_a_tool_that_acts_in_a_round(app, model):
             [loop(ask("find", "Go."), stop_at=1)],
             r"tasks\[0\].until.ref: no task has the id 'count'",
         ),
-        ([loop(ask("find", "${hunt.result}"))], "wait for each other"),
+        ([loop(ask("find", "${hunt.result}"))], r"each other: \w+ -> \w+ -> \w+; remove"),
+        ([loop(ask("find", "${rounds.0.text}"))], r"\${rounds.0.text} has no value in the first"),
+        (
+            [
+                loop(
+                    {"id": "ok", "type": "approval", "prompt": "Good?"},
+                    until=NO_MORE | {"ref": "${ok.result.approved}"},
+                )
+            ],
+            "could never loop",
+        ),
         ([loop(loop(ask("find", "Go.")) | {"id": "inner"})], "a loop cannot hold a loop"),
         ([loop(ask("find", "Go."), max_rounds=None)], "max_rounds: is required"),
         ([loop()], "must list the tasks of one round"),

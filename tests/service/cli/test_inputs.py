@@ -69,6 +69,14 @@ def test_a_second_input_needs_a_name_of_its_own(fanfold, model, names):
     assert (ended.code, "each needs a name of its own" in ended.err, model.count) == (2, True, 0)
 
 
+@pytest.mark.parametrize("words", [("--input", ""), ("--input", "rows=")])
+def test_an_empty_path_is_not_this_folder(fanfold, model, words):
+    tasks = fanfold.save("one.json", plan(ask("one", "${input}")))
+    for command in (("run", tasks, *words), ("chat", "Hi", "--attach", ""), ("send", "queue", "")):
+        ended = fanfold(*command)
+        assert (ended.code, "is empty" in ended.err, model.count) == (2, True, 0)
+
+
 def test_named_inputs_are_joined_and_an_unreadable_file_stays_visible(fanfold, model):
     (fanfold.folder / "in").mkdir()
     (fanfold.folder / "in" / "a.txt").write_text("one")
@@ -91,5 +99,5 @@ def test_named_inputs_are_joined_and_an_unreadable_file_stays_visible(fanfold, m
     )
     assert (
         "b.docx" in ended.json["missing"][0]["item"],
-        "1 items failed" in model.requests[0].prompt,
+        "1 item failed" in model.requests[0].prompt,
     ) == (True, True)

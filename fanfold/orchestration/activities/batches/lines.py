@@ -64,12 +64,12 @@ async def _first_request(attempt: Attempt, task: AgentTask) -> tuple[Request, It
         if (scope := await items.scope_of(attempt)) is None:
             return None
         prompt = await items.prompt_of(attempt, task, scope)
-        given = prompt.text + await context.terms(task, **scope)
+        terms = await context.terms(task, **scope)
     except Failure:
         return None  # The item will fail by itself, at no cost.
-    if task.distinct and await distinct.first_with(attempt, given) != index:
+    if task.distinct and await distinct.first_with(attempt, prompt.text + terms) != index:
         return None
-    if await attempt.inherited(given):
+    if await attempt.inherited(prompt.text, terms):
         return None
     agent = context.granted_agent(task.agent)
     request, client = await context.runner.first_request(

@@ -1,7 +1,6 @@
 """`chat`: the coordinator, in a terminal."""
 
 import re
-from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
 
@@ -19,7 +18,7 @@ async def chat(
         str | None, Argument(metavar="PROMPT", help="Without one, lines are read until Ctrl-D.")
     ] = None,
     attach: Annotated[
-        list[Path] | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
+        list[str] | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
     ] = None,
     session: Annotated[str | None, Option(metavar="ID", help="Go on with this chat.")] = None,
     agent: Annotated[

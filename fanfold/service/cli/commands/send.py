@@ -1,12 +1,11 @@
 """`send` and `resend`: a trigger's queue."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from fanfold.service.cli.arguments import open_app, open_runs, show_reading
-from fanfold.service.cli.options import HERE, Folder, Json
+from fanfold.service.cli.options import HERE, Folder, Json, given_path
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.triggers import queues, set_aside
 
@@ -15,7 +14,7 @@ async def send(
     terminal: Terminal,
     queue: Annotated[str, Argument(metavar="QUEUE", help="A trigger's queue_name.")],
     file: Annotated[
-        Path, Argument(metavar="PATH", help="The message. A table, YAML or a folder goes as JSON.")
+        str, Argument(metavar="PATH", help="The message. A table, YAML or a folder goes as JSON.")
     ],
     folder: Folder = HERE,
     as_json: Json = False,
@@ -28,9 +27,9 @@ async def send(
     from fanfold.data.files import read_message
 
     terminal.reserve()
-    body, reading = read_message(file)
+    body, reading = read_message(path := given_path(file))
     if reading:
-        show_reading(terminal, file, reading)
+        show_reading(terminal, path, reading)
     async with open_app(terminal) as app:
         message_id = await queues.send(app, queue, body)
     terminal.report({"queue": queue, "id": message_id}, [[f"Sent {message_id} to {queue}"]])

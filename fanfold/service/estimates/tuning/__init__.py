@@ -131,7 +131,7 @@ def _tuned_task(plan: Plan, policy: OwnerPolicy, name: str | None) -> AgentTask:
     name = chosen_task(graph_of(expand(plan, policy.tools), {}), name)
     maps = {t.id: t for t in plan.tasks if isinstance(t, AgentTask) and t.for_each is not None}
     if name not in maps:
-        message = f"{name[:100]!r} is not a specialist's map; {suggest(name, maps)}"
+        message = f"{name[:100]!r} is not a specialist's map outside a loop; {suggest(name, maps)}"
         raise Invalid(Problem("value_invalid", "task", message))
     return maps[name]
 

@@ -174,8 +174,9 @@ class Contest:
         """Equal items of one run are independent samples, and those of two runs are reused."""
         if not (items := self._sample.items[len(entrant.answers) : count]):
             return
-        app, tasks = self._spending.app, [item.prompt.own for item in items] * (1 + twice)
-        input = {"shared": items[0].prompt.shared, "tasks": tasks}
+        app, first = self._spending.app, items[0]
+        tasks = [[item.prompt.own, item.question.own] for item in items] * (1 + twice)
+        input = {"shared": [first.prompt.shared, first.question.shared], "tasks": tasks}
         title = f"tuning {self._task.id}, {described(entrant.setting)}"
         run = await self._spending.trial(self._plan, input, len(tasks), title, entrant.setting)
         if run.status != "Completed":
@@ -195,7 +196,10 @@ class Contest:
         execution = {**own.get("execution", {}), "continue_on_error": True, "min_success": None}
         task = {name: own.get(name) for name in ("id", "type", "agent", "votes")}
         task["response_schema"] = with_leaves(self._sample.schema, _escaped)
-        task |= {"for_each": "${input.tasks}", "task": "${input.shared}${item}"}
+        task |= {"for_each": "${input.tasks}", "task": "${input.shared.0}${item.0}"}
+        task["review"] = own.get("review") and own["review"] | {
+            "task": "${input.shared.1}${item.1}"
+        }
         return {"tasks": [task | {"execution": execution}]}
 
 

@@ -38,6 +38,8 @@ FEWEST_MARKS = 100
 class Item(NamedTuple):
     source: Any
     prompt: Prompt
+    question: Prompt
+    """What its reviewer is asked, if it has one."""
     truth: Truth | None
 
 
@@ -93,9 +95,11 @@ async def draw(
                 asked.add(index)
                 continue
             prompt = await before.prompt(task.id, "task", task.task, item=item, index=index)
-            name = digest(prompt.own) if task.distinct else index
+            review = task.review.task if task.review else ""
+            question = await before.prompt(task.id, "review", review, item=item, index=index)
+            name = digest(prompt.own, question.own) if task.distinct else index
             if is_wanted and name not in asked:
-                items.append(Item(source, prompt, truths[at] if has_truth else None))
+                items.append(Item(source, prompt, question, truths[at] if has_truth else None))
             asked.add(name)
     if not items:
         lacking = "no row has a right answer" if has_truth else "it would ask about no row"
