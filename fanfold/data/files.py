@@ -12,7 +12,7 @@ from fanfold import limits
 from fanfold.data.json_text import parse_json, parse_json_lines
 from fanfold.data.readers import binary
 from fanfold.data.readers.csv import read_csv, read_tsv
-from fanfold.data.readers.reading import Reading, Unreadable
+from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
@@ -94,7 +94,7 @@ def read_content(name: str, content: bytes, sheet: str | None = None) -> Reading
     if suffix in binary.SUFFIXES:
         check_size(name, content, _limit(suffix))
         with _refusing(name), binary.BinaryReader() as reader:
-            return reader.read(suffix, content, sheet)
+            return reader.read(suffix, content, Layout(sheet))
     text = decode_text(name, content, _limit(suffix))
     if not text.strip():
         raise Invalid(Problem("file_empty", name, "the file is empty"))

@@ -6,8 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec import convert
+
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Unreadable
+from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox, serve
 from fanfold.values import decode, encode
 
@@ -20,13 +22,13 @@ class BinaryReader(ExitStack):
 
     _sandbox: Sandbox | None = None
 
-    def read(self, suffix: str, content: bytes, sheet: str | None = None) -> Reading:
+    def read(self, suffix: str, content: bytes, layout: Layout) -> Reading:
         if not (self._sandbox and self._sandbox.alive):
             self._sandbox = Sandbox(__name__)
             self.callback(self._sandbox.close)
         with TemporaryDirectory(prefix="fanfold-", ignore_cleanup_errors=True) as folder:
             (path := Path(folder, f"input{suffix}")).write_bytes(content)
-            self._sandbox.send(encode([str(path), sheet]))
+            self._sandbox.send(encode([str(path), layout]))
             try:
                 answer = decode(self._sandbox.reply(limits.SANDBOX_SECONDS))
             except Exhausted as limit:
@@ -41,10 +43,10 @@ class BinaryReader(ExitStack):
 
 
 def _answer(request: deque[bytes]) -> bytes:
-    file, sheet = decode(request.pop())
+    file, layout = decode(request.pop())
     reader = import_module(f"{__package__}{(path := Path(file)).suffix}")
     try:
-        return encode(reader.read(path, sheet))
+        return encode(reader.read(path, convert(layout, Layout)))
     except Unreadable as refusal:
         return encode({"code": refusal.code, "message": str(refusal)})
     except MemoryError:

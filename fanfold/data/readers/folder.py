@@ -12,7 +12,7 @@ from wcmatch import glob
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.data.readers.binary import BinaryReader
-from fanfold.data.readers.reading import Reading, Unreadable, collect, too_large
+from fanfold.data.readers.reading import Layout, Reading, Unreadable, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
 from fanfold.inputs import FailedRow, InputRows, Omissions
@@ -150,7 +150,7 @@ class _Folder:
             raise too_large()
         if not is_pdf:
             return decode_text(name, content, limits.INPUT_BYTES)
-        reading = pdfs.read(".pdf", content)
+        reading = pdfs.read(".pdf", content, Layout())
         self.notes += (f"{name} has {note}" for note in reading.notes)
         return str(reading.value)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, collect, too_large
+from fanfold.data.readers.reading import Layout, Reading, collect, too_large
 from fanfold.values import encode
 
 _PANDAS_INDEX = "__index_level_0__"
@@ -25,7 +25,7 @@ _decoder = json.JSONDecoder(
 )
 
 
-def read(path: Path, sheet: None) -> Reading:
+def read(path: Path, layout: Layout) -> Reading:
     database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     database.execute("SET TimeZone = 'UTC'")
     database.execute("SET allowed_paths = [?]", [str(path)])

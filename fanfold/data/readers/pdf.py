@@ -5,11 +5,11 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Unreadable, too_large
+from fanfold.data.readers.reading import Layout, Reading, Unreadable, too_large
 from fanfold.wording import counted, listed
 
 
-def read(path: Path, sheet: None) -> Reading:
+def read(path: Path, layout: Layout) -> Reading:
     try:
         document = pdfium.PdfDocument(path)
     except pdfium.PdfiumError as error:

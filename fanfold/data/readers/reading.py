@@ -9,6 +9,12 @@ from fanfold import limits
 from fanfold.values import decode, encode
 
 
+class Layout(Struct, frozen=True, omit_defaults=True):
+    """What a file cannot show by itself, as its user has declared it."""
+
+    sheet: str | None = None
+
+
 class Reading(Struct):
     value: Any
     notes: list[str] = []

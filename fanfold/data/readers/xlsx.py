@@ -16,7 +16,7 @@ from python_calamine import (
 )
 
 from fanfold import limits
-from fanfold.data.readers.reading import Reading, Unreadable
+from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.readers.table import BadRow, column_letters, is_blank, read_table
 from fanfold.data.readers.xlsx_xml import SheetXml
 from fanfold.errors import suggest
@@ -25,7 +25,7 @@ from fanfold.wording import listed
 _OLE_FILE = b"\xd0\xcf\x11\xe0"
 
 
-def read(path: Path, sheet: str | None) -> Reading:
+def read(path: Path, layout: Layout) -> Reading:
     with path.open("rb") as file:
         if file.read(4) == _OLE_FILE:
             raise Unreadable("this has a password, or is an old .xls file; save a plain .xlsx copy")
@@ -38,7 +38,7 @@ def read(path: Path, sheet: str | None) -> Reading:
         # Calamine checks no checksum, so damage could pass for other text.
         if damaged := archive.testzip():
             raise BadZipFile(damaged)
-        chosen, notes = _choose(CalamineWorkbook.from_path(path), sheet)
+        chosen, notes = _choose(CalamineWorkbook.from_path(path), layout.sheet)
         try:
             xml = SheetXml(archive, chosen.name)
             xml.check_formulas()
