@@ -13,8 +13,10 @@ from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox, serve
 from fanfold.values import decode, encode
 
-SUFFIXES = (".pdf", ".xlsx", ".parquet")
-"""Each has a module of its name beside this one, with a function `read`."""
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+DOCUMENTS = (".pdf",)
+"""Each of these gives one text."""
+SUFFIXES = (*DOCUMENTS, *WORKBOOKS, ".parquet")
 
 
 class BinaryReader(ExitStack):
@@ -44,7 +46,8 @@ class BinaryReader(ExitStack):
 
 def _answer(request: deque[bytes]) -> bytes:
     file, layout = decode(request.pop())
-    reader = import_module(f"{__package__}{(path := Path(file)).suffix}")
+    path = Path(file)
+    reader = import_module(f"{__package__}{'.xlsx' if path.suffix in WORKBOOKS else path.suffix}")
     try:
         return encode(reader.read(path, convert(layout, Layout)))
     except Unreadable as refusal:
