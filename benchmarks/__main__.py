@@ -13,6 +13,7 @@ MODULES = (
     "jobs",
     "features",
     "tables",
+    "documents",
     "reruns",
     "console",
     "sessions",

@@ -27,6 +27,14 @@ class Omissions(Struct, frozen=True, omit_defaults=True):
     """Whether any row was made from results that lacked something."""
     left_out: dict[str, list[str]] = {}
     """The names of what was left out on purpose, by the reason."""
+    single_pages: Sequence[str] = ()
+    """The digests of lone documents of one page, whose text has no page break to show that."""
+
+
+class InputText(str):
+    """A lone document's text. A run that is given it accounts for the pages that it lacks."""
+
+    omissions = Omissions()
 
 
 class InputRows(list[Any]):
@@ -48,17 +56,22 @@ class InputRows(list[Any]):
             reason: own.left_out.get(reason, []) + more.left_out.get(reason, [])
             for reason in own.left_out | more.left_out
         }
-        self.omissions = Omissions([*own.failed, *moved], own.partial or more.partial, left_out)
+        failed, single_pages = [*own.failed, *moved], (*own.single_pages, *more.single_pages)
+        self.omissions = Omissions(failed, own.partial or more.partial, left_out, single_pages)
         self.extend(other)
         return self
 
 
 def omissions_of(input: Any) -> Omissions:
     """An object lacks what its fields do. Their failed rows stay apart, so no map has them."""
-    if isinstance(input, InputRows):
+    if isinstance(input, InputRows | InputText):
         return input.omissions
     fields = input.values() if isinstance(input, dict) else ()
-    parts = [each for each in fields if isinstance(each, InputRows)]
+    parts = [
+        InputRows((each,), each.omissions) if isinstance(each, InputText) else each
+        for each in fields
+        if isinstance(each, InputRows | InputText)
+    ]
     return reduce(iadd, parts, InputRows((), Omissions())).omissions
 
 

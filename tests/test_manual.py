@@ -127,7 +127,7 @@ async def test_the_recipe_for_themes_shows_the_share_that_fits_none(tmp_path, mo
             else {"theme": "access", "fits": fits}
         )
 
-    model.script, [tasks] = script, blocks("docs/recipes.md", "yaml")
+    model.script, [tasks, _] = script, blocks("docs/recipes.md", "yaml")
     rows = [{"text": text} for text in ("I cannot sign in", "Hello", "No sign in", "To sign in")]
     async with App(
         shutil.copytree(ROOT / "samples/starter", tmp_path / "app"), env=model.env

@@ -114,6 +114,8 @@ class PlanShapes:
             given = self.row(task.from_, task)
             fields = given.fields if "object" in given.kinds else {}
             added = {task.field: TEXT, "part": INTEGER, "parts": INTEGER, "line": INTEGER}
+            if "page" not in fields:  # A row keeps its own, and a text without pages has none.
+                added["page"] = INTEGER | shapes.of_values([None])
             return array_of(replace(object_of({**fields, **added}), open=not given.is_known))
         if isinstance(task, QueryTask) and isinstance(task.from_, dict):
             with suppress(Failure):  # It is reported as the query's own problem.

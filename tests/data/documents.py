@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from email.message import EmailMessage
 
 import duckdb
 import openpyxl
@@ -56,3 +57,69 @@ def with_xml(workbook, old, new):
 def parquet(folder, select):
     duckdb.connect().sql(select).write_parquet(str(path := folder / "made.parquet"))
     return path.read_bytes()
+
+
+SCAN = b"q 612 0 0 792 0 0 cm BI /W 1/H 1/CS/G/BPC 8 ID \x80 EI Q "
+"""The content of a page that is one picture."""
+SCHEMAS = "http://schemas.openxmlformats.org"
+RELATION = f"{SCHEMAS}/officeDocument/2006/relationships"
+
+
+def package(main, parts, links=()):
+    def relations(links):
+        each = (f'<Relationship Id="{i}" Type="{RELATION}/{k}" Target="{t}"/>' for i, k, t in links)
+        xmlns = f"{SCHEMAS}/package/2006/relationships"
+        return f'<Relationships xmlns="{xmlns}">{"".join(each)}</Relationships>'
+
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("_rels/.rels", relations([("r", "officeDocument", main)]))
+        archive.writestr(main.replace("/", "/_rels/") + ".rels", relations(links))
+        for name, body in parts.items():
+            archive.writestr(name, body)
+    return file.getvalue()
+
+
+def docx(heading, *paragraphs, table=()):
+    def paragraph(text, style=""):
+        return f"<w:p><w:pPr>{style}</w:pPr><w:r><w:t>{text}</w:t></w:r></w:p>"
+
+    rows = ("".join(f"<w:tc>{paragraph(cell)}</w:tc>" for cell in row) for row in table)
+    body = paragraph(heading, '<w:outlineLvl w:val="0"/>') + "".join(map(paragraph, paragraphs))
+    body += f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in rows)}</w:tbl>" if table else ""
+    xmlns = f"{SCHEMAS}/wordprocessingml/2006/main"
+    document = f'<w:document xmlns:w="{xmlns}"><w:body>{body}</w:body></w:document>'
+    return package("word/document.xml", {"word/document.xml": document})
+
+
+def pptx(*slides):
+    """A slide is its title, and then its other lines."""
+    xmlns = (
+        f'xmlns:p="{SCHEMAS}/presentationml/2006/main" xmlns:r="{RELATION}" '
+        f'xmlns:a="{SCHEMAS}/drawingml/2006/main"'
+    )
+    parts, links = {}, []
+    for number, slide in enumerate(slides):
+        shapes = "".join(
+            "<p:sp><p:nvSpPr><p:nvPr>{}</p:nvPr></p:nvSpPr><p:txBody><a:p><a:r><a:t>{}</a:t></a:r>"
+            "</a:p></p:txBody></p:sp>".format("" if index else '<p:ph type="title"/>', line)
+            for index, line in enumerate(slide.splitlines())
+        )
+        # The parts' names run backwards, as they may once slides have been moved.
+        name = f"slides/slide{len(slides) - number}.xml"
+        tree = f"<p:cSld><p:spTree>{shapes}</p:spTree></p:cSld>"
+        parts[f"ppt/{name}"] = f"<p:sld {xmlns}>{tree}</p:sld>"
+        links.append((f"r{number}", "slide", name))
+    ids = "".join(f'<p:sldId id="{256 + n}" r:id="r{n}"/>' for n in range(len(slides)))
+    main = f"<p:presentation {xmlns}><p:sldIdLst>{ids}</p:sldIdLst></p:presentation>"
+    return package("ppt/presentation.xml", parts | {"ppt/presentation.xml": main}, links)
+
+
+def eml(subject, text, html=None, attached=()):
+    message = EmailMessage()
+    message["From"], message["Subject"] = "Zoë <zoe@example.com>", subject
+    message.set_content(text)
+    if html:
+        message.add_alternative(html, subtype="html")
+    for name, content in dict(attached).items():
+        message.add_attachment(content, "application", "octet-stream", filename=name)
+    return bytes(message)

@@ -5,7 +5,7 @@ import pytest
 
 from fanfold import Invalid, limits, read_data
 from fanfold.data.files import parse_data, read_path
-from tests.data.documents import pdf
+from tests.data.documents import SCAN, docx, pdf, xlsx
 
 
 def write(root, files):
@@ -25,7 +25,7 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         "sub/é.csv": "a,b",
         "sub/keep.log": "kept",
         "sub/.gitignore": "!keep.log",
-        "a.pdf": pdf("One", ""),
+        "a.pdf": pdf("One", SCAN),
         "b.pdf": "broken",
         "c.PDF": pdf("Two"),
         "empty": "",
@@ -41,7 +41,7 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
     assert [tuple(file.items()) for file in found.value] == [
         (("path", path), ("text", text))
         for path, text in [
-            ("a.pdf", "One\n\n[Page 2 has no text. It may be a picture or a scan.]"),
+            ("a.pdf", "One\f\n\n[Page 2 is missing: it has a scan or a picture in place of text.]"),
             ("c.PDF", "Two"),
             ("empty", ""),
             ("sub/keep.log", "kept"),
@@ -50,18 +50,31 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         ]
     ]
     assert [note.split(";")[0] for note in found.notes] == [
+        "could not read a.pdf: page 2 has a scan or a picture in place of text",
         "could not read b.pdf: this is not a .pdf file, or it is damaged",
         "could not read old.txt: this is not UTF-8 text",
         "left out 3 hidden: .env, .gitignore, sub/.gitignore",
         "left out 2 ignored: build/, x.log",
         "left out 1 with keys: local.settings.json",
         "left out 1 binary: logo.png",
-        "a.pdf has no text on 1 page of 2: 2",
     ]
-    assert [(row.index, row.source["path"]) for row in found.value.omissions.failed] == [
-        (1, "b.pdf"),
-        (4, "old.txt"),
+    assert [(row.index, row.source) for row in found.value.omissions.failed] == [
+        (1, {"path": "a.pdf", "pages": [2]}),
+        (2, {"path": "b.pdf"}),
+        (5, {"path": "old.txt"}),
     ]
+
+
+def test_documents_become_text_and_a_web_page_keeps_its_source_if_that_is_asked(tmp_path):
+    html = "<h1>Hi</h1><script>eval(x)</script>"
+    book = xlsx([("id", "sum"), ("a", 3)], June=[("id", "sum"), ("b", 4)])
+    write(tmp_path, {"a.docx": docx("Lease"), "b.xlsx": book, "c.html": html})
+    sheet = "## {}\n\n| id | sum |\n| --- | --- |\n| {} | {} |".format
+    texts = ["# Lease", f"{sheet('Sheet', 'a', 3)}\n\n{sheet('June', 'b', 4)}"]
+    found, source = read_path(tmp_path), read_path(tmp_path / "**#source")
+    assert [row["text"] for row in found.value] == [*texts, "# Hi"]
+    assert f"give '{tmp_path / '**#source'}'" in found.notes[0]
+    assert ([row["text"] for row in source.value], source.notes) == ([*texts, html], [])
 
 
 def test_a_binary_file_has_failed_if_it_is_a_document_or_was_asked_for(tmp_path):
@@ -70,8 +83,9 @@ def test_a_binary_file_has_failed_if_it_is_a_document_or_was_asked_for(tmp_path)
 
     binary = dict.fromkeys(("a.DOCX", "b.png", "c.so"), b"\0")
     write(tmp_path, binary | {"d.py": "x", "e.log": "x".encode("utf-16")})
-    assert failed(tmp_path) == failed(tmp_path / "*") == ["a.DOCX", "e.log"]
+    assert failed(tmp_path) == failed(tmp_path / "*") == ["a.DOCX"]
     assert failed(tmp_path / "*.{py,png}") == ["b.png"]
+    assert read_path(tmp_path / "*.log").value == [{"path": "e.log", "text": "x"}]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Links, pipes and names of any bytes")
@@ -131,3 +145,14 @@ def test_an_uploads_name_is_never_a_path(tmp_path):
     write(tmp_path, {"a.txt": "on disk"})
     for name in (tmp_path, tmp_path / "a.txt", tmp_path / "*.txt"):
         assert parse_data(str(name), b'"sent"') in ("sent", '"sent"')
+
+
+def test_a_workbooks_text_has_its_hidden_rows_and_names_a_formula_without_a_result(tmp_path):
+    def hide(sheet):
+        sheet.row_dimensions[2].hidden = True
+
+    write(tmp_path, {"a.xlsx": xlsx([("id", "sum"), ("a", 3), ("b", "=B2*2")], hide)})
+    [row] = found = read_path(tmp_path).value
+    assert row["text"].startswith("[Cells are missing: no result is stored for 1 formula.]")
+    assert "| a | 3 |" in row["text"]
+    assert [each.source for each in found.omissions.failed] == [{"path": "a.xlsx"}]

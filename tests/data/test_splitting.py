@@ -30,3 +30,17 @@ def test_a_piece_ends_at_a_paragraph_where_it_can():
 def test_a_row_without_text_or_with_a_field_to_lose_is_refused(row):
     with pytest.raises(Failure, match="item 1"):
         list(split(["fine", row], "text", 10))
+
+
+def test_a_piece_of_a_pdf_or_a_deck_knows_its_first_page():
+    text = "One.\f\n\nTwo.\f\n\nThe third page.\f\n\nThe fourth page."
+    rows = [{"path": "a.PDF", "text": text}, {"path": "b.pptx", "text": "Only."}]
+    pieces = split([*rows, {"path": "c.c", "text": "a\fb"}, {"text": "a\fb", "page": 9}], "text", 5)
+    assert [(piece["text"].strip(), piece["page"]) for piece in pieces] == [
+        ("One.\f\n\nTwo.", 1),
+        ("The third page.", 3),
+        ("The fourth page.", 4),
+        ("Only.", 1),
+        ("a\fb", None),
+        ("a\fb", 9),
+    ]

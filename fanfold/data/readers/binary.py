@@ -1,30 +1,48 @@
 """The formats whose parsers are native code, and so run in a sandbox."""
 
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from msgspec import convert
 
 from fanfold import limits
+from fanfold.data.readers.document import Document
 from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox, serve
 from fanfold.values import decode, encode
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-DOCUMENTS = (".pdf",)
+WEB_PAGES = (".html", ".htm")
+DOCUMENTS = (".pdf", ".docx", ".pptx", *WEB_PAGES, ".eml")
 """Each of these gives one text."""
 SUFFIXES = (*DOCUMENTS, *WORKBOOKS, ".parquet")
 
 
 class BinaryReader(ExitStack):
-    """One child serves all the PDFs of a folder, since starting it costs more than reading one."""
+    """One child serves all the files of a folder, since starting it costs more than reading one."""
 
     _sandbox: Sandbox | None = None
 
     def read(self, suffix: str, content: bytes, layout: Layout) -> Reading:
+        if suffix in DOCUMENTS:
+            return self.read_alone(f"input{suffix}", content)
+        return Reading(**self._ask(suffix, content, layout))
+
+    def read_alone(self, name: str, content: bytes) -> Reading:
+        """A document that is a whole input."""
+        document = self.document(PurePath(name).suffix.lower(), content)
+        return Reading(document.text, document.gaps)
+
+    def document(self, suffix: str, content: bytes) -> Document:
+        """A document's text, or a workbook's."""
+        return Document(**self._ask(suffix, content, None))
+
+    def _ask(self, suffix: str, content: bytes, layout: Layout | None) -> Any:
         if not (self._sandbox and self._sandbox.alive):
             self._sandbox = Sandbox(__name__)
             self.callback(self._sandbox.close)
@@ -41,23 +59,51 @@ class BinaryReader(ExitStack):
                 raise Unreadable(message) from None
         if "code" in answer:
             raise Unreadable(**answer)
-        return Reading(**answer)
+        return answer
 
 
 def _answer(request: deque[bytes]) -> bytes:
     file, layout = decode(request.pop())
-    path = Path(file)
-    reader = import_module(f"{__package__}{'.xlsx' if path.suffix in WORKBOOKS else path.suffix}")
+    suffix = (path := Path(file)).suffix
     try:
-        return encode(reader.read(path, convert(layout, Layout)))
+        if layout is None:
+            return encode(_document(suffix, path.read_bytes()))
+        reader = import_module(f"{__package__}{'.xlsx' if suffix in WORKBOOKS else suffix}")
+        with _explained(suffix):
+            return encode(reader.read(path, convert(layout, Layout)))
     except Unreadable as refusal:
         return encode({"code": refusal.code, "message": str(refusal)})
-    except MemoryError:
+
+
+def _document(suffix: str, content: bytes) -> Document:
+    from fanfold.data.readers import mail, office, pdf, web_page
+
+    with _explained(suffix):
+        if suffix == ".pdf":
+            return pdf.read_document(content)
+        if suffix == ".pptx":
+            return office.read_deck(content)
+        if suffix in WORKBOOKS:
+            return office.read_workbook(content)
+        if suffix == ".docx":
+            return office.read_document(content)
+        if suffix in WEB_PAGES:
+            return web_page.read_document(content)
+        if suffix == ".eml":
+            return mail.read_document(content, _document)
+    raise Unreadable("files of its kind are not read")
+
+
+@contextmanager
+def _explained(suffix: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unreadable, MemoryError):
         raise
     except Exception:
         # Each library has errors of its own for a damaged file, and their text names our paths.
-        message = f"this is not a {path.suffix} file, or it is damaged; save or export it again"
-        return encode({"code": "file_malformed", "message": message})
+        message = f"this is not a {suffix} file, or it is damaged; save or export it again"
+        raise Unreadable(message) from None
 
 
 if __name__ == "__main__":

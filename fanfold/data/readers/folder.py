@@ -1,4 +1,4 @@
-"""The text files of a folder or a glob, as `[{path, text}]`."""
+"""The text files and documents of a folder or a glob, as `[{path, text}]`."""
 
 import codecs
 import os
@@ -11,39 +11,44 @@ from wcmatch import glob
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.data.readers.binary import BinaryReader
-from fanfold.data.readers.reading import Layout, Reading, Unreadable, collect, too_large
+from fanfold.data.readers.binary import DOCUMENTS, WEB_PAGES, WORKBOOKS, BinaryReader
+from fanfold.data.readers.document import Document
+from fanfold.data.readers.reading import Reading, Unreadable, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
 from fanfold.inputs import FailedRow, InputRows, Omissions
 from fanfold.values import well_formed
-from fanfold.wording import listed
+from fanfold.wording import counted, listed
 
 _GLOB = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
 _SNIFFED = 8000
 """As in Git, a file is binary if it has a zero byte among this many."""
-_DOCUMENTS = (
-    *(".doc", ".docx", ".odt", ".rtf", ".pages", ".epub", ".msg", ".eml", ".txt", ".md"),
-    *(".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".numbers", ".parquet", ".csv", ".tsv"),
-    *(".ppt", ".pptx", ".odp"),
+_MEANT_TO_BE_READ = (
+    *(".doc", ".odt", ".rtf", ".pages", ".epub", ".msg", ".eml", ".txt", ".md"),
+    *(".numbers", ".parquet", ".csv", ".tsv", ".ppt", ".odp"),
 )
 """People write these to be read, so one that cannot be is missing. Other binaries are left out."""
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SOURCE = "#source"
+"""After a glob, this asks for web pages and e-mail as they are written."""
 
 
 def read_folder(wanted: Path) -> Reading:
     root, pattern = (wanted, "**") if wanted.is_dir() else _split(wanted)
-    folder = _Folder(root.resolve(), pattern)
-    with BinaryReader() as pdfs:
-        files = collect(folder.texts(pdfs))
+    folder = _Folder(root.resolve(), pattern.removesuffix(_SOURCE), pattern.endswith(_SOURCE))
+    with BinaryReader() as reader:
+        files = collect(folder.texts(reader))
     notes = [
         *(f"could not read {row.message}" for row in folder.failed),
         *(
             f"left out {len(names):,} {why}: {listed(names)}"
             for why, names in folder.left_out.items()
         ),
-        *folder.notes,
     ]
+    if folder.web_pages:
+        pages = counted(folder.web_pages, "web page")
+        way_out = f"to keep them, give '{root / pattern}{_SOURCE}'"
+        notes.append(f"left out the markup and scripts of {pages}; {way_out}")
     if not files:
         raise Unreadable("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
     omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
@@ -60,23 +65,25 @@ def _split(wanted: Path) -> tuple[Path, str]:
 
 
 class _Folder:
-    def __init__(self, root: Path, pattern: str) -> None:
+    def __init__(self, root: Path, pattern: str, as_source: bool) -> None:
         self._root = root
+        self._kept_as_source = (*WEB_PAGES, ".eml") if as_source else ()
         self._matches = glob.compile(pattern, flags=_GLOB).match
         self._depth = None if "**" in pattern else pattern.count("/") + 1
         self._names_kinds = bool(Path(pattern).suffix.strip(".*"))
         """A glob such as `*.png` asks for each such file, so none is left out as a stray binary."""
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
         self.failed: list[FailedRow] = []
-        self.notes: list[str] = []
+        self.web_pages = 0
         self._read = 0
 
-    def texts(self, pdfs: BinaryReader) -> Iterator[dict[str, str]]:
+    def texts(self, reader: BinaryReader) -> Iterator[dict[str, str]]:
         for name in self._names(self._root, "", self._not_ignored()):
             try:
-                if (text := self._text(name, pdfs)) is not None:
+                if document := self._document(name, reader):
                     self._read += 1
-                    yield {"path": name, "text": text}
+                    self.failed += document.failed_rows(name, self._read + len(self.failed))
+                    yield {"path": name, "text": document.text}
             except OSError as error:
                 self._fail(name, error.strerror)
             except Invalid as invalid:
@@ -135,12 +142,13 @@ class _Folder:
             else:
                 yield name
 
-    def _text(self, name: str, pdfs: BinaryReader) -> str | None:
-        is_pdf = name.lower().endswith(".pdf")
+    def _document(self, name: str, reader: BinaryReader) -> Document | None:
+        suffix = Path(name).suffix.lower()
+        is_converted = suffix in (*DOCUMENTS, *WORKBOOKS) and suffix not in self._kept_as_source
         with (self._root / name).open("rb") as file:
             content = file.read(_SNIFFED)
-            if b"\0" in content and not is_pdf:
-                if self._names_kinds or name.lower().endswith(_DOCUMENTS) or content[:2] in _UTF_16:
+            if b"\0" in content and not is_converted and content[:2] not in _UTF_16:
+                if self._names_kinds or suffix in _MEANT_TO_BE_READ:
                     raise Unreadable("this is not UTF-8 text; save it as that, or as a PDF")
                 self.left_out["binary"].append(name)
                 return None
@@ -148,11 +156,11 @@ class _Folder:
                 content += file.read(limits.INPUT_BYTES)
         if len(content) > limits.INPUT_BYTES:
             raise too_large()
-        if not is_pdf:
-            return decode_text(name, content, limits.INPUT_BYTES)
-        reading = pdfs.read(".pdf", content, Layout())
-        self.notes += (f"{name} has {note}" for note in reading.notes)
-        return str(reading.value)
+        if not is_converted:
+            return Document(decode_text(name, content, limits.INPUT_BYTES))
+        if suffix in WEB_PAGES:
+            self.web_pages += 1
+        return reader.document(suffix, content)
 
 
 def _why_left_out(entry: os.DirEntry[str], kept: set[str]) -> str | None:

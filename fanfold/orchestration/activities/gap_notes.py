@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from fanfold.codes import UNQUOTABLE
+from fanfold.codes import UNQUOTABLE, Code
 from fanfold.inputs import FailedRow
 from fanfold.orchestration.activities.collections import preview
 from fanfold.orchestration.activities.context import RunContext
@@ -104,9 +104,10 @@ async def _named_parts(context: RunContext, task: AgentTask, failed: Node | Fail
     """The fields of a failed item that the reduce or the chain's first map names."""
     own = [r.path for r in Template([task.each, task.group_by]).references if r.root == "item"]
     if isinstance(failed, FailedRow):
-        return (
-            {} if failed.code in UNQUOTABLE else _parts(failed.source, own if task.each else [()])
-        )
+        # Without its pages, a document that lacks only some would seem to be missing whole.
+        pages = [("pages",)] if failed.code == Code.FILE_UNREADABLE else []
+        named = _parts(failed.source, [*own, *pages] if task.each else [()])
+        return {} if failed.code in UNQUOTABLE else named
     if not await _may_quote(context, failed):
         return {}
     source = await (await context.map_result(failed.task)).sources.read(failed.index or 0)

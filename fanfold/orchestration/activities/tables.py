@@ -1,7 +1,7 @@
 """The tasks that make a table with no model: a split and a query."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from fanfold import limits
@@ -30,12 +30,12 @@ async def split(current: Attempt, task: SplitTask) -> Node:
 
 async def pieces(resolver: Resolver, task: SplitTask) -> bytes:
     sources = [row async for rows in _rows(resolver, task.id, "from", task.from_) for row in rows]
-    return await asyncio.to_thread(_pieces, sources, task)
+    return await asyncio.to_thread(_pieces, sources, task, resolver.omissions.single_pages)
 
 
-def _pieces(sources: list[Any], task: SplitTask) -> bytes:
+def _pieces(sources: list[Any], task: SplitTask, single_pages: Sequence[str]) -> bytes:
     rows, room = [], limits.TABLE_BYTES
-    for row in map(encode, splitting.split(sources, task.field, task.tokens)):
+    for row in map(encode, splitting.split(sources, task.field, task.tokens, single_pages)):
         rows.append(row)
         if (room := room - len(row)) < 0:
             size = f"{limits.TABLE_BYTES // limits.MB} MB"

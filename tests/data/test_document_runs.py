@@ -1,0 +1,72 @@
+"""Documents through whole runs: their pages, and what they lack."""
+
+import csv
+import re
+
+import pytest
+
+from tests.data.documents import SCAN, docx, pdf, pptx
+from tests.data.test_folders import write
+from tests.service.cli.shell import Shell
+from tests.support import ROOT, ask, plan, write_app
+
+
+def find_rent(request):
+    rents = re.finditer(r"Rent is (\d+)", request.prompt)
+    return {"found": [{"field": "rent", "value": each[1], "quote": each[0]} for each in rents]}
+
+
+@pytest.fixture
+def extract(tmp_path, model):
+    """The manual's recipe, run on some files."""
+    recipes = (ROOT / "docs/recipes.md").read_text(encoding="utf-8")
+    command, tasks = re.search(
+        r"`fanfold (run fields.*?)`.*?yaml\n(.*?)```", recipes, re.S
+    ).groups()
+    model.script = find_rent
+    with Shell(tmp_path, model.env) as fanfold:
+        fanfold("init", ".")
+        (tmp_path / "fields.yaml").write_text(tasks)
+
+        def extract(files):
+            write(tmp_path / "contracts", files)
+            ended = fanfold(*command.split())
+            assert ended.code in (0, 3), ended.err
+            with (tmp_path / "fields.csv").open(encoding="utf-8-sig", newline="") as file:
+                return ended, [(r["path"], r["value"], r["page"]) for r in csv.DictReader(file)]
+
+        yield extract
+
+
+def test_the_recipe_gives_each_field_its_page_and_names_a_scanned_one(extract):
+    terms = "The terms of this lease go on for a while.\n" * 40
+    ended, rows = extract(
+        {
+            "a.pdf": pdf("Rent is 1", SCAN, *[terms] * 20, "Rent is 2"),
+            "b.pptx": pptx("Title", "Offer\nRent is 3"),
+            "c.docx": docx("Lease", "Rent is 4"),
+            "d.pdf": pdf("Rent is 5"),
+        }
+    )
+    assert rows == [
+        ("a.pdf", "1", "1"),
+        ("a.pdf", "2", "23"),
+        ("b.pptx", "3", "2"),
+        ("c.docx", "4", ""),
+        ("d.pdf", "5", "1"),
+    ]
+    assert ended.code == 3
+    assert re.search(r"file_unreadable.*a\.pdf", ended.err)
+
+
+def test_the_recipe_needs_no_document_with_pages(extract):
+    ended, rows = extract({"a.html": "<p>Rent is 1"})
+    assert (ended.code, rows) == (0, [("a.html", "1", "")])
+
+
+def test_a_reducer_is_told_which_pages_are_missing(tmp_path, model):
+    tasks = plan(ask("all", "${items}", reduce="${input}", each="${item.path}"))
+    write(write_app(tmp_path), {"in/a.pdf": pdf("One", SCAN, SCAN)})
+    with Shell(tmp_path, model.env) as fanfold:
+        assert fanfold("run", fanfold.save("plan.json", tasks), "--input", "in").code == 3
+    assert re.search(r"file_unreadable.*a\.pdf.*2,3", model.requests[0].prompt)
