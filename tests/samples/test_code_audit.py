@@ -39,8 +39,8 @@ def audit(tmp_path, model):
             for name, text in files.items():
                 (tmp_path / "code" / name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / "code" / name).write_text(text)
-            words = "audit/plan.yaml", "--input", "code", "--output", "report.md", "--app", "audit"
-            ended = fanfold("run", *words)
+            words = "--input", "code/**#source", "--output", "report.md", "--app", "audit"
+            ended = fanfold("run", "audit/plan.yaml", *words)
             assert ended.code == code, ended.err
             return (tmp_path / "report.md").read_text()
 
@@ -79,3 +79,8 @@ def test_the_report_names_the_files_and_lines_that_were_not_reviewed(audit, mode
 
 def test_clean_code_gets_a_report_that_says_why_it_lists_nothing(audit):
     assert "findings gave no rows" in audit({"a.py": "x = 1\n", "blank.py": "\n \n"})
+
+
+def test_the_reviewer_sees_a_web_pages_source(audit, model):
+    audit({"a.html": "<h1>Hi</h1>\n<script>go()</script>"})
+    assert "<h1>Hi</h1>\n<script>go()</script>" in model.requests[0].prompt

@@ -57,7 +57,7 @@ async def test_a_turn_that_cannot_be_read_is_refused_before_the_model_is_asked(s
         ({"content": b'{"prompt": '}, "not valid JSON"),
         ({**form, "files": {"file": ("a.csv", b"name\nZo\xeb")}}, "a.csv:2"),
         ({**form, "files": {"file": (None, b"a.csv")}}, "is not a file"),
-        ({**form, "files": {"file": ("a.docx", b"PK")}}, "save it as"),
+        ({**form, "files": {"file": ("a.pages", b"PK")}}, "save it as"),
     ):
         reply = await site.user.post(f"{MAIN}/chatstream", **request)
         assert reply.status_code == 400 and cause in reply.json()["error"]

@@ -1,7 +1,7 @@
 import asyncio
 
 from fanfold import limits
-from tests.data.documents import parquet, pdf, xlsx
+from tests.data.documents import SCAN, parquet, pdf, xlsx
 from tests.service.http.conftest import KEY, coordinating
 from tests.support import ask, plan
 
@@ -27,9 +27,9 @@ async def test_tables_and_documents_become_the_input(site, model, tmp_path):
 
 
 async def test_the_chat_says_what_was_left_out(site):
-    await upload(client := site.client(KEY, "s"), "a.pdf", pdf("words", ""))
+    await upload(client := site.client(KEY, "s"), "a.pdf", pdf("words", SCAN))
     asked, _ = (await client.get(f"{MAIN}/history")).json()["messages"]
-    assert asked["text"] == "go\n\n(The attachment: no text on 1 page of 2: 2)"
+    assert "(The attachment: page 2 has a scan or a picture in place of text)" in asked["text"]
 
 
 async def test_costly_uploads_are_refused_and_the_server_goes_on(site, monkeypatch):

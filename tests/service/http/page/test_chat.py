@@ -14,7 +14,7 @@ from fanfold import limits
 from fanfold.orchestration.records import Message
 from fanfold.service.notify import notifications
 from fanfold.testing import Call, Error, Reply
-from tests.data.documents import pdf
+from tests.data.documents import SCAN, pdf
 from tests.service.http.conftest import KEYS, Gate, coordinating
 from tests.service.http.page.steps import WAIT, button, copied, open_chat, say
 from tests.support import ask, plan, until
@@ -294,9 +294,9 @@ async def test_a_refused_file_is_fixed_and_sent_without_a_message(page, site, mo
 
 async def test_the_sender_sees_what_was_left_out_of_a_file(page, site):
     log = await open_chat(page, site)
-    await attach(page, {"name": "a.pdf", "mimeType": "application/pdf", "buffer": pdf("words", "")})
+    await attach(page, {"name": "a.pdf", "mimeType": "application/pdf", "buffer": pdf("Hi", SCAN)})
     await say(page, "Read this")
-    await expect(log.locator(".user")).to_contain_text("no text on 1 page of 2")
+    await expect(log.locator(".user")).to_contain_text("page 2 has a scan")
 
 
 async def test_a_file_is_dropped_anywhere_unless_it_is_too_large(page, site, monkeypatch):
