@@ -62,6 +62,14 @@ class InputRows(list[Any]):
         return self
 
 
+def with_omissions(value: str | Iterable[Any], omissions: Omissions) -> InputText | InputRows:
+    if not isinstance(value, str):
+        return InputRows(value, omissions)
+    text = InputText(value)
+    text.omissions = omissions
+    return text
+
+
 def omissions_of(input: Any) -> Omissions:
     """An object lacks what its fields do. Their failed rows stay apart, so no map has them."""
     if isinstance(input, InputRows | InputText):

@@ -10,9 +10,17 @@ import msgspec
 from fanfold import limits
 from fanfold.errors import Invalid, Problem
 
-encode = msgspec.json.Encoder().encode
+
+def _plain_text(value: Any) -> str:
+    """A subclass of `str`, such as a document's text, is unknown to msgspec."""
+    if isinstance(value, str):
+        return str(value)
+    raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain_text).encode
 decode = msgspec.json.Decoder().decode
-canonical = msgspec.json.Encoder(order="sorted").encode
+canonical = msgspec.json.Encoder(enc_hook=_plain_text, order="sorted").encode
 
 
 def well_formed(text: str) -> str:

@@ -70,3 +70,25 @@ def test_a_reducer_is_told_which_pages_are_missing(tmp_path, model):
     with Shell(tmp_path, model.env) as fanfold:
         assert fanfold("run", fanfold.save("plan.json", tasks), "--input", "in").code == 3
     assert re.search(r"file_unreadable.*a\.pdf.*2,3", model.requests[0].prompt)
+
+
+@pytest.mark.parametrize("input", ["a.pdf", "lease=a.pdf"])
+def test_a_lone_pdf_with_a_scanned_page_makes_its_run_partial(tmp_path, model, input):
+    write(write_app(tmp_path), {"a.pdf": pdf("One", SCAN)})
+    with Shell(tmp_path, model.env) as fanfold:
+        ended = fanfold("run", fanfold.save("p.json", plan(ask("a", "${input}"))), "--input", input)
+    assert ended.code == 3
+    assert re.search(r"file_unreadable.*a\.pdf", ended.err)
+    assert "[Page 2 is missing" in model.requests[0].prompt
+
+
+@pytest.mark.parametrize(("pages", "code"), [(["One"], 0), (["One", SCAN], 3)])
+def test_the_pieces_of_a_lone_pdf_know_their_page(tmp_path, model, pages, code):
+    tasks = plan(
+        {"id": "parts", "type": "split", "from": "${input}"},
+        ask("each", "Page ${item.page}", for_each="${parts.result}"),
+    )
+    write(write_app(tmp_path), {"a.pdf": pdf(*pages)})
+    with Shell(tmp_path, model.env) as fanfold:
+        assert fanfold("run", fanfold.save("p.json", tasks), "--input", "a.pdf").code == code
+    assert model.requests[0].prompt.startswith("Page 1")

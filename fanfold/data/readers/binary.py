@@ -14,7 +14,9 @@ from fanfold import limits
 from fanfold.data.readers.document import Document
 from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox, serve
-from fanfold.values import decode, encode
+from fanfold.data.splitting import PAGE_BREAK, PAGED
+from fanfold.inputs import Omissions, with_omissions
+from fanfold.values import decode, digest, encode
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 WEB_PAGES = (".html", ".htm")
@@ -34,9 +36,15 @@ class BinaryReader(ExitStack):
         return Reading(**self._ask(suffix, content, layout))
 
     def read_alone(self, name: str, content: bytes) -> Reading:
-        """A document that is a whole input."""
-        document = self.document(PurePath(name).suffix.lower(), content)
-        return Reading(document.text, document.gaps)
+        """A document that is a whole input, as a text that knows what it lacks."""
+        document = self.document(suffix := PurePath(name).suffix.lower(), content)
+        text = document.text
+        single = (digest(text),) if suffix in PAGED and PAGE_BREAK not in text else ()
+        failed = document.failed_rows(PurePath(name).name, 1)
+        if failed or single:
+            omissions = Omissions(failed, single_pages=single)
+            return Reading(with_omissions(text, omissions), document.gaps)
+        return Reading(text)
 
     def document(self, suffix: str, content: bytes) -> Document:
         """A document's text, or a workbook's."""

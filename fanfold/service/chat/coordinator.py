@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, suggest
-from fanfold.inputs import InputRows, Omissions, omissions_of
+from fanfold.inputs import Omissions, omissions_of, with_omissions
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
@@ -195,7 +195,7 @@ class Coordinator:
                 found = await self._app.store.chats.attachment(slug, session, attached.attachment)
             value = decode(found) if found else None
             omissions = attached and attached.omissions
-            return InputRows(value, omissions) if value and omissions else value
+            return with_omissions(value, omissions) if value and omissions else value
 
         return WorkflowTools(
             self._app,
