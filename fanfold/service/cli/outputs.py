@@ -13,19 +13,22 @@ from fanfold.data.writers.table import Parts, SpooledTable
 from fanfold.errors import FanfoldError, Invalid, Problem, suggest
 from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph, written_ids
-from fanfold.service.cli.options import named
+from fanfold.service.cli.options import given_path, named
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.results import export
-from fanfold.service.results.candidates import candidates
+from fanfold.service.results.candidates import answering_maps, candidates
+from fanfold.service.results.row_files import RowFiles
 from fanfold.service.runs import Runs
 from fanfold.service.status.run_status import standing
-from fanfold.wording import counted
+from fanfold.wording import counted, listed
 
 
 class Output(NamedTuple):
     file: Path
     format: str
     task: str
+    row_files: RowFiles | None = None
+    """It is set if `file` is a pattern, which names a file for each row."""
 
 
 def check_file(file: Path) -> str:
@@ -45,19 +48,27 @@ def check_file(file: Path) -> str:
     return format
 
 
-def check(file: Path, task: str | None, graph: Graph, naming: str, *, trial: bool) -> Output:
+def check(text: str, task: str | None, graph: Graph, naming: str, *, trial: bool) -> Output:
     """Raises Invalid. `naming` shows how this command names a `{task}` for a `{file}`."""
-    file, format = file.expanduser(), check_file(file)
+    file = given_path(text).expanduser()
+    if row_files := RowFiles.named_by(text):
+        row_files.check(is_trial=trial)
+        file, format, likely = Path(str(row_files)), "", answering_maps(graph)
+    else:
+        likely = candidates(graph, format := check_file(file))
     if trial and file.exists():
         raise _refusal(file, "a trial's sample replaces no file; choose a new name, or delete it")
     names = written_ids(graph)
-    if task and task not in {*names, *(each.id for each in graph)}:
+    known = {name: first for name, (first, *_) in names.items()} | {t.id: t for t in graph}
+    if task and task not in known:
         raise _refusal(file, f"the plan has no task {task!r}; {suggest(task, names)}")
-    first, *others = [task] if task else candidates(graph, format)
+    first, *others = [task] if task else likely or [""]
     if others:
         choices = " or ".join(naming.format(task=each, file=file) for each in [first, *others[:19]])
         raise _refusal(file, f"several tasks could be meant; write {choices}")
-    return Output(file, format, first)
+    if row_files and not (first and known[first].shape == "map"):
+        raise _refusal(file, "only a map, or a reduce with group_by, has a file for each row")
+    return Output(file, format, first, row_files)
 
 
 def check_all(
@@ -66,15 +77,23 @@ def check_all(
     """The values of `--output`. None may replace another, or a file that the run has `read`."""
     outputs: list[Output] = []
     for text in arguments:
-        task, path = named(text)
+        task, _ = named(text)
+        path = text.removeprefix(f"{task}=") if task else text
         output = check(path, task, graph, "--output {task}={file}", trial=trial)
         file = output.file.resolve()
         if any(file == other.file.resolve() for other in outputs):
             raise _refusal(output.file, "is named twice; give each task a file of its own")
-        if file.exists() and any(each.exists() and each.samefile(file) for each in read):
+        folder = output.row_files.folder.resolve() if output.row_files else None
+        if any(_is_replaced(each, file, folder) for each in read):
             raise _refusal(output.file, "would replace a file that this run reads; write elsewhere")
         outputs.append(output)
     return outputs
+
+
+def _is_replaced(read: Path, file: Path, folder: Path | None) -> bool:
+    if folder:
+        return read.resolve().is_relative_to(folder)
+    return file.exists() and read.exists() and read.samefile(file)
 
 
 def files_of(input: Path, value: Any) -> list[Path]:
@@ -93,14 +112,21 @@ def _refusal(file: Path, message: str) -> Invalid:
 async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> dict[str, Any]:
     """Write the file, and say what it holds and lacks."""
     state, run = standing(await runs.progress(run_id)), await runs.find(run_id)
-    with _replacing(output.file) as draft:
-        written = await export.write(runs, run, output.task, output.format, draft)
-    facts = [] if (rows := written["rows"]) is None else [counted(rows, "row")]
+    if output.row_files:
+        written, unwritten = await export.write_row_files(runs, run, output.task, output.row_files)
+    else:
+        with _replacing(output.file) as draft:
+            written = await export.write(runs, run, output.task, output.format, draft)
+        unwritten = []
+    unit = "file" if output.row_files else "row"
+    facts = [] if (rows := written["rows"]) is None else [counted(rows, unit)]
     facts += (f"{count:,} {why}" for why, count in written["unanswered"].items())
     terminal.note(
         f"Wrote {output.file} from {output.task}{': ' if facts else ''}{', '.join(facts)}.",
         Styled("" if state == "completed" else f" The run is not complete: {state}.", "yellow"),
     )
+    if unwritten:
+        terminal.note(Styled(f"Not written, for lack of an answer: {listed(unwritten)}", "yellow"))
     return {"file": str(output.file), **written, "run": state}
 
 

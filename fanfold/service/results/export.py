@@ -18,6 +18,7 @@ from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run
 from fanfold.service.results import rows
 from fanfold.service.results.row import PREFIXES, fields, parts
+from fanfold.service.results.row_files import RowFiles
 from fanfold.service.runs import Runs
 
 
@@ -39,7 +40,21 @@ async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Wri
             answer = await _answer(runs, run, task)
             columns = await read_columns(runs.store, run.id, name) if answer == [] else []
             count = await asyncio.to_thread(_write_answer, answer, columns, format, path, spool)
-    counts = task.counts
+    return _written(task, count)
+
+
+async def write_row_files(
+    runs: Runs, run: Run, name: str, files: RowFiles
+) -> tuple[Written, list[str]]:
+    """Its `rows` counts the files. Also returns the names of those that lack an answer."""
+    if (task := await runs.latest(run, name)).width is None:
+        raise NotFound(f"{name!r} has no rows: its state is {task.state}")
+    filled = await files.write(rows.rows(runs, run, task))
+    return _written(task, filled.files), filled.unwritten
+
+
+def _written(task: TaskProgress, count: int | None) -> Written:
+    name, counts = task.vertex.id, task.counts
     rest = {"failed": counts.failed, "skipped": counts.skipped}
     rest["pending"] = counts.total - counts.ended
     return {"task": name, "rows": count, "unanswered": {key: n for key, n in rest.items() if n}}

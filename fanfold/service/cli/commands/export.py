@@ -1,6 +1,5 @@
 """`export`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -16,7 +15,11 @@ async def export(
     terminal: Terminal,
     run_id: RunId,
     file: Annotated[
-        Path, Argument(metavar="FILE", help=".csv, .xlsx, .parquet, .jsonl, .json, .md or .txt.")
+        str,
+        Argument(
+            metavar="FILE",
+            help=".csv, .xlsx, .parquet, .jsonl, .json, .md or .txt; or FOLDER/ for a file a row.",
+        ),
     ],
     task: Annotated[
         str | None, Option(metavar="ID", help="Whose result: by default the one that suits FILE.")
