@@ -3,15 +3,18 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import Any
 
+from msgspec.structs import replace
+
 from fanfold import limits
 from fanfold.data.json_text import parse_json, parse_json_lines
 from fanfold.data.readers import binary
-from fanfold.data.readers.csv import read_csv, read_tsv
+from fanfold.data.readers.csv import read_csv
+from fanfold.data.readers.layout import check_applies, parse_layout
 from fanfold.data.readers.reading import Layout, Reading, Unreadable
 from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
@@ -19,90 +22,182 @@ from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
 from fanfold.inputs import omissions_of
 from fanfold.values import encode
-from fanfold.wording import counted, listed
+from fanfold.wording import counted, listed, one_line
 
-_TEXT_FORMATS: dict[str, Callable[[str], Reading]] = {
-    ".json": lambda text: Reading(parse_json(text)),
-    ".jsonl": lambda text: Reading(parse_json_lines(text)),
-    ".ndjson": lambda text: Reading(parse_json_lines(text)),
-    ".csv": read_csv,
-    ".tsv": read_tsv,
-    ".yaml": lambda text: Reading(parse_yaml(text)),
-    ".yml": lambda text: Reading(parse_yaml(text)),
-    ".txt": Reading,
-    ".md": Reading,
+_TEXT_FORMATS: dict[str, Callable[[str], Any]] = {
+    ".json": parse_json,
+    ".jsonl": parse_json_lines,
+    ".ndjson": parse_json_lines,
+    ".yaml": parse_yaml,
+    ".yml": parse_yaml,
+    ".txt": str,
+    ".md": str,
 }
-SUFFIXES = (*_TEXT_FORMATS, *binary.SUFFIXES)
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+SUFFIXES = (*_TEXT_FORMATS, *_SEPARATORS, *binary.SUFFIXES)
+_TABLES = (*_SEPARATORS, *binary.WORKBOOKS, ".parquet")
 
-_SHEET = re.compile(r"(?P<file>.*?\.xlsx)#(?P<sheet>.+)", re.I)
+_ROWS = ("header_row", "no_header", "last_row")
+_OPTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_TEXT_FORMATS, ("encoding",)),
+    **dict.fromkeys(_SEPARATORS, (*_ROWS, "separator", "encoding")),
+    **dict.fromkeys(binary.WORKBOOKS, (*_ROWS, "sheet")),
+}
+"""The fields of a `Layout` that apply to each format."""
+
+_SHEET = re.compile(
+    rf"(?P<file>.*?({'|'.join(map(re.escape, binary.WORKBOOKS))}))#(?P<sheet>.+)", re.I
+)
+UNDECLARED = Layout()
 
 
-def read_data(path: Path | str) -> Any:
+def read_data(
+    path: Path | str,
+    *,
+    sheet: str | None = None,
+    header_row: int | Sequence[int] | str | None = None,
+    no_header: bool = False,
+    last_row: int | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    parts: bool = False,
+) -> Any:
     """A plan or an input: a file in the format that its suffix names, a folder or a glob.
 
+    The keywords say what a table cannot show by itself, as the options of `fanfold run` do.
     Raises `Invalid`, and warns of anything that is left out. A run that is given a folder's rows
     has a failed row for each file that could not be read.
     """
     if path == "":  # As a `Path`, it would be this whole folder.
         raise Invalid(Problem("input_invalid", "path", "is empty; for this folder, write '.'"))
-    reading = read_path(Path(path))
+    layout = parse_layout(
+        sheet=sheet,
+        header_row=header_row,
+        no_header=no_header,
+        last_row=last_row,
+        separator=separator,
+        encoding=encoding,
+        parts=parts,
+    )
+    reading = read_path(Path(path), layout)
     for note in reading.notes:
         warnings.warn(f"{path}: {note}", stacklevel=2)
     return reading.value
 
 
-def read_path(path: Path) -> Reading:
+def read_path(path: Path, layout: Layout = UNDECLARED) -> Reading:
     """Only a path that the operator gave may come here."""
-    if _names_many(path):
-        from fanfold.data.readers.folder import read_folder
-
+    if names_many(path):
         with _refusing(str(path)):
-            return read_folder(path.expanduser())
+            return _read_many(path.expanduser(), layout)
     if path.suffix and _file_and_sheet(path)[0].suffix.lower() not in SUFFIXES:
         glob = path.with_name(f"*{path.suffix}")
         message = f"is none of {', '.join(SUFFIXES)}; to read it as text, give a glob: '{glob}'"
         raise Invalid(Problem("file_type_unknown", str(path), message))
-    return read_file(path)
+    return read_file(path, layout)
 
 
-def read_file(path: Path) -> Reading:
+def _read_many(path: Path, layout: Layout) -> Reading:
+    from fanfold.data.readers.folder import read_folder
+    from fanfold.data.readers.parts import find_parts, join_parts
+
+    if not (parts := find_parts(path, layout.parts)):
+        check_applies(layout, (), str(path), "a folder or a glob, unless --parts makes it a table")
+        return read_folder(path)
+    if others := [part.name for part in parts if part.suffix.lower() not in _TABLES]:
+        raise Unreadable(f"not every file is a table ({listed(others)}); give a glob of the parts")
+    each = replace(layout, parts=False)
+    with binary.BinaryReader() as reader:
+
+        def read(part: Path) -> Reading:
+            return _read(str(part), read_bytes(part, str(part), limits.INPUT_BYTES), each, reader)
+
+        return join_parts(path, parts, read)
+
+
+def table_files(path: Path, layout: Layout) -> list[Path]:
+    """The file or the parts that `read_path` has read. A folder of texts has none."""
+    from fanfold.data.readers.parts import find_parts
+
+    if names_many(path):
+        return find_parts(path.expanduser(), layout.parts)
+    return [_file_and_sheet(path)[0]]
+
+
+def read_file(path: Path, layout: Layout = UNDECLARED) -> Reading:
     file, sheet = _file_and_sheet(path)
+    if sheet and layout.sheet not in (None, sheet):
+        raise Invalid(Problem("input_invalid", str(path), "names one sheet, and --sheet another"))
     content = read_bytes(file, str(file), _limit(_suffix(str(file))))
-    return read_content(str(file), content, sheet)
+    return read_content(str(file), content, replace(layout, sheet=sheet or layout.sheet))
 
 
-def read_message(path: Path) -> tuple[bytes, Reading | None]:
+def read_message(path: Path, layout: Layout = UNDECLARED) -> tuple[bytes, Reading | None]:
     """A queue's reader knows only JSON and text, so other formats are read, and become those."""
     suffix = _file_and_sheet(path)[0].suffix.lower()
-    if not _names_many(path) and (suffix not in SUFFIXES or suffix in (".json", ".txt", ".md")):
+    is_plain = suffix not in SUFFIXES or suffix in (".json", ".txt", ".md")
+    if is_plain and layout == UNDECLARED and not names_many(path):
         return read_bytes(path, str(path), limits.MESSAGE_BYTES), None
-    reading = read_path(path)
+    reading = read_path(path, layout)
     if failed := omissions_of(reading.value).failed:
         message = f"a message cannot say what it lacks; fix or leave out {failed[0].message}"
         raise Invalid(Problem(failed[0].code, str(path), message))
-    is_document = suffix == ".pdf" and isinstance(reading.value, str)
-    return reading.value.encode() if is_document else encode(reading.value), reading
+    is_text = suffix in (*binary.DOCUMENTS, ".txt", ".md") and isinstance(reading.value, str)
+    return reading.value.encode() if is_text else encode(reading.value), reading
 
 
 def parse_data(name: str, content: bytes) -> Any:
     return read_content(name, content).value
 
 
-def read_content(name: str, content: bytes, sheet: str | None = None) -> Reading:
+def read_content(name: str, content: bytes, layout: Layout = UNDECLARED) -> Reading:
     """A file's bytes. The name gives the format and is never opened, so a caller may choose it."""
+    with binary.BinaryReader() as reader:
+        return _read(name, content, layout, reader)
+
+
+def _read(name: str, content: bytes, layout: Layout, reader: binary.BinaryReader) -> Reading:
     suffix = _suffix(name)
+    if layout != UNDECLARED:
+        check_applies(layout, _OPTIONS.get(suffix, ()), name, f"a {suffix} file")
     if suffix in binary.SUFFIXES:
         check_size(name, content, _limit(suffix))
-        with _refusing(name), binary.BinaryReader() as reader:
-            return reader.read(suffix, content, Layout(sheet))
-    text = decode_text(name, content, _limit(suffix))
+        with _refusing(name):
+            if suffix in binary.DOCUMENTS:
+                return reader.read_alone(name, content)
+            return reader.read(suffix, content, layout)
+    text = _decode(name, content, suffix, layout)
     if not text.strip():
         raise Invalid(Problem("file_empty", name, "the file is empty"))
     try:
         with _refusing(name):
-            return _TEXT_FORMATS[suffix](text)
+            if suffix in _SEPARATORS:
+                return read_csv(text, layout, _SEPARATORS[suffix])
+            return Reading(_TEXT_FORMATS[suffix](text))
     except Malformed as error:
         raise Invalid(error.problem(name, text)) from None
+
+
+def _decode(name: str, content: bytes, suffix: str, layout: Layout) -> str:
+    try:
+        return decode_text(name, content, _limit(suffix), layout.encoding)
+    except Invalid as invalid:
+        [problem] = invalid.problems
+        # JSON and YAML may be a plan or a request's body, for which there is no such option.
+        if problem.code != "file_not_utf8" or suffix not in (*_SEPARATORS, ".txt", ".md"):
+            raise
+        way_out = "or name its encoding, such as --encoding cp1252"
+        raise Invalid(
+            Problem(problem.code, problem.path, f"{problem.message}, {way_out}")
+        ) from None
+
+
+def first_row(reading: Reading) -> str | None:
+    """A table's first values beside their names, which shows a header that was misread."""
+    if not (reading.is_table and reading.value):
+        return None
+    cells = reading.value[0].items()
+    return listed([f"{name[:60]} = {one_line(encode(v).decode(), 50)}" for name, v in cells], 40)
 
 
 def describe(value: Any) -> str:
@@ -120,7 +215,7 @@ def describe(value: Any) -> str:
     return f"{counted(len(value), 'row')} with {names}"
 
 
-def _names_many(path: Path) -> bool:
+def names_many(path: Path) -> bool:
     """A file's own name, such as [id].json, is no glob."""
     is_glob = re.search(r"[*?[{]", str(path)) and not os.path.lexists(_file_and_sheet(path)[0])
     return bool(is_glob) or (os.path.lexists(path) and path.is_dir())

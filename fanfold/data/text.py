@@ -1,5 +1,6 @@
 """A user's file as text, within a limit."""
 
+import codecs
 from pathlib import Path
 
 from fanfold import limits
@@ -23,14 +24,17 @@ def check_size(name: str, content: bytes, limit: int) -> None:
         raise Invalid(Problem("file_too_large", name, f"the limit is {limit // limits.MB} MB"))
 
 
-def decode_text(name: str, content: bytes, limit: int) -> str:
+def decode_text(name: str, content: bytes, limit: int, encoding: str | None = None) -> str:
+    """Text is UTF-8, unless its user or its byte order mark says otherwise."""
     check_size(name, content, limit)
+    is_marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = encoding or ("UTF-16" if is_marked else "UTF-8")
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        message = "this is not UTF-8 text; save the file as UTF-8"
+        message = f"this is not {encoding} text; save the file as UTF-8"
         if name.lower().endswith(".csv"):
             message += ' (in Excel, as "CSV UTF-8")'
         raise Invalid(Problem("file_not_utf8", f"{name}:{line}", message)) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -74,10 +74,9 @@ def test_yaml_anchors_and_merges_work():
         ("a.csv:1", "```csv\na,b\nx,y\n```", "Markdown fence"),
         ("a.csv:4", 'a,b\n1,"x\ny"\n1,2,3', "3 values"),
         ("a.csv:2", 'a,b\n1,"open\n2,3', "quotes"),
-        ("a.csv:2", "a,\n1,2", "no name"),
-        ("a.csv:2", "a\nCaf\udce9", "UTF-8"),
+        ("a.csv:2", "a\nCaf\udce9", "--encoding"),
         ("a.csv", " \n", "empty"),
-        ("a.docx", "PK", ".csv"),
+        ("a.pages", "PK", ".csv"),
     ],
     ids=lambda value: ascii(value[:24]),
 )

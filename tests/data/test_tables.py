@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from datetime import date, datetime, time, timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from fanfold import Invalid, limits, read_data
 from fanfold.data.files import parse_data, read_content
+from fanfold.data.readers.layout import parse_layout
 from tests.data.documents import parquet, with_xml, xlsx
 
 
@@ -20,12 +22,12 @@ def delimited(rows, separator=",", **options):
 def read(request):
     name = request.param
     write = {"a.csv": delimited, "a.tsv": lambda rows: delimited(rows, "\t"), "a.xlsx": xlsx}[name]
-    return lambda *rows: read_content(name, write(rows))
+    return lambda *rows, **options: read_content(name, write(rows), parse_layout(**options))
 
 
-def refusal(read, *given):
+def refusal(read, *given, **options):
     with pytest.raises(Invalid) as caught:
-        read(*given)
+        read(*given, **options)
     return str(caught.value)
 
 
@@ -48,13 +50,95 @@ def test_the_header_of_a_pandas_series_is_no_title(read):
 
 
 def test_an_error_gives_the_row_that_a_spreadsheet_shows(read):
-    rows = ["a", "b", ""], ["x", "two\nlines", ""], [], ["x", "y", "stray"]
-    assert "row 4: column C has a value, but no name" in refusal(read, *rows)
+    rows = ["a", "b"], ["x", "two\nlines"], [], ["a", "b"]
+    assert "row 4: this (a, b) may start footnotes or a second table" in refusal(read, *rows)
 
 
 def test_a_stray_cell_does_not_make_a_title_of_the_rows_above_it(read):
     rows = ["text", ""], ["jam", ""], ["fire", "see me"], ["flood", ""]
-    assert "row 3: column B has a value, but no name" in refusal(read, *rows)
+    assert [tuple(row.items()) for row in read(*rows).value] == [
+        (("text", text), ("column_B", remark)) for text, remark in rows[1:]
+    ]
+
+
+def test_an_unnamed_column_is_in_every_row_however_late_its_first_value_is(read):
+    found = read(["a", "", "c"], *[["x", "", "z"]] * 50, ["x", "late", "z"]).value
+    assert list(found[0].items()) == [("a", "x"), ("column_B", ""), ("c", "z")]
+    assert found[50] == {"a": "x", "column_B": "late", "c": "z"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "names"),
+    [
+        (
+            [["Shop", "Sales", "", "Returns", ""], ["", "Web", "Store", "Web", "Store"]],
+            ["Shop", "Sales Web", "Sales Store", "Returns Web", "Returns Store"],
+        ),
+        (
+            [["", "Sales", "", "", ""], ["Shop", "a", "b", "c", "d"]],
+            ["Shop", "Sales a", "Sales b", "Sales c", "Sales d"],
+        ),
+        (
+            [["Shop", "a", "b", "c", "d"], ["name", "kg", "kg", "m", "m"]],
+            ["Shop name", "a kg", "b kg", "c m", "d m"],
+        ),
+        (
+            [["Shop", "In", "", "Out", ""], ["", "2029", "2030", "2029", "2030"]],
+            ["Shop", "In 2029", "In 2030", "Out 2029", "Out 2030"],
+        ),
+    ],
+)
+def test_a_header_of_two_rows_is_refused_until_it_is_declared(read, rows, names):
+    body = [["north", *"1234"], ["south", *"5678"]]
+    assert "--header-row 1,2 if both" in refusal(read, *rows, *body)
+    found = read(*rows, *body, header_row=(1, 2)).value
+    assert found == [dict(zip(names, row, strict=True)) for row in body]
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        [[], ["Note: one may count twice."], ["Source: the census"]],
+        [["* estimated"]],
+        [[], ["Source", "census"]],
+        [[], ["city", "share"], ["North", "51%"]],
+        [["city", "share"], ["North", "51%"]],
+        [[], ["team", "points"], ["red", "3"]],
+        [["Second game"], ["team", "points"], ["red", "3"]],
+    ],
+)
+def test_footnotes_and_a_second_table_are_refused_until_the_end_is_declared(read, below):
+    rows = [["city", "share"], ["North", "47%"], ["South", "30%"], *below]
+    assert re.search(r"add --last-row [34] to end", refusal(read, *rows))
+    assert read(*rows, last_row=3).value == [
+        {"city": "North", "share": "47%"},
+        {"city": "South", "share": "30%"},
+    ]
+
+
+def test_a_table_that_is_declared_to_go_on_loses_only_its_repeated_header(read):
+    found = read(["a", "b"], ["x", "1"], ["a", "b"], ["y", "2"], last_row=4)
+    assert found.value == [{"a": "x", "b": "1"}, {"a": "y", "b": "2"}]
+    assert found.notes == ["left out the header where it is repeated, in row 3"]
+
+
+def test_blank_rows_short_rows_and_missing_values_are_plain(read):
+    rows = [["Ann", "n/a"], ["Bo", "2"], ["Cy", "3"], [], ["Di", "4"], ["Ed"]]
+    found = read(["who", "n"], *rows).value
+    assert [(row["who"], row["n"]) for row in found] == [
+        (*row, "")[:2] for row in filter(None, rows)
+    ]
+
+
+def test_tables_side_by_side_are_refused(read):
+    assert "second table" in refusal(read, ["a", "b", "", "a", "b"], ["u", "v", "", "x", "y"])
+
+
+def test_a_declared_header_is_taken_whatever_it_holds(read):
+    found = read(["By", "Ann"], ["1", "2"], ["3", "4"], header_row=2)
+    assert found.value == [{"1": "3", "2": "4"}]
+    assert found.notes == ["left out the title above row 2: By, Ann"]
+    assert "row 9, which is blank or past the end" in refusal(read, ["a"], ["b"], header_row=9)
 
 
 def test_a_total_is_kept_and_named(read):
@@ -64,6 +148,10 @@ def test_a_total_is_kept_and_named(read):
 
 def test_a_table_without_a_header_does_not_lose_its_first_row(read):
     assert "row 1: this holds values (1, jam)" in refusal(read, [1, "jam"], [2, "fire"])
+    assert read(["1", "jam"], ["2", "fire"], no_header=True).value == [
+        {"column_A": "1", "column_B": "jam"},
+        {"column_A": "2", "column_B": "fire"},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +159,7 @@ def test_a_table_without_a_header_does_not_lose_its_first_row(read):
 )
 def test_a_list_without_a_header_is_refused(value):
     text = "\n".join(value.format(n) for n in (1, 2, 3))
-    assert "row of column names" in refusal(parse_data, "a.csv", text.encode())
+    assert "add --no-header" in refusal(parse_data, "a.csv", text.encode())
 
 
 @pytest.mark.parametrize(
@@ -82,11 +170,8 @@ def test_a_list_without_a_header_is_refused(value):
         ("a.csv", "a;b\n1,5;2,5", [{"a": "1,5", "b": "2,5"}]),
         ("a.csv", "a,b\nx,p;q\ny,r;s", [{"a": "x", "b": "p;q"}, {"a": "y", "b": "r;s"}]),
         ("a.csv", "Sales, March\n\na;b\nx;y", [{"a": "x", "b": "y"}]),
-        ("a.csv", "Sales\nBy,Ann\na,b,c,d\nw,x,y,z", [{"a": "w", "b": "x", "c": "y", "d": "z"}]),
+        ("a.csv", "a,b\nx,y,\nz", [{"a": "x", "b": "y"}, {"a": "z", "b": ""}]),
         ("a.csv", "a, b\nx, y", [{"a": "x", "b": "y"}]),
-        ("a.csv", "cmd\nls|wc\nps|wc", [{"cmd": "ls|wc"}, {"cmd": "ps|wc"}]),
-        ("a.csv", "log line\nINFO|a\nWARN|b", [{"log line": "INFO|a"}, {"log line": "WARN|b"}]),
-        ("a.csv", "To whom\n\nx;y\n\nu;v\n", [{"To whom": "x;y"}, {"To whom": "u;v"}]),
         ("a.csv", "id,tags|a|b\n1,x|y|z", [{"id": "1", "tags|a|b": "x|y|z"}]),
         ("a.csv", "Name, First|Town\nDoe, J|Bonn", [{"Name, First": "Doe, J", "Town": "Bonn"}]),
         ("a.csv", "land,202901\nx,5", [{"land": "x", "202901": "5"}]),
@@ -98,6 +183,7 @@ def test_a_list_without_a_header_is_refused(value):
             ",,v\na,b,c\nd,e,f",
             [{"index": i, "index_2": j, "v": v} for i, j, v in ("abc", "def")],
         ),
+        ("a.csv", "code\nx;\ny;", [{"code": "x;"}, {"code": "y;"}]),
         ("a.csv", "a,b", []),
         ("a.tsv", "a (b, c)\td\nx, y\tz", [{"a (b, c)": "x, y", "d": "z"}]),
         ("a.tsv", "name\nDoe, J", [{"name": "Doe, J"}]),
@@ -127,10 +213,45 @@ def test_names_above_numbers_show_a_table_right_below_its_title(title, separator
     assert len(found.value) == 3 and "left out the title" in found.notes[0]
 
 
-def test_one_column_that_may_be_a_table_below_a_title_keeps_every_line_and_says_so():
-    found = read_content("a.csv", b"Ticket text\nLogin fails;urgent\nSlow;later")
-    assert found.value == [{"Ticket text": "Login fails;urgent"}, {"Ticket text": "Slow;later"}]
-    assert "each value holds ';'; if the first line is a title" in found.notes[0]
+@pytest.mark.parametrize("text", ["cmd\nls|wc\nps|wc", "cmd\n\nls|wc\n\nps|wc"])
+def test_one_column_that_may_be_a_table_below_a_title_is_refused_until_declared(tmp_path, text):
+    (path := tmp_path / "a.csv").write_text(text)
+    assert "--header-row 1 if it holds values" in refusal(read_data, path)
+    rows = [{"cmd": "ls|wc"}, {"cmd": "ps|wc"}]
+    assert read_data(path, header_row=1) == read_data(path, separator="tab") == rows
+
+
+def test_text_is_utf_16_by_its_mark_and_anything_else_by_declaration(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("a\tb\r\né\t€".encode("utf-16"))
+    assert read_data(path) == [{"a": "é", "b": "€"}]
+    path.write_bytes("a:b\né:€".encode("cp1252"))
+    assert "a.csv:2" in refusal(read_data, path) and "--encoding" in refusal(read_data, path)
+    assert read_data(path, encoding="cp1252", separator=":") == [{"a": "é", "b": "€"}]
+    path.write_bytes("a,b\nx,y".encode("utf-16-le"))
+    assert "--encoding utf-16-le" in refusal(read_data, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("a.csv", {"sheet": "May"}, "--sheet does not apply to a .csv file"),
+        ("a.xlsx", {"separator": ";"}, "--separator does not apply"),
+        ("a.parquet", {"no_header": True}, "--no-header does not apply"),
+        ("a.json", {"last_row": 1}, "--last-row does not apply"),
+        ("a.csv", {"parts": True}, "--parts does not apply"),
+        ("*.csv", {"header_row": 1}, "unless --parts"),
+        ("a.csv", {"header_row": 1, "no_header": True}, "cannot go with"),
+        ("a.csv", {"header_row": (2, 1)}, "expected N or N,M"),
+        ("a.csv", {"header_row": 0}, "counting rows from 1"),
+        ("a.csv", {"header_row": 3, "last_row": 2}, "above the header"),
+        ("a.csv", {"separator": "::"}, "one character"),
+        ("a.csv", {"encoding": "zlib"}, "name of an encoding"),
+        ("a.csv", {"encoding": "unicode_escape"}, "name of an encoding"),
+    ],
+)
+def test_an_option_that_is_wrong_or_does_not_apply_is_refused(tmp_path, name, options, words):
+    (tmp_path / name.replace("*", "a")).write_text("1")
+    assert words in refusal(read_data, tmp_path / name, **options)
 
 
 def test_quotes_that_may_have_swallowed_rows_are_named():
@@ -154,7 +275,12 @@ CELLS = st.text('ab ,;|"\n', max_size=6).map("x{}".format)
 def test_what_the_standard_writer_writes_is_read_back(width, rows, separator):
     rows = [row[:width] for row in [("p", "q", "r"), *rows]]
     separator = "," if width == 1 and separator == ";" else separator
-    found = parse_data("a.tsv" if separator == "\t" else "a.csv", delimited(rows, separator))
+    # One column with a separator in most of its values could be a table below a title.
+    name, layout = (
+        "a.tsv" if separator == "\t" else "a.csv",
+        {"header_row": 1} if width == 1 else {},
+    )
+    found = read_content(name, delimited(rows, separator), parse_layout(**layout)).value
     assert found == [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
 
@@ -215,7 +341,7 @@ def test_other_sheets_are_named_and_can_be_chosen(tmp_path):
     (path := tmp_path / "a.XLSX").write_bytes(book)
     with pytest.warns(UserWarning, match="read the sheet May, and left out Sheet, June;"):
         assert read_data(path) == [{"a": 1, "b": 2}]
-    assert read_data(f"{path}#June") == [{"c": 3, "d": 4}]
+    assert read_data(f"{path}#June") == read_data(path, sheet="June") == [{"c": 3, "d": 4}]
     assert "did you mean 'June'?" in refusal(read_data, f"{path}#Jun")
 
 
@@ -235,7 +361,7 @@ def test_a_zip_bomb_is_refused_unopened():
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.xlsx", b"\xd0\xcf\x11\xe0", "password"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "password"),
         ("a.xlsx", b"a,b\n1,2", "not a .xlsx file"),
         ("a.xlsx", xlsx(), "empty"),
         ("a.parquet", b"PAR1 cut short", "damaged"),

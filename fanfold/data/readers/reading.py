@@ -13,12 +13,21 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     """What a file cannot show by itself, as its user has declared it."""
 
     sheet: str | None = None
+    header_row: tuple[int, int] | None = None
+    """The header's first and last row, which are the same if it has only one."""
+    no_header: bool = False
+    last_row: int | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    parts: bool = False
+    """Whether the files of a folder or a glob are the parts of one table."""
 
 
 class Reading(Struct):
     value: Any
     notes: list[str] = []
     """What the file or the folder holds and the value does not, or holds in another form."""
+    is_table: bool = False
 
 
 class Unreadable(Exception):

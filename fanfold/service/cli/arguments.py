@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.errors import Invalid, NotFound, Problem
 from fanfold.service import backend
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions
 from fanfold.service.cli.terminal import Styled, Terminal, safe
 from fanfold.service.runs import Runs
 
 if TYPE_CHECKING:
-    from fanfold.data.readers.reading import Reading
+    from fanfold.data.readers.reading import Layout, Reading
     from fanfold.service.app import BaseApp
 
 
@@ -73,24 +74,34 @@ def log_to_stderr(level: int) -> None:
     logging.getLogger("fanfold").setLevel(level)
 
 
-def read_inputs(terminal: Terminal, paths: dict[str, Path]) -> Any:
-    values = {name: read_input(terminal, path) for name, path in paths.items()}
+def layouts(paths: dict[str, Path], table: TableOptions) -> dict[str, "Layout"]:
+    """How each input is read."""
+    from fanfold.data.files import names_many
+
+    if not paths and table != NO_OPTIONS:
+        raise Invalid(Problem("input_invalid", "a table's option", "is given, but no table is"))
+    many = [name for name, path in paths.items() if names_many(path)]
+    # Where no input is a folder or a glob, --parts is kept, so that it is refused.
+    single = table._replace(parts=table.parts and not many)
+    return {name: (table if name in many else single).layout(name, paths) for name in paths}
+
+
+def read_inputs(terminal: Terminal, paths: dict[str, Path], table: TableOptions) -> Any:
+    from fanfold.data.files import read_path
+
+    values = {}
+    for name, layout in layouts(paths, table).items():
+        show_reading(terminal, paths[name], reading := read_path(paths[name], layout))
+        values[name] = reading.value
     return values.get("", values or None)
 
 
-def read_input(terminal: Terminal, path: Path | None) -> Any:
-    from fanfold.data.files import read_path
-
-    if path is None:
-        return None
-    show_reading(terminal, path, reading := read_path(path))
-    return reading.value
-
-
 def show_reading(terminal: Terminal, path: Path, reading: "Reading") -> None:
-    from fanfold.data.files import describe
+    from fanfold.data.files import describe, first_row
 
     terminal.note(Styled(f"Read {path}: {describe(reading.value)}", "dim"))
+    if row := first_row(reading):
+        terminal.note(Styled(f"First row: {row}", "dim"))
     for note in reading.notes:
         terminal.note(Styled("note: ", "yellow"), note)
 

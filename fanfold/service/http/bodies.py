@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Message
 
 from fanfold import limits
-from fanfold.data.files import read_content
+from fanfold.data.files import UNDECLARED, read_content
 from fanfold.data.readers import binary
-from fanfold.data.readers.reading import Reading
+from fanfold.data.readers.reading import Layout, Reading
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,14 +40,14 @@ def limited(request: Request, most: int) -> Request:
     return Request(request.scope, receive)
 
 
-async def upload(name: str, content: bytes) -> Reading:
+async def upload(name: str, content: bytes, layout: Layout = UNDECLARED) -> Reading:
     """What may take long is read on a thread, so that other callers are answered meanwhile."""
     if name.lower().endswith(binary.SUFFIXES):
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(_readers, read_content, name, content)
+        return await loop.run_in_executor(_readers, read_content, name, content, layout)
     if len(content) <= PARSED_IN_PLACE:
-        return read_content(name, content)
-    return await asyncio.to_thread(read_content, name, content)
+        return read_content(name, content, layout)
+    return await asyncio.to_thread(read_content, name, content, layout)
 
 
 async def parse(name: str, content: bytes) -> Any:

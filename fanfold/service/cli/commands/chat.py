@@ -6,12 +6,14 @@ from uuid import uuid4
 
 from typer import Argument, BadParameter, Option
 
-from fanfold.service.cli.arguments import open_app, read_input
+from fanfold.service.cli.arguments import open_app, read_inputs
 from fanfold.service.cli.options import HERE, INPUTS, Folder, Json, only
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.visibility import SESSION
 
 
+@reads_tables
 async def chat(
     terminal: Terminal,
     prompt: Annotated[
@@ -20,6 +22,7 @@ async def chat(
     attach: Annotated[
         list[str] | None, Option(metavar="PATH", help=f"Becomes ${{input}}: {INPUTS}")
     ] = None,
+    table: TableOptions = NO_OPTIONS,
     session: Annotated[str | None, Option(metavar="ID", help="Go on with this chat.")] = None,
     agent: Annotated[
         str | None, Option(metavar="SLUG", help="Whom to talk to: by default main.")
@@ -48,7 +51,8 @@ async def chat(
         slug = agent or (next(iter(agents)) if len(agents) == 1 else "main")
         app.runner.require([slug])
         conversation = Conversation(terminal, app, slug, session or uuid4().hex[:12])
+        attached = read_inputs(terminal, {"": path} if path else {}, table)
         if prompt is not None:
-            return await conversation.turn(prompt, read_input(terminal, path))
-        await conversation.listen(read_input(terminal, path))
+            return await conversation.turn(prompt, attached)
+        await conversation.listen(attached)
         return 0

@@ -8,16 +8,19 @@ from typer import Argument, Option
 from fanfold.service.cli.arguments import read_inputs, read_plan
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, inputs
 from fanfold.service.cli.process import FAILED
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Terminal
 from fanfold.usage import Usage
 
 
+@reads_tables
 async def check(
     terminal: Terminal,
     plan: Annotated[
         str | None, Argument(metavar="PLAN", help="A JSON or YAML plan, or a workflow's name.")
     ] = None,
     input: Input = None,
+    table: TableOptions = NO_OPTIONS,
     agent: Owner = None,
     live: Annotated[
         bool, Option("--live", help="Also try each model with a few tiny real requests.")
@@ -39,8 +42,9 @@ async def check(
     terminal.reserve()
     app = BaseApp(folder)
     found = survey.of_app(app)
+    value = read_inputs(terminal, inputs(input), table)
     if plan is not None:
-        input_value = read_inputs(terminal, inputs(input)) if input else UNSEEN
+        input_value = value if input else UNSEEN
         found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)
     if live:
         from fanfold.specialists.live_check import check_models

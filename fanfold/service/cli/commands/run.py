@@ -1,7 +1,7 @@
 """`run` and `resume`."""
 
 import time
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,10 +9,11 @@ from typer import Argument, Option
 
 from fanfold.orchestration.records import Graph
 from fanfold.service.cli import outputs, views
-from fanfold.service.cli.arguments import open_app, read_inputs, read_plan
+from fanfold.service.cli.arguments import layouts, open_app, read_inputs, read_plan
 from fanfold.service.cli.follow import exit_status, follow
 from fanfold.service.cli.options import HERE, Folder, Input, Json, Owner, RunId, inputs
 from fanfold.service.cli.process import FAILED
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Styled, Terminal
 from fanfold.service.results.candidates import stored_graph
 from fanfold.service.results.status_json import status_json
@@ -33,12 +34,14 @@ Economy = Annotated[
 ]
 
 
+@reads_tables
 async def run(
     terminal: Terminal,
     plan: Annotated[
         str, Argument(metavar="PLAN", help="A JSON or YAML plan, or a workflow's name.")
     ],
     input: Input = None,
+    table: TableOptions = NO_OPTIONS,
     output: Outputs = None,
     agent: Owner = None,
     key: Annotated[
@@ -66,15 +69,13 @@ async def run(
     terminal.reserve()
     async with open_app(terminal) as app:
         began, files, paths = time.time(), [], inputs(input)
-        tasks, value = read_plan(app, plan), read_inputs(terminal, paths)
+        tasks, value = read_plan(app, plan), read_inputs(terminal, paths, table)
         if output:
-            parts = (
-                outputs.files_of(p, value[name] if name else value) for name, p in paths.items()
-            )
-            read = [Path(plan), *chain.from_iterable(parts)]
+            read = [Path(plan), *_files_read(paths, table, value)]
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
         source = tasks if isinstance(tasks, str) else Path(plan)
-        job = None if key else _job_name(source, *(paths[name] for name in sorted(paths)))
+        sheets = sorted(table.sheet or ())
+        job = None if key else _job_name(source, *(paths[name] for name in sorted(paths)), *sheets)
         run_id = await app.start(
             tasks, value, agent=agent, key=key, fresh=fresh, economy=economy, sample=sample, job=job
         )
@@ -93,6 +94,16 @@ async def run(
             )
             terminal.note(Styled(old, "yellow"))
         return await _finish(terminal, app, run_id, files)
+
+
+def _files_read(paths: dict[str, Path], table: TableOptions, value: Any) -> Iterator[Path]:
+    from fanfold.data.files import table_files
+
+    for name, layout in layouts(paths, table).items():
+        path = paths[name]
+        yield from table_files(path, layout) or outputs.files_of(
+            path, value[name] if name else value
+        )
 
 
 def _job_name(*parts: Path | str | None) -> str:

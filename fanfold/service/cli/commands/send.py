@@ -6,16 +6,19 @@ from typer import Argument, Option
 
 from fanfold.service.cli.arguments import open_app, open_runs, show_reading
 from fanfold.service.cli.options import HERE, Folder, Json, given_path
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.triggers import queues, set_aside
 
 
+@reads_tables
 async def send(
     terminal: Terminal,
     queue: Annotated[str, Argument(metavar="QUEUE", help="A trigger's queue_name.")],
     file: Annotated[
         str, Argument(metavar="PATH", help="The message. A table, YAML or a folder goes as JSON.")
     ],
+    table: TableOptions = NO_OPTIONS,
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> None:
@@ -27,7 +30,7 @@ async def send(
     from fanfold.data.files import read_message
 
     terminal.reserve()
-    body, reading = read_message(path := given_path(file))
+    body, reading = read_message(path := given_path(file), table.layout())
     if reading:
         show_reading(terminal, path, reading)
     async with open_app(terminal) as app:

@@ -18,6 +18,7 @@ from fanfold.service.cli.options import (
     inputs,
 )
 from fanfold.service.cli.process import interrupt_on_sigterm
+from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
 from fanfold.service.pairs import pairs
 from fanfold.wording import dollars, percent
@@ -32,10 +33,12 @@ _AGAINST = {
 }
 
 
+@reads_tables
 async def tune(
     terminal: Terminal,
     plan: Annotated[str, Argument(metavar="PLAN", help="A plan's file, or a workflow's name.")],
     input: Input = None,
+    table: TableOptions = NO_OPTIONS,
     task: Map = None,
     sample: Annotated[int, Option(min=1, metavar="N", help="The most rows to try.")] = 1_000,
     expect: Expected = None,
@@ -63,7 +66,7 @@ async def tune(
             found = await tuning.tune(
                 app,
                 read_plan(app, plan),
-                read_inputs(terminal, inputs(input)),
+                read_inputs(terminal, inputs(input), table),
                 task=task,
                 sample=sample,
                 expect=pairs("--expect", expect),

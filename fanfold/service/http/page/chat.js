@@ -97,10 +97,10 @@ export function Chat(agent, agents, { onRun, reveal }) {
     discard(message.key);
   }
 
-  async function send({ key, text, upload }, chosen) {
+  async function send({ key, text, upload, layout }, chosen) {
     const stream = { reply: "", runs: [], busy: true, cut: new AbortController() };
     outbox.remove(key);
-    const message = { key, text, upload, created: Date.now(), after: turns().at(-1)?.id };
+    const message = { key, text, upload, layout, created: Date.now(), after: turns().at(-1)?.id };
     streams.set(key, stream);
     const kept = outbox.put(message);
     remember(agent.slug, text);
@@ -124,10 +124,11 @@ export function Chat(agent, agents, { onRun, reveal }) {
     polling.wake();
   }
 
-  async function receive({ key, text, upload }, stream) {
+  async function receive({ key, text, upload, layout = {} }, stream) {
     const body = new FormData();
     body.set("prompt", text);
     if (upload) body.set("file", upload);
+    for (const [name, value] of Object.entries(layout)) body.set(name, value);
     const headers = { "idempotency-key": key };
     const request = { method: "POST", body, headers, signal: stream.cut.signal };
     for await (const event of events(`${url}/chatstream`, request)) {

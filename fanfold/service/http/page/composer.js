@@ -1,7 +1,11 @@
 import { fill, h, icon, iconButton } from "./dom.js";
 import { Draft } from "./draft.js";
+import { LayoutFields, withLabels } from "./layout.js";
 
-const TYPES = ".json,.jsonl,.ndjson,.csv,.tsv,.yaml,.yml,.txt,.md,.pdf,.xlsx,.parquet";
+const TYPES = [
+  ".json,.jsonl,.ndjson,.yaml,.yml,.txt,.md,.pdf,.docx,.pptx,.html,.htm,.eml",
+  ".csv,.tsv,.xlsx,.xlsm,.xlsb,.xls,.ods,.parquet",
+].join();
 const LARGEST = Number(document.documentElement.dataset.inputBytes);
 
 /** `onSend` is given the message, with a copy of its file, and then the file that was chosen. */
@@ -24,14 +28,16 @@ export function Composer({ onSend, onStop, onDrop }) {
   const send = h("button.primary", { "aria-label": "Send" }, icon("send"));
   const attachButton = iconButton("attach", "Attach a file", () => chooser.click());
   const buttons = h("div", attachButton, attached, stop, send);
-  const element = h("form.composer", { onsubmit }, problem, text, buttons, chooser);
+  const layout = LayoutFields(draft.declare);
+  const element = h("form.composer", { onsubmit }, problem, text, layout.element, buttons, chooser);
 
   function draw(why) {
     const name = draft.file()?.name;
     const remove = iconButton("close", "Remove the file", () => attach());
     if (text.value !== draft.text()) text.value = draft.text();
     fill(attached, name && h("span.chip", h("span", { title: name }, name), remove));
-    fill(problem, why);
+    layout.draw(name, draft.layout(), why || "");
+    fill(problem, why && withLabels(why));
   }
 
   function attach(file, why) {

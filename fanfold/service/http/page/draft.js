@@ -9,7 +9,8 @@ const FILE_LIFETIME = 7 * 24 * 3600 * 1000;
 
 export function Draft() {
   const files = Records("attachments");
-  // `attachment` is the `{key, name}` of a file. `original` is the message that was taken back.
+  // `attachment` is the `{key, name}` of a file, and `layout` says how to read it.
+  // `original` is the message that was taken back.
   let state = JSON.parse(sessionStorage.getItem(NAME)) ?? { text: "" };
   let saved = true;
 
@@ -29,25 +30,26 @@ export function Draft() {
     files.remove(state.attachment?.key);
     const attachment = file && { key: randomId(), name: file.name };
     if (file) files.put({ key: attachment.key, created: Date.now(), file });
-    change({ attachment });
+    change({ attachment, layout: undefined });
   }
 
   /** Put a sent message back. What has been typed since stays below it. */
-  function takeBack({ key, text, upload }) {
+  function takeBack({ key, text, upload, layout }) {
     if (upload) attach(upload);
+    if (upload) change({ layout });
     const original = { key, text, fileKey: upload && state.attachment.key };
     change({ text: [text, state.text].filter(Boolean).join("\n\n"), original });
   }
 
   /** Empty the draft, and return its message without the file. */
   function take() {
-    const { original, attachment } = state;
+    const { original, attachment, layout } = state;
     const text = state.text.trim() || `I have attached ${attachment.name}.`;
     // An unchanged message keeps its idempotency key, because its turn may have started a run.
     const unchanged = original?.text === text && original.fileKey === attachment?.key;
     attach();
     change({ text: "", original: undefined });
-    return { key: unchanged ? original.key : randomId(), text };
+    return { key: unchanged ? original.key : randomId(), text, layout };
   }
 
   /** It resolves to the name of the attached file if the browser has lost that file. */
@@ -63,5 +65,8 @@ export function Draft() {
   addEventListener("beforeunload", (event) => saved || event.preventDefault());
 
   const write = (text) => change({ text });
-  return { loaded, text: () => state.text, file, write, attach, takeBack, take };
+  // A table that is read another way makes another message, which needs a key of its own.
+  const declare = (layout) => change({ layout, original: undefined });
+  const layout = () => state.layout;
+  return { loaded, text: () => state.text, file, layout, write, attach, declare, takeBack, take };
 }

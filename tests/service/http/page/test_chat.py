@@ -21,6 +21,7 @@ from tests.support import ask, plan, until
 
 GREET = plan(ask("greet", "Hello ${item.name}", for_each="${input}"))
 PEOPLE = {"name": "people.csv", "mimeType": "text/csv", "buffer": b"name\nAnn\n"}
+ATTACHED = ' (The attachment: its first row has name = "Ann")people.csv'
 
 
 async def attach(page, file):
@@ -49,7 +50,7 @@ async def test_a_turn_goes_on_through_a_reload_and_keeps_its_words_file_and_run(
     gate.open = True
     await expect(button(page, "Stop")).to_be_hidden()
     await page.reload()
-    await expect(log.locator(".user")).to_have_text("Greet thempeople.csv")
+    await expect(log.locator(".user")).to_have_text(f"Greet them{ATTACHED}")
     await expect(log.locator(".prose p")).to_have_text(["Let me start that.", "It is running."])
     (run,) = await site.app.runs()
     await expect(log.get_by_role("link")).to_have_attribute("href", f"#run={run['workflow_id']}")
@@ -202,7 +203,7 @@ async def test_a_failed_message_and_its_file_outlast_typing_and_a_reload(page, s
 
     await page.reload()
     await expect(page.get_by_label("Message")).to_have_value("And then")
-    await expect(log.locator(".user")).to_have_text("Greet thempeople.csv")
+    await expect(log.locator(".user")).to_have_text(f"Greet them{ATTACHED}")
     model.script = coordinating(GREET)
     await button(page, "Retry").dblclick()
     await expect(log).to_contain_text("The run has ended.")
@@ -264,7 +265,7 @@ async def test_a_long_conversation_keeps_its_start_and_its_attachment(page, site
     await expect(log.get_by_text("assistant 109")).to_be_in_viewport()
 
     await button(page, "Show earlier messages").click()
-    await expect(log.locator(".user").first).to_have_text("The startpeople.csv")
+    await expect(log.locator(".user").first).to_have_text(f"The start{ATTACHED}")
     await expect(log.get_by_text("user 10", exact=True)).to_be_in_viewport()
     await expect(button(page, "Show earlier messages")).to_be_hidden()
     model.script = coordinating(GREET)
