@@ -348,6 +348,13 @@ class Code(StrEnum):
         "A file in the input's folder is damaged, locked, not UTF-8, or of an unknown kind.",
         "Fix the file, and give it to a new run.",
     )
+    FILE_NOT_SENT = (
+        "file_not_sent",
+        "terminal",
+        "could not be sent",
+        "`files` named something other than an image or a PDF of the input, or too many pages.",
+        "Correct the plan or the file, and start a new run.",
+    )
     UPSTREAM_FAILED = (
         "workflow_upstream_failed",
         "terminal",

@@ -50,6 +50,10 @@ UNPACKED_BYTES = 512 * MB
 """The parts of an XLSX file, which is a zip archive."""
 SHEET_CELLS = 20_000_000
 """A sheet's rows times its columns, blank cells included."""
+IMAGES = 50
+"""In one call. So many of the largest size fit a request of Anthropic's."""
+IMAGE_PIXELS = 1568
+"""An image's longer side. Providers scale a larger one down, or bill for what they cannot use."""
 SANDBOX_BYTES = 1024 * MB
 """The memory of the process that runs a query, or reads a PDF, XLSX or Parquet file."""
 SANDBOX_SECONDS = 60

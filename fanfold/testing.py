@@ -5,6 +5,7 @@ import inspect
 import socket
 import threading
 import time
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, Self
@@ -19,6 +20,9 @@ from fanfold.specialists.models.outages import PROBE_PROMPT
 from fanfold.specialists.models.providers import CHOICE
 
 __all__ = ["Call", "Error", "Reply", "Request", "ScriptedModel"]
+
+_IMAGE_BYTES = 4_000
+"""What an image is billed as, whatever its size."""
 
 
 @dataclass(slots=True)
@@ -50,6 +54,14 @@ class Request:
     def prompt(self) -> str:
         """The last user message."""
         return next(reversed(self._texts("user")), "")
+
+    @property
+    def images(self) -> list[bytes]:
+        """The pictures that a task's `files` sent, as JPEG."""
+        contents = (message.get("content") for message in self.body["messages"])
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        urls = (part["image_url"]["url"] for part in parts if "image_url" in part)
+        return [b64decode(url.partition(",")[2]) for url in urls]
 
     @property
     def tools(self) -> list[str]:
@@ -276,6 +288,7 @@ def _refuse(error: Error) -> web.Response:
 def _metered(request: Request, reply: Reply, size: int) -> tuple[Reply, int, int]:
     """The reply, cut off at the request's cap as a provider would cut it, and its usage."""
     written = len(reply.text.encode()) + sum(len(call.arguments) for call in reply.calls)
+    size += sum(_IMAGE_BYTES - len(image) * 4 // 3 for image in request.images)
     read, wrote = reply.usage or (size // 4, written // 4 + 1)
     cap = request.body.get("max_completion_tokens") or request.body.get("max_tokens") or wrote
     if wrote > cap:

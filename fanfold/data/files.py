@@ -20,6 +20,8 @@ from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
+from fanfold.folder_rows import for_sending
+from fanfold.handles import IMAGES, Handle
 from fanfold.inputs import omissions_of
 from fanfold.values import encode
 from fanfold.wording import counted, listed, one_line
@@ -34,7 +36,7 @@ _TEXT_FORMATS: dict[str, Callable[[str], Any]] = {
     ".md": str,
 }
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-SUFFIXES = (*_TEXT_FORMATS, *_SEPARATORS, *binary.SUFFIXES)
+SUFFIXES = (*_TEXT_FORMATS, *_SEPARATORS, *binary.SUFFIXES, *IMAGES)
 _TABLES = (*_SEPARATORS, *binary.WORKBOOKS, ".parquet")
 
 _ROWS = ("header_row", "no_header", "last_row")
@@ -85,11 +87,11 @@ def read_data(
     return reading.value
 
 
-def read_path(path: Path, layout: Layout = UNDECLARED) -> Reading:
+def read_path(path: Path, layout: Layout = UNDECLARED, *, as_source: bool = False) -> Reading:
     """Only a path that the operator gave may come here."""
     if names_many(path):
         with _refusing(str(path)):
-            return _read_many(path.expanduser(), layout)
+            return _read_many(path.expanduser(), layout, as_source)
     if path.suffix and _file_and_sheet(path)[0].suffix.lower() not in SUFFIXES:
         glob = path.with_name(f"*{path.suffix}")
         message = f"is none of {', '.join(SUFFIXES)}; to read it as text, give a glob: '{glob}'"
@@ -97,13 +99,13 @@ def read_path(path: Path, layout: Layout = UNDECLARED) -> Reading:
     return read_file(path, layout)
 
 
-def _read_many(path: Path, layout: Layout) -> Reading:
+def _read_many(path: Path, layout: Layout, as_source: bool) -> Reading:
     from fanfold.data.readers.folder import read_folder
     from fanfold.data.readers.parts import find_parts, join_parts
 
     if not (parts := find_parts(path, layout.parts)):
         check_applies(layout, (), str(path), "a folder or a glob, unless --parts makes it a table")
-        return read_folder(path)
+        return read_folder(path, as_source)
     if others := [part.name for part in parts if part.suffix.lower() not in _TABLES]:
         raise Unreadable(f"not every file is a table ({listed(others)}); give a glob of the parts")
     each = replace(layout, parts=False)
@@ -139,6 +141,7 @@ def read_message(path: Path, layout: Layout = UNDECLARED) -> tuple[bytes, Readin
     if is_plain and layout == UNDECLARED and not names_many(path):
         return read_bytes(path, str(path), limits.MESSAGE_BYTES), None
     reading = read_path(path, layout)
+    reading.value = for_sending(reading.value)
     if failed := omissions_of(reading.value).failed:
         message = f"a message cannot say what it lacks; fix or leave out {failed[0].message}"
         raise Invalid(Problem(failed[0].code, str(path), message))
@@ -160,6 +163,9 @@ def _read(name: str, content: bytes, layout: Layout, reader: binary.BinaryReader
     suffix = _suffix(name)
     if layout != UNDECLARED:
         check_applies(layout, _OPTIONS.get(suffix, ()), name, f"a {suffix} file")
+    if suffix in IMAGES:
+        check_size(name, content, _limit(suffix))
+        return Reading({"path": PurePath(name).name, "file": Handle.of("image", content)})
     if suffix in binary.SUFFIXES:
         check_size(name, content, _limit(suffix))
         with _refusing(name):

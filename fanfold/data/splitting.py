@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.handles import Pages
 from fanfold.usage import BYTES_PER_TOKEN
 from fanfold.values import as_text, digest
 
@@ -42,6 +43,9 @@ def split(
             place: dict[str, Any] = {"part": part, "parts": len(pieces), "line": line}
             if "page" not in row:
                 place |= {"page": page} if paged[index] else unknown
+            if paged[index] and len(pieces) > 1 and (file := Pages.named_by(row.get("file"))):
+                last = page + piece.rstrip().count(PAGE_BREAK)
+                place["file"] = str(Pages(file.file, page, last))
             yield row | {field: piece} | place
             line, page = line + piece.count("\n"), page + piece.count(PAGE_BREAK)
 

@@ -41,7 +41,8 @@ def graph_of(plan: ExpandedPlan, agents: Mapping[str, Asking], failed_rows: int 
         if plain.shape != "map" or plain.grouped:
             return plain
         needs = tuple(sorted(set(plain.inputs))) if asking.in_batches else plain.needs
-        return replace(plain, pack=asking.pack, batched=asking.in_batches, needs=needs)
+        pack = 1 if isinstance(task, AgentTask) and task.files else asking.pack
+        return replace(plain, pack=pack, batched=asking.in_batches, needs=needs)
 
     return tuple(map(vertex, plan.tasks))
 

@@ -30,6 +30,7 @@ reads ${item.group} and ${item.result.text}.
 - Cut long texts first: {"type": "split", "from": "${input}", "field": "text", "tokens": 4000} \
 takes a text or an array of objects, and gives each object again for each piece, with part, parts \
 and line (its first). To sum a text up, reduce its pieces directly.
+- If rows have a file, "files": ["${item.file}"] shows the specialist that image or those pages.
 - "when": {"ref": "${item.result.data.score}", "operator": "at_least", "value": 7} skips a task, \
 or an item of a map.
 - One failure fails the run. Where a partial result is useful, set \

@@ -1,6 +1,6 @@
 """From JSON to tasks, keeping as much of a faulty task as can still be checked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -171,3 +171,15 @@ def _problems(errors: list[ErrorDetails], kind: type[Task], path: str) -> Iterat
         if steps not in seen:
             seen.add(steps)
             yield Problem(code, place(path, steps), message)
+
+
+def sends_files(raw: object) -> bool:
+    """Whether any task has `files`. It decides what the input holds, so it precedes the checks."""
+    tasks = [each for each in _tasks_of(raw) if isinstance(each, dict)]
+    inner = [each for task in tasks for each in _tasks_of(task) if isinstance(each, dict)]
+    return any(task.get("files") for task in (*tasks, *inner))
+
+
+def _tasks_of(raw: object) -> list[object]:
+    tasks = raw.get("tasks") if isinstance(raw, Mapping) else None
+    return list(tasks) if isinstance(tasks, list | tuple) else []

@@ -115,12 +115,13 @@ class AgentTask(_Call):
 
     templated = (
         *("when.ref", "key", "for_each", "reduce"),
-        *("task", "each", "group_by", "combine.task", "review.task", "labels"),
+        *("task", "each", "group_by", "combine.task", "review.task", "labels", "files"),
     )
 
     type: Literal["sub_agent"]
     agent: str
     task: str = Field(min_length=1)
+    files: list[str] | None = Field(default=None, min_length=1, max_length=limits.IMAGES)
     reduce: str | None = Field(default=None, description="One reference to an array of any length.")
     each: str | None = Field(default=None, min_length=1)
     group_by: str | None = Field(default=None, min_length=1)

@@ -93,6 +93,9 @@ class _Check:
         elif field in ("for_each", "reduce") and not isinstance(value, list | None):
             if reason := self._not_an_array(whole(value)):
                 yield Problem("workflow_iteration_not_array", field, reason)
+        elif field == "files" and not all(map(whole, value)):
+            message = "takes references such as ${item.file}, and no path; give the file as --input"
+            yield Problem("workflow_task_invalid", field, message)
         elif field == "labels":
             reasons = [self._not_an_array(whole(each)) for each in value]
             for reason in filter(None, reasons if any(reasons) else [self._unusable(value)]):

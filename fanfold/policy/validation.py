@@ -187,6 +187,8 @@ def _fields(task: Task) -> Iterator[Problem]:
         if task.reduce and task.for_each is not None:
             message = "cannot stand beside for_each; for one reduce for each group, use group_by"
             yield Problem("workflow_task_invalid", "reduce", message)
+        if task.files and task.reduce:
+            yield Problem("workflow_task_invalid", "files", "cannot stand beside reduce; map first")
         if task.distinct and task.for_each is None:
             yield Problem(
                 "workflow_task_invalid", "distinct", "needs for_each; add it or remove this"

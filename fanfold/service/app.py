@@ -5,7 +5,8 @@ import math
 import secrets
 import sys
 import time
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,9 +20,12 @@ from fanfold.codes import Code
 from fanfold.concurrency import cancel
 from fanfold.data.queries.query import describe
 from fanfold.errors import Conflict, Invalid, Problem, suggest
+from fanfold.folder_rows import as_files, as_texts
+from fanfold.handles import Handle, take_handles
 from fanfold.inputs import Omissions, omissions_of
 from fanfold.orchestration import lifecycle
 from fanfold.orchestration.activities.dispatch import Activities, Advance
+from fanfold.orchestration.activities.files import put_files
 from fanfold.orchestration.activities.plans import read_plan, specialists_document, with_setting
 from fanfold.orchestration.graph import Asking, graph_of
 from fanfold.orchestration.progress import open_questions
@@ -29,6 +33,7 @@ from fanfold.orchestration.records import Allowance, Graph, Run, RunState, Setti
 from fanfold.owners import PROGRAM
 from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
+from fanfold.policy.parsing import sends_files
 from fanfold.policy.plan import Plan, Schema
 from fanfold.policy.plan_shapes import UNSEEN
 from fanfold.policy.rounds import unroll
@@ -225,6 +230,18 @@ class BaseApp(Runs):
             self._require_prices(checked)
         return checked, policy
 
+    def admitted(
+        self, plan: Mapping[str, Any] | str, input: Any
+    ) -> tuple[bytes, Omissions, set[Handle]]:
+        """An input as this plan's run stores it, with what it lacks and the files that it names."""
+        written = self.workflows.find(plan).plan.written() if isinstance(plan, str) else plan
+        if not sends_files(written):
+            input = as_texts(input)
+            return admit(input, "input", limits.INPUT_BYTES), omissions_of(input), set()
+        admit(input := as_files(input), "input", limits.INPUT_BYTES)
+        value, files = take_handles(input)
+        return encode(value), omissions_of(input), files
+
     def _require_prices(self, plan: Plan) -> None:
         if models := self.runner.unpriced(plan.specialists):
             raise Invalid(
@@ -266,7 +283,7 @@ class BaseApp(Runs):
         keys.
         """
         now = time.time()
-        body, omissions = admit(input, "input", limits.INPUT_BYTES), omissions_of(input)
+        body, omissions, files = self.admitted(plan, input)
         input = decode(body)
         # Checking a query waits for a process, and checking a large input takes a while too.
         checked, policy = await asyncio.to_thread(self.checked, plan, input, agent)
@@ -313,9 +330,22 @@ class BaseApp(Runs):
             work = Work(job, digest(encode(checked.written())), digest(body))
         # Starts take turns, or each would count a session's active runs before the others, and
         # two would take over from one unfinished run.
-        async with self._starts.setdefault(session or job or run.id, asyncio.Lock()):
+        turn = self._starts.setdefault(session or job or run.id, asyncio.Lock())
+        async with turn, self._storing(run, files):
             await self._launch(run, checked, body, omissions, work)
         return run.id
+
+    @asynccontextmanager
+    async def _storing(self, run: Run, files: set[Handle]) -> AsyncIterator[None]:
+        """The files go first, so that no worker meets a run that lacks them."""
+        try:
+            if files and not await self.store.runs.get(run.id):
+                await put_files(self.store, run.id, files)
+            yield
+        except BaseException:
+            if files and not await self.store.runs.get(run.id):
+                await self.store.runs.delete(run.id)
+            raise
 
     def _needs_series(self, plan: Plan, policy: OwnerPolicy, run: Run) -> bool:
         """If nothing in the plan acts, reuse alone makes a rerun safe and cheap.

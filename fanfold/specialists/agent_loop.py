@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agent_framework import BaseChatClient, ChatResponse, FunctionInvocationLayer, Message
+from agent_framework import BaseChatClient, ChatResponse, Content, FunctionInvocationLayer, Message
 
 from fanfold import limits
 from fanfold.codes import Code
@@ -106,7 +106,7 @@ class AgentLoop:
     async def first_request(self, prompt: Prompt, schema: Schema | None) -> Request:
         tools, shape = await self._granted(), None if schema is None else _shape(encode(schema))
         return Request(
-            [Message("user", [prompt.text])],
+            [Message("user", [prompt.text, *map(Content.from_uri, prompt.images)])],
             self._agent.configuration,
             self._instructions,
             tools,

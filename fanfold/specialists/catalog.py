@@ -220,6 +220,8 @@ class Catalog:
     """The Python files in `workflows/` that register workflows. `App` imports them."""
     reuse: bool = True
     """False if `FANFOLD_REUSE` turns it off for every agent."""
+    reads_source: bool = False
+    """Whether the web pages of an input's folder stay as they are written."""
     route_prefix: str = "api"
     queue_encoding: str = "base64"
     """How messages in Azure Storage queues are encoded: `base64` or `none`."""

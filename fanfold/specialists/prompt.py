@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from fanfold.handles import Pages
+
 
 class Place(NamedTuple):
     """Where an item stands. Only items of one map may share a request."""
@@ -24,6 +26,14 @@ class Prompt:
     place: Place | None = None
     remarks: int = 0
     """The length of its last words, which are about an earlier answer and cannot be quoted."""
+    files: tuple[Pages, ...] = ()
+    images: tuple[str, ...] = ()
+    """A `data:` URL for each picture of the `files`, once they are rendered."""
+
+    @property
+    def given(self) -> str:
+        """It differs between any two calls that are shown different things."""
+        return "\0".join([self.text, *map(str, self.files)])
 
     @property
     def text(self) -> str:

@@ -7,6 +7,7 @@ from email.message import EmailMessage
 
 import duckdb
 import openpyxl
+from PIL import Image
 
 
 def pdf(*pages, catalog=b"", page=b"", trailer=b""):
@@ -123,3 +124,11 @@ def eml(subject, text, html=None, attached=()):
     for name, content in dict(attached).items():
         message.add_attachment(content, "application", "octet-stream", filename=name)
     return bytes(message)
+
+
+def picture(size=(8, 8), colour="white", format="PNG", turned=False):
+    """A `turned` one says in its EXIF data that the camera was on its side."""
+    (exif := Image.Exif())[0x0112] = 6 if turned else 1
+    image = Image.new("RGBA" if isinstance(colour, tuple) else "RGB", size, colour)
+    image.save(file := io.BytesIO(), format, exif=exif)
+    return file.getvalue()

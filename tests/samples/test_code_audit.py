@@ -39,7 +39,7 @@ def audit(tmp_path, model):
             for name, text in files.items():
                 (tmp_path / "code" / name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / "code" / name).write_text(text)
-            words = "--input", "code/**#source", "--output", "report.md", "--app", "audit"
+            words = "--input", "code", "--output", "report.md", "--app", "audit"
             ended = fanfold("run", "audit/plan.yaml", *words)
             assert ended.code == code, ended.err
             return (tmp_path / "report.md").read_text()

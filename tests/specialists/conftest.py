@@ -25,9 +25,10 @@ class Rig:
     logs: list = field(default_factory=list)
 
     async def ask(self, task="task", *, slug="analyst", requester="run", **options):
+        prompt = Prompt(task) if isinstance(task, str) else task
         with correlated(self.logs.append):
             return await self.runner.ask(
-                slug, Prompt(task), usage=self.usage, requester=requester, **options
+                slug, prompt, usage=self.usage, requester=requester, **options
             )
 
     async def converse(self, *messages, slug="analyst", **options):

@@ -1,4 +1,4 @@
-"""The text files and documents of a folder or a glob, as `[{path, text}]`."""
+"""The texts, documents and images of a folder or a glob, as `[{path, text, file}]`."""
 
 import codecs
 import os
@@ -16,6 +16,7 @@ from fanfold.data.readers.document import Document
 from fanfold.data.readers.reading import Reading, Unreadable, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
+from fanfold.handles import IMAGES, Handle
 from fanfold.inputs import FailedRow, InputRows, Omissions
 from fanfold.values import well_formed
 from fanfold.wording import counted, listed
@@ -33,9 +34,10 @@ _SOURCE = "#source"
 """After a glob, this asks for web pages and e-mail as they are written."""
 
 
-def read_folder(wanted: Path) -> Reading:
+def read_folder(wanted: Path, as_source: bool) -> Reading:
     root, pattern = (wanted, "**") if wanted.is_dir() else _split(wanted)
-    folder = _Folder(root.resolve(), pattern.removesuffix(_SOURCE), pattern.endswith(_SOURCE))
+    as_source |= pattern.endswith(_SOURCE)
+    folder = _Folder(root.resolve(), pattern.removesuffix(_SOURCE), as_source)
     with BinaryReader() as reader:
         files = collect(folder.texts(reader))
     notes = [
@@ -49,7 +51,13 @@ def read_folder(wanted: Path) -> Reading:
         pages = counted(folder.web_pages, "web page")
         way_out = f"to keep them, give '{root / pattern}{_SOURCE}'"
         notes.append(f"left out the markup and scripts of {pages}; {way_out}")
-    if not files:
+    for row in (*files, *(row.source for row in folder.failed)):
+        if handle := folder.handles.get(row["path"]):
+            row["file"] = handle
+    if images := [row["path"] for row in files if "text" not in row]:
+        count = counted(len(images), "image")
+        notes.append(f"only a plan with `files` takes its {count}: {listed(images)}")
+    if not (files or folder.handles):
         raise Unreadable("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
     omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
     return Reading(InputRows(files, omissions), notes)
@@ -71,16 +79,23 @@ class _Folder:
         self._matches = glob.compile(pattern, flags=_GLOB).match
         self._depth = None if "**" in pattern else pattern.count("/") + 1
         self._names_kinds = bool(Path(pattern).suffix.strip(".*"))
-        """A glob such as `*.png` asks for each such file, so none is left out as a stray binary."""
+        """A glob such as `*.bin` asks for each such file, so none is left out as a stray binary."""
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
         self.failed: list[FailedRow] = []
+        self.handles: dict[str, Handle] = {}
         self.web_pages = 0
         self._read = 0
 
     def texts(self, reader: BinaryReader) -> Iterator[dict[str, str]]:
         for name in self._names(self._root, "", self._not_ignored()):
             try:
-                if document := self._document(name, reader):
+                if (suffix := Path(name).suffix.lower()) in (*IMAGES, ".pdf"):
+                    kind = "pdf" if suffix == ".pdf" else "image"
+                    self.handles[name] = Handle.of(kind, self._root / name)
+                if suffix in IMAGES:
+                    self._read += 1
+                    yield {"path": name}
+                elif document := self._document(name, reader):
                     self._read += 1
                     self.failed += document.failed_rows(name, self._read + len(self.failed))
                     yield {"path": name, "text": document.text}
@@ -91,6 +106,8 @@ class _Folder:
             except Unreadable as refusal:
                 if refusal.code == "file_too_large":
                     raise Unreadable(f"{name}: {refusal}", refusal.code) from None
+                if refusal.code != "file_empty":  # Only a PDF without text can still be seen.
+                    self.handles.pop(name, None)
                 self._fail(name, refusal)
 
     def _fail(self, name: str, why: object) -> None:

@@ -38,7 +38,7 @@ def read_document(content: bytes) -> Document:
     with document:
         if document.get_formtype() == pdfium.raw.FORMTYPE_XFA_FULL:
             message = "this is a dynamic XFA form, whose pages are only a placeholder"
-            raise Unreadable(f"{message}; print it to a PDF from Adobe Reader", "file_empty")
+            raise Unreadable(f"{message}; print it to a PDF from Adobe Reader")
         document.init_forms()
         return of_pages(_page(document, index) for index in range(len(document)))
 

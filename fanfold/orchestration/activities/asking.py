@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from fanfold.orchestration.activities import deliberation
+from fanfold.orchestration.activities import deliberation, files
 from fanfold.orchestration.activities.attempt import Attempt, timeout_of
 from fanfold.orchestration.activities.deliberation import VERDICT, Ask, Envelope
 from fanfold.orchestration.records import Node
@@ -27,7 +27,7 @@ async def ask(
 ) -> Node:
     """`place` tells apart the calls of one reduce, of which only the final one is reviewed."""
     context, review = current.context, task.review if is_final else None
-    if kept := await current.inherited(prompt.text, await context.terms(task, **scope)):
+    if kept := await current.inherited(prompt.given, await context.terms(task, **scope)):
         return kept
     agent, schema = context.granted_agent(slug), await context.schema(task)
     reviewer = context.granted_agent(review.agent) if review else None
@@ -35,6 +35,7 @@ async def ask(
         await current.take_key(place)
     current.start(task=prompt.text)
     await current.supervision.check_crashes()
+    prompt = await files.with_images(context, prompt)
     with current.told_to_tools(), closing(current.supervision), ExitStack() as kept_replies:
         calls = _Calls(current, task, kept_replies)
         answer: Ask = partial(calls.make, agent, schema)

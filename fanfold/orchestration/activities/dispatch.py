@@ -154,7 +154,7 @@ class Activities:
             case AgentTask():
                 prompt = await items.prompt_of(current, task, scope)
                 if task.distinct:
-                    given = prompt.text + await context.terms(task, **scope)
+                    given = prompt.given + await context.terms(task, **scope)
                     if shared := await distinct.shared_answer(current, given):
                         return shared
                 return await asking.ask(current, task, task.agent, prompt, scope=scope)

@@ -32,14 +32,16 @@ async def scope_of(attempt: Attempt) -> dict[str, Any] | None:
 
 async def prompt_of(attempt: Attempt, task: AgentTask, scope: dict[str, Any]) -> Prompt:
     context, run, index = attempt.context, attempt.context.run, attempt.node.index
-    prompt = await context.prompt(task.id, "task", task.task, **scope)
+    prompt = await context.task_prompt(task, **scope)
     prompt += await loops.note(context, task)
     if index is None:
         prompt += await gap_notes.note(context, task)
         return replace(prompt, has_siblings=task.id in context.single_calls_alike)
     width = await context.width(task.id)
     place = Place(f"{run.id} {run.epoch} {task.id}", context.slots_of(task.id), index == width - 1)
-    return Prompt(prompt.own, prompt.shared, width > context.vertices[task.id].pack, place)
+    has_siblings = width > context.vertices[task.id].pack
+    # A pack has no way to say which item an image belongs to.
+    return replace(prompt, has_siblings=has_siblings, place=None if task.files else place)
 
 
 async def _item_of(attempt: Attempt, index: int) -> Any:

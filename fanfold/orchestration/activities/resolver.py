@@ -6,10 +6,12 @@ rules that the run will follow.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from fanfold.codes import Code
 from fanfold.errors import Failure
+from fanfold.handles import Pages
 from fanfold.inputs import Omissions, in_place
 from fanfold.orchestration.activities.collections import Array, Collection, Entries
 from fanfold.orchestration.records import State
@@ -77,11 +79,21 @@ class Resolver(ABC):
             length = self._shared_lengths[task, field] = len(as_text(shared))
         return Prompt(text[length:], text[:length])
 
+    async def task_prompt(self, task: AgentTask, /, **scope: Any) -> Prompt:
+        prompt = await self.prompt(task.id, "task", task.task, **scope)
+        if not task.files:
+            return prompt
+        found = await self.fill(task.id, "files", task.files, **scope)
+        named = [v for each in found for v in (each if isinstance(each, list) else [each]) if v]
+        if len(files := [*filter(None, map(Pages.named_by, named))]) < len(named):
+            raise Failure(Code.FILE_NOT_SENT, "files takes only the `file` of an input's row")
+        return replace(prompt, files=tuple(files))
+
     async def input_of(self, task: CallTask, **scope: Any) -> str:
         """A tool's arguments, or a specialist's prompt, as text."""
         if not isinstance(task, AgentTask):
             return as_text(await self.fill(task.id, "args", task.args, **scope))
-        return as_text(await self.fill(task.id, "task", task.task, **scope))
+        return (await self.task_prompt(task, **scope)).given
 
     async def terms(self, task: CallTask, **scope: Any) -> str:
         """What a call is given beside its prompt, if that may differ: labels, and a question."""

@@ -10,6 +10,8 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, suggest
+from fanfold.folder_rows import for_sending
+from fanfold.handles import take_handles
 from fanfold.inputs import Omissions, omissions_of, with_omissions
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
@@ -261,14 +263,17 @@ def _attach(agent: Agent, asked: Message, input: Any) -> tuple[Message, bytes | 
     """The user's message, and what is to be stored beside it."""
     if input is None:
         return asked, None
-    omissions, lacking = omissions_of(input), ""
+    omissions, lacking = omissions_of(input := for_sending(input)), ""
     if omissions.failed:
         lacking = f"\n{counted(len(omissions.failed), 'more file')} could not be read. Say so."
     if not agent.policy:  # It has no plan to refer to the input, so it must read all of it.
+        if take_handles(input)[1]:
+            message = "is an image or a scan, which only an agent with workflows enabled can use"
+            raise Invalid(Problem("input_invalid", "input", message))
         admit(input, "input", limits.PROMPT_BYTES)
         return asked.but(note=f"Attached:\n{preview.fenced(input)}{lacking}"), None
     body = admit(input, "input", limits.INPUT_BYTES)
-    input = decode(body)
+    input, _ = take_handles(decode(body))
     note = f"Attached, and from now on ${{input}}:\n{preview.describe(input, input)}{lacking}"
     kept = None if omissions == Omissions() else omissions
     return asked.but(note=note, attachment=digest(body), omissions=kept), body

@@ -86,12 +86,15 @@ def layouts(paths: dict[str, Path], table: TableOptions) -> dict[str, "Layout"]:
     return {name: (table if name in many else single).layout(name, paths) for name in paths}
 
 
-def read_inputs(terminal: Terminal, paths: dict[str, Path], table: TableOptions) -> Any:
+def read_inputs(
+    terminal: Terminal, app: "BaseApp", paths: dict[str, Path], table: TableOptions
+) -> Any:
     from fanfold.data.files import read_path
 
     values = {}
     for name, layout in layouts(paths, table).items():
-        show_reading(terminal, paths[name], reading := read_path(paths[name], layout))
+        reading = read_path(paths[name], layout, as_source=app.catalog.reads_source)
+        show_reading(terminal, paths[name], reading)
         values[name] = reading.value
     return values.get("", values or None)
 

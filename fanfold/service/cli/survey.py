@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from fanfold.errors import Invalid, Problem
-from fanfold.inputs import omissions_of
+from fanfold.inputs import Omissions
 from fanfold.orchestration.graph import graph_of
 from fanfold.policy.expand import expand
 from fanfold.policy.plan import AgentTask
@@ -20,7 +20,7 @@ from fanfold.service.estimates.forecast import Calls, forecast
 from fanfold.service.estimates.savings import advice
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import stand_in
-from fanfold.values import decode, encode
+from fanfold.values import decode
 from fanfold.wording import counted, one_line
 
 Survey = dict[str, Any]
@@ -79,7 +79,10 @@ def _agent(app: BaseApp, agent: Agent) -> Survey:
 
 async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> list[Survey]:
     """Its tasks, each after those that it waits for. Raises Invalid as `run` would."""
-    omissions, input = omissions_of(input), input if input is UNSEEN else decode(encode(input))
+    omissions = Omissions()
+    if input is not UNSEEN:
+        body, omissions, _ = app.admitted(plan, input)
+        input = decode(body)
     checked, policy = app.checked(plan, input, agent)
     expanded = expand(checked, policy.tools)
     found = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)

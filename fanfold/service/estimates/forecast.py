@@ -206,7 +206,7 @@ class _Known(Resolver):
         if task.distinct and task.review and Template(task.review.task).reads_item:
             calls["least"] = min(calls["least"], 1)
         elif task.distinct:
-            different = len({each.own for each in prompts})
+            different = len({(each.own, each.files) for each in prompts})
             calls = Calls(least=min(calls["least"], different), most=different)
         return Forecast(calls, prompts)
 
@@ -217,7 +217,7 @@ class _Known(Resolver):
         async for item, _, _ in items:
             if result.is_called(index):
                 with suppress(Failure):  # The item will fail without a call.
-                    yield await self.prompt(task.id, "task", task.task, item=item, index=index)
+                    yield await self.task_prompt(task, item=item, index=index)
             index += 1
 
     async def count(self, task: CallTask) -> Calls:

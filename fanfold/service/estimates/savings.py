@@ -17,13 +17,13 @@ PACK_GAIN = 2
 
 def advice(task: AgentTask, agent: Agent, prompts: Sequence[Prompt]) -> Iterator[str]:
     count = len(prompts)
-    repeats = count - len({each.own for each in prompts})
+    repeats = count - len({(each.own, each.files) for each in prompts})
     if not task.distinct and repeats >= max(FEWEST_CALLS, count * DUPLICATE_SHARE):
         yield (
             f"{repeats:,} of its {count:,} items repeat another's task; "
             "`distinct: true` on the map would ask each task once"
         )
-    if agent.pack > 1 or agent.offered or count < FEWEST_CALLS:
+    if agent.pack > 1 or agent.offered or task.files or count < FEWEST_CALLS:
         return
     schema = task.response_schema or agent.response_schema
     shared = len(encode([agent.instructions, prompts[0].shared, schema]))

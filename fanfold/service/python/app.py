@@ -42,6 +42,7 @@ class Options(TypedDict, total=False):
     distinct: bool
     key: str
     votes: int
+    files: list[str]
     review: Mapping[str, Any]
     fresh: bool
     economy: bool
@@ -94,7 +95,14 @@ class App(HostedApp):
         `RunStopped` if the run itself fails.
         """
         when, key, review = options.get("when"), options.get("key"), self._review(options)
-        job = partial(operations.of_map, task=task, when=when, key=key, review=review)
+        job = partial(
+            operations.of_map,
+            task=task,
+            when=when,
+            key=key,
+            review=review,
+            has_files="files" in options,
+        )
         return self._ask("map", specialist, items, job, options, has_rows=True)
 
     def reduce(
@@ -187,13 +195,16 @@ class App(HostedApp):
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"{name}() got an unexpected keyword argument {unknown[0]!r}")
         policy, id = self._limited(options), options.get("id", name)
-        sources = items if isinstance(items, Rows) else Items(items)
+        listed = partial(Items, with_files="files" in options)
+        sources = items if isinstance(items, Rows) else listed(items)
 
         async def prepare() -> operations.Operation:
-            job = job_of(Items(await sources) if isinstance(sources, Rows) else sources)
+            job = job_of(listed(await sources) if isinstance(sources, Rows) else sources)
             execution = {"continue_on_error": has_rows, **options.get("execution", {})}
             task = {"id": id, "type": "sub_agent", "agent": slug, "execution": execution}
-            own = {each: options.get(each) for each in ("when", "distinct", "key", "votes")}
+            own = {
+                each: options.get(each) for each in ("when", "distinct", "key", "votes", "files")
+            }
             return replace(job, task=task | own | {"review": review} | job.task)
 
         fresh = options.get("fresh", False)

@@ -7,6 +7,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem
+from fanfold.folder_rows import as_files, as_texts
+from fanfold.handles import take_handles, with_texts
 from fanfold.inputs import FailedRow, InputRows, Omissions, in_place, omissions_of
 from fanfold.service.python import frames
 from fanfold.service.python.row_list import CallItems, RowList, with_origin
@@ -15,7 +17,9 @@ from fanfold.values import encode
 
 
 class Items:
-    def __init__(self, items: Any) -> None:
+    def __init__(self, items: Any, *, with_files: bool = False) -> None:
+        if isinstance(items, InputRows):
+            items = as_files(items) if with_files else as_texts(items)
         self.frame = items.frame if isinstance(items, RowList) else frames.copy(items)
         """The pandas or Polars table that the items came from, if they came from one."""
         self._omissions = omissions_of(items)
@@ -30,6 +34,12 @@ class Items:
                 if encode(_as_json(index, sources[index])) != encode(value):
                     sources[index] = value
         self.rows: list[Row] = sources if self.are_rows else self._as_rows(sources)
+
+        if with_files:
+            # JSON keeps a handle's text, but not where its bytes are.
+            _, found = take_handles([row.source for row in self.rows])
+            handles: dict[str, str] = {each: each for each in found}
+            self._values = with_texts(self._values, lambda text: handles.get(text, text))
 
     def _as_rows(self, sources: list[Any]) -> list[Row]:
         def row(index: int, item: Any) -> Row:

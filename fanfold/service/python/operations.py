@@ -45,10 +45,13 @@ class Operation:
         return with_origin(made, origin_of(before))
 
 
-def of_map(items: Items, task: str | None, when: Any, key: str | None, review: Any) -> Operation:
+def of_map(
+    items: Items, task: str | None, when: Any, key: str | None, review: Any, has_files: bool
+) -> Operation:
     written = {"for_each": "${input}", "task": "${item}" if task is None else task, "when": when}
     written |= {"key": key, "review": review}
-    _require_item(written, "task", "${item.result}" if items.are_rows else "Classify ${item}")
+    if not has_files:
+        _require_item(written, "task", "${item.result}" if items.are_rows else "Classify ${item}")
     input = items.input(range(len(items.rows)), renumber=True)
     if items.are_rows:
         written["task"] = _of_rows(task or "${item.result}", input)

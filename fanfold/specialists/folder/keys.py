@@ -258,6 +258,7 @@ class ConfigKeys(SharedKeys):
     system_tools: SystemToolKeys = Field(default_factory=SystemToolKeys)
     http_auth: AuthKeys = Field(default_factory=AuthKeys)
     models: dict[str, ModelKeys] = Field(default_factory=dict)
+    web_pages: Literal["text", "source"] = "text"
 
 
 class AgentFileKeys(SharedKeys):

@@ -88,6 +88,7 @@ def load(
         models=tuple(map(composer.model_named, composer.shared.models)),
         workflow_files=python_workflows,
         reuse=reuse,
+        reads_source=composer.shared.web_pages == "source",
         route_prefix=route_prefix,
         queue_encoding=queue_encoding,
         notices=_in_order([*report.notices, *_differences(report, agents, settings)]),

@@ -92,9 +92,11 @@ class _OpenAiExchange(Exchange):
         first = next((each for each in messages if each.get("role") in role), None)
         if marks.shared and first:
             content = first["content"]
-            text = content if isinstance(content, str) else content[0]["text"]
+            words, *images = [{"text": content}] if isinstance(content, str) else content
+            text = words["text"]
             mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
             first["content"] = in_two(text, self.shared_words or text, self.text_block, mark)
+            first["content"] += images
 
     @property
     def flex(self) -> Payload:
@@ -186,7 +188,7 @@ class ChatCompletions(_OpenAiExchange):
 
     def _text(self, content: Any) -> str:
         """Mistral's content is a list of thinking parts and text parts."""
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+        parts = _as_parts(content)
         self._parts += (part for part in parts if part.get("text") != "")
         return "".join(part["text"] for part in parts if part["type"] == "text")
 
@@ -206,6 +208,10 @@ class ChatCompletions(_OpenAiExchange):
         extra |= present(**{key: call[key] for key in call if key not in _CALL_FIELDS})
         index, function = list(self._calls).index(id), {"name": name, "arguments": more}
         return {"id": id, "index": index, "type": "function", "function": function}
+
+
+def _as_parts(content: Any) -> list[Payload]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
 def _is_json(text: str) -> bool:
@@ -234,6 +240,10 @@ def _extended(earlier: Any, more: Any) -> Any:
 
 
 def _send_back(message: Message, prepared: list[Payload]) -> list[Payload]:
+    if message.role == "user" and len(prepared) > 1:
+        # The framework makes a message of each image, and many chat templates refuse that.
+        parts = (part for each in prepared for part in _as_parts(each["content"]))
+        return [{"role": "user", "content": list(parts)}]
     if "chat" not in message.additional_properties:
         return prepared
     fields, extras = message.additional_properties["chat"]

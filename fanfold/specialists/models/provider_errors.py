@@ -105,6 +105,10 @@ def _bad_key(message: str) -> Failure:
     return Misconfigured(f"{message} Check the key.")
 
 
+def _blind(message: str) -> Failure:
+    return Misconfigured(f"{message} The model cannot see images; choose one that can.")
+
+
 def _spent(_: str) -> Failure:
     message = "The provider's quota is spent. Add credit or raise the quota, then resume."
     return Failure(Code.QUOTA_EXHAUSTED, message)
@@ -152,6 +156,9 @@ _WORDINGS: list[tuple[Meaning, str]] = [
     (too_long, r"prompt token count of \d+ exceeds|`inputs` tokens \+ `max_new_tokens`"),
     (_bad_key, r"^HTTP 401|API.key.(not valid|invalid|expired)|(invalid|incorrect).api.key"),
     (_bad_key, r"authentication_error|key was reported as leaked|pup_limited_disabled"),
+    (_blind, r"image.(input|url)s?\W+(is |are )?(not|only) supported"),
+    (_blind, r"support image input|required for image input|not a multimodal model"),
+    (_blind, r"unknown variant\W+image_url"),
     (Throttled, r"^HTTP 429|^HTTP 200.*(rate.limit|too.many.requests|RESOURCE_EXHAUSTED)"),
     (Overloaded, r"^HTTP (503|529)|overloaded_error|^finish insufficient_system_resource"),
     # The model wrote a call or JSON that its server could not parse. Its next try may differ.

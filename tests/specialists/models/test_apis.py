@@ -7,6 +7,7 @@ from aiohttp import web
 
 from fanfold.specialists.catalog import Model
 from fanfold.specialists.models.providers import endpoint
+from fanfold.specialists.prompt import Prompt
 from fanfold.usage import Usage
 from tests.specialists.wire import APIS, DOUBLE, Anthropic, Chat, Gemini, Responses
 
@@ -70,6 +71,15 @@ async def test_a_stream_that_breaks_off_is_no_answer_and_is_not_said_twice(serve
     heard = []
     assert (await app.failure(app.converse(on_event=heard.append))).severity == "transient"
     assert (heard, len(provider.bodies)) == ([{"type": "delta", "content": "Half "}], 1)
+
+
+@every_api
+async def test_an_image_goes_in_one_message_with_its_task(served, api):
+    app, provider = served(api, api.says("A cat.", False))
+    await app.ask(Prompt("What is it?", images=("data:image/jpeg;base64,Y2F0cw==",)))
+    [body] = provider.bodies
+    [*_, message] = body.get("messages") or body.get("input") or body["contents"]
+    assert re.search(r"What is it\?.*(image/jpeg.*Y2F0cw|Y2F0cw.*image/jpeg)", str(message))
 
 
 @every_api

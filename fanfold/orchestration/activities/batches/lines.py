@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fanfold.concurrency import cooperatively
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
-from fanfold.orchestration.activities import distinct, items
+from fanfold.orchestration.activities import distinct, files, items
 from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.batches.manifest import Item
 from fanfold.orchestration.activities.context import RunContext
@@ -65,11 +65,12 @@ async def _first_request(attempt: Attempt, task: AgentTask) -> tuple[Request, It
             return None
         prompt = await items.prompt_of(attempt, task, scope)
         terms = await context.terms(task, **scope)
+        prompt = await files.with_images(context, prompt)
     except Failure:
         return None  # The item will fail by itself, at no cost.
-    if task.distinct and await distinct.first_with(attempt, prompt.text + terms) != index:
+    if task.distinct and await distinct.first_with(attempt, prompt.given + terms) != index:
         return None
-    if await attempt.inherited(prompt.text, terms):
+    if await attempt.inherited(prompt.given, terms):
         return None
     agent = context.granted_agent(task.agent)
     request, client = await context.runner.first_request(

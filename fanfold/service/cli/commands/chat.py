@@ -51,7 +51,7 @@ async def chat(
         slug = agent or (next(iter(agents)) if len(agents) == 1 else "main")
         app.runner.require([slug])
         conversation = Conversation(terminal, app, slug, session or uuid4().hex[:12])
-        attached = read_inputs(terminal, {"": path} if path else {}, table)
+        attached = read_inputs(terminal, app, {"": path} if path else {}, table)
         if prompt is not None:
             return await conversation.turn(prompt, attached)
         await conversation.listen(attached)

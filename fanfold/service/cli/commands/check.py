@@ -42,7 +42,7 @@ async def check(
     terminal.reserve()
     app = BaseApp(folder)
     found = survey.of_app(app)
-    value = read_inputs(terminal, inputs(input), table)
+    value = read_inputs(terminal, app, inputs(input), table)
     if plan is not None:
         input_value = value if input else UNSEEN
         found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)

@@ -69,7 +69,7 @@ async def run(
     terminal.reserve()
     async with open_app(terminal) as app:
         began, files, paths = time.time(), [], inputs(input)
-        tasks, value = read_plan(app, plan), read_inputs(terminal, paths, table)
+        tasks, value = read_plan(app, plan), read_inputs(terminal, app, paths, table)
         if output:
             read = [Path(plan), *_files_read(paths, table, value)]
             files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))

@@ -66,7 +66,7 @@ async def tune(
             found = await tuning.tune(
                 app,
                 read_plan(app, plan),
-                read_inputs(terminal, inputs(input), table),
+                read_inputs(terminal, app, inputs(input), table),
                 task=task,
                 sample=sample,
                 expect=pairs("--expect", expect),

@@ -10,11 +10,13 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Invalid, Problem, suggest
+from fanfold.folder_rows import as_texts
 from fanfold.orchestration.graph import graph_of
 from fanfold.orchestration.records import Setting
 from fanfold.policy.expand import expand
 from fanfold.policy.labels import closed_fields
 from fanfold.policy.owner import OwnerPolicy
+from fanfold.policy.parsing import sends_files
 from fanfold.policy.plan import AgentTask, Plan
 from fanfold.policy.schemas import with_any_labels
 from fanfold.service.app import BaseApp
@@ -71,6 +73,9 @@ async def tune(
 ) -> Tuning:
     """`tell` is given a sentence before each thing that is bought."""
     _check_amounts(sample, max_cost)
+    if sends_files(app.workflows.find(plan).plan.written() if isinstance(plan, str) else plan):
+        raise Invalid(Problem("value_invalid", "files", "a plan that sends files cannot be tuned"))
+    input = as_texts(input)
     checked, policy = await asyncio.to_thread(app.checked, plan, input, agent)
     own = _tuned_task(checked, policy, task)
     specialist = app.catalog.agents[own.agent]

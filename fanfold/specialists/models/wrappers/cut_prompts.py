@@ -43,6 +43,8 @@ def _longer(message: Message) -> Message:
     *earlier, last = message.contents
     if last.call_id:
         longer = Content.from_function_result(last.call_id, result=f"{last.result} Go on.")
+    elif last.uri:
+        return Message(message.role, [*message.contents, "Go on."])
     else:
         longer = Content.from_text(f"{last.text} Go on.")
     return Message(message.role, [*earlier, longer])

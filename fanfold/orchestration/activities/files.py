@@ -1,0 +1,41 @@
+"""A run's files: stored once with it, and turned into pictures for the calls that name them."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+
+from fanfold import limits
+from fanfold.codes import Code
+from fanfold.data.images import render
+from fanfold.errors import Failure
+from fanfold.handles import Handle, Pages
+from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.stores.protocols import Store
+from fanfold.specialists.prompt import Prompt
+
+
+async def put_files(store: Store, run_id: str, handles: Iterable[Handle]) -> None:
+    for handle in handles:
+        await store.documents.put(run_id, _document(handle), await asyncio.to_thread(handle.read))
+
+
+async def with_images(context: RunContext, prompt: Prompt) -> Prompt:
+    images: list[str] = []
+    for pages in prompt.files:
+        # The slot comes first, so that waiting items hold no file in memory.
+        async with context.query_slots:
+            images += await asyncio.to_thread(render, await _content(context, pages), pages)
+        if len(images) > limits.IMAGES:
+            raise Failure(Code.FILE_NOT_SENT, f"A call takes at most {limits.IMAGES} images.")
+    return replace(prompt, images=tuple(images)) if images else prompt
+
+
+async def _content(context: RunContext, pages: Pages) -> bytes:
+    content = await context.store.documents.get(context.run.id, _document(pages.file))
+    if content is None:
+        raise Failure(Code.FILE_NOT_SENT, f"The run's input did not bring the file {pages.file}.")
+    return content
+
+
+def _document(handle: str) -> str:
+    return f"files/{handle}"

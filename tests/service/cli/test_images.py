@@ -1,0 +1,66 @@
+"""Each front takes an image."""
+
+import json
+
+import pytest
+
+from fanfold import App, read_data
+from fanfold.testing import Call
+from tests.data.documents import picture
+from tests.data.test_folders import write
+from tests.support import ask, plan, write_app
+from tests.vendor import Vendor
+
+EACH = plan(ask("each", "Look. " * 900, for_each="${input}", files=["${item.file}"]))
+ONE = plan(ask("one", "Look.", files=["${input.file}"]))
+
+
+def counting(request):
+    if "start_workflow" in request.tools:
+        is_asked = "a.png" in request.prompt and not request.tool_results
+        return Call("start_workflow", ONE) if is_asked else "Done."
+    return f"{len(request.images)} seen"
+
+
+@pytest.fixture
+def images(fanfold, model):
+    model.script = counting
+    write(fanfold.folder / "in", {"a.png": picture((1, 1)), "b.png": picture((2, 2))})
+    return fanfold.folder / "in"
+
+
+def test_the_command_line_checks_tries_and_runs_a_folder(fanfold, images):
+    words = fanfold.save("p.json", EACH), "--input", "in"
+    assert "2 calls" in fanfold("check", *words).out
+    assert fanfold("run", *words, "--sample", "1").code == 0
+    assert fanfold("run", *words, "--output", "out/{path}.txt").code == 0
+    assert (fanfold.folder / "out" / "b.png.txt").read_text() == "1 seen\n"
+    assert "cannot be tuned" in fanfold("tune", *words).err
+
+
+def test_an_attached_image_reaches_a_specialist_and_not_the_coordinator(fanfold, images, model):
+    assert fanfold("chat", "What is it?", "--attach", "in/a.png").code == 0
+    assert [len(each.images) for each in model.requests].count(1) == 1
+    assert "base64" not in model.requests[0].prompt
+
+
+@pytest.mark.filterwarnings("ignore:.*only a plan with")
+def test_a_program_maps_images_and_then_its_rows(fanfold, images, model):
+    with App(fanfold.folder, env=model.env) as app:
+        rows = app.map("analyst", read_data(images), "Look.", files=["${item.file}"])
+        again = app.map("analyst", rows, "Is ${item.result} right?", files=["${item.source.file}"])
+        assert [row.result for row in (*rows, *again)] == ["1 seen"] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*only a plan with")
+@pytest.mark.parametrize("provider", ["azure_openai", "anthropic"])
+async def test_a_mark_for_the_providers_cache_keeps_the_image(tmp_path, images, provider):
+    task = EACH["tasks"][0] | {"task": "Look. " * 4000 + "${item.path}"}
+    model = "claude-sonnet-4-5" if provider == "anthropic" else "gpt-6-luna"
+    with Vendor(lambda request: "Seen.") as vendor:
+        config = f"model: {model}\nmodels: {{{model}: {{provider: {provider}}}}}"
+        root = write_app(tmp_path, {"agents.config.yaml": config})
+        async with App(root, env=vendor.env_for(provider)) as app:
+            assert (await app.run(plan(task), read_data(images)))["runtime_status"] == "Completed"
+    sent = [json.dumps(body) for body in vendor.bodies]
+    assert [("image/jpeg" in each, "cache_" in each) for each in sent] == [(True, True)] * 2
