@@ -34,20 +34,17 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         "local.settings.json": "{}",
         "x.log": "x",
         "build/out.txt": "x",
-        "logo.png": b"\x89PNG\0",
+        "lib.so": b"\x7fELF\0",
         "old.txt": b"caf\xe9",
     }
     found = read_path(write(tmp_path, files))
-    assert [tuple(file.items()) for file in found.value] == [
-        (("path", path), ("text", text))
-        for path, text in [
-            ("a.pdf", "One\f\n\n[Page 2 is missing: it has a scan or a picture in place of text.]"),
-            ("c.PDF", "Two"),
-            ("empty", ""),
-            ("sub/keep.log", "kept"),
-            ("sub/é.csv", "a,b"),
-            ("z.py", "z\n"),
-        ]
+    assert [(file["path"], file["text"]) for file in found.value] == [
+        ("a.pdf", "One\f\n\n[Page 2 is missing: it has a scan or a picture in place of text.]"),
+        ("c.PDF", "Two"),
+        ("empty", ""),
+        ("sub/keep.log", "kept"),
+        ("sub/é.csv", "a,b"),
+        ("z.py", "z\n"),
     ]
     assert [note.split(";")[0] for note in found.notes] == [
         "could not read a.pdf: page 2 has a scan or a picture in place of text",
@@ -55,8 +52,8 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         "could not read old.txt: this is not UTF-8 text",
         "left out 3 hidden: .env, .gitignore, sub/.gitignore",
         "left out 2 ignored: build/, x.log",
+        "left out 1 binary: lib.so",
         "left out 1 with keys: local.settings.json",
-        "left out 1 binary: logo.png",
     ]
     assert [(row.index, row.source) for row in found.value.omissions.failed] == [
         (1, {"path": "a.pdf", "pages": [2]}),
@@ -81,10 +78,10 @@ def test_a_binary_file_has_failed_if_it_is_a_document_or_was_asked_for(tmp_path)
     def failed(path):
         return [row.source["path"] for row in read_path(path).value.omissions.failed]
 
-    binary = dict.fromkeys(("a.DOCX", "b.png", "c.so"), b"\0")
+    binary = dict.fromkeys(("a.DOCX", "b.bin", "c.so"), b"\0")
     write(tmp_path, binary | {"d.py": "x", "e.log": "x".encode("utf-16")})
     assert failed(tmp_path) == failed(tmp_path / "*") == ["a.DOCX"]
-    assert failed(tmp_path / "*.{py,png}") == ["b.png"]
+    assert failed(tmp_path / "*.{py,bin}") == ["b.bin"]
     assert read_path(tmp_path / "*.log").value == [{"path": "e.log", "text": "x"}]
 
 

@@ -154,12 +154,15 @@ def live(root, env, tasks, ready):
     asyncio.run(run())
 
 
-def survives(root, env, tasks, seconds):
+def survives(root, model, tasks, seconds, from_first_call):
     listen, ready = processes.Pipe(duplex=False)
-    process = processes.Process(target=live, args=(root, env, tasks, ready))
+    process = processes.Process(target=live, args=(root, model.env, tasks, ready))
+    calls = model.count
     process.start()
     ready.close()
     listen.recv()
+    while from_first_call and model.count == calls and process.is_alive():
+        process.join(0.005)
     process.join(seconds)
     process.kill()
     process.join()
@@ -204,7 +207,8 @@ def kill(times, seed=0):
             before, kept, kills = model.count, set(), 0
             while True:
                 seen = model.count
-                done = survives(root, model.env, tasks, lifetime())
+                # On a busy machine, a life timed from its start ends before it has asked anything.
+                done = survives(root, model, tasks, lifetime(), figures["kills"] % 3 != 0)
                 time.sleep(0.03)  # The model may not yet have read a dead process's last requests.
                 asked = {answer(request.prompt) for request in model.requests[seen:]}
                 now = stored_answers(root)

@@ -56,7 +56,7 @@ async def test_a_path_that_the_plan_does_not_name_is_not_told(app, files):
 async def test_what_was_left_out_on_purpose_is_only_listed(app, files):
     run = (await app.run(plan(EACH), files))["workflow_id"]
     logged = [(e["reason"], e["names"]) async for e in app.logs(run, events=["input_left_out"])]
-    assert logged == [("binary", ["logo.png"])]
+    assert logged == [("images", ["logo.png"])]
 
 
 async def test_an_attached_folder_keeps_its_failed_rows_in_later_turns(app, model, files):

@@ -18,7 +18,7 @@ def page(name):
 def test_the_table_of_commands_has_every_command_and_option():
     table = page("operating.md").partition("## Output")[0]
     rows = re.findall(r"^\| `(\w+)[^|]*\|([^|]*)\|", table, re.MULTILINE)
-    everywhere = {"--app", "--json"}
+    everywhere = {"--app", "--json", *re.findall(r"^\| `(--[\w-]+)", page("tables.md"), re.M)}
     assert {name: set(re.findall(r"--[\w-]+", options)) for name, options in rows} == {
         name: {opt for param in each.params for opt in param.opts if "--" in opt} - everywhere
         for name, each in get_command(cli).commands.items()

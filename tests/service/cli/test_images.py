@@ -6,6 +6,7 @@ import pytest
 
 from fanfold import App, read_data
 from fanfold.testing import Call
+from tests.costs.jobs import MODELS
 from tests.data.documents import picture
 from tests.data.test_folders import write
 from tests.support import ask, plan, write_app
@@ -56,7 +57,7 @@ def test_a_program_maps_images_and_then_its_rows(fanfold, images, model):
 @pytest.mark.parametrize("provider", ["azure_openai", "anthropic"])
 async def test_a_mark_for_the_providers_cache_keeps_the_image(tmp_path, images, provider):
     task = EACH["tasks"][0] | {"task": "Look. " * 4000 + "${item.path}"}
-    model = "claude-sonnet-4-5" if provider == "anthropic" else "gpt-6-luna"
+    model = MODELS[provider]
     with Vendor(lambda request: "Seen.") as vendor:
         config = f"model: {model}\nmodels: {{{model}: {{provider: {provider}}}}}"
         root = write_app(tmp_path, {"agents.config.yaml": config})

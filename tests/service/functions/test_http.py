@@ -60,6 +60,7 @@ async def test_only_handlers_that_may_steer_runs_get_the_durable_client(open_hos
         "fanfold-chat-main",
         "fanfold-mcp-main",
         "fanfold-runs",
+        "fanfold-tune",
         "fanfold-upkeep",
     }
     assert not host.bindings["fanfold-runs"]["client"].get("taskHub")

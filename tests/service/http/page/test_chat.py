@@ -203,7 +203,7 @@ async def test_a_failed_message_and_its_file_outlast_typing_and_a_reload(page, s
 
     await page.reload()
     await expect(page.get_by_label("Message")).to_have_value("And then")
-    await expect(log.locator(".user")).to_have_text(f"Greet them{ATTACHED}")
+    await expect(log.locator(".user")).to_have_text("Greet thempeople.csv")
     model.script = coordinating(GREET)
     await button(page, "Retry").dblclick()
     await expect(log).to_contain_text("The run has ended.")
