@@ -333,6 +333,8 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True):
     title: str | None = None
     input: str | None = None
     """A few words on the input, for a list of runs. The input itself is a document."""
+    file: str | None = None
+    """The name of the file or folder that the input was read from."""
     has_omissions: bool = False
     """Whether the input lacks anything. A document says what."""
     failed_rows: int = 0

@@ -270,6 +270,7 @@ class BaseApp(Runs):
         economy: bool | None = None,
         sample: int | None = None,
         title: str | None = None,
+        file: str | None = None,
         job: str | None = None,
         setting: Setting | None = None,
     ) -> str:
@@ -280,7 +281,7 @@ class BaseApp(Runs):
         `economy`, which is by default the owner's, it pays half and may take hours. With `sample`,
         it is a trial on that many items of each map, perhaps of another `setting`. A run with the
         name of a `job` takes over from an unfinished one, and its tools get the same idempotency
-        keys.
+        keys. `file` names where the input came from.
         """
         now = time.time()
         body, omissions, files = self.admitted(plan, input)
@@ -314,6 +315,7 @@ class BaseApp(Runs):
             title=title,
             trial=trial,
             input=titles.for_input(input),
+            file=titles.for_file(file),
             has_omissions=omissions != Omissions(),
             failed_rows=len(omissions.failed),
             fingerprint=fingerprint,

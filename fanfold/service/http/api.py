@@ -14,7 +14,15 @@ from starlette.routing import Match
 from fanfold import limits
 from fanfold.service.app import BaseApp
 from fanfold.service.background.readiness import Readiness
-from fanfold.service.http import bodies, description, idempotency, payloads, run_routes
+from fanfold.service.http import (
+    bodies,
+    description,
+    idempotency,
+    node_routes,
+    payloads,
+    run_routes,
+    table_routes,
+)
 from fanfold.service.http.access import Access, Keys
 from fanfold.service.http.callers import Admit, Caller, admitting, may_choose
 from fanfold.service.http.chat_routes import chatting
@@ -56,7 +64,9 @@ def create_api(app: BaseApp, access: Access | None = None, *, streaming: bool = 
             places[place] = admitting(access, agent.endpoints.auth, slug)
             api.include_router(chatting(app, slug, place, places[place]))
     for place, admit in places.items():
-        api.include_router(run_routes.reading(app, place, admit, streaming))
+        api.include_router(run_routes.reading(app, place, admit))
+        api.include_router(table_routes.tables(app, place, admit))
+        api.include_router(node_routes.tracing(app, place, admit, streaming))
         api.include_router(operating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(exporting(app, places))

@@ -80,6 +80,7 @@ def _summary(run: Run, totals: records.Totals, *, waiting: bool) -> Summary:
         "workflow": run.workflow,
         "title": title_of(run),
         "input_outline": run.input,
+        "input_file": run.file,
         "created_time": timestamp(run.created),
         "last_updated_time": timestamp(run.updated),
         "seconds": run.ended and run.seconds(run.created, run.ended),

@@ -16,6 +16,10 @@ def for_plan(plan: Plan, title: str | None) -> str:
     return one_line(title or "", TITLE_CHARACTERS) or one_line(steps, TITLE_CHARACTERS)
 
 
+def for_file(name: str | None) -> str | None:
+    return one_line(name or "", INPUT_CHARACTERS) or None
+
+
 def for_input(input: Any) -> str | None:
     """Such as `600 items: 17 · I cannot sign in`."""
     if input is None:

@@ -172,6 +172,7 @@ class Summary(TypedDict):
     workflow: str | None
     title: str
     input_outline: str | None
+    input_file: str | None
     created_time: str
     last_updated_time: str
     seconds: float | None

@@ -76,8 +76,17 @@ async def run(
         source = tasks if isinstance(tasks, str) else Path(plan)
         sheets = sorted(table.sheet or ())
         job = None if key else _job_name(source, *(paths[name] for name in sorted(paths)), *sheets)
+        names = ", ".join(path.resolve().name for path in paths.values())
         run_id = await app.start(
-            tasks, value, agent=agent, key=key, fresh=fresh, economy=economy, sample=sample, job=job
+            tasks,
+            value,
+            agent=agent,
+            key=key,
+            fresh=fresh,
+            economy=economy,
+            sample=sample,
+            file=names,
+            job=job,
         )
         found = await app.find(run_id)
         if found.series and (previous := found.series.previous):

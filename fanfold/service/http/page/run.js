@@ -2,6 +2,7 @@ import { budgetOf, BudgetBox, buttons, needsItsProgram } from "./actions.js";
 import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
+import { Failures } from "./failures.js";
 import { count, date, duration, now, seconds } from "./format.js";
 import { Graph } from "./graph.js";
 import { Inspector } from "./inspector.js";
@@ -9,7 +10,7 @@ import { link, linkHere, place } from "./place.js";
 import { taskOf } from "./plan.js";
 import { poll } from "./poll.js";
 import { badge, bar, done, facts, nodeLink, stateOf, usageFacts } from "./status.js";
-import { Failures, Input, Plan, Results } from "./tabs.js";
+import { Input, Plan, Results } from "./tabs.js";
 import { Timeline } from "./timeline.js";
 import { Trial } from "./trial.js";
 
