@@ -207,6 +207,7 @@ class Coordinator:
             turn=turn.asked.key,
             notify=True,
             title=turn.asked.text,
+            file=attached.file if attached else None,
             started=turn.runs,
             over_http=self._over_http,
         )

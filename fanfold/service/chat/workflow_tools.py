@@ -44,6 +44,8 @@ class WorkflowTools:
     """A chat turn's key. However often the turn is taken, its nth run is the same run."""
     notify: bool = False
     title: str | None = None
+    file: str | None = None
+    """The name of the file that the input came from."""
     over_http: bool = True
     """Whether the person is at the agent's chat routes, if it has them."""
     started: list[str] = field(default_factory=list)
@@ -107,6 +109,7 @@ class WorkflowTools:
                 session=self.session,
                 notify=self.notify,
                 title=self.title,
+                file=self.file,
             )
         except Conflict:
             # Another delivery of the same message stored its plan first, and that one stands.
