@@ -196,7 +196,8 @@ class ChatStore(Protocol):
     async def last(self, agent: str, session: str, limit: int) -> list[Message]:
         """The last `limit` messages, oldest first."""
 
-    async def attach(self, agent: str, session: str, name: str, body: bytes) -> None: ...
+    async def attach(self, agent: str, session: str, name: str, body: bytes) -> None:
+        """It replaces what had this name. A session that attaches something is not silent."""
 
     async def attachment(self, agent: str, session: str, name: str) -> bytes | None: ...
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NotRequired
 
 from msgspec import to_builtins
 from typing_extensions import TypedDict
@@ -10,14 +10,12 @@ from typing_extensions import TypedDict
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem, suggest
-from fanfold.folder_rows import for_sending
-from fanfold.handles import take_handles
-from fanfold.inputs import Omissions, omissions_of, with_omissions
 from fanfold.logs import correlated
 from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import guidance
 from fanfold.service.app import BaseApp
-from fanfold.service.chat import history, preview
+from fanfold.service.chat import history
+from fanfold.service.chat.attachments import Attachment, Attachments
 from fanfold.service.chat.history import History
 from fanfold.service.chat.turns import Listener, OpenTurn, Stopped
 from fanfold.service.chat.workflow_tools import WorkflowTools
@@ -27,8 +25,7 @@ from fanfold.specialists.catalog import Agent, ChatTool
 from fanfold.specialists.runner import TurnResult
 from fanfold.specialists.turn import Event
 from fanfold.usage import Usage
-from fanfold.values import admit, decode, digest, encode
-from fanfold.wording import counted
+from fanfold.values import admit, encode
 
 
 class ChatAnswer(TypedDict):
@@ -39,6 +36,8 @@ class ChatAnswer(TypedDict):
     model: str
     tool_calls: list[Event]
     usage: types.Usage
+    file: NotRequired[str]
+    """The name of the attachment that the turn used."""
 
 
 _IN_CHAT = """\
@@ -66,68 +65,88 @@ class Coordinator:
         *,
         input: Any = None,
         file: str | None = None,
+        attachment: str | None = None,
         key: str | None = None,
         on_event: Listener | None = None,
     ) -> ChatAnswer:
-        """One turn. `input` is `${input}` from now on, until another takes its place.
+        """One turn. `input` is `${input}` from now on, even if this turn fails.
 
-        `file` names where `input` came from. A message that is sent again with its `key` gets the
-        reply that it already has, and starts no run twice.
+        `file` names where `input` came from. Without `input`, the message uses the chat's latest
+        attachment, or the one whose id is `attachment`. A message that is sent again with its
+        `key` gets the reply that it already has, and starts no run twice.
 
         Raises NotFound, Invalid, Conflict, or the model's Failure.
         """
-        agent = self._agent(slug)
+        agent, attachments = self._agent(slug), self._attachments(slug, session)
         if not prompt.strip():
             raise Invalid(Problem("prompt_invalid", "prompt", "is empty; write a message"))
+        if attachment and input is not None:
+            raise Invalid(Problem("input_invalid", "attachment", "cannot stand beside a new one"))
         admit(prompt, "prompt", limits.PROMPT_BYTES)
-        asked, body = _attach(agent, Message("user", prompt, key=key, file=file), input)
+        asked = Message("user", prompt, key=key)
+        async with self._app.turns.arriving(slug, session):
+            if input is None:
+                used = await attachments.earlier(asked, attachment)
+            else:
+                asked, used = await attachments.add(asked, input, file)
         turn, usage = OpenTurn(slug, session, asked, on_event), Usage()
         async with self._app.turns.taking(turn):
             past = await self._app.store.chats.last(slug, session, limits.HISTORY_MESSAGES)
-            messages = [*past, asked]
-            attached = await history.last_attached(self._app, slug, session, messages)
-            tools = self._tools(turn, attached, body)
-            if (text := await self._earlier_reply(turn, past, tools, body)) is not None:
+            announced = await attachments.last_announced(past)
+            turn.asked = await attachments.announce(asked, used, announced)
+            tools = self._tools(turn, used)
+            if (text := await self._earlier_reply(turn, asked, past, tools)) is not None:
                 turn.hear({"type": "delta", "content": text})
                 return _answer(session, TurnResult(text, agent.model.name, []), usage)
-            told, offered = "", []
+            messages = [*past, turn.asked]
+            told, offered, attached = "", [], None
             if agent.policy:
+                attached = turn.asked if turn.asked.attachment else announced
                 told = f"{guidance(agent.policy)}\n\n{_IN_CHAT}"
                 offered = [*tools.starting(), *tools.reading(), *tools.operating()]
             try:
                 reply = await self._converse(turn, messages, attached, told, offered, usage)
             except BaseException:
-                # A turn that started nothing leaves no trace, and can simply be sent again.
+                # A turn that started nothing is not stored, and can simply be sent again.
                 if turn.runs:
-                    await self._record(turn, f"{turn.reply}\n\n{_NO_REPLY}".strip(), body)
+                    await self._record(turn, f"{turn.reply}\n\n{_NO_REPLY}".strip())
                 raise
             else:
-                await self._record(turn, turn.ending_with(reply.text), body)
+                await self._record(turn, turn.ending_with(reply.text))
             finally:
                 await self._app.charge(usage, turn.runs)
-        return _answer(session, reply, usage)
+        answer = _answer(session, reply, usage)
+        if used and used.file:
+            answer["file"] = used.file
+        return answer
 
     async def _earlier_reply(
-        self, turn: OpenTurn, past: list[Message], tools: WorkflowTools, body: bytes | None
+        self, turn: OpenTurn, sent: Message, past: list[Message], tools: WorkflowTools
     ) -> str | None:
         """The reply to a message that has been sent before, if that turn left anything behind."""
-        if not (key := turn.asked.key):
+        if not (key := sent.key):
             return None
         for asked, reply in pairwise(past):
             if asked.key == key:
-                if (asked.text, asked.attachment) != (turn.asked.text, turn.asked.attachment):
+                if sent.text != asked.text or sent.attachment not in (None, asked.attachment):
                     raise Conflict("this key was sent with another message; use a new key")
                 return reply.text
         await tools.recall()
         if not turn.runs:
             return None
-        await self._record(turn, _NO_REPLY, body)
+        await self._record(turn, _NO_REPLY)
         return _NO_REPLY
 
     async def history(self, slug: str, session: str, limit: int | None = None) -> History:
         """The latest `limit` messages, and the turns that have not ended."""
-        self._agent(slug)
-        return await history.read(self._app, slug, session, limit or limits.HISTORY_MESSAGES)
+        latest = await self._attachments(slug, session).latest()
+        most = limit or limits.HISTORY_MESSAGES
+        return await history.read(self._app, slug, session, most, latest)
+
+    async def stop(self, slug: str, session: str) -> int:
+        """`Turns.stop`, once the messages that are arriving have stored their files."""
+        async with self._app.turns.arriving(slug, session):
+            return self._app.turns.stop(slug, session)
 
     async def unreported(self, slug: str, session: str) -> list[str]:
         """The chat's runs that are active or still owe their notification, oldest first."""
@@ -186,28 +205,20 @@ class Coordinator:
             raise NotFound(f"no agent is named {slug[:100]!r}; {suggest(slug, agents)}")
         return agents[slug]
 
-    def _tools(
-        self, turn: OpenTurn, attached: Message | None = None, body: bytes | None = None
-    ) -> WorkflowTools:
+    def _attachments(self, slug: str, session: str) -> Attachments:
+        return Attachments(self._app.store.chats, self._agent(slug), session)
+
+    def _tools(self, turn: OpenTurn, attachment: Attachment | None = None) -> WorkflowTools:
         slug, session = turn.slug, turn.session
-
-        async def input() -> Any:
-            found = body
-            if attached and attached.attachment and not found:
-                found = await self._app.store.chats.attachment(slug, session, attached.attachment)
-            value = decode(found) if found else None
-            omissions = attached and attached.omissions
-            return with_omissions(value, omissions) if value and omissions else value
-
         return WorkflowTools(
             self._app,
             slug,
             session,
-            input,
+            lambda: self._attachments(slug, session).read(attachment),
             turn=turn.asked.key,
             notify=True,
             title=turn.asked.text,
-            file=attached.file if attached else None,
+            file=attachment.file if attachment else None,
             started=turn.runs,
             over_http=self._over_http,
         )
@@ -247,10 +258,8 @@ class Coordinator:
                         raise
                 room = sum(len(text.encode()) for _, text in window) // 2
 
-    async def _record(self, turn: OpenTurn, reply: str, body: bytes | None = None) -> None:
+    async def _record(self, turn: OpenTurn, reply: str) -> None:
         chats, asked = self._app.store.chats, turn.asked
-        if asked.attachment and body:
-            await chats.attach(turn.slug, turn.session, asked.attachment, body)
         if turn.runs:
             # The note goes on the user's message. A model imitates its own messages, and would
             # go on to claim runs that it never started.
@@ -258,26 +267,6 @@ class Coordinator:
             asked = asked.but(note=f"{asked.note}\n\n{note}".strip())
         answered = Message("assistant", reply, runs=tuple(turn.runs))
         await chats.add(turn.slug, turn.session, [asked, answered])
-
-
-def _attach(agent: Agent, asked: Message, input: Any) -> tuple[Message, bytes | None]:
-    """The user's message, and what is to be stored beside it."""
-    if input is None:
-        return asked, None
-    omissions, lacking = omissions_of(input := for_sending(input)), ""
-    if omissions.failed:
-        lacking = f"\n{counted(len(omissions.failed), 'more file')} could not be read. Say so."
-    if not agent.policy:  # It has no plan to refer to the input, so it must read all of it.
-        if take_handles(input)[1]:
-            message = "is an image or a scan, which only an agent with workflows enabled can use"
-            raise Invalid(Problem("input_invalid", "input", message))
-        admit(input, "input", limits.PROMPT_BYTES)
-        return asked.but(note=f"Attached:\n{preview.fenced(input)}{lacking}"), None
-    body = admit(input, "input", limits.INPUT_BYTES)
-    input, _ = take_handles(decode(body))
-    note = f"Attached, and from now on ${{input}}:\n{preview.describe(input, input)}{lacking}"
-    kept = None if omissions == Omissions() else omissions
-    return asked.but(note=note, attachment=digest(body), omissions=kept), body
 
 
 def _answer(session: str, reply: TurnResult, usage: Usage) -> ChatAnswer:

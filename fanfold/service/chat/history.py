@@ -1,13 +1,12 @@
 """A chat's messages: what a person is shown of them, and what a model is given."""
 
-import sys
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from fanfold import limits
 from fanfold.orchestration.records import Message
 from fanfold.service.app import BaseApp
+from fanfold.service.chat.attachments import Attachment
 from fanfold.service.notify import notifications
 
 
@@ -16,9 +15,14 @@ class History(TypedDict):
     truncated: bool
     pending: NotRequired[list[dict[str, Any]]]
     """The messages whose turns have not ended, each with its `reply` so far."""
+    attachment: NotRequired[dict[str, str | None]]
+    """The `id` and the `file` of the attachment that the next message will use."""
+    active_runs: NotRequired[list[str]]
 
 
-async def read(app: BaseApp, slug: str, session: str, limit: int) -> History:
+async def read(
+    app: BaseApp, slug: str, session: str, limit: int, latest: Attachment | None
+) -> History:
     # The stored messages are read last, so that a turn that ends meanwhile is not missed.
     pending = await _pending(app, slug, session)
     messages = await app.store.chats.last(slug, session, limit + 1)
@@ -30,6 +34,10 @@ async def read(app: BaseApp, slug: str, session: str, limit: int) -> History:
     }
     if pending:
         history["pending"] = list(pending.values())
+    if latest:
+        history["attachment"] = {"id": latest.id, "file": latest.file}
+    if active := await app.store.runs.find(agent=slug, session=session, active=True):
+        history["active_runs"] = [run.id for run in reversed(active)]
     return history
 
 
@@ -54,20 +62,12 @@ def _shown(message: Message, **more: Any) -> dict[str, Any]:
         "notification": bool(message.notification),
         "key": message.key,
         "file": message.file,
+        "attachment": message.file and message.attachment,
         "runs": list(message.runs),
         **more,
     }
     present = {name: value for name, value in optional.items() if value}
     return {"role": message.role, "text": message.text, **present}
-
-
-async def last_attached(
-    app: BaseApp, slug: str, session: str, latest: list[Message]
-) -> Message | None:
-    """The message whose attachment is `${input}`, even if it is older than the `latest`."""
-    if len(latest) > limits.HISTORY_MESSAGES and not any(each.attachment for each in latest):
-        latest = await app.store.chats.last(slug, session, sys.maxsize)
-    return next((each for each in reversed(latest) if each.attachment), None)
 
 
 def window(messages: list[Message], room: int, attached: Message | None) -> list[tuple[str, str]]:

@@ -60,6 +60,7 @@ class OpenTurn:
 
 @dataclass
 class _Chat:
+    arrivals: asyncio.Lock = field(default_factory=asyncio.Lock)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     turns: dict[OpenTurn, asyncio.Timeout] = field(default_factory=dict)
 
@@ -73,6 +74,13 @@ class Turns:
         self._by_key: dict[Hashable, asyncio.Task[Any]] = {}
         self._chats: WeakValueDictionary[tuple[str, str], _Chat] = WeakValueDictionary()
         self._pace = Pace(1)
+
+    @asynccontextmanager
+    async def arriving(self, slug: str, session: str) -> AsyncIterator[None]:
+        """A chat receives one message at a time, without waiting for the turns ahead of it."""
+        chat = self._chats.setdefault((slug, session), _Chat())
+        async with chat.arrivals:
+            yield
 
     @asynccontextmanager
     async def taking(self, turn: OpenTurn) -> AsyncIterator[None]:
@@ -96,8 +104,13 @@ class Turns:
         return list(self._chats.get((slug, session), _Chat()).turns)
 
     def stop(self, slug: str, session: str) -> int:
-        """Stop the chat's open turns, and count them. Runs that they started go on."""
-        stops = self._chats.get((slug, session), _Chat()).turns.values()
+        """Stop the turns of the person's messages, and count them. Runs that they started go on.
+
+        Only if there are none is a notification stopped, since its report is then lost.
+        """
+        turns = self._chats.get((slug, session), _Chat()).turns
+        stops = [stop for turn, stop in turns.items() if not turn.asked.notification]
+        stops = stops or list(turns.values())[:1]
         for stop in stops:
             if not stop.expired():
                 stop.reschedule(0)

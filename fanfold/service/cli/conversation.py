@@ -24,13 +24,13 @@ class Conversation:
         self._session = session
         self._mid_line = False
 
-    async def listen(self, attached: Any) -> None:
+    async def listen(self, attached: Any, file: str | None) -> None:
         greeting = f"Talking to {self._slug} in session {self._session}. Ctrl-D ends the chat."
         self._terminal.note(Styled(greeting, "dim"))
         while not _interrupted() and (prompt := self._read()) is not None:
             if prompt.strip():
                 try:
-                    await self.turn(prompt, attached)
+                    await self.turn(prompt, attached, file)
                     attached = None
                 except (Failure, Invalid) as error:
                     explain(self._terminal, error)
@@ -45,12 +45,14 @@ class Conversation:
         finally:
             signal.signal(signal.SIGINT, cancel)
 
-    async def turn(self, prompt: str, attached: Any) -> int:
+    async def turn(self, prompt: str, attached: Any, file: str | None) -> int:
         """Returns the exit status of the first run that did not complete, else 0."""
         terminal, app = self._terminal, self._app
+        if attached is None:
+            await self._show_attachment()
         try:
             answer = await self._coordinator.chat(
-                self._slug, self._session, prompt, input=attached, on_event=self._show
+                self._slug, self._session, prompt, input=attached, file=file, on_event=self._show
             )
         finally:
             self._end_line()
@@ -68,6 +70,11 @@ class Conversation:
         if terminal.as_json:
             terminal.json({**answer, "workflows": statuses, "notifications": notifications})
         return next(filter(None, map(exit_status, statuses)), 0)
+
+    async def _show_attachment(self) -> None:
+        history = await self._coordinator.history(self._slug, self._session, 1)
+        if file := history.get("attachment", {}).get("file"):
+            self._terminal.note(Styled(f"Using {file}", "dim"))
 
     def _show(self, event: Event) -> None:
         if event["type"] == "tool_start":

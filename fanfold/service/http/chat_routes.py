@@ -21,6 +21,7 @@ from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
 from fanfold.service.status.types import Status
 
+_TURN_FIELDS = ("prompt", "attachment")
 _TABLE_FIELDS = {
     "sheet": {"type": "string", "description": "A workbook's sheet."},
     "header_row": {"type": "string", "description": "N, or N,M: the rows with the names."},
@@ -36,6 +37,7 @@ _FORM = {
     "properties": {
         "prompt": {"type": "string", "pattern": r"\S"},
         "file": {"type": "string", "format": "binary", "description": "Becomes ${input}."},
+        "attachment": {"type": "string", "description": payloads.EARLIER_ATTACHMENT},
         **_TABLE_FIELDS,
     },
 }
@@ -69,6 +71,7 @@ def chatting(app: BaseApp, slug: str, base: str, admit: Admit) -> APIRouter:
                 body.prompt,
                 input=body.input,
                 file=file,
+                attachment=body.attachment,
                 key=key,
                 on_event=on_event,
             )
@@ -94,7 +97,7 @@ def chatting(app: BaseApp, slug: str, base: str, admit: Admit) -> APIRouter:
     @router.post("/stop")
     async def stop(caller: Annotated[Caller, Depends(admit)]) -> Json:
         """Stop the session's turns that have not ended. Runs that they started go on."""
-        return Json({"stopped": app.turns.stop(slug, caller.session)})
+        return Json({"stopped": await coordinator.stop(slug, caller.session)})
 
     @router.get("/history", response_model=History)
     async def history(
@@ -122,16 +125,16 @@ async def _read_turn(request: Request) -> tuple[payloads.TurnBody, str | None]:
     """The turn, and the name of its file."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return await bodies.read(request, payloads.TurnBody, limits.BODY_BYTES), None
-    async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=8) as form:
-        turn = bodies.checked(payloads.TurnBody, {"prompt": form.get("prompt")})
+    async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=9) as form:
+        turn = bodies.checked(payloads.TurnBody, {name: form.get(name) for name in _TURN_FIELDS})
         uploads, options = [], dict[str, Any]()
         for name, value in form.items():
             if isinstance(value, UploadFile):
                 uploads.append(value)
-            elif name not in ("prompt", *_TABLE_FIELDS):
+            elif name not in (*_TURN_FIELDS, *_TABLE_FIELDS):
                 raise HTTPException(400, f"{name[:100]!r} is not a file; send it with a file name")
             # A browser sends a field that was left empty, too.
-            elif name != "prompt" and value:
+            elif name in _TABLE_FIELDS and value:
                 options[name] = value
         if not uploads:
             if options:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fanfold import limits
+from fanfold.data.files import SUFFIXES
 from fanfold.specialists.catalog import Catalog
 
 FOLDER = Path(__file__).with_name("page")
@@ -30,6 +31,7 @@ def pages(catalog: Catalog, base: str) -> APIRouter:
         async def page() -> Response:
             html = (FOLDER / "index.html").read_text(encoding="utf-8")
             html = html.replace("{root}", escape(base)).replace("{agent}", escape(agent))
+            html = html.replace("{suffixes}", ",".join(SUFFIXES))
             return HTMLResponse(html.replace("{input-bytes}", str(limits.INPUT_BYTES)))
 
         router.add_api_route(path, page)

@@ -13,6 +13,8 @@ from fanfold.service.results.score import ToCheck
 from fanfold.service.status.transcript import TranscriptStep
 from fanfold.service.status.types import Status
 
+EARLIER_ATTACHMENT = "The id of one in the chat's history, or `none`. By default, the latest."
+
 
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
@@ -23,6 +25,7 @@ class TurnBody(_Body):
 
     prompt: str = Field(pattern=r"\S")
     input: Any = Field(None, description="Data for the turn's plans to use as ${input}.")
+    attachment: str | None = Field(None, description=EARLIER_ATTACHMENT)
 
 
 class StartBody(_Body):

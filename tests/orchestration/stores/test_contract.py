@@ -304,6 +304,17 @@ async def test_a_chat_keeps_its_order_until_it_has_long_been_silent(store):
     assert await store.chats.attachment("other", "busy", "rows") is None
 
 
+async def test_an_attachment_without_messages_is_replaced_and_kept_as_long_as_a_message(store):
+    await store.chats.attach("main", "s", "latest", b"old")
+    cutoff = time.time()
+    await store.chats.attach("main", "s", "latest", b"new")
+    await store.chats.delete(cutoff)
+    assert await store.chats.attachment("main", "s", "latest") == b"new"
+    assert await store.chats.last("main", "s", 9) == []
+    await store.chats.delete(time.time() + 1)
+    assert await store.chats.attachment("main", "s", "latest") is None
+
+
 async def test_a_timer_ticks_again_only_once_its_last_tick_is_handled(store):
     assert await store.timers.last("timer:a", "daily") is None
     await store.timers.begin("timer:a", "daily", 1.0)

@@ -28,3 +28,20 @@ def test_a_session_survives_a_failed_turn_and_a_new_process(fanfold, model):
     assert fanfold("chat", "three", "--session", "s", "--json").json["response"] == "re: three"
     said = [m["content"] for m in model.requests[-1].body["messages"] if m["role"] == "user"]
     assert said == ["one", "two", "three"]
+
+
+def test_a_file_outlasts_its_failed_turn_and_its_process_and_is_named(fanfold, model):
+    def script(request):
+        if request.prompt.startswith("bad"):
+            return Error(400)
+        starts = request.prompt.startswith("go") and not request.tool_results
+        return Call("start_workflow", plan(ask("a", "${input}"))) if starts else "Fine."
+
+    model.script = script
+    for day, prompt in (("monday", "hello"), ("tuesday", "bad")):
+        (fanfold.folder / f"{day}.txt").write_text(day)
+        fanfold("chat", prompt, "--session", "s", "--attach", f"{day}.txt")
+    ended = fanfold("chat", "go", "--session", "s", "--json")
+    assert "Using tuesday.txt" in ended.err
+    assert ended.json["workflows"][0]["input_file"] == "tuesday.txt"
+    assert "tuesday" in [request.prompt for request in model.requests]

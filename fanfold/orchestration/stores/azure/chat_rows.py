@@ -31,10 +31,13 @@ class ChatRows:
         if not messages:
             return
         chat, now = key("chat", agent, session), time.time()
-        # The chat is listed first, so that retention can find every turn that is stored.
-        await self._table.commit(SESSIONS, [put(chat, {"spoke": newest_first(now)})])
+        await self._list(chat, now)
         row = {"body": await self._table.stow(chat, encode(messages))}
         await self._table.commit(chat, [put(key(newest_first(now), secrets.token_hex(4)), row)])
+
+    async def _list(self, chat: str, now: float) -> None:
+        """This comes before each write, so that retention can find all that is stored."""
+        await self._table.commit(SESSIONS, [put(chat, {"spoke": newest_first(now)})])
 
     async def last(self, agent: str, session: str, limit: int) -> list[Message]:
         rows = await self._table.query(key("chat", agent, session), limit=limit)
@@ -42,7 +45,8 @@ class ChatRows:
         return [message for turn in turns for message in _messages(turn)][-limit:]
 
     async def attach(self, agent: str, session: str, name: str, body: bytes) -> None:
-        partition = _attachments(key("chat", agent, session))
+        await self._list(chat := key("chat", agent, session), time.time())
+        partition = _attachments(chat)
         row = {"body": await self._table.stow(partition, body)}
         await self._table.commit(partition, [put(key(name), row)])
 

@@ -13,6 +13,7 @@ from fanfold.values import encode
 _message = Decoder(Message).decode
 
 _CHAT = "agent = ? AND session = ?"
+_ADD = "INSERT INTO messages (agent, session, created, record) VALUES (?, ?, ?, ?)"
 
 
 @dataclass
@@ -21,16 +22,18 @@ class SqlChats:
 
     async def add(self, agent: str, session: str, messages: Sequence[Message]) -> None:
         rows = [(agent, session, time.time(), encode(message)) for message in messages]
-        sql = "INSERT INTO messages (agent, session, created, record) VALUES (?, ?, ?, ?)"
 
         def add(transaction: Transaction) -> None:
             for row in rows:
-                transaction.execute(sql, row)
+                transaction.execute(_ADD, row)
 
         await self.database.write(add)
 
     async def last(self, agent: str, session: str, limit: int) -> list[Message]:
-        sql = f"SELECT record FROM messages WHERE {_CHAT} ORDER BY seq DESC LIMIT ?"
+        sql = f"""
+            SELECT record FROM messages WHERE {_CHAT} AND length(record) > 0
+            ORDER BY seq DESC LIMIT ?
+        """
         rows = await self.database.read(sql, agent, session, limit)
         return [_message(record) for (record,) in reversed(rows)]
 
@@ -39,7 +42,13 @@ class SqlChats:
             INSERT INTO attachments VALUES (?, ?, ?, ?)
             ON CONFLICT (agent, session, name) DO UPDATE SET body = excluded.body
         """
-        await self.database.execute(sql, agent, session, name, body)
+
+        def attach(transaction: Transaction) -> None:
+            # Retention goes by the messages' times, so an empty one dates the attachment.
+            transaction.execute(_ADD, (agent, session, time.time(), b""))
+            transaction.execute(sql, (agent, session, name, body))
+
+        await self.database.write(attach)
 
     async def attachment(self, agent: str, session: str, name: str) -> bytes | None:
         sql = f"SELECT body FROM attachments WHERE {_CHAT} AND name = ?"

@@ -52,7 +52,8 @@ async def chat(
         app.runner.require([slug])
         conversation = Conversation(terminal, app, slug, session or uuid4().hex[:12])
         attached = read_inputs(terminal, app, {"": path} if path else {}, table)
+        file = path.resolve().name if path else None
         if prompt is not None:
-            return await conversation.turn(prompt, attached)
-        await conversation.listen(attached)
+            return await conversation.turn(prompt, attached, file)
+        await conversation.listen(attached, file)
         return 0
