@@ -1,6 +1,7 @@
 """JSON values out, as users' files. Every writer blocks, so a server calls it in a thread."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ FORMATS = {
     "csv": Format("text/csv", text.write_csv),
     "xlsx": Format("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", write_xlsx),
     "parquet": Format("application/vnd.apache.parquet", write_parquet),
+    "tsv": Format("text/tab-separated-values", partial(text.write_csv, separator="\t")),
     "jsonl": Format("application/jsonl", text.write_json_lines),
     "json": Format("application/json", text.write_json_array),
     "md": Format("text/markdown", text.write_markdown_table, text.write_markdown),

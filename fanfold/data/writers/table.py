@@ -1,5 +1,6 @@
 """Rows on their way to a file. They wait on disk, because the last row may still add a column."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
@@ -57,19 +58,29 @@ class Columns:
 class SpooledTable(Columns):
     def __init__(self, spool: IO[bytes], prefixes: Sequence[str]) -> None:
         super().__init__(prefixes)
-        self.count = 0
         self._spool = spool
+        self._offsets = array("Q")
+
+    @property
+    def count(self) -> int:
+        return len(self._offsets)
 
     def add(self, rows: Iterable[Parts]) -> None:
         for parts in rows:
             self.note(parts)
+            self._offsets.append(self._spool.tell())
             self._spool.write(encode(parts) + b"\n")
-            self.count += 1
         check_width(sum(map(len, self._keys)))
 
+    def select(self, positions: Iterable[int] | None) -> None:
+        """Keep only these rows, in this order, or for None all of them. Every column stays."""
+        if positions is not None:
+            self._offsets = array("Q", (self._offsets[each] for each in positions))
+
     def __iter__(self) -> Iterator[list[Any]]:
-        self._spool.seek(0)
-        return (self.cells(decode(line)) for line in self._spool)
+        for offset in self._offsets:
+            self._spool.seek(offset)
+            yield self.cells(decode(self._spool.readline()))
 
     def objects(self) -> Iterator[dict[str, Any]]:
         return (dict(zip(self.columns, row, strict=True)) for row in self)

@@ -1,4 +1,4 @@
-"""The formats that are text: CSV, JSON, Markdown and plain text."""
+"""The formats that are text: CSV, TSV, JSON, Markdown and plain text."""
 
 import csv
 import re
@@ -33,10 +33,10 @@ def _create(path: Path, encoding: str = "utf-8") -> TextIO:
     return path.open("w", encoding=encoding, newline="")
 
 
-def write_csv(table: SpooledTable, path: Path) -> None:
+def write_csv(table: SpooledTable, path: Path, separator: str = ",") -> None:
     # Without a byte order mark, Excel reads the file in the machine's legacy encoding.
     with _create(path, "utf-8-sig") as file:
-        writer = csv.writer(file)
+        writer = csv.writer(file, delimiter=separator)
         writer.writerow(map(_csv_cell, table.columns))
         writer.writerows(map(_csv_cell, row) for row in table)
 

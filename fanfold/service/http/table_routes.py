@@ -1,15 +1,44 @@
-"""The route that reads a task as a table."""
+"""The routes that read a task as a table."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query
+from msgspec import DecodeError
+from msgspec.json import Decoder
 
+from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.records import Run
 from fanfold.service.app import BaseApp
 from fanfold.service.http.callers import Admit
 from fanfold.service.http.run_routes import Limit, Search, Start, own_run
 from fanfold.service.http.sending import Json
 from fanfold.service.results import table
+from fanfold.service.results.view import Condition, Outcome, View
+
+MOST_CONDITIONS = 20
+
+_WHERE = 'JSON, such as `[["answer.team", "is", "billing"], ["source.amount", "at least", 100]]`'
+_SORT = "A column such as `source.amount`, with `-` before it for the largest first"
+_conditions = Decoder(tuple[Condition, ...]).decode
+
+
+async def _view(
+    search: Search = "",
+    status: Outcome | None = None,
+    error: str | None = None,
+    where: Annotated[str, Query(max_length=8_000, description=_WHERE)] = "",
+    sort: Annotated[str, Query(description=_SORT)] = "",
+) -> View:
+    try:
+        conditions = _conditions(where or "[]")
+    except (DecodeError, RecursionError) as reason:
+        raise Invalid(Problem("value_invalid", "where", f"must be {_WHERE}: {reason}")) from None
+    if len(conditions) > MOST_CONDITIONS:
+        raise Invalid(Problem("value_invalid", "where", f"has over {MOST_CONDITIONS} conditions"))
+    return View(search, status, error, conditions, sort)
+
+
+Viewed = Annotated[View, Depends(_view)]
 
 
 def tables(app: BaseApp, base: str, admit: Admit) -> APIRouter:
@@ -20,14 +49,18 @@ def tables(app: BaseApp, base: str, admit: Admit) -> APIRouter:
     async def rows(
         run: Annotated[Run, Depends(own)],
         task: str,
+        view: Viewed,
         start: Start = 0,
         limit: Limit = 100,
-        search: Search = "",
-        status: table.Outcome | None = None,
-        error: str | None = None,
     ) -> Json:
         """A map's items beside their answers. `task` may also be `input`, or a node's array."""
-        only = table.Filter(search, status, error)
-        return Json(await table.page(app, run, task, start, limit, only))
+        return Json(await table.page(app, run, task, start, limit, view))
+
+    @router.get("/{workflow_id}/table/{task}/values", response_model=table.Values)
+    async def values(
+        run: Annotated[Run, Depends(own)], task: str, view: Viewed, column: str, limit: Limit = 20
+    ) -> Json:
+        """A column's commonest values, each with its count."""
+        return Json(await table.values(app, run, task, column, limit, view))
 
     return router

@@ -1,7 +1,7 @@
 """Writes one task's result to a file, in memory that does not grow with a map's length."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -14,11 +14,14 @@ from fanfold.data.writers.text import cell_text, write_json_value
 from fanfold.envelopes import answer_of
 from fanfold.errors import NotFound
 from fanfold.orchestration.activities.empty_results import read_columns
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Run
 from fanfold.service.results import rows
 from fanfold.service.results.row import PREFIXES, fields, parts
 from fanfold.service.results.row_files import RowFiles
+from fanfold.service.results.table import open_table
+from fanfold.service.results.view import WHOLE_TABLE, View
 from fanfold.service.runs import Runs
 
 
@@ -30,17 +33,28 @@ class Written(TypedDict):
     """How many of the task's nodes are `failed`, `skipped` and `pending`, if any are."""
 
 
-async def write(runs: Runs, run: Run, name: str, format: str, path: Path) -> Written:
-    """Raises NotFound if the task has no result. A map has one as soon as its items are known."""
-    name = (task := await runs.latest(run, name)).vertex.id
+async def write(
+    runs: Runs, run: Run, name: str, format: str, path: Path, view: View = WHOLE_TABLE
+) -> Written:
+    """`name` is a task, or any other name that has a table.
+
+    Raises NotFound if the task has no result. A map has one as soon as its items are known.
+    """
+    is_task = name != "input" and name == NodeId.parse(name).task
+    task = await runs.latest(run, name) if is_task else None
+    name, indexes = task.vertex.id if task else name, None
+    if view != WHOLE_TABLE:
+        indexes = await (await open_table(runs, run, name)).indexes(view)
     with TemporaryFile() as spool:
-        if task.width is not None:
-            count = await _write_map(runs, run, task, format, path, spool)
+        if task and task.width is not None:
+            count = await _write_map(runs, run, task, indexes, format, path, spool)
         else:
-            answer = await _answer(runs, run, task)
+            answer = await (_answer(runs, run, task) if task else _array(runs, run, name))
             columns = await read_columns(runs.store, run.id, name) if answer == [] else []
-            count = await asyncio.to_thread(_write_answer, answer, columns, format, path, spool)
-    return _written(task, count)
+            count = await asyncio.to_thread(
+                _write_answer, answer, columns, indexes, format, path, spool
+            )
+    return _written(task, count) if task else {"task": name, "rows": count, "unanswered": {}}
 
 
 async def write_row_files(
@@ -61,7 +75,13 @@ def _written(task: TaskProgress, count: int | None) -> Written:
 
 
 async def _write_map(
-    runs: Runs, run: Run, task: TaskProgress, format: str, path: Path, spool: IO[bytes]
+    runs: Runs,
+    run: Run,
+    task: TaskProgress,
+    indexes: Sequence[int] | None,
+    format: str,
+    path: Path,
+    spool: IO[bytes],
 ) -> int | None:
     table, prose = SpooledTable(spool, PREFIXES), task.vertex.grouped
     async for page in rows.rows(runs, run, task):
@@ -69,6 +89,7 @@ async def _write_map(
         prose = prose and all(isinstance(row.result, str | None) for row in page)
     table.expect(1, "answer")
     table.expect(2, "status", "error")
+    table.select(indexes)
     if prose and (write_document := FORMATS[format].write_document):
         await asyncio.to_thread(write_document, _sections(table), path)
         return None
@@ -91,12 +112,22 @@ async def _answer(runs: Runs, run: Run, task: TaskProgress) -> Any:
     return answer_of(task.vertex.type, await rows.result_of(runs, run, task))
 
 
+async def _array(runs: Runs, run: Run, name: str) -> list[Any]:
+    table = await open_table(runs, run, name)
+    return [row["source"] async for part in table.scan() for row in part]
+
+
 def _write_answer(
-    answer: Any, columns: list[str], format: str, path: Path, spool: IO[bytes]
+    answer: Any,
+    columns: list[str],
+    indexes: Sequence[int] | None,
+    format: str,
+    path: Path,
+    spool: IO[bytes],
 ) -> int | None:
     """`columns` are those of an answer that has no rows."""
     if format == "json":
-        write_json_value(answer, path)
+        write_json_value(answer if indexes is None else [answer[i] for i in indexes], path)
         return None
     if isinstance(answer, str) and (write_document := FORMATS[format].write_document):
         write_document([(None, answer)], path)
@@ -105,5 +136,6 @@ def _write_answer(
     table = SpooledTable(spool, ("",))
     table.add([fields(value, name)] for value in values)
     table.expect(0, *columns or [name])
+    table.select(indexes)
     FORMATS[format].write_table(table, path)
     return table.count

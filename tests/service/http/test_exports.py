@@ -13,11 +13,12 @@ ECHO = plan(
 async def test_a_task_downloads_in_every_format_and_leaves_no_file(site, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    path = f"/runs/{await site.run(ECHO, [{'n': -5}])}/export/m"
+    run = await site.run(ECHO, [{"n": -5}])
+    path, name = f"/runs/{run}/export/m", f"m-no-m-{run[:8]}"
     for format, kind in FORMATS.items():
         reply = await site.user.get(path, params={"format": format})
         assert reply.headers["content-type"].startswith(kind.media_type)
-        assert reply.headers["content-disposition"] == f'attachment; filename="m.{format}"'
+        assert reply.headers["content-disposition"] == f'attachment; filename="{name}.{format}"'
         assert reply.headers["x-run-status"] == "partial"
     reply = await site.user.get(f"/agents/main{path}")
     assert reply.content.decode("utf-8-sig") == "n,answer,status,error\r\n-5,-5,completed,\r\n"

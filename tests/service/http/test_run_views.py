@@ -42,6 +42,7 @@ async def test_a_table_has_each_item_beside_its_answer_through_a_chain(site, mod
             }
         ],
         "total": 3,
+        "matched": 3,
         "next": 1,
     }
     for query, indexes in (

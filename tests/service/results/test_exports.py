@@ -14,6 +14,7 @@ from fanfold.service.results import rows, table
 from fanfold.service.results.candidates import candidates
 from fanfold.service.results.export import write
 from fanfold.service.results.status_json import status_json
+from fanfold.service.results.view import View
 from fanfold.testing import Call, Error
 from tests.support import ask, call, plan, query, specialist
 
@@ -121,8 +122,8 @@ async def test_an_empty_query_keeps_its_columns(open_app, export, input):
     parquet = polars.read_parquet(await export(app, status, "none", "parquet"))
     assert (parquet.columns, len(parquet)) == (["id", "words"], 0)
     run = await app.find(status["workflow_id"])
-    page = await table.page(app, run, "none", 0, 10, table.Filter())
-    assert page == {"rows": [], "total": 0, "next": None, "columns": ["id", "words"]}
+    page = await table.page(app, run, "none", 0, 10, View())
+    assert page == {"rows": [], "total": 0, "matched": 0, "next": None, "columns": ["id", "words"]}
 
 
 async def test_the_json_in_pieces_is_the_status(open_app, monkeypatch):

@@ -18,7 +18,8 @@ async def export(
         str,
         Argument(
             metavar="FILE",
-            help=".csv, .xlsx, .parquet, .jsonl, .json, .md or .txt; or FOLDER/ for a file a row.",
+            help=".csv, .tsv, .xlsx, .parquet, .jsonl, .json, .md or .txt; or FOLDER/ for a file "
+            "a row.",
         ),
     ],
     task: Annotated[

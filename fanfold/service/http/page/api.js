@@ -67,15 +67,16 @@ const exactly = (_, value, context) =>
     ? JSON.rawJSON(context.source)
     : value;
 
+export const parse = (text) => JSON.parse(text, exactly);
+
 export async function get(url, query = {}) {
   const search = new URLSearchParams(query).toString();
   const signal = AbortSignal.timeout(TIMEOUT);
   const response = await send(search ? `${url}?${search}` : url, { signal });
-  return response
-    .text()
-    .then((text) => JSON.parse(text, exactly))
-    .catch(unreachable);
+  return response.text().then(parse).catch(unreachable);
 }
+
+export const getText = async (url) => (await send(url)).text().catch(unreachable);
 
 export async function post(url, body = {}) {
   const response = await send(url, { method: "POST", body: JSON.stringify(body) });

@@ -62,7 +62,8 @@ export function Inspector(id, admin) {
     close.hidden = !place().node;
     const task = run.tasks.find((each) => each.id === taskOf(name));
     const version = JSON.stringify([name, run.last_updated_time, task]);
-    if (version === loaded && task?.state !== "running") return;
+    if (version === loaded && task?.state !== "running" && name === wanted)
+      return table?.update(task);
     if (name !== wanted) [element.scrollTop, table] = [0, null];
     wanted = name;
     const whole = task?.id === name ? task : null;

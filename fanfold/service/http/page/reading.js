@@ -5,11 +5,12 @@ import { dialog, fill, h, icon, iconButton } from "./dom.js";
 /** `getText` may be async. */
 export function copyButton(getText) {
   const button = iconButton("copy", "Copy", async () => {
+    show("wait", "Copying…");
     try {
-      await copy(await getText(), button);
+      await copy(Promise.resolve(getText()), button);
       show("check", "Copied");
     } catch {
-      show("close", "Not copied. Select the text, and copy it yourself.");
+      show("close", "Not copied. Download the text, or select it and copy it yourself.");
     }
     setTimeout(show, 2000, "copy", "Copy");
   });
@@ -21,9 +22,14 @@ export function copyButton(getText) {
 }
 
 async function copy(text, button) {
-  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  if (navigator.clipboard) {
+    // Safari takes a write only during the click, so it is given the promise of the text.
+    const blob = text.then((all) => new Blob([all], { type: "text/plain" }));
+    const item = new ClipboardItem({ "text/plain": blob });
+    return Promise.all([blob, navigator.clipboard.write([item])]);
+  }
   // A page on plain HTTP, as on an office network, has no `navigator.clipboard`.
-  const area = h("textarea", text);
+  const area = h("textarea", await text);
   button.after(area);
   area.select();
   const copied = document.execCommand("copy");

@@ -13,14 +13,13 @@ const FORMATS = {
   data: { json: "JSON" },
 };
 
-function downloads(id, name, formats) {
-  // Only a whole task can be exported.
-  if (name !== taskOf(name) || name === "input") return null;
+/** `urlOf` is given a format. */
+function downloads(formats, urlOf) {
   const problem = h("p.problem", { role: "alert" });
   async function save(format) {
     fill(problem);
     try {
-      await download(`${runUrl(id, "export", name)}?format=${format}`);
+      await download(urlOf(format));
       menu.open = false;
     } catch (error) {
       fill(problem, error.message);
@@ -38,29 +37,40 @@ export function TableResult(id, name, task, size) {
   const formats = { ...FORMATS.table, ...(task?.grouped && FORMATS.text) };
 
   function make(size, ...more) {
-    const tools = [downloads(id, name, formats), copyButton(() => table.text()), more];
+    const saving = downloads(formats, (format) => table.exportUrl(format));
+    const tools = [saving, copyButton(() => table.text()), more];
     const table = Table(id, name, { size, tools, prose: task?.type === "sub_agent" });
     return table;
   }
 
   function wide() {
-    const { element, update } = make();
-    // A row's link opens its item behind the dialog, so the dialog must close.
+    const { element } = (opened = make());
+    // A link within the page leads to something behind the dialog, so the dialog must close.
     element.addEventListener(
       "click",
-      ({ target }) => target.matches("th > a") && element.closest("dialog").close(),
+      ({ target }) => target.matches("a[href^='#']") && element.closest("dialog").close(),
     );
-    update().catch((error) => fill(element, h("p.problem", error.message)));
+    opened.update(task).catch((error) => fill(element, h("p.problem", error.message)));
     return element;
   }
-  return make(size, wideButton(name, wide));
+
+  function update(latest) {
+    task = latest;
+    return Promise.all([table.update(task), opened?.element.isConnected && opened.update(task)]);
+  }
+
+  const table = make(size, wideButton(name, wide));
+  let opened;
+  return { element: table.element, update };
 }
 
 /** Any other value, with its buttons. The input has no `task`. */
 export function valueResult(id, name, task, value, heading) {
   const formats = typeof answerOf(value, task) === "string" ? FORMATS.text : FORMATS.data;
+  // Unless it is a table, only a whole task can be exported.
+  const isTask = name === taskOf(name) && name !== "input";
   const tools = [
-    downloads(id, name, formats),
+    isTask && downloads(formats, (format) => `${runUrl(id, "export", name)}?format=${format}`),
     copyButton(() => textOf(value, task)),
     wideButton(name, () => result(value, task)),
   ];

@@ -20,6 +20,7 @@ export function Results(id) {
   );
   const tables = {};
   let wanted;
+  let shown;
 
   async function update(run) {
     const named = run.tasks.find((task) => task.id === place().task);
@@ -32,11 +33,11 @@ export function Results(id) {
       fill(body, (tables[task.id] ??= TableResult(id, task.id, task)).element);
       return tables[task.id].update(task);
     }
-    if (version === wanted) return;
-    wanted = version;
+    if (version === wanted) return shown?.update?.(task);
+    [wanted, shown] = [version, null];
     try {
       const made = await single(task);
-      if (version === wanted) fill(body, made);
+      if (version === wanted) fill(body, (shown = made).element);
     } catch (error) {
       wanted = null;
       throw error;
@@ -45,21 +46,22 @@ export function Results(id) {
 
   async function single(task) {
     const { id: name, state } = task;
-    if (state !== "completed") return h("p.hint", `${name} is ${state}, and has no result.`);
+    if (state !== "completed")
+      return { element: h("p.hint", `${name} is ${state}, and has no result.`) };
     const { result: value } = await get(runUrl(id, "results", name));
-    if (!isRows(value, task)) return valueResult(id, name, task, value);
+    if (!isRows(value, task)) return { element: valueResult(id, name, task, value) };
     const table = TableResult(id, name, task);
-    await table.update();
-    return table.element;
+    await table.update(task);
+    return table;
   }
   return { element, update };
 }
 
 export function Input(id) {
   const element = h("div.results");
+  const table = TableResult(id, "input");
   async function update() {
-    if (element.firstChild) return;
-    const table = TableResult(id, "input");
+    if (element.firstChild && !element.contains(table.element)) return;
     try {
       await table.update();
       fill(element, table.element);

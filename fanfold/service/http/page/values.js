@@ -3,6 +3,7 @@ import { count } from "./format.js";
 import { markdown } from "./markdown.js";
 
 const LONGEST = 100_000;
+const LIKE_JSON = /^(|true|false|\(blank\)|-?[\d.]+|["[{].*)$/s;
 
 /** A very long text would stall the page, so only its start is drawn until the user asks. */
 function bounded(text, draw) {
@@ -24,6 +25,13 @@ export function answerOf(value, task) {
 
 export const isObject = (value) =>
   value != null && Object.getPrototypeOf(value) === Object.prototype;
+
+/** A value in a few words. Text has quotes only where it could pass for another value. */
+export function valueText(value) {
+  if (value == null) return "(blank)";
+  const isPlain = typeof value === "string" && value === value.trim() && !LIKE_JSON.test(value);
+  return isPlain ? value : JSON.stringify(value);
+}
 
 export function isRows(value, task) {
   const rows = answerOf(value, task);

@@ -368,7 +368,7 @@ async def test_a_link_to_an_export_downloads_it_with_the_key_and_the_session(pag
         async with page.expect_download() as begun:
             await log.get_by_role("link", name=name).click()
         download = await begun.value
-        assert download.suggested_filename == "greet.csv"
+        assert download.suggested_filename.startswith("Greet-them-")
         assert "re: Hello Ann" in (await download.path()).read_text(encoding="utf-8")
     await log.get_by_role("link", name="gone").click()
     await expect(log.get_by_role("alert")).to_be_visible()

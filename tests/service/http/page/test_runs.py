@@ -108,13 +108,12 @@ async def test_a_maps_table_pages_searches_filters_copies_and_downloads(page, si
     async with page.expect_download() as saving:
         await button(table, "CSV").click()
     with (await (await saving.value).path()).open(encoding="utf-8-sig", newline="") as file:
-        assert len(list(csv.DictReader(file))) == 120
+        assert len(list(csv.DictReader(file))) == 1
     await rows.get_by_role("link").click()
     await expect(page.get_by_label("Node").locator("h2")).to_have_text("triage[77]")
 
 
-async def test_a_search_goes_on_past_what_the_server_reads_at_once(page, site, monkeypatch):
-    monkeypatch.setattr("fanfold.service.results.table.SEARCHED_AT_ONCE", 7)
+async def test_a_search_of_the_input_needs_each_of_its_words(page, site):
     await open_run(page, site, await site.run(plan(call("a", "echo")), TICKETS) + "&tab=input")
     await page.get_by_label("Search the rows").fill("TICKET 19")
     await expect(page.locator(".table tbody th")).to_have_text(["19", "119"])
