@@ -62,6 +62,13 @@ def section(app, name):
     return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]
 
 
+async def test_everyone_who_has_a_move_is_named(app, github):
+    failing = github.pulls[101] | {"failed": ["unit"], "draft": False}
+    github.pulls = {101 + n: failing | {"author": f"person-{n}"} for n in range(10)}
+    await report(app)
+    assert sorted(re.findall(r"person-(\d)", section(app, "owners"))) == list("0123456789")
+
+
 async def test_each_pull_request_is_filed_by_what_github_says_of_it(app, github):
     github.pulls[104]["statuses"] = [{"context": "legacy-ci", "state": "error"}]
     verdicts = "CHANGES_REQUESTED", "APPROVED", "COMMENTED"

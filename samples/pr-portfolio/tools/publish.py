@@ -100,7 +100,7 @@ def _render(
         actionable=len(actionable),
         summary=report.digest["summary"],
         priorities=[by_ref[each["ref"]] | {"why": each["why"]} for each in chosen],
-        owners=Counter(pull["owner"] for pull in actionable if pull["owner"]).most_common(8),
+        owners=Counter(pull["owner"] for pull in actionable if pull["owner"]).most_common(),
         groups={status: pulls for status, pulls in by_status.items() if pulls},
         labels=GROUPS,
         missing=missing,
