@@ -11,6 +11,10 @@ from fanfold.inputs import FailedRow, InputRows, in_place
 from fanfold.wording import listed
 
 
+class FolderRows(InputRows):
+    """A folder's rows as they were read. One that has no `file` never had one."""
+
+
 def as_texts(input: Any) -> Any:
     """No row has a `file`. Images are left out on purpose, and scanned pages are missing."""
     parts = (input, *input.values()) if isinstance(input, dict) else ()
@@ -24,10 +28,10 @@ def as_files(input: Any) -> Any:
     return _each_folder(input, _as_files)
 
 
-def for_sending(input: Any) -> Any:
-    """As a message or an attachment. It carries its files only if it has no text at all."""
+def for_sending(input: Any, *, with_files: bool = False) -> Any:
+    """As a message or an attachment. It also carries its files if it has no text at all."""
     try:
-        texts = as_texts(input)
+        texts = as_files(input) if with_files else as_texts(input)
     except Invalid:
         texts = as_files(input)
     has_files = any(map(_file_of, texts if isinstance(texts, InputRows) else [texts]))
@@ -42,7 +46,8 @@ def _each_folder(input: Any, change: Callable[[InputRows], InputRows]) -> Any:
         if not isinstance(rows, InputRows):
             return rows
         failed = (row.source for row in rows.omissions.failed)
-        return change(rows) if any(map(_file_of, rows)) or any(map(_file_of, failed)) else rows
+        has_files = any(map(_file_of, rows)) or any(map(_file_of, failed))
+        return change(rows) if has_files or isinstance(rows, FolderRows) else rows
 
     return {k: changed(v) for k, v in input.items()} if isinstance(input, dict) else changed(input)
 

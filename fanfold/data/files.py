@@ -134,14 +134,16 @@ def read_file(path: Path, layout: Layout = UNDECLARED) -> Reading:
     return read_content(str(file), content, replace(layout, sheet=sheet or layout.sheet))
 
 
-def read_message(path: Path, layout: Layout = UNDECLARED) -> tuple[bytes, Reading | None]:
+def read_message(
+    path: Path, layout: Layout = UNDECLARED, *, with_files: bool = False
+) -> tuple[bytes, Reading | None]:
     """A queue's reader knows only JSON and text, so other formats are read, and become those."""
     suffix = _file_and_sheet(path)[0].suffix.lower()
     is_plain = suffix not in SUFFIXES or suffix in (".json", ".txt", ".md")
     if is_plain and layout == UNDECLARED and not names_many(path):
         return read_bytes(path, str(path), limits.MESSAGE_BYTES), None
     reading = read_path(path, layout)
-    reading.value = for_sending(reading.value)
+    reading.value = for_sending(reading.value, with_files=with_files)
     if failed := omissions_of(reading.value).failed:
         message = f"a message cannot say what it lacks; fix or leave out {failed[0].message}"
         raise Invalid(Problem(failed[0].code, str(path), message))

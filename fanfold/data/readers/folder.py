@@ -16,8 +16,9 @@ from fanfold.data.readers.document import Document
 from fanfold.data.readers.reading import Reading, Unreadable, collect, too_large
 from fanfold.data.text import decode_text
 from fanfold.errors import Invalid
+from fanfold.folder_rows import FolderRows
 from fanfold.handles import IMAGES, Handle
-from fanfold.inputs import FailedRow, InputRows, Omissions
+from fanfold.inputs import FailedRow, Omissions
 from fanfold.values import well_formed
 from fanfold.wording import counted, listed
 
@@ -60,7 +61,7 @@ def read_folder(wanted: Path, as_source: bool) -> Reading:
     if not (files or folder.handles):
         raise Unreadable("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
     omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
-    return Reading(InputRows(files, omissions), notes)
+    return Reading(FolderRows(files, omissions), notes)
 
 
 def _split(wanted: Path) -> tuple[Path, str]:

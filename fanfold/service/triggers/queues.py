@@ -44,17 +44,28 @@ def _is_set(env: Mapping[str, str], connection: str) -> bool:
     return settings.get(name, "").strip().rstrip(";").lower() not in local
 
 
+def listeners(app: "BaseApp") -> dict[str, "Agent"]:
+    """The agent that listens to each queue."""
+    return {name: agent for agent in app.catalog.agents.values() if (name := queue_name(agent))}
+
+
+def takes_files(app: "BaseApp", queue: str) -> bool:
+    """Whether the queue's messages start a saved plan that shows files to a model."""
+    # Both need Pydantic, which `fanfold runs` should not wait for.
+    from fanfold.policy.parsing import sends_files
+    from fanfold.service.triggers.firing import saved_plan
+
+    saved = (agent := listeners(app).get(queue)) and saved_plan(app, agent.slug)
+    return bool(saved and sends_files(saved.plan.written()))
+
+
 async def send(app: "BaseApp", queue: str, body: bytes, *, to_timers: bool = False) -> str:
     """Put a message on a queue trigger's queue, and return its id. No server need be running."""
-    listeners = {
-        name: agent
-        for agent in app.catalog.agents.values()
-        if (name := queue_name(agent)) and (to_timers or not name.startswith("timer:"))
-    }
-    if queue not in listeners:
-        way_out = suggest(queue, listeners)
-        raise NotFound(f"no agent listens to the queue {queue[:100]!r}; {way_out}")
-    async with aclosing(open_queue(app, listeners[queue])) as opened:
+    agents = listeners(app)
+    names = [name for name in agents if to_timers or not name.startswith("timer:")]
+    if queue not in names:
+        raise NotFound(f"no agent listens to the queue {queue[:100]!r}; {suggest(queue, names)}")
+    async with aclosing(open_queue(app, agents[queue])) as opened:
         return await opened.send(body)
 
 

@@ -113,3 +113,10 @@ async def test_a_model_that_cannot_see_stops_the_run(app, model, folder):
     model.script = lambda request: Error(500, "image input is not supported")
     status = await app.run(plan(LOOK), folder({"a.png": picture()}))
     assert "cannot see images" in status["error"]["message"]
+
+
+async def test_a_folder_that_happens_to_have_no_image_still_suits_a_plan_with_files(
+    app, model, folder
+):
+    model.script = seeing
+    assert answers(await app.run(plan(LOOK), folder({"a.txt": "Plain."}))) == ["[]"]

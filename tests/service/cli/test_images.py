@@ -5,11 +5,13 @@ import json
 import pytest
 
 from fanfold import App, read_data
+from fanfold.service.background.loops import background
 from fanfold.testing import Call
 from tests.costs.jobs import MODELS
-from tests.data.documents import picture
+from tests.data.documents import SCAN, pdf, picture
 from tests.data.test_folders import write
-from tests.support import ask, plan, write_app
+from tests.service.triggers.test_saved_plans import QUEUE, files
+from tests.support import ask, plan, until, write_app
 from tests.vendor import Vendor
 
 EACH = plan(ask("each", "Look. " * 900, for_each="${input}", files=["${item.file}"]))
@@ -43,6 +45,21 @@ def test_an_attached_image_reaches_a_specialist_and_not_the_coordinator(fanfold,
     assert fanfold("chat", "What is it?", "--attach", "in/a.png").code == 0
     assert [len(each.images) for each in model.requests].count(1) == 1
     assert "base64" not in model.requests[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("saved", "path", "seen"),
+    [(ONE, "in/a.png", [1]), (EACH, "in/*.png", [1, 1]), (EACH, "in", [0, 1, 1, 2])],
+    ids=["an image", "only images", "images among documents"],
+)
+async def test_what_is_sent_to_a_queue_is_seen(fanfold, images, model, saved, path, seen):
+    write(images, {"c.txt": "Plain.", "d.pdf": pdf("One.", SCAN)})
+    write_app(fanfold.folder, files(QUEUE, saved))
+    assert fanfold("send", "jobs", path).code == 0
+    async with App(fanfold.folder, env=model.env) as app, background(app):
+        [run] = await until(app.runs)
+        assert not (await app.wait(run["workflow_id"]))["counts"]["failed"]
+    assert sorted(len(each.images) for each in model.requests) == seen
 
 
 @pytest.mark.filterwarnings("ignore:.*only a plan with")

@@ -30,10 +30,11 @@ async def send(
     from fanfold.data.files import read_message
 
     terminal.reserve()
-    body, reading = read_message(path := given_path(file), table.layout())
-    if reading:
-        show_reading(terminal, path, reading)
+    path, layout = given_path(file), table.layout()
     async with open_app(terminal) as app:
+        body, reading = read_message(path, layout, with_files=queues.takes_files(app, queue))
+        if reading:
+            show_reading(terminal, path, reading)
         message_id = await queues.send(app, queue, body)
     terminal.report({"queue": queue, "id": message_id}, [[f"Sent {message_id} to {queue}"]])
 
