@@ -8,11 +8,12 @@ from enum import StrEnum
 from string import Template
 from typing import Literal, NewType, Self
 
-Severity = Literal["transient", "terminal", "fatal", "suspend"]
+Severity = Literal["transient", "terminal", "blocking", "fatal", "suspend"]
 """What a failure allows.
 
 transient: `execution.retry` may try again, and `continue_on_error` may pass over it.
 terminal:  only `continue_on_error` applies.
+blocking:  what depends on the node does not run; the run fails once all the rest has ended.
 fatal:     the run fails whatever the plan says.
 suspend:   the node is not at fault; the run stops until it is resumed.
 """
@@ -385,14 +386,14 @@ class Code(StrEnum):
     )
     APPROVAL_REFUSED = (
         "workflow_approval_refused",
-        "terminal",
+        "blocking",
         "not approved",
         "The answer was no.",
         "$Resume to ask again.",
     )
     APPROVAL_TIMEOUT = (
         "workflow_approval_timeout",
-        "terminal",
+        "blocking",
         "unanswered",
         "No answer came in time. A workflow written in Python waits for a day.",
         "$Resume to ask again.",

@@ -22,7 +22,7 @@ def approval_problems(tasks: list[tuple[str, Task]]) -> Iterator[Problem]:
     for path, task in tasks:
         if isinstance(task, Gate) and task.until and whole(task.until.ref) in verdicts:
             message = (
-                "a refused approval ends the run, so this could never loop; give the approval a "
+                "a refused approval ends its loop, so this could never loop; give the approval a "
                 "response_schema with a boolean of its own, such as `good`, and test that"
             )
             yield Problem("workflow_task_invalid", f"{path}.until", message)

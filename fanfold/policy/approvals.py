@@ -43,6 +43,10 @@ Form = Literal["fields", "conditions", "boolean", "value"]
 """
 
 
+def approves(answer: Any) -> bool:
+    return answer is True or (isinstance(answer, dict) and answer.get(APPROVED) is True)
+
+
 def refuses(answer: Any) -> bool:
     return answer is False or (isinstance(answer, dict) and answer.get(APPROVED) is False)
 

@@ -189,7 +189,7 @@ class WaitTask(_Task):
 
 
 class ApprovalTask(_Task):
-    """Ask a person. A refusal or a timeout fails the run, so nothing after it happens."""
+    """Ask a person. After a refusal or a timeout, nothing that depends on it runs."""
 
     templated = ("prompt",)
 

@@ -215,6 +215,12 @@ class Runs:
         """The questions that the run waits to have answered."""
         return open_questions(await self.find(run_id), await self.store.nodes.tasks(run_id))
 
+    async def question(self, run_id: str, request_id: str) -> Question:
+        """One of `pending`. If it is too late to answer, Conflict says what happened instead."""
+        from fanfold.service.questions import open_question
+
+        return await open_question(self.store, await self.find(run_id), request_id)
+
     async def plan(self, run_id: str) -> dict[str, Any]:
         await self.find(run_id)
         plan: dict[str, Any] = await read_document(self.store.documents, run_id, "plan")
@@ -341,18 +347,7 @@ class Runs:
         from fanfold.policy.references import dependants
         from fanfold.policy.schemas import mismatches
 
-        def still_open(run: Run) -> Run:
-            if request_id in run.answers:
-                raise Conflict(f"the request {request_id} has already been answered")
-            if not run.active:
-                raise Conflict(f"{run_id} is {run.status}, and waits for no answer")
-            return run
-
-        still_open(await self.find(run_id))
-        requests = {request.request_id: request for request in await self.pending(run_id)}
-        if not (request := requests.get(request_id)):
-            way_out = suggest(request_id, requests)
-            raise NotFound(f"the run has no pending request {request_id[:100]!r}; {way_out}")
+        request = await self.question(run_id, request_id)
         body = admit(response, "response", limits.ANSWER_BYTES)
         answer, tasks = decode(body), await self.tasks_of(run_id)
         if isinstance(asker := tasks[request.node_id], ApprovalTask):
@@ -365,9 +360,17 @@ class Runs:
         # The document is named by its content, so that the loser of a race overwrites nothing.
         stored = Answer(request.node_id, f"answers/{digest(body)}")
         await self.store.documents.put(run_id, stored.document, body)
-        run = await self.store.runs.update(
-            run_id, lambda run: still_open(run).but(answers=run.answers | {request_id: stored})
-        )
+
+        def take(run: Run) -> Run:
+            if request_id in run.answers or not run.active:
+                raise Conflict(f"{run_id} changed meanwhile, so this answer was not taken")
+            return run.but(answers=run.answers | {request_id: stored})
+
+        try:
+            run = await self.store.runs.update(run_id, take)
+        except Conflict:
+            await self.question(run_id, request_id)  # It raises with what came first.
+            raise
         lifecycle.announce(self.store, run, "run_answered", node_id=request.node_id)
         await self.engine.notify(run)
 

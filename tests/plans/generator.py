@@ -11,7 +11,10 @@ AMOUNTS = [[10, 100, None], [2.5, 100, 51.5], [9, "#N/A", 100, 2.5], [2**70, 9, 
 
 
 def draw(seed):
-    """The input's rows and the plan's tasks. Some inputs are folders, whose rows have a `path`."""
+    """The input's rows and the plan's tasks.
+
+    Some inputs are folders, whose rows have a `path`, and a `width` if they are images.
+    """
     random = Random(seed)
     is_folder, amounts = random.random() < 0.25, random.choice(AMOUNTS)
 
@@ -22,6 +25,8 @@ def draw(seed):
             return Row({"team": team, "text": text, "amount": amount})
         if number and random.random() < 0.3:
             return Row({"path": f"{number}.txt"}, "failed", error="file_unreadable")
+        if number and random.random() < 0.4:
+            return Row({"path": f"{number}.png", "width": random.choice([1, 2])})
         return Row({"path": f"{number}.txt", "text": text})
 
     rows = [row(number) for number in range(random.randint(1, 7))]
@@ -57,8 +62,9 @@ class _Plan:
             self.deliberate(task)
         if when := when or (self.chance(0.25) and task["type"] != "approval" and self.condition()):
             task["when"] = when
-        if gates := [each["id"] for each in self.tasks if each["type"] == "approval"]:
-            task["depends_on"] = gates
+        approvals = [each["id"] for each in self.tasks if each["type"] == "approval"]
+        if gates := [name for name in approvals if self.chance(0.3)]:
+            task.setdefault("depends_on", gates)
         self.tasks.append(task)
         return task
 
@@ -95,11 +101,16 @@ class _Plan:
             return call("", "send", {"value": about}, **more)
         return ask("", about, who, **more)
 
+    def maybe_show(self, task, file):
+        if task["type"] == "sub_agent" and self.group == "path" and self.chance(0.6):
+            task["files"] = [file]
+
     def shared(self):
         return f" {self.pick(*self.quotable)}" if self.quotable and self.chance(0.3) else ""
 
     def first_map(self):
         task = self.caller("${item.text}" + self.shared(), for_each=self.pick(*self.arrays))
+        self.maybe_show(task, "${item.file}")
         when = {"ref": "${item.text}", "operator": "not_equals", "value": "two"}
         self.maps.append((self.add(task, self.chance(0.3) and when), self.group))
 
@@ -109,6 +120,8 @@ class _Plan:
         before, group = self.pick(*self.maps)
         about = f"${{item.source.{group}}} {_answer_of(before)}"
         task = self.caller(about + self.shared(), for_each=f"${{{before['id']}.result}}")
+        if group != "group":
+            self.maybe_show(task, "${item.source.file}")
         when = {"ref": "${item.result.data.score}", "operator": "at_least", "value": 4}
         judged = before.get("agent") == "analyst" and self.chance(0.5)
         return self.maps.append((self.add(task, judged and when), group))
@@ -149,10 +162,10 @@ class _Plan:
         return self.arrays.append(f"${{{task['id']}.result}}")
 
     def approval(self):
-        task = self.add({"type": "approval", "prompt": self.pick(*world.ANSWERS, "Yes?")})
+        task = self.add({"type": "approval", "prompt": self.pick(*world.ANSWERS, "Yes?", "No?")})
         if task["prompt"] == "Which?":
             task["response_schema"] = {"properties": {"choice": {"enum": ["send", "do_not_send"]}}}
-        self.add(call("", "send", {"value": "guarded"}))
+        self.add(call("", "send", {"value": "guarded"}, depends_on=[task["id"]]))
 
     def loop(self):
         name = f"t{len(self.tasks)}"
@@ -170,8 +183,7 @@ class _Plan:
 
     KINDS = (
         *[first_map, next_map, reduce] * 3,
-        *[single, verdict, table, loop] * 2,
-        approval,
+        *[single, verdict, table, loop, approval] * 2,
     )
 
 

@@ -68,19 +68,33 @@ def text(value):
 
 
 class Interpreter:
-    def __init__(self, rows: list[Row]):
+    def __init__(self, rows: list[Row], tasks):
         """`rows` are the input's, with those that could not be read."""
-        self.rows = rows
-        usable = Row(None, result=[row.source for row in rows if row.status == "completed"])
+        self.tasks = tasks
+        self.sends_files = any("files" in task for task in tasks)
+        self.widths = {world.handle(r.source): r.source["width"] for r in rows if _is_image(r)}
+        self.rows = [row for row in rows if not _is_image(row)]
+        if self.sends_files:
+            self.rows = [_with_file(row) if row.status == "completed" else row for row in rows]
+        usable = Row(None, result=[row.source for row in self.rows if row.status == "completed"])
         self.done = {"input": Outcome(usable, unread=[r for r in rows if r.status == "failed"])}
         self.shown = {}
+        self.refused = {}
+        """Each approval that was refused, and the tasks that it stops."""
         self.calls = Counter()
         self.effects = Counter()
         self.asked = set()
 
-    def run(self, tasks):
-        for task in tasks:
-            self.done[task["id"]] = self.shown[task["id"]] = self._task(task)
+    def run(self):
+        for task in self.tasks:
+            waits_for = {*task.get("depends_on", ()), *_roots(task)}
+            stopped_by = [
+                stops for name, stops in self.refused.items() if waits_for & {name, *stops}
+            ]
+            for stops in stopped_by:
+                stops.append(task["id"])
+            if not stopped_by:
+                self.done[task["id"]] = self.shown[task["id"]] = self._task(task)
 
     def _loop(self, loop):
         """Each round's outcomes are kept under the names that a status has for them."""
@@ -130,9 +144,10 @@ class Interpreter:
                 pieces = {"part": 1, "parts": 1, "line": 1}
                 return Row(None, result=[row | pieces for row in self._fill(task["from"])])
             case "approval":
-                if task["prompt"] != "Yes?":
-                    raise RunFails
-                return Row(None, result={"approved": True})
+                if task["prompt"] == "Yes?":
+                    return Row(None, result={"approved": True})
+                self.refused[task["id"]] = []
+                return Row(None, "failed", error="workflow_approval_refused")
         # A prompt that holds a map's whole result shows the map's own failures by itself.
         quoted = [self.done[name] for name in self._reads(task.get("task"))]
         told = any(each.tainted if each.rows is not None else each.lacks for each in quoted)
@@ -193,6 +208,8 @@ class Interpreter:
             row.result = {"sent": value, "failed": False}
             return row
         agent, body = task["agent"], self._fill(task["task"], **given).removesuffix("|")
+        files = (self._fill(each, **given) for each in task.get("files", ()))
+        body += world.seen(self.widths[file] for file in files if file)
         is_new = not (task.get("distinct") and body in self.asked)
         self.asked.add(body)
         said, calls = world.answer(agent, body, told=told), task.get("votes", 1) // 2 + 1
@@ -237,8 +254,7 @@ class Interpreter:
         return OPERATORS[when["operator"]](self._fill(when["ref"], **given), when["value"])
 
     def _reads(self, fields):
-        roots = (each.split(".")[0] for each in _REFERENCE.findall(json.dumps(fields)))
-        return [root for root in roots if root in self.done]
+        return [root for root in _roots(fields) if root in self.done]
 
     def _lacks(self, task, but=None):
         fields = [value for name, value in task.items() if name not in ("when", but)]
@@ -255,6 +271,19 @@ class Interpreter:
         if whole := _REFERENCE.fullmatch(template):
             return value(whole[1])
         return _REFERENCE.sub(lambda found: text(value(found[1])), template)
+
+
+def _roots(fields):
+    return [each.split(".")[0] for each in _REFERENCE.findall(json.dumps(fields))]
+
+
+def _is_image(row):
+    return "width" in row.source
+
+
+def _with_file(row):
+    file = world.handle(row.source) if _is_image(row) else None
+    return Row({"path": row.source["path"], "text": row.source.get("text", ""), "file": file})
 
 
 def _judge(rows, inherited):

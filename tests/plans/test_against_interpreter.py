@@ -76,16 +76,13 @@ def case(seed, tmp_path, model):
     if "path" in input[0]:
         (folder := tmp_path / "in").mkdir()
         for file in input:
-            (folder / file["path"]).write_bytes(
-                file["text"].encode() if "text" in file else b"\xff"
-            )
+            (folder / file["path"]).write_bytes(world.content(file))
         with warnings.catch_warnings(action="ignore"):
             input = read_data(folder)
-    expected, ending = Interpreter(rows), "Completed"
-    try:
-        expected.run(tasks)
-    except RunFails:
-        ending = "Failed"
+    expected, ending = Interpreter(rows, tasks), "Failed"
+    with suppress(RunFails):
+        expected.run()
+        ending = "Refused" if expected.refused else "Completed"
     asked = []
 
     def script(request):
@@ -109,24 +106,31 @@ def answers(value):
 
 
 async def check_ending(case, app, status):
-    assert status["runtime_status"] == case.ending, status["error"]
-    if case.ending != "Completed":
+    is_refused = status["error"] and status["error"]["code"] == "workflow_approval_refused"
+    assert ("Refused" if is_refused else status["runtime_status"]) == case.ending, status["error"]
+    if case.ending == "Failed":
         assert ("guarded" in str(world.effects(case.root))) <= ("Yes?" in str(case.tasks))
         return
     done = case.expected.shown
     assert answers(status["output"]["results"]) == {n: answers(o.value) for n, o in done.items()}
+    written = {task["id"] for task in case.tasks}
+    assert case.expected.refused == {
+        each["node_id"]: [name for name in each["stops"] if name in written]
+        for each in status["not_approved"]
+    }
 
     missing = [
-        (f"{name}[{index}]", row.error)
+        (name if row is outcome.own else f"{name}[{index}]", row.error)
         for name, outcome in done.items()
-        for index, row in enumerate(outcome.rows or ())
+        for index, row in enumerate(outcome.rows or [outcome.own])
         if row.status == "failed"
     ]
     if not any(code == "file_unreadable" for _, code in missing):
         rows = enumerate(case.expected.rows)
         missing[:0] = [(f"input[{index}]", row.error) for index, row in rows if row.error]
     assert [(each["node_id"], each["code"]) for each in status["missing"]] == missing
-    assert (status["partial"], status["counts"]["failed"]) == (bool(missing), len(missing))
+    assert status["counts"]["failed"] == len(missing)
+    assert status["partial"] == (bool(missing) and not is_refused)
 
     for name, outcome in done.items():
         rows = await app.results(status["workflow_id"], name)
@@ -167,10 +171,16 @@ async def check_python(case, app):
             or "${t" in task["task"]
             or "response_schema" in task
             or (when and "${item" not in when["ref"])
+            # Alone, it would leave out the images that the plan's other tasks bring in.
+            or (over == "${input}" and case.expected.sends_files and "files" not in task)
         ):
             continue
         if "for_each" in task:
-            how = {name: task[name] for name in ("distinct", "votes", "review") if name in task}
+            how = {
+                name: task[name]
+                for name in ("distinct", "votes", "review", "files")
+                if name in task
+            }
             rows = await app.map(task["agent"], made[over], task["task"], when=when, **how)
         else:
             how = {

@@ -2,8 +2,13 @@
 
 import json
 import zlib
+from hashlib import sha256
+from io import BytesIO
+
+from PIL import Image
 
 from fanfold.testing import Call, Error, Reply
+from tests.data.documents import picture
 from tests.support import MAIN, specialist
 
 QUOTE = {"type": "string", "format": "quote"}
@@ -64,6 +69,22 @@ def effects(root):
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
+def content(row):
+    """The bytes of a folder's file. One with neither a text nor a width cannot be read."""
+    if "width" in row:
+        return picture((row["width"], 1))
+    return row["text"].encode() if "text" in row else b"\xff"
+
+
+def handle(row):
+    return f"image:{sha256(content(row)).hexdigest()[:32]}"
+
+
+def seen(widths):
+    """What pictures add to a task's words."""
+    return "".join(f" sees {width}" for width in widths)
+
+
 def answer(agent, body, *, told):
     """None if the provider refuses. A `!` shows that the model was told of something missing."""
     number = zlib.crc32(body.encode())
@@ -82,6 +103,7 @@ def passes(draft):
 def script(request):
     """A task's own words end at `|`. Fanfold's notes follow them."""
     body, _, notes = request.prompt.rpartition("|")
+    body += seen(Image.open(BytesIO(each)).width for each in request.images)
     agent = request.instructions.split(".")[0].split()[-1]
     if agent == "critic":
         return {"ok": passes(request.prompt.split("```")[-2].strip()), "feedback": "Once more."}

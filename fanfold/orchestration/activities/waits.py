@@ -50,6 +50,8 @@ async def approve(attempt: Attempt, task: ApprovalTask) -> Node:
     attempt.node = attempt.node.but(started=node.started)
     if not (stored := (await context.latest()).answers.get(question.request_id)):
         if time.time() >= (node.due or 0):
+            # The question is kept, so that an answer that comes later can be told why it failed.
+            attempt.node = attempt.node.but(due=node.due, questions=node.questions)
             raise unanswered()
         return _asking(node, question.request_id, question.prompt, approval)
     answer = await context.document(stored.document)

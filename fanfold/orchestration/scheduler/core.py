@@ -41,6 +41,7 @@ class Scheduler:
         self._free = {vertex.pool: allowance.slots * self._slot for vertex in graph}
         self._in_flight = 0
         self._fault: Fault | None = None
+        self._abandoned: Fault | None = None
         self._commands: list[Command] = []
 
         self._queues: dict[str, deque[Job]] = defaultdict(deque)
@@ -103,8 +104,9 @@ class Scheduler:
                 self._begin(machine)
 
     def _verdict(self) -> Verdict:
-        assert self._fault or all(each.done for each in self._machines.values()), "a task was lost"
-        return Verdict.of(self._fault)
+        fault = self._fault or self._abandoned
+        assert fault or all(each.done for each in self._machines.values()), "a task was lost"
+        return Verdict.of(fault)
 
     # What machines ask of the scheduler.
 
@@ -131,6 +133,10 @@ class Scheduler:
         self._blockers[task] -= 1
         if not self._blockers[task]:
             self._begin(self._machines[task])
+
+    def abandon(self, fault: Fault) -> None:
+        """A task will never settle, so its dependants never begin. All other work goes on."""
+        self._abandoned = self._abandoned or fault
 
     def halt(self, fault: Fault) -> None:
         """Start nothing more, and end once the work in flight has finished and is kept."""

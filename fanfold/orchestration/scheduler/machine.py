@@ -18,6 +18,7 @@ class Host(Protocol):
     def issue(self, job: Job, *, first: bool = False) -> None: ...
     def settle(self, task: str, version: str) -> None: ...
     def unblock(self, task: str) -> None: ...
+    def abandon(self, fault: Fault) -> None: ...
     def halt(self, fault: Fault) -> None: ...
 
 
@@ -45,7 +46,10 @@ class Machine(ABC):
         return self.vertex.continue_on_error and fault.severity != "fatal"
 
     def end(self, fault: Fault | None, checksum: int = 0) -> None:
-        if fault and not self.tolerates(fault):
+        # The severity decides, not the code: in older histories a refusal is terminal, and halts.
+        if fault and fault.severity == "blocking":
+            self.host.abandon(fault)
+        elif fault and not self.tolerates(fault):
             self.host.halt(fault)
         else:
             self.done = True

@@ -22,7 +22,7 @@ REPAIRS = 3
 MISSING_LISTED = 20
 _SHOWN = (
     *("workflow_id", "runtime_status", "created_time", "last_updated_time"),
-    *("counts", "partial", "error", "output"),
+    *("counts", "partial", "error", "not_approved", "output"),
 )
 """The rest of a status would cost a model tokens and tell it nothing."""
 

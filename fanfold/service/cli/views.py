@@ -20,7 +20,7 @@ from fanfold.service.status.types import (
     Usage,
 )
 from fanfold.values import as_text, encode
-from fanfold.wording import counted, dollars, one_line
+from fanfold.wording import counted, dollars, listed, one_line
 
 Lines = Iterator[list[Part]]
 
@@ -217,6 +217,9 @@ def trouble(terminal: Terminal, status: Status) -> Lines:
     if error:
         place = f" at {error['node_id']}" if error["node_id"] else ""
         yield [Styled(error["code"], "red"), f"{place}: {error['message']}"]
+    for each in (each for each in status["not_approved"] if each["stops"]):
+        stops = f"{each['node_id']} was not approved, which stops {listed(each['stops'])}."
+        yield [Styled(stops, "yellow")]
     if reason := status["reason"]:
         yield [f"Reason: {one_line(reason)}"]
     if others := [each for each in missing if not error or each["node_id"] != error["node_id"]]:

@@ -42,6 +42,8 @@ def describe(run: Status, *, may_respond: bool, wait: float) -> ToolResult:
     """A run in full, with what the caller should do next."""
     status, error = standing(run), why_unfinished(run)
     said: dict[str, Any] = {"workflow_id": run["workflow_id"], "status": status}
+    if run["not_approved"]:
+        said["not_approved"] = run["not_approved"]
     if run["runtime_status"] == "Running":
         step = f"Call get_workflow_status with wait_seconds={wait:g} for the result."
         if run["waiting"]:

@@ -121,20 +121,17 @@ class Tools:
     ) -> ToolResult:
         await self._find(call, run_id)
         refused = {}
-        for request in await self._app.pending(run_id):
-            if (filled := forms.get(request.request_id)) is None:
-                continue
+        for request_id, filled in forms.items():
             try:
-                with suppress(Conflict, NotFound):  # Someone else was first.
-                    answer = answer_of(
-                        request.response_schema, filled, refusable=bool(request.to_refuse)
-                    )
-                    await self._app.respond(run_id, request.request_id, answer)
-            except Invalid as invalid:
-                refused = {"answer_refused": str(invalid)}
-        reply = await self._follow(call, run_id, call.left)
-        if reply.asks and (refused or not forms):
-            return ToolResult(reply.value | refused)
+                request = await self._app.question(run_id, request_id)
+                schema, refusable = request.response_schema, bool(request.to_refuse)
+                answer = answer_of(schema, filled, refusable=refusable)
+                await self._app.respond(run_id, request_id, answer)
+            except (Invalid, Conflict, NotFound) as error:
+                refused = {"answer_refused": str(error)}
+        reply = await self._follow(call, run_id, call.left, in_full=bool(refused))
+        if refused or (reply.asks and not forms):
+            return ToolResult(reply.value | refused, failed=reply.failed)
         return reply
 
     async def _find(self, call: ToolRequest, run_id: str) -> Run:
@@ -162,7 +159,9 @@ class Tools:
                 raise
             await self._app.respond(run.id, request_id, second)
 
-    async def _follow(self, call: ToolRequest, run_id: str, seconds: float) -> ToolResult:
+    async def _follow(
+        self, call: ToolRequest, run_id: str, seconds: float, *, in_full: bool = False
+    ) -> ToolResult:
         app, deadline = self._app, time.monotonic() + seconds
         while True:
             left = deadline - time.monotonic()
@@ -176,7 +175,7 @@ class Tools:
             await call.progress(f"{run_id}: {counts['completed']} of {counts['total']} done")
         status = await app.final_status(run, limits.MCP_RESULT_BYTES)
         whole = standing(status) == "completed" and not is_too_large(status)
-        if whole and call.tool in self._workflows:
+        if whole and call.tool in self._workflows and not in_full:
             return ToolResult(final_result(status))
         return describe(status, may_respond=self._may_respond(run), wait=self.wait)
 

@@ -25,6 +25,7 @@ from fanfold.orchestration.records import Batch, Fault, Node, Run
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.orchestration.validity import is_current_item
 from fanfold.service.status import azure_status
+from fanfold.service.status.approvals import not_approved
 from fanfold.service.status.types import (
     BatchStatus,
     Counts,
@@ -108,6 +109,7 @@ def progress_of(run: Run, tasks: list[TaskProgress], batches: list[Batch]) -> Pr
         "max_parallelism": run.allowance.slots,
         "economy": run.allowance.economy,
         "pending": pending,
+        "not_approved": not_approved(tasks),
         "batches": [_batch(each) for each in batches],
         "tasks": [
             _task(run, task, _rounds(task, tasks, states), final=task.vertex.id not in used)

@@ -63,6 +63,15 @@ class Pending(TypedDict):
     to_refuse: NotRequired[str]
 
 
+class NotApproved(TypedDict):
+    """An approval that was refused, or not answered in time."""
+
+    node_id: str
+    code: str
+    stops: list[str]
+    """The tasks that depend on it, and so do not run."""
+
+
 class BatchStatus(TypedDict):
     """Requests that a provider's Batch API has not yet given back."""
 
@@ -202,6 +211,7 @@ class Progress(Summary):
     max_parallelism: int
     economy: bool
     pending: list[Pending]
+    not_approved: list[NotApproved]
     batches: list[BatchStatus]
     tasks: list[TaskStatus]
 

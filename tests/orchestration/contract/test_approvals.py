@@ -166,3 +166,76 @@ async def test_a_tool_behind_a_skipped_task_does_not_run_without_a_yes(app):
         await app.respond(run, question.request_id, {"decision": "do_not_send"})
     await app.respond(run, question.request_id, False)
     assert ((await app.wait(run))["runtime_status"], published(app)) == ("Failed", [])
+
+
+def guarded(name, **more):
+    return approval(name, **more), call(f"send_{name}", "publish", {"to": name}, depends_on=[name])
+
+
+async def answer(app, run, name, response):
+    async def request():
+        return next((each for each in await app.pending(run) if each.node_id == name), None)
+
+    await app.respond(run, (found := await until(request)).request_id, response)
+    return found.request_id
+
+
+async def not_approved(app, run):
+    return (await app.progress(run))["not_approved"]
+
+
+@pytest.mark.durability
+async def test_a_refusal_stops_only_what_depends_on_it(app):
+    later = call("log", "publish", {"to": "log"}, depends_on=["send_a", "send_b"])
+    run = await app.start(plan(*guarded("a"), *guarded("b"), later))
+    await asked(app, run, 2)
+    await answer(app, run, "a", False)
+    assert await until(lambda: not_approved(app, run)) == [
+        {"node_id": "a", "code": "workflow_approval_refused", "stops": ["send_a", "log"]}
+    ]
+    await answer(app, run, "b", {"approved": True})
+    status = await app.wait(run)
+    assert (status["runtime_status"], status["error"]["node_id"]) == ("Failed", "a")
+    assert [each["to"] for each in published(app)] == ["b"]
+
+    await app.resume(run)
+    await answer(app, run, "a", {"approved": True})
+    assert (await app.wait(run))["not_approved"] == []
+    assert [each["to"] for each in published(app)] == ["b", "a", "log"]
+
+
+async def test_an_approval_that_times_out_leaves_the_others_open(app):
+    run = await app.start(plan(*guarded("a", timeout="PT0.1S"), *guarded("b")))
+    await until(lambda: not_approved(app, run))
+    await answer(app, run, "b", {"approved": True})
+    assert (await app.wait(run))["error"]["code"] == "workflow_approval_timeout"
+    assert [each["to"] for each in published(app)] == ["b"]
+
+
+async def test_a_failure_after_a_refusal_is_the_runs_error(app):
+    run = await app.start(plan(*guarded("a"), approval("b"), call("x", "fail", depends_on=["b"])))
+    await answer(app, run, "a", False)
+    await until(lambda: not_approved(app, run))
+    await answer(app, run, "b", {"approved": True})
+    status = await app.wait(run)
+    assert (status["error"]["node_id"], status["not_approved"][0]["node_id"]) == ("x", "a")
+
+
+@pytest.mark.parametrize(
+    ("first", "told"),
+    [({"approved": True}, "'a' was approved, and 'send_a' has run$"), (False, "'a' was refused$")],
+)
+async def test_a_late_answer_is_told_what_was_decided_and_done(app, first, told):
+    run = await app.start(plan(*guarded("a")))
+    request = await answer(app, run, "a", first)
+    await app.wait(run)
+    with pytest.raises(Conflict, match=f"^this answer was not taken.*{told}"):
+        await app.respond(run, request, not first)
+
+
+async def test_an_answer_after_the_deadline_is_told_so(app):
+    run = await app.start(plan(*guarded("a", timeout="PT0.1S"), *guarded("b")))
+    await until(lambda: not_approved(app, run))
+    [node] = [each for each in await app.store.nodes.tasks(run) if each.task == "a"]
+    with pytest.raises(Conflict, match="the time to answer 'a' has run out"):
+        await app.respond(run, node.questions[0].request_id, {"approved": True})

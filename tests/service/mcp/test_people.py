@@ -125,6 +125,20 @@ async def test_a_model_is_told_to_say_whether_it_approves(site):
     assert done["result"] == yes
 
 
+async def test_a_no_in_a_form_that_comes_too_late_is_told_so(site, version):
+    async def slow_person(context, form):
+        [run] = await site.app.runs()
+        [request] = await site.app.pending(run["workflow_id"])
+        await site.app.respond(run["workflow_id"], request.request_id, APPROVE)
+        await site.app.wait(run["workflow_id"])
+        return await Person({"approved": False})(context, form)
+
+    async with site.session("http", version, elicitation_callback=slow_person) as client:
+        reply = await said(client, "release_notes", RELEASE)
+    assert reply["status"] == "completed"
+    assert reply["answer_refused"].endswith("was approved, and 'publish' has run")
+
+
 async def test_a_declined_or_wrong_form_leaves_the_run_waiting(site, version):
     person = Person(None, {"approved": "yes"}, {"approved": False})
     async with site.session("http", version, elicitation_callback=person) as client:

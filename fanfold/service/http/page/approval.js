@@ -1,14 +1,16 @@
 // The form for a run's question, made from its schema. The server validates the answer again.
 
-import { fill, h, icon } from "./dom.js";
+import { dialog, fill, h, icon } from "./dom.js";
 import { date } from "./format.js";
 import { guarded } from "./guard.js";
 import { isObject } from "./values.js";
 
 const HINTS = {
-  verdict: "Approve lets the run go on, whatever the fields say. Refuse stops it.",
-  conditions: "The plan decides from your answer what runs next. Refuse stops the run.",
+  verdict: "Approve lets what waits for this go on, whatever the fields say. Refuse stops it.",
+  conditions: "The plan decides from your answer what runs next. Refuse stops what waits for this.",
 };
+/** These statuses say that the question is no longer open. */
+const TOO_LATE = [404, 409];
 
 export function Approval(request, task, respond) {
   const schema = request.response_schema;
@@ -37,7 +39,10 @@ export function Approval(request, task, respond) {
     return { ...(isObject(answer) && answer), approved: approved && !typedNo };
   }
 
-  const send = (answer) => respond(answer).catch((error) => fill(problem, error.message));
+  const send = (answer) =>
+    respond(answer).catch((error) =>
+      TOO_LATE.includes(error.status) ? tellTooLate(error.message) : fill(problem, error.message),
+    );
   const accept = guarded("button.primary", verdict ? "Approve" : "Answer", () => {
     const answer = verdict ? withVerdict(true) : given();
     return form.reportValidity() && send(answer);
@@ -66,13 +71,21 @@ export function Approval(request, task, respond) {
       fields.map((field) => field.element),
       h("div.actions", refusable && guarded("button", "Refuse", refuse), accept),
     ),
-    task.due && h("p.hint", `Answer by ${date(task.due)}, or the run stops.`),
+    task.due && h("p.hint", `Answer by ${date(task.due)}, or it counts as a no.`),
     "to_refuse" in request &&
       fields.length > 0 &&
       h("p.hint", verdict ? HINTS.verdict : HINTS.conditions),
     problem,
   );
   return form;
+}
+
+/** The form goes with the next poll, as it does after an answer that was taken, so this is apart. */
+function tellTooLate(message) {
+  const box = dialog("dialog.too-late", "Your answer came too late", h("p", message));
+  box.addEventListener("close", () => box.remove());
+  document.body.append(box);
+  box.showModal();
 }
 
 function Field(name, schema, required) {

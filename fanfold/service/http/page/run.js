@@ -9,7 +9,7 @@ import { Inspector } from "./inspector.js";
 import { link, linkHere, place } from "./place.js";
 import { taskOf } from "./plan.js";
 import { poll } from "./poll.js";
-import { badge, bar, done, facts, nodeLink, stateOf, usageFacts } from "./status.js";
+import { badge, bar, done, facts, isRefusal, nodeLink, refusalsOf, stateOf, usageFacts } from "./status.js";
 import { Input, Plan, Results } from "./tabs.js";
 import { Timeline } from "./timeline.js";
 import { Trial } from "./trial.js";
@@ -35,6 +35,7 @@ export function Run(id, admin, onChange) {
   const problem = h("p.problem", { role: "alert" });
   const fault = h("div.fault");
   const batches = h("div.fault");
+  const refusals = h("div.fault");
   const requests = h("div.requests");
   const links = Object.fromEntries(Object.keys(TABS).map((name) => [name, h("a", name)]));
   const view = h("div.view");
@@ -48,7 +49,7 @@ export function Run(id, admin, onChange) {
     h("header", title, actions, close),
     h(
       "div.body",
-      h("div.summary", figures, trial.element, problem, fault, batches, requests),
+      h("div.summary", figures, trial.element, problem, refusals, fault, batches, requests),
       h("nav.tabs", { "aria-label": "Views" }, Object.values(links)),
       panes,
     ),
@@ -93,7 +94,7 @@ export function Run(id, admin, onChange) {
     fill(
       fault,
       error
-        ? Fault(error, nextStep, state)
+        ? state !== "refused" && Fault(error, nextStep, state)
         : reason && h("p.callout", { "data-state": state }, reason),
       program && h("p.hint", RERUN),
     );
@@ -121,19 +122,24 @@ export function Run(id, admin, onChange) {
     );
   });
 
+  const drawRefusals = whenChanged((approvals, nextStep) =>
+    fill(refusals, approvals.length > 0 && NotApproved(approvals, nextStep)),
+  );
   const drawBatches = whenChanged((out) => fill(batches, out.map(Batch)));
 
   function drawSummary() {
     const state = stateOf(run);
     const budget = state === "suspended" ? budgetOf(run) : null;
     // A refusal is a person's decision, so it is not counted among the failures.
-    const counts = { ...run.counts, failed: run.counts.failed - (state === "refused") };
+    const counts = { ...run.counts, failed: run.counts.failed - refusalsOf(run).length };
     const created = seconds(run.created_time);
     const elapsed = run.seconds ?? now() - created - run.paused_seconds;
     const about = [date(created), run.agent];
     links.failures.hidden = !counts.failed;
     drawHeading(run.title, state, run.error, run.remedy, run.reason, budget, needsItsProgram(run));
     drawFigures(counts, run.usage, duration(elapsed), about);
+    const goesOn = run.runtime_status === "Running" && "The rest of the run goes on.";
+    drawRefusals(run.not_approved, state === "refused" ? run.remedy : goesOn);
     drawBatches(run.batches);
     fill(requests, formsOf(run.pending));
   }
@@ -192,11 +198,16 @@ function Batch({ task, model, requests, done, held_back: held, sent_time: sent }
   return h("div.callout", { "data-state": "waiting" }, h("p", nodeLink(task), where), h("p", progress, later));
 }
 
+function NotApproved(approvals, nextStep) {
+  const lines = approvals.map(({ node_id: node, code, stops }) => {
+    const ending = isRefusal({ code }) ? " was refused" : " was not answered in time";
+    const stopped = stops.map((task, i) => [i ? ", " : ", which stops ", nodeLink(task)]);
+    return h("p", "The request from ", nodeLink(node), ending, stopped, ".");
+  });
+  return h("div.callout", { "data-state": "refused" }, lines, nextStep && h("strong", nextStep));
+}
+
 function Fault({ code, node_id: node, message }, nextStep, state) {
-  const at = node && nodeLink(node);
-  const lines =
-    state === "refused"
-      ? [h("p", "The request from ", at, " was refused, so nothing after it has run."), nextStep]
-      : [h("p", h("code", code), at && [" at ", at]), h("p", sentence(message)), nextStep];
-  return h("div.callout", { "data-state": state }, lines);
+  const where = h("p", h("code", code), node && [" at ", nodeLink(node)]);
+  return h("div.callout", { "data-state": state }, where, h("p", sentence(message)), nextStep);
 }

@@ -15,11 +15,12 @@ export function stateOf(run) {
 }
 
 export function stateOfTask(task, run) {
-  if (isRefusal(run.error) && run.error.node_id === task.id) return "refused";
+  if (refusalsOf(run).some((each) => each.node_id === task.id)) return "refused";
   return task.partial ? "partial" : task.state;
 }
 
 export const isRefusal = (error) => error?.code === "workflow_approval_refused";
+export const refusalsOf = (run) => run.not_approved.filter(isRefusal);
 export const badge = (state) => h("span.badge", { "data-state": state }, state);
 
 export function nodeLink(node, text = node) {
