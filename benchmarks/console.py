@@ -1,17 +1,18 @@
-"""How long a person waits for the page's table, on a map of 100,000 items."""
+"""How long a person waits for the page's table and timeline, on large maps."""
 
 import asyncio
 import time
 
 from playwright.async_api import async_playwright, expect
 
-from benchmarks.harness import folder, model, show
+from benchmarks.harness import MAP_REDUCE, folder, model, show
 from benchmarks.interfaces import KEY, server
 from fanfold import App
 from tests.service.http.page.conftest import CHROMIUM
 from tests.support import call, plan
 
 ITEMS = 100_000
+LANES = 20_000
 TOOL = """
 from fanfold import WorkflowTerminalError, workflow_tool
 
@@ -66,4 +67,39 @@ def results_table():
             asyncio.run(browse(f"{origin}/api/console/#key={KEY}&run={run}"))
 
 
-BENCHMARKS = (results_table,)
+async def draw_timeline(url, label):
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM)
+        page, seconds = await browser.new_page(), {}
+        # Any other tab's inspector would have the server read the log beforehand.
+        await page.goto(f"{url}&tab=plan")
+        for name, action in (
+            ("first", page.get_by_role("link", name="timeline").click),
+            ("reloaded", page.reload),
+        ):
+            await page.locator(".view").wait_for()
+            began = time.perf_counter()
+            await action()
+            await page.wait_for_function(
+                "text => document.querySelector('.track')?.textContent.includes(text)",
+                arg=f"{LANES:,} nodes",
+            )
+            seconds[name] = time.perf_counter() - began
+        show(f"The timeline of {LANES:,} items, {label}, seconds", **seconds)
+
+
+def timeline():
+    async def run(root, env):
+        async with App(root, env=env) as app:
+            return (await app.run(MAP_REDUCE, list(range(LANES))))["workflow_id"]
+
+    limited = {"agents.config.yaml": "model: m\nmodels: {m: {max_concurrency: 2}}"}
+    for label, files in (("with no limit", {}), ("that each wait for the model", limited)):
+        with folder(files, max_parallelism=64) as root, model() as env:
+            env |= {"FANFOLD_ADMIN_KEY": KEY}
+            id = asyncio.run(run(root, env))
+            with server(root, env) as origin:
+                asyncio.run(draw_timeline(f"{origin}/api/console/#key={KEY}&run={id}", label))
+
+
+BENCHMARKS = (results_table, timeline)

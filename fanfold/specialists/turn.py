@@ -11,16 +11,15 @@ from contextlib import (
 )
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from time import monotonic
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from fanfold.errors import Failure, FanfoldError
 from fanfold.specialists.call_keys import CallKeys
 from fanfold.transcripts import Transcript
 from fanfold.usage import Usage
+from fanfold.waits import Cause, Wait
 
 Event = dict[str, Any]
-Wait = Literal["rate_limit", "provider", "budget", "cache", "flex"]
 
 
 class Clock:
@@ -180,8 +179,6 @@ class Turn:
     failed_calls: dict[tuple[str, str], ToolFailure] = field(default_factory=dict)
     """The calls that failed and have not worked since, by tool and arguments."""
     call_keys: CallKeys = field(default_factory=CallKeys)
-    waits: dict[Wait, float] = field(default_factory=dict)
-    """Seconds by cause, since the last request was sent."""
 
     def emit(self, event: Event) -> None:
         if self.on_event:
@@ -200,21 +197,17 @@ class Turn:
             self.supervisor.check_may_act(tool)
 
     @contextmanager
-    def waiting(self, cause: Wait) -> Iterator[None]:
+    def waiting(self, cause: Cause) -> Iterator[None]:
         """Wrap what holds a request back in this. The clock stops, and the log names the cause."""
-        began = monotonic()
-        try:
-            with self.clock.stopped():
-                yield
-        finally:
-            self.waits[cause] = self.waits.get(cause, 0) + monotonic() - began
+        with self.clock.stopped(), Wait(cause):
+            yield
 
     @asynccontextmanager
-    async def throttled(self) -> AsyncIterator[None]:
+    async def throttled(self, cause: Cause = "rate_limit") -> AsyncIterator[None]:
         """Wrap a wait for a rate limit in this. It may raise StillThrottled."""
         deadline = self.supervisor.defer_at if self.supervisor and not self.rounds else None
         try:
-            with self.waiting("rate_limit"):
+            with self.waiting(cause):
                 async with asyncio.timeout_at(deadline):
                     yield
         except TimeoutError:

@@ -13,6 +13,7 @@ from fanfold.orchestration.records import Node
 from fanfold.policy.plan import AgentTask, Schema
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.prompt import Prompt
+from fanfold.waits import holding
 
 
 async def ask(
@@ -79,6 +80,6 @@ class _Calls:
         return envelope
 
     async def review(self, reviewer: Agent, prompt: Prompt) -> Envelope:
-        context = self._current.context
-        async with context.review_slots(self._task.id) if reviewer.pack == 1 else nullcontext():
+        slots = self._current.context.review_slots(self._task.id)
+        async with holding(slots, "slot") if reviewer.pack == 1 else nullcontext():
             return await self.make(reviewer, VERDICT, prompt)

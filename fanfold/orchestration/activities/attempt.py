@@ -32,6 +32,7 @@ from fanfold.specialists.authoring import WorkflowTaskContext, task_context, tas
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.turn import StillThrottled
 from fanfold.values import admit, as_text, decode, encode
+from fanfold.waits import holding
 
 
 class NotYet(Exception):
@@ -94,7 +95,7 @@ class Attempt:
         timeout = timeout_of(tool.grant.timeout or task.execution.timeout)
         # The tool gets a copy, because other nodes share these values and it may change them.
         args = decode(encode(args))
-        async with self.context.tool_slots, self.supervision.running_app_code():
+        async with holding(self.context.tool_slots, "engine"), self.supervision.running_app_code():
             with self.told_to_tools():
                 result = await self.context.runner.call(tool, args, timeout=timeout)
         return self.completed(result)
@@ -192,7 +193,10 @@ async def record(context: RunContext, node: Node, tokens: int = 0) -> None:
     elapsed = round(time.time() - node.started, 3)
     if fault := node.fault:
         event = "node_failed" if node.state == "failed" else "node_suspended"
-        log.error(event, code=fault.code, message=fault.message, seconds=elapsed)
+        vertex, retry = context.vertices[node.id.task], {}
+        if validity.will_retry(node, vertex):
+            retry = {"retry_in": vertex.delays[node.attempt - 1]}
+        log.error(event, code=fault.code, message=fault.message, seconds=elapsed, **retry)
     else:
         became = {"running": "opened", "pending": "split"}.get(node.state, node.state)
         log.info(f"node_{became}", seconds=elapsed, tokens=tokens)

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from math import ceil, floor
+from time import monotonic
 from typing import ClassVar
 
 from fanfold import limits
@@ -22,6 +23,7 @@ from fanfold.errors import Failure
 from fanfold.orchestration.records import Allowance
 from fanfold.specialists.turn import Quote
 from fanfold.usage import Usage
+from fanfold.waits import Cause, Wait, holding
 from fanfold.wording import dollars
 
 FIRST_GUESS = 32_000
@@ -126,6 +128,8 @@ class Account:
         self.counting = asyncio.Lock()
         self._spenders: dict[str, _Spender] = defaultdict(_Spender)
         self._begun_waiting = 0
+        self.short_until = 0.0
+        """Until when some turn is known to wait for units."""
         self._released = asyncio.Event()
 
     @property
@@ -143,16 +147,20 @@ class Account:
     async def take(self, demand: Demand, *, begun: bool) -> int:
         """Wait until units can be set aside, and return how many."""
         self._begun_waiting += begun
+        wait = None
         try:
             while True:
                 released = self._released
                 if (begun or not self._begun_waiting) and (got := await self._try(demand)):
                     return got
+                wait, self.short_until = wait or Wait("budget"), monotonic() + RECHECK
                 with suppress(TimeoutError):
                     async with asyncio.timeout(RECHECK):
                         await released.wait()
         finally:
             self._begun_waiting -= begun
+            if wait:
+                wait.end()
 
     async def _try(self, demand: Demand) -> int:
         async with self.counting:
@@ -238,7 +246,13 @@ class Reservation:
                 self._price(quote, min(least, self._cap)),
             )
 
-        async with nullcontext() if self._begun else self._spender.line:
+        arrived = monotonic()
+
+        def cause() -> Cause:
+            """Those ahead in the line may only be reading the run's ledger."""
+            return "budget" if self._account.short_until > arrived else "engine"
+
+        async with nullcontext() if self._begun else holding(self._spender.line, cause):
             self._held = await self._account.take(demand, begun=self.spent > 0)
         self._begun = True
 

@@ -87,6 +87,8 @@ class RunContext(Resolver):
         self.accounts = accounts
         self.replies = replies
         self.streaks = Streaks()
+        self.waiting_for_answers: set[NodeId] = set()
+        """The items that have logged their wait under `distinct`. They look again and again."""
         self.app_code = app_code
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots

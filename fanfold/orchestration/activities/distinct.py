@@ -11,6 +11,7 @@ from fanfold.errors import Failure
 from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt, NotYet
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Node
 from fanfold.values import digest
 
@@ -49,5 +50,8 @@ async def shared_answer(attempt: Attempt, text: str) -> Node | None:
         if not validity.will_retry(first, context.vertices[node.task]):
             code = CODES.get(fault.code) or ToolCode(fault.code)
             raise Failure(code, f"{first.id} asked the same: {fault.message}", "terminal")
+    if node.id not in context.waiting_for_answers:
+        context.waiting_for_answers.add(node.id)
+        log.info("answer_awaited", asked_by=str(NodeId(node.task, index)))
     waited = time.time() - first.started if first else 0
     raise NotYet(min(max(waited / 4, SHORTEST_WAIT), LONGEST_WAIT))

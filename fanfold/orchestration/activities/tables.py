@@ -20,11 +20,12 @@ from fanfold.policy.references import mapped
 from fanfold.policy.templates import whole
 from fanfold.shapes import NOTHING, Shape, object_of
 from fanfold.values import encode
+from fanfold.waits import holding
 
 
 async def split(current: Attempt, task: SplitTask) -> Node:
     current.start()
-    async with current.context.query_slots:
+    async with holding(current.context.query_slots, "engine"):
         return _completed(current, await pieces(current.context, task))
 
 
@@ -47,7 +48,7 @@ async def query(current: Attempt, task: QueryTask) -> Node:
     context = current.context
     context.require_queries()
     current.start(task=task.sql)
-    async with context.query_slots:
+    async with holding(context.query_slots, "engine"):
         result, empty_columns = await select(context, task)
         if context.run.trial:
             await sampling.note_outline(context, task)

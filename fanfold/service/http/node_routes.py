@@ -1,4 +1,4 @@
-"""Routes that trace a run: its nodes, failures, events and logs."""
+"""Routes that trace a run: its nodes, failures, timeline, events and logs."""
 
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -12,6 +12,8 @@ from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.run_routes import Limit, Start, own_run
 from fanfold.service.http.sending import EventStream, Json
 from fanfold.service.status import failures, node_status
+from fanfold.service.status.timeline import Timelines
+from fanfold.service.status.timeline.picture import Time, Timeline
 from fanfold.service.status.transcript import for_its_caller
 
 EVENTS_AT_ONCE = 5_000
@@ -21,12 +23,17 @@ Seq = Annotated[int, Query(ge=0, lt=2**63)]
 
 def tracing(app: BaseApp, base: str, admit: Admit, streaming: bool) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs", tags=["runs"])
-    own = own_run(app, admit)
+    own, timelines = own_run(app, admit), Timelines(app)
 
     @router.get("/{workflow_id}/failures", response_model=failures.Causes)
     async def causes(run: Annotated[Run, Depends(own)]) -> Json:
         """Every failed node, counted by task and code, with the remedy."""
         return Json(await failures.causes(app, run))
+
+    @router.get("/{workflow_id}/timeline", response_model=Timeline)
+    async def timeline(run: Annotated[Run, Depends(own)], node: str | None = None) -> Json:
+        """Where each task's time went, with the lanes of some of its nodes and that of `node`."""
+        return Json(await timelines.of_run(run, node))
 
     @router.get("/{workflow_id}/states/{task}", response_model=node_status.States)
     async def states(
@@ -53,6 +60,11 @@ def tracing(app: BaseApp, base: str, admit: Admit, streaming: bool) -> APIRouter
     async def node(run: Annotated[Run, Depends(own)], node_id: str) -> Json:
         """One task, item (`review[7]`) or call of a reduce (`digest.1[40]`)."""
         return Json(await node_status.node(app, run, node_id))
+
+    @router.get("/{workflow_id}/nodes/{node_id}/time", response_model=Time)
+    async def time(run: Annotated[Run, Depends(own)], node_id: str) -> Json:
+        """Where its time went, and what it waits for now."""
+        return Json(await timelines.of_node(run, node_id))
 
     @router.get("/{workflow_id}/nodes/{node_id}/transcript", response_model=payloads.Transcript)
     async def transcript(

@@ -24,11 +24,12 @@ _ATTEMPT_EVENTS = ("node_started", *(f"node_{ending}" for ending in _ENDINGS))
 _EVENTS = (
     *("run_started", "run_resumed", "run_recovered", "run_answered", "run_stopped"),
     *(*_ATTEMPT_EVENTS, "node_opened", "node_waiting", "model_request", "tool_call"),
-    *("batch_sent", "batch_ended"),
+    *("batch_sent", "batch_ended", "wait_began", "wait_ended", "answer_awaited"),
 )
 _FIELDS = (
     *("seq", "time", "node_id", "agent", "attempt", "status", "code", "tool", "model"),
-    *("seconds", "waited", "waited_for", "tokens", "input_tokens", "output_tokens"),
+    *("seconds", "cause", "retry_in", "waited", "waited_for"),
+    *("tokens", "input_tokens", "output_tokens"),
 )
 
 

@@ -72,6 +72,11 @@ class Limiter:
         learned = self._floor + (self._successes / (2 * self._floor + 8)) ** 2
         return min(learned, self._shares.get(CONCURRENCY, limits.OPEN_REQUESTS))
 
+    @property
+    def is_full(self) -> bool:
+        """Whether as many requests are in flight as may ever be, whatever the provider allows."""
+        return self.in_flight + 1 > self._shares.get(CONCURRENCY, limits.OPEN_REQUESTS)
+
     def try_acquire(self, permit: Permit) -> bool:
         now = monotonic()
         if self._requesters or self._delay(permit, now) > 0:

@@ -3,6 +3,7 @@
 import json
 from asyncio import CancelledError
 from contextlib import suppress
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -20,6 +21,7 @@ from fanfold.specialists.catalog import ChatTool
 from fanfold.specialists.tools.handlers import BadArguments, Threads, failure_of, invoke
 from fanfold.specialists.turn import ToolFailure, Turn, current_turn
 from fanfold.values import as_text, decode_leniently, well_formed
+from fanfold.waits import Wait
 
 _WRONG_PATH = {
     FileNotFoundError: "There is no such file or folder.",
@@ -80,7 +82,8 @@ class FrameworkTool(FunctionTool):
             if arguments.keys() == {"raw"} and "raw" not in self._properties:
                 raise BadArguments("they must be one JSON object")
             async with turn.calling_tool():
-                with turn.call_keys.calling(self.name, as_text(arguments)):
+                # The call's own entry tells when this wait has ended.
+                with turn.call_keys.calling(self.name, as_text(arguments)), Wait("tool", inf):
                     value = await invoke(self._tool.handler, arguments, self._threads)
             result = _as_result(value)
             entry["result"] = excerpt(result)

@@ -51,7 +51,7 @@ async def test_a_refused_request_waits_for_retry_after_and_that_is_not_on_its_cl
     for request in app.model.requests:
         assert request.started - last.get(request.prompt, 0) >= 0.99
         last[request.prompt] = request.started
-    assert max(entry["waited"] for entry in app.logged("model_request")) >= 0.99
+    assert max(entry["seconds"] for entry in app.logged("wait_ended")) >= 0.99
 
 
 async def test_one_refusal_holds_back_other_runs_too(rig):

@@ -1,7 +1,7 @@
 """`logs`: from an error code in a status to its cause."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,6 +13,7 @@ from fanfold.service.cli.terminal import Part, Styled, Terminal
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
+    from fanfold.service.status.timeline.picture import Time
 
 _PLACED = {"seq", "time", "level", "event", "workflow_id", "node_id"}
 _COLOURS = {"warning": "yellow", "error": "red", "critical": "red"}
@@ -48,6 +49,8 @@ async def logs(
             steps = await stored.transcript(run_id, node)
         terminal.report({"steps": steps}, transcripts.lines(steps))
         return
+    from fanfold.service.status.timeline import Timelines
+
     found, entries, seen = causes.LoggedCauses(), [], False
     async with open_runs(terminal) as stored:
         async for entry in stored.logs(run_id, node=node, follow=follow):
@@ -62,14 +65,26 @@ async def logs(
             else:
                 entries.append(entry)
         run = await stored.progress(run_id)
+        time = await Timelines(stored).of_node(await stored.find(run_id), node) if node else None
     if node and not seen:
         started = suggest(node, (task["id"] for task in run["tasks"] if task["started"]))
         raise NotFound(f"nothing is logged for the node {node[:100]!r}; {started}")
     groups = found.groups(None if node else run["error"])
     if summary or not (as_json and follow):
         told = list(causes.lines(terminal, run_id, groups, found.refusals))
-        whole = {"workflow_id": run_id, "causes": groups, "entries": entries}
-        terminal.report(whole, (told[1:] or [["No failures."]]) if summary else told)
+        whole: dict[str, Any] = {"workflow_id": run_id, "causes": groups, "entries": entries}
+        if time:
+            whole["time"] = time
+        lines = (told[1:] or [["No failures."]]) if summary else [*_time(time), *told]
+        terminal.report(whole, lines)
+
+
+def _time(time: "Time | None") -> views.Lines:
+    if time and time["seconds"]:
+        kinds = (f"{kind} {seconds:,} s" for kind, seconds in time["seconds"].items())
+        title = "Time of the average node: " if time["nodes"] > 1 else "Time: "
+        yield []
+        yield [Styled(title, "bold"), ", ".join(kinds)]
 
 
 def _lines(entry: "Entry") -> views.Lines:

@@ -5,6 +5,7 @@ import { linkHere, place, select } from "./place.js";
 import { taskOf } from "./plan.js";
 import { TableResult, valueResult } from "./results.js";
 import { badge, facts, failureCallout, isRefusal, nodeLink, usageFacts } from "./status.js";
+import { NodeTime } from "./time.js";
 import { isRows, json, plain, result } from "./values.js";
 
 const LISTED = 30;
@@ -17,6 +18,7 @@ const SAID_ELSEWHERE = ["seq", "time", "level", "event", "workflow_id", "agent",
 export function Inspector(id, admin) {
   const element = h("section.inspector", { "aria-label": "Node", tabindex: 0 });
   const close = iconButton("close", "Close the details", () => select(null));
+  const time = NodeTime(id);
   let wanted;
   let loaded;
   let table;
@@ -51,6 +53,7 @@ export function Inspector(id, admin) {
           nodes.length > 0 && part(`Calls at level ${i + 1}`, nodeList(nodes, next)),
       ),
       part("Task", given || node.task.sql ? plain(node.task.sql ?? given) : json(node.task)),
+      time.element,
       node.attempts.length > 0 && part("Attempts", h("ol.rows", node.attempts.map(attemptRow))),
       log?.entries.length > 0 &&
         part("Log", logList(log, `fanfold logs ${id} --node '${node.node_id}'`, node.node_id)),
@@ -66,6 +69,7 @@ export function Inspector(id, admin) {
       return table?.update(task);
     if (name !== wanted) [element.scrollTop, table] = [0, null];
     wanted = name;
+    time.update(name);
     const whole = task?.id === name ? task : null;
     const callsAt = (level) => get(runUrl(id, "nodes"), { task: level.task, limit: LISTED });
     const [node, levels, log] = await Promise.all([

@@ -45,7 +45,7 @@ class BudgetCap:
     async def _capped(self, send: Send, request: Request, turn: Turn) -> Reply:
         if not turn.supervisor:
             return await send(request, turn)
-        with turn.waiting("budget"):
+        with turn.clock.stopped():
             cap = await turn.supervisor.reserve(
                 quote := self.quote(request, turn.reasoning_tokens, turn.least_cap)
             )

@@ -4,17 +4,21 @@ import asyncio
 from time import monotonic
 from typing import Any
 
-from fanfold import metrics, tracing
+from fanfold import metrics, tracing, waits
 from fanfold.logs import log
 from fanfold.specialists.models.exchange import HOUR_WRITES, log_entry
 from fanfold.specialists.models.prices import Prices
-from fanfold.specialists.models.provider_errors import error_in_finish
+from fanfold.specialists.models.provider_errors import (
+    NoCapacity,
+    Retryable,
+    Throttled,
+    error_in_finish,
+)
 from fanfold.specialists.models.request import Reply, Request, Send, size_of, tokens_in
 from fanfold.specialists.models.wrappers.answers import WHOLE
+from fanfold.specialists.models.wrappers.retries import SendAgain
 from fanfold.specialists.turn import Turn
 from fanfold.usage import Usage
-
-NOTICEABLE_WAIT = 0.02
 
 
 class Meter:
@@ -25,6 +29,7 @@ class Meter:
     async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
         entry: dict[str, Any] = {"probe": True} if request.is_probe else {}
         sent, token = monotonic(), log_entry.set(entry)
+        lost_to: waits.Cause | None = None
         try:
             with tracing.model_request(self._attributes, entry):
                 reply = await send(request, turn)
@@ -41,15 +46,18 @@ class Meter:
         except asyncio.CancelledError:
             entry["interrupted"] = True
             raise
+        except (Retryable, SendAgain) as error:
+            lost_to = _cause_of(error)
+            raise
         finally:
             log_entry.reset(token)
-            self._log(entry, monotonic() - sent, turn)
+            self._log(entry, seconds := monotonic() - sent)
+            # A probe is sent within a wait, which covers its time.
+            if lost_to and not request.is_probe:
+                waits.lost(lost_to, seconds)
 
-    def _log(self, entry: dict[str, Any], seconds: float, turn: Turn) -> None:
-        waits, turn.waits = turn.waits, {}
-        entry.update(seconds=round(seconds, 3), waited=round(sum(waits.values()), 3))
-        if entry["waited"] >= NOTICEABLE_WAIT:
-            entry["waited_for"] = max(waits, key=waits.__getitem__)
+    def _log(self, entry: dict[str, Any], seconds: float) -> None:
+        entry["seconds"] = round(seconds, 3)
         write = log.warning if "error" in entry and entry.get("status") != 429 else log.info
         write("model_request", model=self._prices.model.name, **entry)
 
@@ -82,6 +90,12 @@ class Meter:
             bought_replies=1,
             unpriced_models=[] if rates else [self._prices.model.alias],
         )
+
+
+def _cause_of(error: Exception) -> waits.Cause:
+    if isinstance(error, NoCapacity):
+        return "flex"
+    return "rate_limit" if isinstance(error, Throttled) else "provider"
 
 
 def _savings(request: Request, reply: Reply) -> dict[str, Any]:

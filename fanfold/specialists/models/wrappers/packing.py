@@ -6,7 +6,8 @@ fail it. A pack that fails as a whole is halved.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -16,11 +17,14 @@ from fanfold.specialists.models import packed
 from fanfold.specialists.models.request import Packing, Reply, Request, Send
 from fanfold.specialists.turn import Clock, Turn
 from fanfold.usage import Usage
+from fanfold.waits import Wait, holding, shared_by
 
 QUIET, LONGEST_WAIT = 0.5, 2.0
 """A pack that is not full leaves after so many seconds without a new item, or in all."""
 STRAGGLERS = 0.03
 """Seconds for the items that started with a map's last one."""
+NOTICEABLE_WAIT = 0.1
+"""Seconds. Even items that start together take a while to fill a pack, and that is not logged."""
 MARGIN = 1.5
 """Answers may be this much longer than those before them, and still fit the output cap."""
 
@@ -31,6 +35,9 @@ class _Item:
     turn: Turn
     answer: asyncio.Future[Reply | None] = field(default_factory=asyncio.Future)
     """None if it is to ask alone."""
+    gathering: Wait = field(default_factory=lambda: Wait("pack", NOTICEABLE_WAIT))
+    context: Context = field(default_factory=copy_context)
+    """It leads to the item's own log."""
 
 
 class Packer:
@@ -69,15 +76,14 @@ class _Map:
         self._measuring = asyncio.Lock()
 
     async def ask(self, item: _Item, *, is_last: bool) -> Reply:
-        with item.turn.clock.stopped():
+        with item.turn.clock.stopped(), item.gathering:
             self._add(item, is_last=is_last)
             if reply := await item.answer:
                 return reply
-            await self._slots.acquire()
-        try:
+        async with AsyncExitStack() as slot:
+            with item.turn.clock.stopped():
+                await slot.enter_async_context(holding(self._slots, "slot"))
             return await self._send(item.request, item.turn)
-        finally:
-            self._slots.release()
 
     def close(self) -> None:
         """Nobody is left to take an answer."""
@@ -101,6 +107,8 @@ class _Map:
 
     def _flush(self) -> None:
         items, self._waiting = self._waiting, []
+        for item in items:
+            item.gathering.end()
         self._packs.add(task := asyncio.create_task(self._settle(self._answer, items)))
         task.add_done_callback(self._packs.remove)
 
@@ -108,7 +116,8 @@ class _Map:
         self, work: Callable[[list[_Item]], Awaitable[None]], items: list[_Item]
     ) -> None:
         try:
-            await work(items)
+            with shared_by([item.context for item in items]):
+                await work(items)
         except Exception as error:
             # The pack's requests are in the log of its last item, so that one fails first.
             for item in (item for item in reversed(items) if not item.answer.done()):
@@ -117,7 +126,7 @@ class _Map:
     async def _answer(self, items: list[_Item]) -> None:
         if items[0].request.configuration.max_output_tokens and not self._packing.answer_tokens:
             # Until one pack has shown how long answers are, every other might be cut off too.
-            async with self._measuring:
+            async with holding(self._measuring, "slot"):
                 if not self._packing.answer_tokens:
                     await self._answer_in_parts(items)
         await self._answer_in_parts(items)
@@ -140,7 +149,7 @@ class _Map:
         """False if the pack has failed in a way that one of its items may have caused."""
         requests, usage = [item.request for item in items], Usage()
         try:
-            async with self._slots:
+            async with holding(self._slots, "slot"):
                 reply = await self._buy(packed.request_for(requests), items, usage)
         except (Failure, TimeoutError) as error:
             if isinstance(error, Failure) and error.severity in ("suspend", "fatal"):

@@ -7,7 +7,7 @@ entry exists only once a reply has begun, so one request writes it while the oth
 import asyncio
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
@@ -118,7 +118,8 @@ class PromptCache:
         """The first request goes alone. If it fails, the next takes its place."""
         is_writer = False
         if is_shared and turn.in_run and prefix.warm_until < monotonic() and self._has_cache:
-            with turn.waiting("cache"), suppress(TimeoutError):
+            waiting = turn.waiting("cache") if prefix.writing.locked() else nullcontext()
+            with waiting, suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_WAIT.get(request.tier, 30)):
                     is_writer = await prefix.writing.acquire()
             if is_writer and prefix.warm_until > monotonic():

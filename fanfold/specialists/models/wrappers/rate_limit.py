@@ -15,7 +15,7 @@ class RateLimit:
     async def __call__(self, send: Send, request: Request, turn: Turn) -> Reply:
         limiter, permit = self._limiter, Permit(_tokens(request) if self._counts_tokens else 0)
         if not limiter.try_acquire(permit):
-            async with turn.throttled():
+            async with turn.throttled("concurrency" if limiter.is_full else "rate_limit"):
                 await limiter.acquire(permit, turn.requester)
         try:
             reply = await send(request, turn)

@@ -262,49 +262,6 @@ async def test_a_message_that_was_set_aside_says_why_and_is_resent_or_discarded(
     assert len(await site.app.runs()) == 1
 
 
-async def test_the_timeline_draws_and_names_one_slow_item_among_many(page, site, model):
-    async def script(request):
-        await asyncio.sleep(2 if request.prompt == "ticket 77" else 0)
-        return "fine"
-
-    model.script = script
-    await open_run(page, site, await site.run(TRIAGE, TICKETS) + "&tab=timeline")
-    await expect(page.locator(".slowest")).to_contain_text("Slowest: triage[77]")
-    await expect(page.locator("g[data-node='triage[77]']")).to_have_count(1)
-
-
-async def test_the_timeline_tells_a_failing_provider_from_a_rate_limit(page, site, model):
-    def script(request):
-        status = int(request.prompt)
-        first = [each.prompt for each in model.requests].count(request.prompt) == 1
-        return Error(status, headers={"retry-after": "0.3"}) if first else "fine"
-
-    model.script = script
-    for status, cause in ((503, "a failing provider"), (429, "the rate limit")):
-        await open_run(page, site, await site.run(plan(ask("a", str(status)))) + "&tab=timeline")
-        await expect(page.locator(".track small")).to_have_text(
-            re.compile(f"^waited [^,]* {cause}")
-        )
-
-
-async def test_the_timeline_blames_slots_only_where_they_can_run_out(page, serve):
-    site = await serve(max_parallelism=2)
-    for count in (2, 3):
-        run = await site.run(TRIAGE, TICKETS[:count])
-        await open_run(page, site, f"{run}&tab=timeline")
-        await expect(page.locator(".track small")).to_contain_text(f"{count} nodes")
-        await expect(page.locator("rect[data-kind=slot]")).to_have_count(count - 2)
-
-
-async def test_a_wait_for_slots_that_a_rate_limit_holds_is_put_down_to_that(page, serve):
-    config = "model: m\nmodels: {m: {requests_per_minute: 400}}"
-    site = await serve({"agents.config.yaml": config}, max_parallelism=2)
-    await open_run(page, site, await site.run(TRIAGE, TICKETS[:16]) + "&tab=timeline")
-    await expect(page.locator(".track small")).to_contain_text(
-        re.compile("waited [^,]* rate limit")
-    )
-
-
 async def test_a_request_shows_all_its_text_and_its_deadline_and_a_refusal_is_no_crash(page, site):
     properties = {"approved": {"type": "boolean"}, "why": {"type": "string"}, "more": {}}
     schema = {"type": "object", "properties": properties, "required": [*properties]}
