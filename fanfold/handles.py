@@ -97,3 +97,15 @@ def take_handles(value: Any) -> tuple[Any, set[Handle]]:
         return text
 
     return with_texts(value, taken), found
+
+
+def files_named(value: Any) -> set[str]:
+    """The files whose handles stand anywhere in a stored value."""
+    texts: set[str] = set()
+
+    def seen(text: str) -> str:
+        texts.add(text)
+        return text
+
+    with_texts(value, seen)
+    return {pages.file for pages in map(Pages.named_by, texts) if pages}

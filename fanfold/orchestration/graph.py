@@ -7,7 +7,15 @@ from msgspec.structs import replace
 
 from fanfold.orchestration.records import Graph, Vertex
 from fanfold.policy.expand import ExpandedPlan
-from fanfold.policy.plan import AgentTask, CallTask, FrameworkTask, RepeatEnd, Task, is_map
+from fanfold.policy.plan import (
+    AgentTask,
+    CallTask,
+    EarlierTask,
+    FrameworkTask,
+    RepeatEnd,
+    Task,
+    is_map,
+)
 from fanfold.policy.references import (
     dependencies,
     mapped,
@@ -51,6 +59,16 @@ def _vertex(task: Task, tasks: Mapping[str, Task], failed_rows: int) -> Vertex:
     needs = dependencies(task)
     if isinstance(task, RepeatEnd):
         return Vertex(task.id, "repeat", needs=task.depends_on)
+    if isinstance(task, EarlierTask):
+        return Vertex(
+            task.id,
+            task.type,
+            shape="map" if is_map(task) else "single",
+            target=f"run {task.run}",
+            needs=tuple(sorted(needs)),
+            continue_on_error=True,
+            grouped=task.grouped,
+        )
     if not isinstance(task, CallTask):
         target = task.workflow if isinstance(task, FrameworkTask) else None
         return Vertex(task.id, task.type, target=target, needs=tuple(sorted(needs)))

@@ -54,6 +54,15 @@ class Vertex(Struct, frozen=True, omit_defaults=True):
     """It is in a round of a loop, which runs only if this task completes."""
 
     @property
+    def is_earlier(self) -> bool:
+        """It is a copy of an earlier run's task, and makes no calls."""
+        return self.type in ("earlier", "earlier_answers")
+
+    @property
+    def has_trees(self) -> bool:
+        return self.grouped and not self.is_earlier
+
+    @property
     def is_of_a_loop(self) -> bool:
         return bool(self.gate) or self.type == "gate"
 

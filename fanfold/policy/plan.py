@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from fanfold import limits
 from fanfold.policy.durations import Duration, seconds
+from fanfold.shapes import UNKNOWN
 from fanfold.values import objects_in
 
 Schema = dict[str, Any]
@@ -206,7 +207,24 @@ class FrameworkTask(_Task):
     workflow: str
 
 
-CallTask = AgentTask | ToolTask
+class EarlierTask(_Call):
+    """What `${runs.ID.TASK.result}` leads to. No written plan may hold it."""
+
+    templated = ("made_from",)
+
+    id: str
+    type: Literal["earlier", "earlier_answers"]
+    """The results of `earlier_answers` are specialists' envelopes."""
+    run: str
+    grouped: bool = False
+    made_from: list[str] = Field(default_factory=list)
+    """The earlier run's tasks in which something failed on the way to it."""
+    source_shape: Any = Field(default=UNKNOWN, exclude=True)
+    result_shape: Any = Field(default=UNKNOWN, exclude=True)
+    """The shapes are known only at the start, when the plan is checked."""
+
+
+CallTask = AgentTask | ToolTask | EarlierTask
 _Repeatable = AgentTask | ToolTask | SplitTask | QueryTask | WaitTask | ApprovalTask
 
 
@@ -247,7 +265,7 @@ class RepeatEnd(_Task):
     values: list[str]
 
 
-Task = _Repeatable | RepeatTask | FrameworkTask | Gate | RepeatEnd
+Task = _Repeatable | RepeatTask | EarlierTask | FrameworkTask | Gate | RepeatEnd
 KINDS: dict[str, type[Task]] = {
     get_args(kind.model_fields["type"].annotation)[0]: kind
     for kind in get_args(_Repeatable | RepeatTask)
@@ -267,6 +285,10 @@ class Plan(Frozen):
     def written(self) -> dict[str, Any]:
         """The plan as an author would write it, without defaults."""
         return {"tasks": [*map(written, self.tasks)]}
+
+    def as_authored(self) -> dict[str, Any]:
+        """`written`, without what its references to earlier runs have added."""
+        return {"tasks": [written(t) for t in self.tasks if not isinstance(t, EarlierTask)]}
 
     @property
     def specialists(self) -> set[str]:

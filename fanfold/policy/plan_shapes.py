@@ -12,6 +12,7 @@ from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import (
     AgentTask,
     CallTask,
+    EarlierTask,
     Gate,
     QueryTask,
     RepeatEnd,
@@ -124,7 +125,7 @@ class PlanShapes:
 
     def _answer(self, task: CallTask) -> Shape:
         if not isinstance(task, AgentTask):
-            return UNKNOWN
+            return task.result_shape if isinstance(task, EarlierTask) else UNKNOWN
         grant = self._policy.agents.get(task.agent)
         schema = task.response_schema or (grant and grant.response_schema)
         schema = schema and with_labels(schema, lambda _: None)
@@ -144,6 +145,9 @@ class PlanShapes:
         if isinstance(task, AgentTask) and task.group_by:
             fields["group"] = self._group(task, task.group_by)
             source = object_of({"group": fields["group"]})
+        elif isinstance(task, EarlierTask):
+            source = task.source_shape
+            fields |= {"group": source.step("group") or UNKNOWN} if task.grouped else {}
         else:
             source = self.root("item", task)
             if self._map(task.for_each):

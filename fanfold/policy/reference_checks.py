@@ -21,6 +21,7 @@ from fanfold.policy.templates import (
     ROUNDS,
     Reference,
     Template,
+    earlier_of,
     parse,
     templates,
     whole,
@@ -35,6 +36,8 @@ _ARTICLES = {"array": "an array", "object": "an object", "integer": "a number", 
 def unknown(name: str, ids: Collection[str]) -> str:
     if f"{name}-round-1" in ids:
         return f"{name!r} is inside a repeat; use the repeat's own result, which has each round's"
+    if earlier_of(name):
+        return "a named workflow cannot read an earlier run, nor can tune; export its rows as input"
     return f"no task has the id {name!r}; {suggest(name, ids)}"
 
 

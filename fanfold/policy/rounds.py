@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fanfold.policy.plan import Gate, Plan, RepeatEnd, RepeatTask, Round, Task, is_map
+from fanfold.policy.plan import EarlierTask, Gate, Plan, RepeatEnd, RepeatTask, Round, Task, is_map
 from fanfold.policy.references import referenced
 from fanfold.policy.schemas import with_labels
 from fanfold.policy.templates import ROUNDS, Reference, with_leaves, with_references
@@ -35,6 +35,9 @@ def written_paths(tasks: Iterable[Task]) -> Iterator[tuple[str, str]]:
     """Each task's id, with the place in the written plan of the task that it comes from."""
     outer = inner = 0
     for task in tasks:
+        if isinstance(task, EarlierTask):
+            yield task.id, "tasks"
+            continue
         is_inside = bool(task.in_round) and not isinstance(task, Gate)
         yield task.id, f"tasks[{outer}]" + f".tasks[{inner}]" * is_inside
         inner = inner + 1 if is_inside else 0

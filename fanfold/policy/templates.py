@@ -23,6 +23,7 @@ _QUOTED = r"""\["(?:[^"\\\n]|\\.){0,500}"\]|\['[^'\n]{0,500}'\]"""
 # `$${` is the escape, and `${{` belongs to other template languages that tasks often quote.
 _TOKEN = re.compile(r"\$\$\{|\$\{(?!\{)(?:((?:" + _QUOTED + r"|[^{}\n]){0,500}+)\})?")
 _ROOT = re.compile(r"[A-Za-z0-9_-]+")
+_EARLIER = re.compile(r"([\w-]+)-of-([0-9a-f]{20})", re.ASCII)
 _STEP = re.compile(rf"\.?({_QUOTED})|\.((?:(?!{_QUOTED})[^.])+)")
 _BARE = re.compile(r"""[^.{}\n"']*[^.{}\s"']""")
 
@@ -44,6 +45,8 @@ class Reference:
 
     def __str__(self) -> str:
         head = self.root.lstrip("#") if self.root in BUILT_IN else f"{self.root}.result"
+        if earlier := earlier_of(self.root):
+            head = f"runs.{'.'.join(earlier)}.result"
         steps = (f".{s}" if _BARE.fullmatch(s) else f"[{encode(s).decode()}]" for s in self.path)
         return "${" + head + "".join(steps) + "}"
 
@@ -95,6 +98,16 @@ class Reference:
 ITEMS = Reference("items", ())
 
 
+def earlier_root(run: str, task: str) -> str:
+    """The id that a task of an earlier run has in the run that reads it."""
+    return f"{task}-of-{run}"
+
+
+def earlier_of(root: str) -> tuple[str, str] | None:
+    """The run and the task that a root stands for, if it is one of those."""
+    return (found[2], found[1]) if (found := _EARLIER.fullmatch(root)) else None
+
+
 def kind_of(value: Any) -> str:
     kinds = {dict: "an object", list: "an array", str: "a string", bool: "a boolean"}
     named = (name for kind, name in kinds.items() if isinstance(value, kind))
@@ -121,6 +134,10 @@ def _reference(inside: str | None) -> Reference:
             return Reference(head[0], path)
         if path[:1] == ("result",):
             return Reference(head[0], path[1:])
+        if head[0] == "runs" and path[2:3] == ("result",):
+            if not earlier_of(root := earlier_root(*path[:2])):
+                raise ValueError("write ${runs.ID.TASK.result} with a run's whole workflow_id")
+            return Reference(root, path[3:])
         if (root := f"#{head[0]}") in BUILT_IN:
             return Reference(root, path)
     found = "an unclosed '${'" if inside is None else repr("${" + inside[:60] + "}")

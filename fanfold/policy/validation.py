@@ -1,6 +1,6 @@
 """Checks a plan against its owner's policy. Every problem is reported at once, with a way out."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -22,6 +22,7 @@ from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
     CallTask,
+    EarlierTask,
     Plan,
     QueryTask,
     RepeatTask,
@@ -32,10 +33,11 @@ from fanfold.policy.plan import (
 )
 from fanfold.policy.plan_shapes import UNSEEN, Describe, PlanShapes
 from fanfold.policy.reference_checks import reference_problems, unknown
-from fanfold.policy.references import dependencies, mapped
+from fanfold.policy.references import dependencies, mapped, roots, templated_fields
 from fanfold.policy.rounds import as_written, unrolled
 from fanfold.policy.table_checks import table_problems
-from fanfold.policy.templates import BUILT_IN, templates
+from fanfold.policy.templates import BUILT_IN, earlier_of, templates
+from fanfold.values import admit
 
 
 def validate(
@@ -44,14 +46,18 @@ def validate(
     input: Any = UNSEEN,
     now: datetime | None = None,
     describe: Describe | None = None,
+    earlier: Collection[EarlierTask] = (),
 ) -> Plan:
-    """Given the run's `input`, the time and a reader of SQL, also check what depends on them."""
+    """Given the run's `input`, the time and a reader of SQL, also check what depends on them.
+
+    `earlier` are the tasks that the plan's `earlier_references` lead to. They become part of it.
+    """
     draft = read(raw)
     tasks = [(path, each) for path, t in _unrolled(draft) for each in expand_task(t, policy.tools)]
     firsts = [(path, t) for path, t in tasks if not t.in_round or t.in_round.number == 1]
     if reason := schemas.excess([getattr(task, "response_schema", None) for _, task in firsts]):
         raise Invalid(*draft.problems, Problem("workflow_schema_invalid", "tasks", reason))
-    by_id = {task.id: task for _, task in tasks}
+    by_id = {task.id: task for task in (*(task for _, task in tasks), *earlier)}
     # Each query takes a process to read, so none is read for a plan that may not have them.
     queries = sum(isinstance(task, QueryTask) for _, task in firsts)
     if queries > limits.PLAN_QUERIES:
@@ -77,14 +83,29 @@ def validate(
     draft.report(_cycle(tasks))
     if not draft.problems:
         # These checks follow references and schemas, so they wait until nothing else is wrong.
-        draft.report(dict.fromkeys(approval_problems(tasks)))
+        copied = [("tasks", task) for task in earlier]
+        draft.report(dict.fromkeys(approval_problems([*copied, *tasks])))
     if len(tasks) > policy.budget.max_nodes:
         message = f"{len(tasks)} tasks exceed workflows.max_nodes ({policy.budget.max_nodes})"
         draft.report([Problem("workflow_node_limit_exceeded", "tasks", message)])
     if draft.problems:
         has_loops = len(tasks) > len(draft.tasks)
         raise Invalid(*map(_as_written, draft.problems) if has_loops else draft.problems)
-    return Plan.model_construct(tasks=tuple(draft.tasks.values()))
+    return Plan.model_construct(tasks=(*earlier, *draft.tasks.values()))
+
+
+def earlier_references(raw: object) -> dict[tuple[str, str], str]:
+    """Each earlier run and task that a plan reads, with a place where it does."""
+    if b"runs" not in admit(raw, "plan", limits.PLAN_BYTES):
+        return {}
+    draft, found = read(raw), dict[tuple[str, str], str]()
+    for path, task in _unrolled(draft):
+        for field, value in templated_fields(task):
+            with suppress(ValueError):  # A malformed reference is reported where it stands.
+                for root in sorted(roots(value) - draft.ids.keys()):
+                    if named := earlier_of(root):
+                        found.setdefault(named, f"{path}.{field}")
+    return found
 
 
 def _unrolled(draft: ParsedPlan) -> list[tuple[str, Task]]:

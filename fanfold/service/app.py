@@ -5,27 +5,22 @@ import math
 import secrets
 import sys
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
-from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from functools import cached_property
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec.structs import asdict, replace
 
 from fanfold import limits, logs
 from fanfold.codes import Code
-from fanfold.concurrency import cancel
-from fanfold.data.queries.query import describe
-from fanfold.errors import Conflict, Invalid, Problem, suggest
-from fanfold.folder_rows import as_files, as_texts
-from fanfold.handles import Handle, take_handles
-from fanfold.inputs import Omissions, omissions_of
+from fanfold.errors import Conflict, Invalid, Problem
+from fanfold.handles import Handle
+from fanfold.inputs import Omissions
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.dispatch import Activities, Advance
-from fanfold.orchestration.activities.files import put_files
+from fanfold.orchestration.activities.collections import read_omissions
+from fanfold.orchestration.activities.files import copy_files, put_files
 from fanfold.orchestration.activities.plans import read_plan, specialists_document, with_setting
 from fanfold.orchestration.graph import Asking, graph_of
 from fanfold.orchestration.progress import open_questions
@@ -33,220 +28,37 @@ from fanfold.orchestration.records import Allowance, Graph, Run, RunState, Setti
 from fanfold.owners import PROGRAM
 from fanfold.policy.expand import ExpandedPlan, expand
 from fanfold.policy.owner import OwnerPolicy, WorkflowLimits
-from fanfold.policy.parsing import sends_files
-from fanfold.policy.plan import Plan, Schema
-from fanfold.policy.plan_shapes import UNSEEN
+from fanfold.policy.plan import Plan
 from fanfold.policy.rounds import unroll
 from fanfold.policy.trials import may_act
-from fanfold.policy.validation import validate
-from fanfold.service import backend
 from fanfold.service.background.batches import cancel_batches
-from fanfold.service.background.edits import Edits
-from fanfold.service.chat.turns import Turns
 from fanfold.service.estimates import forecast, trials
+from fanfold.service.loaded import LoadedApp
 from fanfold.service.notify import webhook
-from fanfold.service.reruns import Reruns, Work
-from fanfold.service.results.diff import diff_from
-from fanfold.service.runs import Runs
+from fanfold.service.reruns import Work
 from fanfold.service.status import titles
 from fanfold.service.status.types import Status
 from fanfold.service.visibility import HTTP_SESSION, MCP_SESSION
-from fanfold.service.workflows import PYTHON, WorkflowMetadata, Workflows
-from fanfold.specialists.authoring import Differ
-from fanfold.specialists.definition import Specialist
-from fanfold.specialists.folder.loading import load
-from fanfold.specialists.models import prices
-from fanfold.specialists.runner import Runner
 from fanfold.usage import Usage
-from fanfold.values import admit, canonical, decode, digest, encode
-
-if TYPE_CHECKING:
-    from fanfold.orchestration.python_workflows.workflow import Source
+from fanfold.values import canonical, decode, digest, encode
 
 ID_LENGTH = 20
 WAIT_POLL = 0.25
 CANCEL_WAIT = 3
 
 
-class BaseApp(Runs):
+class SameInput(NamedTuple):
+    """In place of an input, it stands for a stored run's, with what that lacks and its files."""
+
+    run: Run
+
+
+class BaseApp(LoadedApp):
     """What every front works on. `fanfold.App` adds what a Python program needs."""
 
-    def __init__(
-        self,
-        root: Path | str | None = None,
-        *,
-        env: Mapping[str, str] | None = None,
-        specialists: Iterable[Specialist[Any]] = (),
-        workflows: Iterable["Source"] | None = None,
-        enable_workflow_mcp_tool_trigger: bool = False,
-        store: backend.OpenStore = backend.open_store,
-        engine: backend.OpenEngine = backend.open_engine,
-    ) -> None:
-        """Raises `Invalid` with all of the folder's problems. `env` stands in for `os.environ`.
-
-        Each of `workflows` goes to `add_workflow`. Given those or `specialists`, the folder
-        needs no agent.
-        `store` and `engine` open those two; by default, the settings choose them.
-        """
-        defined, bare = list(specialists), workflows is not None
-        self.specialists = {each.name: each for each in defined}
-        self.catalog = load(root, env, bare=bare, specialists=defined)
-        super().__init__(self.catalog.root, self.catalog.env, store=store, engine=engine)
-        self._starts: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        logs.capture()
-        self.workflows = Workflows(self.catalog)
-        self.workflows.discover(self)
-        self.refused_edit: Invalid | None = None
-        """Why the folder, as it is now, cannot be loaded."""
-        self._load = partial(load, self.root, env, bare=bare, specialists=defined)
-        self._edits: Edits | None = None
-        self._crashed = False
-        self._background: set[asyncio.Task[None]] = set()
-        for workflow in workflows or ():
-            self.add_workflow(workflow, enable_mcp_tool_trigger=enable_workflow_mcp_tool_trigger)
-
-    def add_workflow(
-        self,
-        workflow: "Source",
-        *,
-        name: str | None = None,
-        input_schema: Schema | None = None,
-        enable_mcp_tool_trigger: bool = False,
-        enable_mcp_respond: bool = False,
-        enable_http_endpoints: bool = True,
-        timeout: float = limits.FRAMEWORK_SECONDS,
-        max_tokens: int | None = None,
-        max_cost: float | None = None,
-        checkpoint_types: Iterable[Any] = (),
-    ) -> None:
-        """Register an agent-framework `Workflow`, or a function that builds one, before serving.
-
-        Within `timeout` seconds of its start, or of an answer, it must end or ask. Its budgets
-        default to those of `main`. `checkpoint_types` are further classes and functions that
-        reading a checkpoint may call, with arguments from the store.
-        """
-        how = WorkflowMetadata(enable_mcp_tool_trigger, enable_http_endpoints, enable_mcp_respond)
-        budget = {"max_tokens": max_tokens, "max_cost": max_cost}
-        self.workflows.add(workflow, name, input_schema, how, timeout, budget, [*checkpoint_types])
-
-    def follow_edits(self) -> None:
-        """From now on, `take_up_edits` loads the folder again whenever it has changed."""
-        self._edits = self._edits or Edits(self.root)
-
-    def take_up_edits(self) -> None:
-        """Calls in flight finish on the old code. A broken edit leaves the last good folder."""
-        if not (self._edits and self._edits.found()):
-            return
-        working = self.workflows
-        try:
-            catalog = self._load()
-            self.workflows = Workflows(catalog)
-            self.workflows.discover(self)
-            self.workflows.keep_programs_own(working)
-        except Invalid as invalid:
-            self.workflows, self.refused_edit = working, invalid
-            logs.log.error("edit_refused", error=str(invalid))
-            return
-        self.catalog, self.env, self.refused_edit = catalog, catalog.env, None
-        if runner := vars(self).get("runner"):
-            self.runner = Runner(catalog, runner, lambda: self.store.leases)
-            self._in_background(runner.retire())
-        logs.log.info("edit_loaded", agents=len(catalog.agents))
-
-    def advance(self, workflow: str) -> Advance | None:
-        return self.workflows.advance(workflow)
-
-    def differ(self, run: Run) -> Differ:
-        return partial(diff_from, self, run)
-
     @cached_property
-    def runner(self) -> Runner:
-        return Runner(self.catalog, leases=lambda: self.store.leases)
-
-    @cached_property
-    def activities(self) -> Activities:
-        return Activities(self.store, self)
-
-    @cached_property
-    def turns(self) -> Turns:
-        return Turns(self.store)
-
-    @cached_property
-    def reruns(self) -> Reruns:
-        return Reruns(self, staged=False)
-
-    async def __aexit__(self, *exception: object) -> None:
-        self._note_exit(exception[1])
-        await self.close()
-
-    def _note_exit(self, error: object) -> None:
-        self._crashed = bool(error.code) if isinstance(error, SystemExit) else error is not None
-
-    async def close(self) -> None:
-        """Runs still in flight stay active, and go on when an app next waits for or serves them."""
-        if turns := vars(self).pop("turns", None):
-            await turns.finish()
-        if reruns := vars(self).pop("reruns", None):
-            await reruns.close(crashed=self._crashed)
-        await self._close_parts("engine")
-        await cancel(list(self._background))
-        # The runner gives its shares of the models' limits back through the store.
-        await self._close_parts("runner", "store")
-        vars(self).pop("activities", None)
-
-    def policy(self, agent: str | OwnerPolicy | None = None) -> OwnerPolicy:
-        """The policy of `agent`, else of the only agent with workflows enabled, else of `main`.
-
-        A program passes its policy itself, so that no request can reach it by a name.
-        """
-        if isinstance(agent, OwnerPolicy):
-            return agent
-        if agent == PYTHON.owner:
-            return PYTHON
-        owners = {slug: each.policy for slug, each in self.catalog.agents.items() if each.policy}
-        if self.specialists and not (agent or owners):
-            return self.catalog.program
-        slug = agent or (next(iter(owners)) if len(owners) == 1 else "main")
-        if slug not in owners:
-            way_out = suggest(slug, owners) if owners else "set workflows.enabled: true on one"
-            message = f"{slug!r} is not an agent with workflows enabled; {way_out}"
-            raise Invalid(Problem("workflow_owner_unknown", "agent", message))
-        return owners[slug]
-
-    def checked(
-        self, plan: Mapping[str, Any] | str, input: Any, agent: str | OwnerPolicy | None
-    ) -> tuple[Plan, OwnerPolicy]:
-        """A plan, or a named workflow's, with the policy that admits it. Raises `Invalid`."""
-        if isinstance(plan, str):
-            named = self.workflows.find(plan)
-            if input is not UNSEEN:
-                named.check(input)
-            if named.framework:
-                return named.plan, self.workflows.policy(plan)
-            agent, plan = named.owner, named.plan.written()
-        policy = self.policy(agent)
-        checked = validate(plan, policy, input, datetime.now(UTC), describe)
-        if policy.budget.max_cost:
-            self._require_prices(checked)
-        return checked, policy
-
-    def admitted(
-        self, plan: Mapping[str, Any] | str, input: Any
-    ) -> tuple[bytes, Omissions, set[Handle]]:
-        """An input as this plan's run stores it, with what it lacks and the files that it names."""
-        written = self.workflows.find(plan).plan.written() if isinstance(plan, str) else plan
-        if not sends_files(written):
-            input = as_texts(input)
-            return admit(input, "input", limits.INPUT_BYTES), omissions_of(input), set()
-        admit(input := as_files(input), "input", limits.INPUT_BYTES)
-        value, files = take_handles(input)
-        return encode(value), omissions_of(input), files
-
-    def _require_prices(self, plan: Plan) -> None:
-        if models := self.runner.unpriced(plan.specialists):
-            raise Invalid(
-                *(Problem(Code.PRICE_UNKNOWN, "max_cost", prices.unknown(m)) for m in models)
-            )
+    def _starts(self) -> WeakValueDictionary[str, asyncio.Lock]:
+        return WeakValueDictionary()
 
     @staticmethod
     def run_id(key: str, agent: str, session: str | None = None) -> str:
@@ -284,10 +96,14 @@ class BaseApp(Runs):
         keys. `file` names where the input came from.
         """
         now = time.time()
-        body, omissions, files = self.admitted(plan, input)
-        input = decode(body)
+        if lender := input.run if isinstance(input, SameInput) else None:
+            body, omissions = await self.input(lender), await read_omissions(self.store, lender)
+            files = set[Handle]()
+        else:
+            body, omissions, files = self.admitted(plan, input)
+        input, earlier = decode(body), await self.earlier_runs(plan, agent, session)
         # Checking a query waits for a process, and checking a large input takes a while too.
-        checked, policy = await asyncio.to_thread(self.checked, plan, input, agent)
+        checked, policy = await asyncio.to_thread(self.checked, plan, input, agent, earlier)
         named = self.workflows[plan] if isinstance(plan, str) else None
         fingerprint = ""
         if key:
@@ -296,7 +112,9 @@ class BaseApp(Runs):
         title = titles.for_plan(checked, title or (named.name if named else None))
         allowance = _allowance(policy.budget, economy)
         trial, tell = None, notify or bool(webhook.url(self.env))
+        documents = earlier.documents | {"input": body}
         if sample is not None:
+            documents["whole_plan"] = encode(checked.as_authored())
             checked, trial = trials.trial_of(unroll(checked), sample, self.catalog.agents, policy)
             asking = self._asking(checked, allowance, setting)
             batched = (
@@ -333,19 +151,24 @@ class BaseApp(Runs):
         # Starts take turns, or each would count a session's active runs before the others, and
         # two would take over from one unfinished run.
         turn = self._starts.setdefault(session or job or run.id, asyncio.Lock())
-        async with turn, self._storing(run, files):
-            await self._launch(run, checked, body, omissions, work)
+        has_files = self._sends_files(plan)
+        async with turn, self._taking_back(run) if has_files else nullcontext():
+            # The files go first, so that no worker meets a run that lacks them.
+            if has_files and not await self.store.runs.get(run.id):
+                await put_files(self.store, run.id, files)
+                await earlier.copy_files(run.id)
+                if lender:
+                    await copy_files(self.store, input, lender.id, run.id)
+            await self._launch(run, checked, documents, omissions, work)
         return run.id
 
     @asynccontextmanager
-    async def _storing(self, run: Run, files: set[Handle]) -> AsyncIterator[None]:
-        """The files go first, so that no worker meets a run that lacks them."""
+    async def _taking_back(self, run: Run) -> AsyncIterator[None]:
+        """Delete what was stored for a run that then did not start."""
         try:
-            if files and not await self.store.runs.get(run.id):
-                await put_files(self.store, run.id, files)
             yield
         except BaseException:
-            if files and not await self.store.runs.get(run.id):
+            if not await self.store.runs.get(run.id):
                 await self.store.runs.delete(run.id)
             raise
 
@@ -363,7 +186,12 @@ class BaseApp(Runs):
         )
 
     async def _launch(
-        self, run: Run, as_written: Plan, input: bytes, omissions: Omissions, work: Work | None
+        self,
+        run: Run,
+        as_written: Plan,
+        documents: dict[str, bytes],
+        omissions: Omissions,
+        work: Work | None,
     ) -> None:
         plan = expand(as_written, self._owner_of(run).tools)
         if not (run.fingerprint and await self.store.runs.get(run.id)):
@@ -371,13 +199,13 @@ class BaseApp(Runs):
             await self._check_session(run)
             series = await self.reruns.series(run, work) if work else None
             run = run.but(driver=self.engine.driver, series=series)
-            documents = {
+            documents |= {
                 "plan": encode(as_written.written()),
                 "graph": encode(self._graph(plan, run)),
                 "specialists": self._specialists(plan, run),
             }
             documents |= {"omissions": encode(omissions)} if run.has_omissions else {}
-            if await self.store.runs.create(run, documents | {"input": input}):
+            if await self.store.runs.create(run, documents):
                 lifecycle.announce_start(self.store, run, omissions)
                 if work:
                     await self.reruns.mark(run, work)
@@ -541,11 +369,6 @@ class BaseApp(Runs):
     async def cancel_batches(self, run_id: str) -> None:
         """Wait until a stopped run's batches are cancelled, and keep what they had finished."""
         await cancel_batches(self.store, self.runner, run_id)
-
-    def _in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._background.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._background.remove)
-        return task
 
     async def suspend(self, run_id: str) -> None:
         """What Ctrl-C does, unless another process drives the run.

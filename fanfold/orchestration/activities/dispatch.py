@@ -15,6 +15,7 @@ from fanfold.orchestration import validity
 from fanfold.orchestration.activities import (
     asking,
     distinct,
+    earlier,
     items,
     loops,
     maps,
@@ -47,6 +48,7 @@ from fanfold.policy.plan import (
     AgentTask,
     ApprovalTask,
     CallTask,
+    EarlierTask,
     FrameworkTask,
     Gate,
     Plan,
@@ -158,6 +160,9 @@ class Activities:
                     if shared := await distinct.shared_answer(current, given):
                         return shared
                 return await asking.ask(current, task, task.agent, prompt, scope=scope)
+            case EarlierTask():
+                copy = (await earlier.copies(context, task))[scope.get("index", 0)]
+                return earlier.ended_as(current, copy, task)
             case Gate():
                 return await loops.pass_gate(current, task)
             case RepeatEnd():

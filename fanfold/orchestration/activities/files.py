@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from fanfold import limits
 from fanfold.codes import Code
 from fanfold.data.images import render
 from fanfold.errors import Failure
-from fanfold.handles import Handle, Pages
+from fanfold.handles import Handle, Pages, files_named
 from fanfold.orchestration.activities.context import RunContext
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.specialists.prompt import Prompt
@@ -17,6 +18,13 @@ from fanfold.specialists.prompt import Prompt
 async def put_files(store: Store, run_id: str, handles: Iterable[Handle]) -> None:
     for handle in handles:
         await store.documents.put(run_id, _document(handle), await asyncio.to_thread(handle.read))
+
+
+async def copy_files(store: Store, value: Any, holder: str, run_id: str) -> None:
+    """Give a run the files that a value names, from the run that holds them."""
+    for file in files_named(value):
+        if (content := await store.documents.get(holder, _document(file))) is not None:
+            await store.documents.put(run_id, _document(file), content)
 
 
 async def with_images(context: RunContext, prompt: Prompt) -> Prompt:

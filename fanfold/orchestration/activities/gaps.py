@@ -13,7 +13,7 @@ from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy.groups import OF_A_FAILED_ENTRY, group_of, reads_only
 from fanfold.policy.plan import AgentTask, CallTask, Task
 from fanfold.policy.references import INPUT, data_fields, lineage, roots, row_source
-from fanfold.policy.templates import Template
+from fanfold.policy.templates import Reference, Template
 from fanfold.values import key_of
 
 WHOLE = b""
@@ -74,6 +74,11 @@ class Gaps:
         gaps = [gap async for gap in self._behind(data_fields(task), reduced)]
         gaps.sort(key=lambda gap: not gap.own)
         return [each for gap in gaps for each in await self._by_group(task, gap)]
+
+    async def origins(self, name: str) -> list[str]:
+        """Where something failed on the way to a task's result, if the result does not show it."""
+        gaps = self._behind([str(Reference(name, ()))])
+        return [*dict.fromkeys([gap.origin async for gap in gaps if gap.origin != name])]
 
     async def partial(self, name: str) -> Partial:
         """A map's row does not lack its failed neighbours, but only what its own item lacks."""

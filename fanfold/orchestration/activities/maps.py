@@ -5,14 +5,15 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities import reduce_items, sampling, superseded
 from fanfold.orchestration.activities.attempt import record
-from fanfold.orchestration.activities.collections import Collection, Sources
+from fanfold.orchestration.activities.collections import Array, Collection, Sources
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.earlier import copies
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Fault, Node
 from fanfold.orchestration.scheduler.commands import Expand, Recall
 from fanfold.orchestration.scheduler.outcomes import Expanded, Failed, Recalled, Span, Waiting
 from fanfold.orchestration.stores.protocols import scan
-from fanfold.policy.plan import AgentTask, CallTask
+from fanfold.policy.plan import AgentTask, CallTask, EarlierTask, QueryTask
 
 
 async def expand(context: RunContext, task: CallTask, job: Expand) -> Expanded | Waiting | Failed:
@@ -95,6 +96,11 @@ async def _retries_items(context: RunContext, task: Node) -> bool:
 async def _items(context: RunContext, task: CallTask, job: Expand) -> Collection:
     if isinstance(task, AgentTask) and task.group_by:
         return await reduce_items.form_groups(context, task, job.digest, job.room)
+    if isinstance(task, EarlierTask):
+        rows = Array([each.source for each in await copies(context, task)])
+        # A query is free, and is exact only if it has every row.
+        is_free = all(isinstance(each, QueryTask) for each in context.dependants[task.id])
+        return rows if is_free else await sampling.sampled(context, task, rows)
     items = await context.collection(job.task, "for_each", task.for_each)
     return await sampling.sampled(context, task, items)
 

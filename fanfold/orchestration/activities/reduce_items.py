@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fanfold.codes import Code
-from fanfold.envelopes import answer_of
+from fanfold.envelopes import ENVELOPED, answer_of
 from fanfold.errors import Failure
 from fanfold.inputs import FailedRow
 from fanfold.orchestration.activities import sampling
@@ -81,7 +81,7 @@ async def lines(
         written = each.fill(values) if task.each else answer_of(kind, item)
         if source and not task.each:
             written = answer_of(source.type, item["result"])
-        elif isinstance(source, AgentTask) and _has_data(written):
+        elif source and source.type in ENVELOPED and _has_data(written):
             # The text says the same as the data, and would double the item's price.
             lean = {key: value for key, value in written["result"].items() if key != "text"}
             written = written | {"result": lean}

@@ -19,7 +19,7 @@ from fanfold.policy import conditions
 from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.found_labels import filled_schema, usable_labels
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, Condition, Schema, Task
+from fanfold.policy.plan import AgentTask, CallTask, Condition, EarlierTask, Schema, Task, ToolTask
 from fanfold.policy.references import mapped, referenced, takes_input_rows
 from fanfold.policy.templates import ABSENT, Reference, Template, kind_of, leading, whole
 from fanfold.specialists.prompt import Prompt
@@ -91,8 +91,10 @@ class Resolver(ABC):
 
     async def input_of(self, task: CallTask, **scope: Any) -> str:
         """A tool's arguments, or a specialist's prompt, as text."""
-        if not isinstance(task, AgentTask):
+        if isinstance(task, ToolTask):
             return as_text(await self.fill(task.id, "args", task.args, **scope))
+        if isinstance(task, EarlierTask):
+            return as_text(scope["item"])
         return (await self.task_prompt(task, **scope)).given
 
     async def terms(self, task: CallTask, **scope: Any) -> str:

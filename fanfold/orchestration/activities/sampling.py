@@ -107,7 +107,7 @@ async def whole_index(context: RunContext, task: str, index: int) -> int:
     task = chain_head(context.vertices, task)
     read = partial(read_sample, context.store, context.run.id, task)
     sample: Sample | None = await context.shared(("sample", task), read)
-    return sample.indexes[index] if sample and not context.vertices[task].grouped else index
+    return sample.indexes[index] if sample and not context.vertices[task].has_trees else index
 
 
 async def read_sample(store: Store, run_id: str, task: str) -> Sample | None:

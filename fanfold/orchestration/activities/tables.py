@@ -14,7 +14,7 @@ from fanfold.orchestration.activities.attempt import Attempt
 from fanfold.orchestration.activities.empty_results import put_columns
 from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.records import Node
-from fanfold.policy.plan import QueryTask, SplitTask
+from fanfold.policy.plan import EarlierTask, QueryTask, SplitTask
 from fanfold.policy.plan_shapes import PlanShapes
 from fanfold.policy.references import mapped
 from fanfold.policy.templates import whole
@@ -77,7 +77,7 @@ async def _empty_row(resolver: Resolver, value: Any) -> Shape:
     """If the value is the result of a query that has no rows, the columns that it has."""
     reference = whole(value)
     source = resolver.tasks.get(reference.root) if reference and not reference.path else None
-    if not isinstance(source, QueryTask) or await resolver.value(source.id):
+    if not isinstance(source, QueryTask | EarlierTask) or await resolver.value(source.id):
         return NOTHING
     columns = await resolver.empty_columns(source.id)
     return object_of(dict.fromkeys(columns, NOTHING)) if columns else NOTHING

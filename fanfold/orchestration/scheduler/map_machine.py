@@ -81,7 +81,7 @@ class Stage(Machine):
         for index in span:
             if index in completed:
                 self._pass_on(index, Score(completed=1))
-            elif self.vertex.grouped:
+            elif self.vertex.has_trees:
                 self._trees[index] = Tree(self, index)
                 self._trees[index].begin()
             else:

@@ -83,7 +83,7 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
     if input is not UNSEEN:
         body, omissions, _ = app.admitted(plan, input)
         input = decode(body)
-    checked, policy = app.checked(plan, input, agent)
+    checked, policy = app.checked(plan, input, agent, await app.earlier_runs(plan, agent))
     expanded = expand(checked, policy.tools)
     found = {} if input is UNSEEN else await forecast(expanded, policy, input, omissions)
     savings = {

@@ -18,7 +18,7 @@ from fanfold.orchestration.activities.resolver import Resolver
 from fanfold.orchestration.records import State
 from fanfold.policy.expand import ExpandedPlan
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.plan import AgentTask, CallTask, QueryTask, SplitTask, Task, is_map
+from fanfold.policy.plan import AgentTask, CallTask, EarlierTask, QueryTask, SplitTask, Task, is_map
 from fanfold.policy.references import INPUT, dependencies, mapped, referenced, with_later
 from fanfold.policy.rounds import written_paths
 from fanfold.policy.templates import Entry, Template
@@ -221,6 +221,8 @@ class _Known(Resolver):
             index += 1
 
     async def count(self, task: CallTask) -> Calls:
+        if isinstance(task, EarlierTask):
+            return Calls(least=0, most=0)
         reduces = isinstance(task, AgentTask) and bool(task.reduce)
         try:
             if is_map(task):

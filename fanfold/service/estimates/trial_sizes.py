@@ -70,7 +70,7 @@ async def sizes(
             size.asks = (sample.distinct or sample.population) / sample.population
         size.gives, all_read = size.reads, rows_read * size.reads
 
-        if vertex.grouped and task.width:
+        if vertex.has_trees and task.width:
             head = name if sample else chain_head(vertices, data[0])
             first = samples[head]
             counted = first and first.groups.get(name)

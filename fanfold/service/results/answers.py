@@ -12,7 +12,7 @@ from fanfold.errors import Invalid, NotFound, Problem
 from fanfold.orchestration.records import Graph, Run
 from fanfold.orchestration.stores.protocols import read_document
 from fanfold.policy import labels
-from fanfold.policy.plan import AgentTask, CallTask, Schema
+from fanfold.policy.plan import AgentTask, CallTask, EarlierTask, Schema
 from fanfold.policy.references import INPUT
 from fanfold.policy.row_keys import chain_to, key_fields
 from fanfold.policy.schemas import with_labels
@@ -87,6 +87,10 @@ async def read_answers(runs: Runs, run: Run, task: str | None) -> Answers:
     name, tasks = progress.vertex.id, await runs.tasks_of(run.id)
     if progress.vertex.shape != "map" or not isinstance(own := tasks[name], CallTask):
         raise Invalid(Problem("value_invalid", "task", f"{name!r} is not a map"))
+    if isinstance(own, EarlierTask):
+        raise Invalid(
+            Problem("value_invalid", "task", f"{name!r} is a copy; judge it in {own.run}")
+        )
     if progress.width is None:
         raise NotFound(f"{name!r} is {progress.state}, and has no rows yet")
     specialists = await read_document(runs.store.documents, run.id, "specialists", default={})

@@ -16,7 +16,7 @@ def candidates(graph: Graph, format: str) -> list[str]:
     """The tasks that best suit a file of this format. Among several, the user must choose."""
     final = _last(graph, graph)
     # Nobody knows beforehand which of a loop's rounds will run.
-    own = [task for task in graph if not task.is_of_a_loop]
+    own = [task for task in graph if not (task.is_of_a_loop or task.is_earlier)]
     maps = [task for task in own if task.shape == "map" and not task.grouped]
     asking = [task for task in own if task.type in ("sub_agent", "repeat")]
     # A text that only prepares a map, such as a rubric, is not the run's report.
@@ -35,7 +35,8 @@ def candidates(graph: Graph, format: str) -> list[str]:
 
 def answering_maps(graph: Graph) -> list[str]:
     """The maps whose rows are most likely the ones to judge."""
-    maps = [task for task in graph if task.shape == "map" and not task.is_of_a_loop]
+    own = (task for task in graph if not (task.is_of_a_loop or task.is_earlier))
+    maps = [task for task in own if task.shape == "map"]
     asking = [task for task in maps if task.type == "sub_agent" and not task.grouped]
     in_loops = (name for name, (task, *_) in written_ids(graph).items() if task.shape == "map")
     return [task.id for task in _last(graph, asking or maps)] or [*in_loops]

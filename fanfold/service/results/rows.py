@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fanfold import limits
-from fanfold.envelopes import answer_of
+from fanfold.envelopes import ENVELOPED, answer_of
 from fanfold.orchestration.activities.collections import MapResult
 from fanfold.orchestration.progress import TaskProgress, read_graph
 from fanfold.orchestration.records import Run, State, Vertex, chain_head
@@ -53,7 +53,7 @@ async def positions_in_trial(runs: Runs, run: Run, task: str) -> list[int] | Non
 
     vertices = {vertex.id: vertex for vertex in await read_graph(runs.store, run.id)}
     head = vertices[chain_head(vertices, task)]
-    sample = None if head.grouped else await read_sample(runs.store, run.id, head.id)
+    sample = None if head.has_trees else await read_sample(runs.store, run.id, head.id)
     return sample.indexes if sample else None
 
 
@@ -90,5 +90,5 @@ def row_of(task: Vertex, entry: Entry) -> Row:
 
 
 def _how(task: Vertex, result: Any) -> dict[str, Any]:
-    envelope = result if task.type == "sub_agent" and result else {}
+    envelope = result if task.type in ENVELOPED and result else {}
     return {name: envelope[name] for name in ("votes", "rounds") if name in envelope}

@@ -72,7 +72,9 @@ async def run(
         tasks, value = read_plan(app, plan), read_inputs(terminal, app, paths, table)
         if output:
             read = [Path(plan), *_files_read(paths, table, value)]
-            files = outputs.check_all(output, _graph(app, tasks, agent), read, trial=bool(sample))
+            files = outputs.check_all(
+                output, await _graph(app, tasks, agent), read, trial=bool(sample)
+            )
         source = tasks if isinstance(tasks, str) else Path(plan)
         sheets = sorted(table.sheet or ())
         job = None if key else _job_name(source, *(paths[name] for name in sorted(paths)), *sheets)
@@ -120,12 +122,12 @@ def _job_name(*parts: Path | str | None) -> str:
     return repr([str(each.resolve()) if isinstance(each, Path) else each for each in parts])
 
 
-def _graph(app: "BaseApp", plan: Any, agent: str | None) -> Graph:
+async def _graph(app: "BaseApp", plan: Any, agent: str | None) -> Graph:
     from fanfold.orchestration.graph import graph_of
     from fanfold.policy.expand import expand
     from fanfold.policy.plan_shapes import UNSEEN
 
-    checked, policy = app.checked(plan, UNSEEN, agent)
+    checked, policy = app.checked(plan, UNSEEN, agent, await app.earlier_runs(plan, agent))
     return graph_of(expand(checked, policy.tools), {})
 
 

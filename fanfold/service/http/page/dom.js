@@ -67,6 +67,7 @@ const ICONS = {
   split: "M3.5 6V2.5h9V6M3.5 10v3.5h9V10M2 8h2M7 8h2M12 8h2",
   wait: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5",
   repeat: "M13 8a5 5 0 11-1.6-3.7M13 2v3h-3",
+  earlier: "M3 8a5 5 0 101.6-3.7M3 2v3h3M8 5.5V8l2 1",
   approval: "M8 2.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM3 13.5a5 4 0 0110 0",
   chat: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
   theme: "M8 2a6 6 0 100 12A6 6 0 008 2zM8 2v12M8 6l3-3M8 10l5-5M8 14l6-6",

@@ -58,6 +58,8 @@ function route(from, to) {
   return `M${x1} ${y1}V${bend}C${x1} ${bend + 24} ${x2} ${bend + 6} ${x2} ${y2 - 7}V${y2}m-4 -5l4 5l4 -5`;
 }
 
+const kindOf = ({ type }) => (type === "earlier_answers" ? "earlier" : type);
+
 function Card(id, { id: name, shape }) {
   const head = h("button.head", { onclick: () => select(name) });
   const grid = shape === "map" ? Grid(id, name) : null;
@@ -67,7 +69,7 @@ function Card(id, { id: name, shape }) {
     head.ariaPressed = selected;
     fill(
       head,
-      h("span.kind", icon(task.grouped ? "tree" : shape === "single" ? task.type : shape)),
+      h("span.kind", icon(task.grouped ? "tree" : shape === "single" ? kindOf(task) : shape)),
       h("span.line", h("strong", name), badge(state)),
       phrases(details(task)),
       phrases(forecast(task)),

@@ -17,9 +17,11 @@ function bounded(text, draw) {
 export const plain = (text) => h("pre", { dir: "auto" }, text);
 export const json = (value) => bounded(JSON.stringify(value, null, 2), plain);
 
+const isEnveloped = (task) => ["sub_agent", "earlier_answers"].includes(task?.type);
+
 /** A specialist's data or text. Any other task's result is its answer, whatever fields it has. */
 export function answerOf(value, task) {
-  if (task?.type !== "sub_agent" || !value) return value;
+  if (!isEnveloped(task) || !value) return value;
   return "data" in value ? value.data : value.text;
 }
 
@@ -45,6 +47,6 @@ export function textOf(value, task) {
 
 /** A specialist's text as prose, and anything else as it is. `task` is the one that gave it. */
 export function result(value, task) {
-  const prose = task?.type === "sub_agent" && typeof answerOf(value, task) === "string";
+  const prose = isEnveloped(task) && typeof answerOf(value, task) === "string";
   return bounded(textOf(value, task), prose ? markdown : plain);
 }
