@@ -59,6 +59,20 @@ Flatten with "FROM r, unnest(result.data.xs) AS t(x)". Cast text before \
 you compare or add it as a number or date. The result is an array of plain rows, to map or reduce \
 with ${item.x}."""
 
+_SAMPLE = {
+    "type": "integer",
+    "minimum": 1,
+    "description": "Makes it a trial on this many items, which projects the whole run's cost.",
+}
+IN_CHAT = """\
+Once a run has started, tell the user and end your turn. Do not poll: a <workflow-notification> \
+message will tell you when it stops. Only the operator can raise a budget, and only a person can \
+answer an approval.
+Asked what a job will cost, or to see some answers first, start its whole plan with "sample". If \
+the user then agrees, start the plan in the trial's status unchanged, without it.
+Never buy an earlier run's answers again. To build on them, call get_workflow_status, and use the \
+task's ${runs.ID.TASK.result} as you would a task's result in the same plan."""
+
 
 def guidance(policy: OwnerPolicy) -> str:
     budget = policy.budget
@@ -79,7 +93,7 @@ def guidance(policy: OwnerPolicy) -> str:
     )
 
 
-def plan_schema(policy: OwnerPolicy) -> Schema:
+def plan_schema(policy: OwnerPolicy, *, with_trials: bool = False) -> Schema:
     """The parameters of `start_workflow`: the grammar, narrowed to what is granted."""
     kinds = [_kind(name) for name in KINDS if name not in ("sub_agent", "tool", "query")]
     if policy.queries:
@@ -103,7 +117,8 @@ def plan_schema(policy: OwnerPolicy) -> Schema:
         "maxItems": policy.budget.max_nodes,
         "items": {"anyOf": kinds},
     }
-    return portable({"type": "object", "properties": {"tasks": tasks}, "required": ["tasks"]})
+    fields = {"tasks": tasks} | ({"sample": _SAMPLE} if with_trials else {})
+    return portable({"type": "object", "properties": fields, "required": ["tasks"]})
 
 
 def _describe_once(kinds: list[Schema]) -> None:

@@ -94,18 +94,24 @@ def validate(
     return Plan.model_construct(tasks=(*earlier, *draft.tasks.values()))
 
 
+def written_roots(raw: object) -> dict[str, str]:
+    """What a plan that is not yet checked reads from outside itself, with a place where it does."""
+    draft, found = read(raw), dict[str, str]()
+    tasks = _unrolled(draft)
+    own = {task.id for _, task in tasks}
+    for path, task in tasks:
+        for field, value in templated_fields(task):
+            with suppress(ValueError):  # A malformed reference is reported where it stands.
+                for root in sorted(roots(value) - own):
+                    found.setdefault(root, f"{path}.{field}")
+    return found
+
+
 def earlier_references(raw: object) -> dict[tuple[str, str], str]:
     """Each earlier run and task that a plan reads, with a place where it does."""
     if b"runs" not in admit(raw, "plan", limits.PLAN_BYTES):
         return {}
-    draft, found = read(raw), dict[tuple[str, str], str]()
-    for path, task in _unrolled(draft):
-        for field, value in templated_fields(task):
-            with suppress(ValueError):  # A malformed reference is reported where it stands.
-                for root in sorted(roots(value) - draft.ids.keys()):
-                    if named := earlier_of(root):
-                        found.setdefault(named, f"{path}.{field}")
-    return found
+    return {named: at for root, at in written_roots(raw).items() if (named := earlier_of(root))}
 
 
 def _unrolled(draft: ParsedPlan) -> list[tuple[str, Task]]:

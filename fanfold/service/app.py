@@ -121,7 +121,7 @@ class BaseApp(LoadedApp):
                 each.id for each in graph_of(expand(checked, policy.tools), asking) if each.batched
             )
             trial = replace(trial, batched=tuple(batched), setting=setting)
-            title, tell = f"Trial: {title}", notify
+            title, tell = titles.TRIAL + title, notify
         else:
             await forecast.check_nodes(expand(checked, policy.tools), policy, input, omissions)
         run = Run(
@@ -193,7 +193,7 @@ class BaseApp(LoadedApp):
         omissions: Omissions,
         work: Work | None,
     ) -> None:
-        plan = expand(as_written, self._owner_of(run).tools)
+        plan = expand(as_written, self.owner_of(run).tools)
         if not (run.fingerprint and await self.store.runs.get(run.id)):
             self.engine.admit(plan, self.activities)
             await self._check_session(run)
@@ -245,7 +245,7 @@ class BaseApp(LoadedApp):
         runner = with_setting(self.runner, run.trial.setting if run.trial else None)
         return specialists_document(runner.catalog, plan.specialists)
 
-    def _owner_of(self, run: Run) -> OwnerPolicy:
+    def owner_of(self, run: Run) -> OwnerPolicy:
         if run.owner_kind == "python_workflow":
             return self.workflows.policy(run.workflow)
         return self.catalog.policy_of(run.agent) or self.policy(run.agent)
@@ -334,7 +334,7 @@ class BaseApp(LoadedApp):
             raise Conflict(f"{run_id} needs a program's own specialists; run that program again")
         self.engine.admit(plan, self.activities)
         if not run.active:
-            budget = budget or self._owner_of(run).budget
+            budget = budget or self.owner_of(run).budget
             tokens = max_tokens or max(run.allowance.tokens, budget.max_tokens)
             cost = max_cost or max(run.allowance.cost or 0, budget.max_cost or 0) or None
             if cost:

@@ -1,6 +1,6 @@
-"""A run's input as a coordinator sees it: bounded, so that its size never reaches the prompt."""
+"""A value as a coordinator sees it: bounded, so that its size never reaches the prompt."""
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from fanfold.values import encode
@@ -23,15 +23,23 @@ def fenced(value: Any) -> str:
 
 def describe(shown: Any, input: Any) -> str:
     """`shown`, cut to size, and the shape of `${input}`, which is all or part of it."""
-    outline = _shape([input], depth=8)
-    if len(outline) > SHAPE_CHARACTERS:
-        outline = f"{outline[:SHAPE_CHARACTERS]}…"
-    told = f"${{input}} has the shape {outline}"
+    told = f"${{input}} has the shape {shape_of(input)}"
     if len(encode(shown)) <= PREVIEW_BYTES:
         return f"{fenced(shown)}\n\n{told}"
-    cuts = (_cut(shown, *sizes) for sizes in _CUTS)
-    preview = next((cut for cut in cuts if len(encode(cut)) <= PREVIEW_BYTES), "…")
+    preview = cut(shown, PREVIEW_BYTES)
     return f"{fenced(preview)}\n\nThat is only the start of each array and long text. {told}"
+
+
+def cut(value: Any, most_bytes: int) -> Any:
+    """The value if it fits, and otherwise the start of each of its arrays and long texts."""
+    cuts = chain([value], (_cut(value, *sizes) for sizes in _CUTS))
+    return next((each for each in cuts if len(encode(each)) <= most_bytes), "…")
+
+
+def shape_of(value: Any, length: int | None = None) -> str:
+    """With a `length`, the value is only the start of an array."""
+    outline = f"[{length} x {_shape(value, 7)}]" if length else _shape([value], 8)
+    return outline if len(outline) <= SHAPE_CHARACTERS else f"{outline[:SHAPE_CHARACTERS]}…"
 
 
 def _cut(value: Any, items: int, fields: int, characters: int, depth: int) -> Any:

@@ -9,22 +9,17 @@ from typing import Any, cast
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.errors import Conflict, Failure, Invalid, NotFound
+from fanfold.errors import Conflict, Failure, Invalid, NotFound, Problem
 from fanfold.policy.guidance import plan_schema
+from fanfold.policy.references import INPUT
+from fanfold.policy.validation import earlier_references, written_roots
 from fanfold.service.app import BaseApp
-from fanfold.service.status.types import Summary, TaskStatus
+from fanfold.service.chat import run_report
 from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import ChatTool, Handler
 from fanfold.specialists.tools.builtin import builtin
-from fanfold.values import as_text, encode
 
 REPAIRS = 3
-MISSING_LISTED = 20
-_SHOWN = (
-    *("workflow_id", "runtime_status", "created_time", "last_updated_time"),
-    *("counts", "partial", "error", "not_approved", "output"),
-)
-"""The rest of a status would cost a model tokens and tell it nothing."""
 
 ToolAnswer = dict[str, Any]
 
@@ -51,6 +46,7 @@ class WorkflowTools:
     started: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """The reason for each plan that was refused."""
+    _may_start: bool = False
     _starting: asyncio.Lock = field(default_factory=asyncio.Lock)
     """A reply may hold several calls, and each needs the count of those before it."""
 
@@ -62,12 +58,14 @@ class WorkflowTools:
         about = "Start a durable run of a plan. Returns its workflow_id at once."
         # The policy judges the arguments, so that every problem is told at once.
         handler = Handler(self._start, lambda plan: ((plan,), {}))
-        schema = plan_schema(self.app.policy(self.agent))
+        # Only a person can ask for a trial. A trigger's would leave most of its work undone.
+        schema = plan_schema(self.app.policy(self.agent), with_trials=self.notify)
+        self._may_start = True
         return [ChatTool("start_workflow", about, schema, handler)]
 
     def reading(self) -> list[ChatTool]:
         return [
-            _tool("get_workflow_status", "A run's status and its final results.", self._status),
+            _tool("get_workflow_status", "A run's status, cost, plan and results.", self._status),
             _tool("list_workflows", "This session's latest runs.", self._list),
         ]
 
@@ -99,7 +97,13 @@ class WorkflowTools:
         return answer
 
     async def _store(self, plan: dict[str, Any]) -> str:
-        app, input = self.app, await self.input()
+        app, plan = self.app, dict(plan)
+        sample = plan.pop("sample", None) if self.notify else None
+        if not (sample is None or type(sample) is int):
+            raise Invalid(Problem("value_invalid", "sample", "must be a number of items"))
+        # A follow-up has nothing to do with whichever file was attached last.
+        is_follow_up = earlier_references(plan) and INPUT not in written_roots(plan)
+        input = None if is_follow_up else await self.input()
         try:
             return await app.start(
                 plan,
@@ -109,7 +113,8 @@ class WorkflowTools:
                 session=self.session,
                 notify=self.notify,
                 title=self.title,
-                file=self.file,
+                file=None if is_follow_up else self.file,
+                sample=sample,
             )
         except Conflict:
             # Another delivery of the same message stored its plan first, and that one stands.
@@ -134,28 +139,9 @@ class WorkflowTools:
         return await self._on(workflow_id, lambda: self._report(workflow_id))
 
     async def _report(self, run_id: str) -> ToolAnswer:
-        room = min(limits.SHOWN_BYTES, self.app.runner.input_budget(self.agent) // 4)
-        status = await self.app.status(run_id, inline=room, final=True)
-        results = status["output"]["results"]
-        omitted = [task["id"] for task in status["tasks"] if task.get("omitted")]
-        for task in omitted[:MISSING_LISTED]:
-            text = as_text(await self.app.result(run_id, task, 0, MISSING_LISTED))
-            results[task]["start"] = _clip(text, room // len(omitted))
-        if len(whole := encode(results)) > 3 * room:  # Thousands of final tasks.
-            status["output"]["results"] = {"omitted": True, "start": _clip(whole.decode(), room)}
-        pending = [
-            {"node_id": question["node_id"], "prompt": _clip(question["prompt"], 300)}
-            for question in status["pending"][:MISSING_LISTED]
-        ]
-        report = _brief(status) | {
-            "missing": status["missing"][:MISSING_LISTED],
-            "pending": pending,
-        }
-        if isinstance(status["custom_status"], str):
-            report["custom_status"] = status["custom_status"]
-        if tasks := [task["id"] for task in status["tasks"] if _is_worth_a_file(task)]:
-            report["download"] = {"tasks": tasks[-MISSING_LISTED:], "how": self._download(run_id)}
-        return report
+        run, room = await self.app.find(run_id), run_report.room_for(self.app, self.agent)
+        told = await run_report.report(self.app, run, room, may_start=self._may_start)
+        return told | ({"download": self._download(run_id)} if "tasks" in told else {})
 
     def _download(self, run_id: str) -> str:
         """How the person gets a task's whole result, where they are."""
@@ -167,7 +153,7 @@ class WorkflowTools:
 
     async def _list(self) -> ToolAnswer:
         runs = (await self.app.page(self._viewer))["runs"]
-        return {"workflows": [_brief(run) for run in runs]}
+        return {"workflows": [run_report.brief(run) for run in runs]}
 
     async def _cancel(self, workflow_id: str, reason: str = "canceled by agent") -> ToolAnswer:
         done = {"workflow_id": workflow_id, "cancel_requested": True}
@@ -207,16 +193,3 @@ def _declared(name: str, about: str, function: Callable[..., Any]) -> ChatTool:
 def _refusal(invalid: Invalid) -> ToolAnswer:
     first = invalid.problems[0]
     return {"error": str(invalid), "error_code": first.code, "path": first.path}
-
-
-def _brief(status: Summary) -> ToolAnswer:
-    return {key: value for key, value in status.items() if key in _SHOWN}
-
-
-def _is_worth_a_file(task: TaskStatus) -> bool:
-    is_result = task["final"] or task["type"] == "query"
-    return bool(task["items"]) or (is_result and task["state"] == "completed")
-
-
-def _clip(text: str, most_bytes: int) -> str:
-    return text.encode()[:most_bytes].decode(errors="ignore")

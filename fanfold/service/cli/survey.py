@@ -16,7 +16,7 @@ from fanfold.service import backend
 from fanfold.service.app import BaseApp
 from fanfold.service.cli import views
 from fanfold.service.cli.terminal import Part, Styled, columns
-from fanfold.service.estimates.forecast import Calls, forecast
+from fanfold.service.estimates.forecast import Calls, forecast, in_all
 from fanfold.service.estimates.savings import advice
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models import stand_in
@@ -98,7 +98,7 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
     for each in (graph[name] for name in order.static_order() if graph[name].type != "gate"):
         calls = found[each.id].calls if each.id in found else None
         if first_round := listed.get(names[each.id]):
-            first_round["calls"] = calls and _in_all([first_round["calls"], calls])
+            first_round["calls"] = calls and in_all([first_round["calls"], calls])
             continue
         listed[names[each.id]] = {
             "id": names[each.id],
@@ -110,12 +110,6 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
             "savings": savings.get(each.id, []),
         }
     return list(listed.values())
-
-
-def _in_all(calls: list[Calls]) -> Calls:
-    most = [each["most"] for each in calls]
-    least = sum(each["least"] for each in calls)
-    return Calls(least=least, most=None if None in most else sum(filter(None, most)))
 
 
 def lines(found: Survey) -> views.Lines:
@@ -132,7 +126,7 @@ def lines(found: Survey) -> views.Lines:
         for task in found.get("plan", ())
     ]
     if calls := [task["calls"] for task in found.get("plan", ()) if task["calls"]]:
-        steps.append([Styled("in all", "bold"), "", _calls(_in_all(calls)), ""])
+        steps.append([Styled("in all", "bold"), "", _calls(in_all(calls)), ""])
     savings: list[list[Part]] = [
         [task["id"], each] for task in found.get("plan", ()) for each in task["savings"]
     ]

@@ -34,17 +34,23 @@ class Calls(TypedDict):
     """None if that depends on an answer."""
 
 
+def in_all(calls: list[Calls]) -> Calls:
+    most = [each["most"] for each in calls]
+    least = sum(each["least"] for each in calls)
+    return Calls(least=least, most=None if None in most else sum(filter(None, most)))
+
+
 class Forecast(NamedTuple):
     calls: Calls
     prompts: list[Prompt]
-    """Those of a map's items, if they depend on no answer."""
+    """Those of a map's items, or of a single call, if they depend on no answer."""
 
 
 async def forecast(
     plan: ExpandedPlan, policy: OwnerPolicy, input: Any, omissions: Omissions
 ) -> dict[str, Forecast]:
     """Each task's calls if none fails. Raises `Invalid` for what would fail the run."""
-    known, calls = _Known(plan, policy, input, omissions), {}
+    known, calls = Known(plan, policy, input, omissions), {}
     for path, task in known.in_order():
         try:
             if isinstance(task, CallTask):
@@ -63,7 +69,7 @@ async def check_nodes(
     plan: ExpandedPlan, policy: OwnerPolicy, input: Any, omissions: Omissions
 ) -> None:
     """Raise `Invalid` if the run is sure to pass `max_nodes`, and might pay before it finds out."""
-    known = _Known(plan, policy, input, omissions)
+    known = Known(plan, policy, input, omissions)
     needs = {name: dependencies(task) for name, task in known.tasks.items()}
     paid = {task.id for task in plan.tasks if isinstance(task, CallTask)}
     maps = [task for task in plan.tasks if isinstance(task, CallTask) and is_map(task)]
@@ -114,7 +120,7 @@ class _Foreseen(Entries):
             yield entry
 
 
-class _Known(Resolver):
+class Known(Resolver):
     """The results that can be had without a call."""
 
     def __init__(
@@ -146,7 +152,10 @@ class _Known(Resolver):
     async def is_reached(self, task: Task) -> bool:
         return True  # Every round is counted, and `foresee` allows for those that may not run.
 
-    async def map_result(self, task: str) -> _Foreseen:
+    async def map_result(self, task: str) -> Entries:
+        return self._foreseen(task)
+
+    def _foreseen(self, task: str) -> _Foreseen:
         if task not in self._maps:
             raise _Unknown
         return self._maps[task]
@@ -195,7 +204,7 @@ class _Known(Resolver):
         if isinstance(task, AgentTask) and calls["least"]:
             with suppress(_Unknown):
                 await self.schema(task)
-        if not (isinstance(task, AgentTask) and task.for_each is not None):
+        if not isinstance(task, AgentTask) or task.reduce:
             return Forecast(calls, [])
         try:
             prompts = [each async for each in self._prompts(task)]
@@ -211,7 +220,11 @@ class _Known(Resolver):
         return Forecast(calls, prompts)
 
     async def _prompts(self, task: AgentTask) -> AsyncIterator[Prompt]:
-        if not (result := await self.map_result(task.id)).calls:
+        if task.for_each is None:
+            with suppress(Failure):  # The task may be meant for only some inputs.
+                yield await self.task_prompt(task)
+            return
+        if not (result := self._foreseen(task.id)).calls:
             return
         index, items = 0, items_of(await self.collection(task.id, "for_each", task.for_each))
         async for item, _, _ in items:

@@ -28,6 +28,7 @@ from fanfold.service.http.callers import Admit, Caller, admitting, may_choose
 from fanfold.service.http.chat_routes import chatting
 from fanfold.service.http.export_routes import exporting
 from fanfold.service.http.gate import Gate
+from fanfold.service.http.job_routes import repeating
 from fanfold.service.http.operating_routes import operating
 from fanfold.service.http.page_routes import pages
 from fanfold.service.http.score_routes import for_the_admin, scoring
@@ -68,6 +69,7 @@ def create_api(app: BaseApp, access: Access | None = None, *, streaming: bool = 
         api.include_router(table_routes.tables(app, place, admit))
         api.include_router(node_routes.tracing(app, place, admit, streaming))
         api.include_router(operating(app, place, admit))
+        api.include_router(repeating(app, place, admit))
         api.include_router(_profile(app.catalog, place, admit))
     api.include_router(exporting(app, places))
     api.include_router(scoring(app, places))

@@ -5,43 +5,24 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
-from starlette.datastructures import UploadFile
 
 from fanfold import limits
-from fanfold.data.files import first_row
-from fanfold.data.readers.layout import parse_layout
 from fanfold.service.app import BaseApp
 from fanfold.service.chat.coordinator import ChatAnswer, Coordinator
 from fanfold.service.chat.history import History
 from fanfold.service.chat.turns import Listener, Turns
-from fanfold.service.http import bodies, payloads
+from fanfold.service.http import bodies, payloads, uploads
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.gate import SESSION_HEADER
 from fanfold.service.http.run_routes import status_of
 from fanfold.service.http.sending import EventStream, Json, explain
 from fanfold.service.status.types import Status
 
-_TURN_FIELDS = ("prompt", "attachment")
-_TABLE_FIELDS = {
-    "sheet": {"type": "string", "description": "A workbook's sheet."},
-    "header_row": {"type": "string", "description": "N, or N,M: the rows with the names."},
-    "no_header": {"type": "boolean", "description": "The table has no row of column names."},
-    "last_row": {"type": "integer", "minimum": 1, "description": "Where the table ends."},
-    "separator": {"type": "string", "description": "A character, or tab."},
-    "encoding": {"type": "string", "description": "Of text that is not UTF-8, such as cp1252."},
+_FIELDS = {
+    "prompt": {"type": "string", "pattern": r"\S"},
+    "attachment": {"type": "string", "description": payloads.EARLIER_ATTACHMENT},
 }
-_FORM = {
-    "type": "object",
-    "required": ["prompt"],
-    "additionalProperties": False,
-    "properties": {
-        "prompt": {"type": "string", "pattern": r"\S"},
-        "file": {"type": "string", "format": "binary", "description": "Becomes ${input}."},
-        "attachment": {"type": "string", "description": payloads.EARLIER_ATTACHMENT},
-        **_TABLE_FIELDS,
-    },
-}
-_BODY = bodies.described(payloads.TurnBody, **{"multipart/form-data": {"schema": _FORM}})
+_BODY = bodies.described(payloads.TurnBody, **uploads.described(_FIELDS, "prompt"))
 
 Key = Annotated[
     str | None,
@@ -123,30 +104,16 @@ def chatting(app: BaseApp, slug: str, base: str, admit: Admit) -> APIRouter:
 
 async def _read_turn(request: Request) -> tuple[payloads.TurnBody, str | None]:
     """The turn, and the name of its file."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    if not uploads.is_form(request):
         return await bodies.read(request, payloads.TurnBody, limits.BODY_BYTES), None
-    async with bodies.limited(request, limits.BODY_BYTES).form(max_files=1, max_fields=9) as form:
-        turn = bodies.checked(payloads.TurnBody, {name: form.get(name) for name in _TURN_FIELDS})
-        uploads, options = [], dict[str, Any]()
-        for name, value in form.items():
-            if isinstance(value, UploadFile):
-                uploads.append(value)
-            elif name not in (*_TURN_FIELDS, *_TABLE_FIELDS):
-                raise HTTPException(400, f"{name[:100]!r} is not a file; send it with a file name")
-            # A browser sends a field that was left empty, too.
-            elif name in _TABLE_FIELDS and value:
-                options[name] = value
-        if not uploads:
-            if options:
-                raise HTTPException(400, f"there is no file for {', '.join(options)} to apply to")
-            return turn, None
-        file = uploads[0].filename or "file"
-        reading = await bodies.upload(file, await uploads[0].read(), parse_layout(**options))
-        turn.input = reading.value
-        # In the prompt, both the person and the model see how it was read and what was left out.
-        notes = [f"its first row has {row}"] if (row := first_row(reading)) else []
-        turn.prompt += "".join(f"\n\n(The attachment: {note})" for note in notes + reading.notes)
-        return turn, file
+    fields, file = await uploads.read_form(request, *_FIELDS)
+    turn = bodies.checked(payloads.TurnBody, dict.fromkeys(_FIELDS) | fields)
+    if not file:
+        return turn, None
+    turn.input = file.value
+    # In the prompt, both the person and the model see how it was read and what was left out.
+    turn.prompt += "".join(f"\n\n(The attachment: {note})" for note in file.notes)
+    return turn, file.name
 
 
 async def _narrate(

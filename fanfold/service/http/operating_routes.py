@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from fanfold import limits
 from fanfold.service.app import BaseApp
+from fanfold.service.estimates.approving import Approving, approving
 from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit, Caller, may_choose
 from fanfold.service.http.run_routes import status_of
@@ -71,5 +72,12 @@ def operating(app: BaseApp, base: str, admit: Admit) -> APIRouter:
         body = await bodies.read(request, payloads.AnswerBody, 2 * limits.ANSWER_BYTES)
         await app.respond(run.id, request_id, body.response)
         return Json(await status_of(app, base, run.id))
+
+    @router.get("/requests/{request_id}/cost", response_model=Approving)
+    async def cost(
+        workflow_id: str, request_id: str, caller: Annotated[Caller, Depends(admit)]
+    ) -> Json:
+        """What the run will buy if this approval is given."""
+        return Json(await approving(app, await caller.find(app, workflow_id), request_id))
 
     return router

@@ -39,6 +39,10 @@ class StartBody(_Body):
     economy: bool | None = Field(None, description="Pay half, and wait up to a day.")
 
 
+class JobBody(_Body):
+    name: str = Field(pattern=r"\S", max_length=100)
+
+
 class StopBody(_Body):
     reason: str | None = Field(None, max_length=500)
 
@@ -88,6 +92,17 @@ class ErrorBody(TypedDict):
 class RunLink(TypedDict):
     workflow_id: str
     href: str
+
+
+class Started(RunLink):
+    notes: list[str]
+    """How its file was read, and what was left out."""
+
+
+class KeptJob(TypedDict):
+    job_id: str
+    name: str
+    agent: str
 
 
 class SessionRuns(TypedDict):

@@ -3,13 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fanfold.policy.plan import Schema
+from fanfold.policy.plan import AgentTask, Schema
 from fanfold.policy.portable import ROOT_KEYS, portable, with_named_refs
+from fanfold.policy.rounds import unroll
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Agent
 from fanfold.values import as_text
 
 SESSION_PATTERN = "^mcp-[0-9a-f]{32}$"
+TRIAL = "trial_items"
+_TRIAL = {
+    "type": "integer",
+    "minimum": 1,
+    "description": "Only try so many items, change nothing, and project the whole run's cost.",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,16 @@ def workflow_tool(workflow: NamedWorkflow) -> Tool:
         root = {key: schema[key] for key in ROOT_KEYS if key in schema}
         inner = {key: value for key, value in schema.items() if key not in root}
         schema = _arguments({"input": inner}) | root
+    if offers_trial(workflow):
+        schema = schema | {"properties": schema.get("properties", {}) | {TRIAL: _TRIAL}}
     return Tool(workflow.name, description, schema)
+
+
+def offers_trial(workflow: NamedWorkflow) -> bool:
+    """Only a plan that maps a specialist has anything to try. The input's own names come first."""
+    tasks = unroll(workflow.plan).tasks
+    maps = (t for t in tasks if isinstance(t, AgentTask) and (t.for_each or t.reduce))
+    return any(maps) and TRIAL not in (workflow.input_schema or {}).get("properties", {})
 
 
 def _input_hint(workflow: NamedWorkflow) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound
+from fanfold.service.mcp.definitions import TRIAL
 from fanfold.service.status.run_status import final_result, standing, why_unfinished
 from fanfold.service.status.types import Status
 from fanfold.values import as_text
@@ -54,6 +55,9 @@ def describe(run: Status, *, may_respond: bool, wait: float) -> ToolResult:
         said["error"] = error
     else:
         said["result"] = final_result(run)
+        if run["trial"]:
+            said |= {"trial": run["trial"], "usage": run["usage"]}
+            said["next"] = f"This was a trial. For the whole run, call again without {TRIAL}."
         if run["partial"]:
             said |= {"counts": run["counts"], "missing": run["missing"]}
         if is_too_large(run):

@@ -27,7 +27,7 @@ from fanfold.policy.schemas import mismatches
 from fanfold.service.app import BaseApp
 from fanfold.service.chat.coordinator import Coordinator
 from fanfold.service.mcp import definitions
-from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS, Tool
+from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS, TRIAL, Tool
 from fanfold.service.mcp.forms import answer_of
 from fanfold.service.mcp.results import ToolResult, describe, error_result, is_too_large
 from fanfold.service.status.run_status import final_result, standing
@@ -100,9 +100,11 @@ class Tools:
         if problems := mismatches(arguments, tool.parameters, "input_invalid", "arguments"):
             raise Invalid(*problems)
         if workflow := self._workflows.get(tool.name):
+            arguments, tries = dict(arguments), definitions.offers_trial(workflow)
+            sample = int(arguments.pop(TRIAL)) if tries and TRIAL in arguments else None
             input = arguments if definitions.takes_object(workflow) else arguments["input"]
             session = MCP_SESSION + secrets.token_hex(8)
-            run_id = await self._app.start(workflow.name, input, session=session)
+            run_id = await self._app.start(workflow.name, input, session=session, sample=sample)
             return await self._follow(call, run_id, call.left)
         if tool not in (STATUS, RESPOND, CANCEL):
             return await self._chat(call, arguments["prompt"], arguments.get("session_id"))

@@ -8,6 +8,7 @@ from fanfold.wording import counted, one_line
 
 TITLE_CHARACTERS = 100
 INPUT_CHARACTERS = 160
+TRIAL = "Trial: "
 
 
 def for_plan(plan: Plan, title: str | None) -> str:

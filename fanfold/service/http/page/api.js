@@ -83,6 +83,13 @@ export async function post(url, body = {}) {
   return response.json().catch(unreachable);
 }
 
+export async function postForm(url, fields, key) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries(fields)) body.append(name, value);
+  const response = await send(url, { method: "POST", body, headers: { "idempotency-key": key } });
+  return response.json().catch(unreachable);
+}
+
 /** Save a reply as a file. A plain link cannot, since it sends neither the key nor the session. */
 export async function download(path) {
   const response = await send(new URL(path, `${location.origin}${base}/`));

@@ -1,5 +1,6 @@
 // The form for a run's question, made from its schema. The server validates the answer again.
 
+import { approvalCost } from "./approval-cost.js";
 import { dialog, fill, h, icon } from "./dom.js";
 import { date } from "./format.js";
 import { guarded } from "./guard.js";
@@ -12,7 +13,7 @@ const HINTS = {
 /** These statuses say that the question is no longer open. */
 const TOO_LATE = [404, 409];
 
-export function Approval(request, task, respond) {
+export function Approval(request, task, respond, run) {
   const schema = request.response_schema;
   const isApproval = task.type === "approval";
   const verdict = schema.properties?.approved?.type === "boolean";
@@ -66,6 +67,7 @@ export function Approval(request, task, respond) {
     h("h3", icon("approval"), `${request.node_id} is waiting for you`),
     // The prompt is plain text, because Markdown would hide link targets from the approver.
     h("p.prompt", { dir: "auto" }, request.prompt),
+    run && isApproval && approvalCost(run, request),
     h(
       "div.fields",
       fields.map((field) => field.element),

@@ -3,6 +3,7 @@ import { Chat } from "./chat.js";
 import { Conversations, currentAgent, isListed } from "./conversations.js";
 import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { brand, Entry, takeKey } from "./entry.js";
+import { Jobs } from "./jobs.js";
 import { key, signOut } from "./keys.js";
 import { Panes } from "./panes.js";
 import { link, place } from "./place.js";
@@ -89,6 +90,7 @@ function show(me) {
     "aside",
     header,
     chat && Conversations(me.agents, talkingTo, reveal),
+    Jobs(),
     h("h2.label", me.admin ? "All runs" : "This chat's runs"),
     runs.element,
     me.admin && !agent && SetAside(),

@@ -1,4 +1,5 @@
 import { budgetOf, BudgetBox, buttons, needsItsProgram } from "./actions.js";
+import { againButton } from "./again.js";
 import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
@@ -74,15 +75,19 @@ export function Run(id, admin, onChange) {
     (request) => request.request_id,
     (request) => {
       const task = run.tasks.find((each) => each.id === request.node_id);
-      return Approval(request, task, (response) =>
-        act(["requests", request.request_id], { response }),
-      );
+      const respond = (response) => act(["requests", request.request_id], { response });
+      return Approval(request, task, respond, id);
     },
   );
 
   const drawHeading = whenChanged((name, state, error, remedy, reason, budget, program) => {
     fill(title, h("h1", { title: name, dir: "auto" }, name), badge(state));
-    fill(actions, buttons(state, !program && !(admin && budget), perform));
+    const again = !run.trial && run.input_outline && run.owner_kind !== "program";
+    fill(
+      actions,
+      again && state !== "running" && againButton(id, name),
+      buttons(state, !program && !(admin && budget), perform),
+    );
     let nextStep = h("strong", remedy);
     // The remedy gives a command to resume with, which does not fit the page.
     if (state === "suspended" && (budget || program)) {

@@ -1,8 +1,10 @@
 // What a trial covered, and what the whole run would take.
 
-import { get, runUrl } from "./api.js";
+import { get, post, runUrl } from "./api.js";
 import { fill, h } from "./dom.js";
 import { cost, count, duration } from "./format.js";
+import { guarded } from "./guard.js";
+import { link } from "./place.js";
 import { stateOf } from "./status.js";
 
 const OVER = {
@@ -13,6 +15,13 @@ const OVER = {
 
 export function Trial(id) {
   const element = h("div");
+  const problem = h("p.problem", { role: "alert" });
+  const runWhole = () =>
+    post(runUrl(id, "whole")).then(
+      (whole) => (location.hash = link({ run: whole.workflow_id })),
+      (error) => fill(problem, error.message),
+    );
+  const start = h("div.actions", guarded("button.primary", "Run the whole plan", runWhole));
   let loaded;
 
   async function update(run) {
@@ -28,7 +37,7 @@ export function Trial(id) {
         "div.callout",
         { "data-state": "trial" },
         h("p", scope, " Its counts and summaries cover only those."),
-        projection && h("strong", forecast(projection, untried)),
+        projection && [h("strong", forecast(projection, untried)), start, problem],
       ),
     );
     loaded = run.last_updated_time;
