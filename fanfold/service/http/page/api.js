@@ -69,10 +69,11 @@ const exactly = (_, value, context) =>
 
 export const parse = (text) => JSON.parse(text, exactly);
 
-export async function get(url, query = {}) {
+export async function get(url, query = {}, asSession = session) {
   const search = new URLSearchParams(query).toString();
   const signal = AbortSignal.timeout(TIMEOUT);
-  const response = await send(search ? `${url}?${search}` : url, { signal });
+  const headers = { "x-ms-session-id": asSession };
+  const response = await send(search ? `${url}?${search}` : url, { signal, headers });
   return response.text().then(parse).catch(unreachable);
 }
 

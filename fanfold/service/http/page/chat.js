@@ -1,18 +1,19 @@
-// A conversation is what the server has stored, then the turns that it is taking, and what is still
-// in this browser's outbox. A message keeps one key through all three, and through every retry.
+// The chat's pane, which sends messages and follows their replies.
 
 import { events, get, post, reason, RequestError, root } from "./api.js";
+import { ChatRuns } from "./chat-runs.js";
 import { Composer } from "./composer.js";
-import { isListed, openChat, remember } from "./conversations.js";
+import { remember } from "./conversations.js";
 import { h, iconButton } from "./dom.js";
 import { poll } from "./poll.js";
-import { Records } from "./records.js";
-import { session } from "./session.js";
+import { Outbox } from "./records.js";
+import { openChat, session } from "./session.js";
 import { Transcript } from "./transcript.js";
+import { fileInUse, turnsOf } from "./turns.js";
 
 const PAGE = 200;
+const UNREAD = { messages: [] };
 const HINT = "To work through a list or a document, attach it or drop it on this page.";
-const UNANSWERED = "This message has not been answered.";
 const LOST = "The connection was lost before the reply. Retrying starts no run twice.";
 const STOPPED = "You stopped this reply.";
 
@@ -31,11 +32,10 @@ const RETRY = "Retry, and if it fails again, tell whoever runs this server.";
 /** `onRun` is given the id of each run that a turn starts. `reveal` brings the chat into view. */
 export function Chat(agent, agents, { onRun, reveal }) {
   const url = `${root}/agents/${agent.slug}`;
-  /** The messages that the server has not stored yet. */
-  const outbox = Records(`${session}.${agent.slug}`);
+  const outbox = Outbox({ session, slug: agent.slug });
   /** By key, the replies that this tab is receiving. */
   const streams = new Map();
-  let history = { messages: [] };
+  let history = UNREAD;
   let limit = PAGE;
   let frame;
 
@@ -45,41 +45,38 @@ export function Chat(agent, agents, { onRun, reveal }) {
     edit: (key) => takeBack(outbox.all.get(key)),
     discard,
   });
-  const composer = Composer({ onSend: send, onStop: stop, onDrop: reveal });
-
-  function turns() {
-    const all = storedTurns(history.messages);
-    const add = (turn, at = all.length) =>
-      all.some((each) => each.id === turn.id) || all.splice(at, 0, turn);
-    for (const turn of (history.pending ?? []).map(pendingTurn))
-      add(streams.get(turn.key)?.reply ? { ...turn, ...streams.get(turn.key) } : turn);
-    for (const message of outbox.all.values()) {
-      const turn = { ...message, id: message.key, file: message.upload?.name };
-      // A message that failed stays where it was sent, though the conversation goes on.
-      const at = all.findIndex((each) => each.id === message.after) + 1;
-      if (streams.has(turn.key)) add({ ...turn, ...streams.get(turn.key) });
-      else add({ problem: UNANSWERED, ...turn }, at || !message.after ? at : all.length);
-    }
-    return all;
-  }
+  const runs = ChatRuns(() => polling.wake());
+  // A message waits for the first history, which says what file it will use.
+  const first = Promise.withResolvers();
+  const composer = Composer({ ready: first.promise, onSend, onStop: stop, onDrop: reveal });
+  const turns = () => turnsOf(history, outbox, streams);
 
   function draw() {
     const all = turns();
-    transcript.draw(all, history.truncated);
+    transcript.draw(
+      all.map((turn) => ({ ...turn, progress: runs.progress })),
+      history.truncated,
+    );
     composer.showStop(all.some((turn) => turn.busy));
+    composer.showInUse(fileInUse(all, history).name);
   }
 
   async function catchUp() {
     await outbox.loaded;
-    history = await get(`${url}/history`, { limit });
-    for (const { key } of history.messages) {
-      outbox.remove(key);
-      streams.delete(key);
-    }
-    if (history.messages.length && !isListed(agent.slug))
-      remember(agent.slug, history.messages[0].text);
+    history = await get(`${url}/history`, { limit }).finally(first.resolve);
+    for (const { key } of history.messages) settle(outbox.all.get(key) ?? { key });
+    draw();
+    await runs.refresh(turns(), history.active_runs);
     draw();
     return history.pending?.some((message) => "reply" in message);
+  }
+
+  /** The server has stored the message, and its file replaces those of earlier ones that failed. */
+  function settle({ key, upload, created }) {
+    outbox.remove(key);
+    streams.delete(key);
+    for (const other of outbox.all.values())
+      if (upload && other.created < created) outbox.put({ ...other, replaced: true });
   }
 
   function showEarlier() {
@@ -97,10 +94,17 @@ export function Chat(agent, agents, { onRun, reveal }) {
     discard(message.key);
   }
 
-  async function send({ key, text, upload, layout }, chosen) {
+  /** A message is tied to its file now, so that a retry does not take a newer one. */
+  function onSend(message, chosen) {
+    const inherits = !message.upload && history !== UNREAD;
+    send({ ...message, ...(inherits && fileInUse(turns(), history).fields) }, chosen);
+  }
+
+  async function send({ key, text, upload, layout, attachment }, chosen) {
     const stream = { reply: "", runs: [], busy: true, cut: new AbortController() };
     outbox.remove(key);
-    const message = { key, text, upload, layout, created: Date.now(), after: turns().at(-1)?.id };
+    const position = { created: Date.now(), after: turns().at(-1)?.id };
+    const message = { key, text, upload, layout, attachment, ...position };
     streams.set(key, stream);
     const kept = outbox.put(message);
     remember(agent.slug, text);
@@ -124,10 +128,11 @@ export function Chat(agent, agents, { onRun, reveal }) {
     polling.wake();
   }
 
-  async function receive({ key, text, upload, layout = {} }, stream) {
+  async function receive({ key, text, upload, layout = {}, attachment }, stream) {
     const body = new FormData();
     body.set("prompt", text);
     if (upload) body.set("file", upload);
+    if (attachment) body.set("attachment", attachment);
     for (const [name, value] of Object.entries(layout)) body.set(name, value);
     const headers = { "idempotency-key": key };
     const request = { method: "POST", body, headers, signal: stream.cut.signal };
@@ -142,6 +147,7 @@ export function Chat(agent, agents, { onRun, reveal }) {
   }
 
   function hear({ type, content, tool_name, result }, stream) {
+    stream.received = true;
     stream.tool = type === "tool_start" ? tool_name : null;
     if (type === "delta") stream.reply += content;
     if (type === "tool_start" && stream.reply) stream.reply = `${stream.reply.trim()}\n\n`;
@@ -149,6 +155,7 @@ export function Chat(agent, agents, { onRun, reveal }) {
     if (started) {
       stream.runs.push(started);
       onRun(started);
+      polling.wake();
     }
   }
 
@@ -160,9 +167,10 @@ export function Chat(agent, agents, { onRun, reveal }) {
 
   const restart = iconButton("plus", "New chat", () => openChat(agent.slug));
   const header = h("header", picker(agent, agents), restart);
-  const parts = [header, transcript.element, composer.element];
+  const parts = [header, transcript.element, runs.element, composer.element];
   const polling = poll(catchUp, 500, 5000);
-  return { element: h("section.chat", { "aria-label": "Chat" }, parts), wake: polling.wake };
+  const element = h("section.chat", { "aria-label": "Chat" }, parts);
+  return { element, wake: polling.wake, say: composer.say };
 }
 
 function picker(agent, agents) {
@@ -172,28 +180,6 @@ function picker(agent, agents) {
   );
   const onchange = (event) => openChat(event.target.value, session);
   return h("select", { "aria-label": "Agent", onchange }, options);
-}
-
-/** The server stores a message together with its reply. Other clients' messages have no key. */
-function storedTurns(messages) {
-  const turns = [];
-  const seen = new Map();
-  for (const { role, key, text, ...rest } of messages) {
-    if (role === "user") {
-      seen.set(text, (seen.get(text) ?? 0) + 1);
-      turns.push({ ...rest, key, text, id: key ?? `${seen.get(text)} ${text}` });
-    } else if (turns.length) {
-      Object.assign(turns.at(-1), { reply: text, runs: rest.runs });
-    }
-  }
-  return turns;
-}
-
-function pendingTurn({ error, ...message }) {
-  const again = "The agent could not report on this run, and will try again.";
-  const busy = "reply" in message;
-  const problem = error && !busy && `${again} ${error}`;
-  return { ...message, id: message.key ?? `pending ${message.text}`, busy, problem };
 }
 
 function failure({ content, error_code, problems }) {

@@ -1,15 +1,14 @@
-import { fill, h, icon, iconButton } from "./dom.js";
+import { fill, h, icon, iconButton, whenChanged } from "./dom.js";
 import { Draft } from "./draft.js";
 import { LayoutFields, withLabels } from "./layout.js";
 
-const TYPES = [
-  ".json,.jsonl,.ndjson,.yaml,.yml,.txt,.md,.pdf,.docx,.pptx,.html,.htm,.eml",
-  ".csv,.tsv,.xlsx,.xlsm,.xlsb,.xls,.ods,.parquet",
-].join();
-const LARGEST = Number(document.documentElement.dataset.inputBytes);
+const { suffixes, inputBytes } = document.documentElement.dataset;
+const LARGEST = Number(inputBytes);
+/** A keyboard on the screen has no Shift+Enter, so there Enter makes a new line. */
+const touch = matchMedia("(pointer: coarse)");
 
 /** `onSend` is given the message, with a copy of its file, and then the file that was chosen. */
-export function Composer({ onSend, onStop, onDrop }) {
+export function Composer({ ready, onSend, onStop, onDrop }) {
   const draft = Draft();
   const text = h("textarea", {
     rows: 1,
@@ -17,14 +16,16 @@ export function Composer({ onSend, onStop, onDrop }) {
     placeholder: "Ask for something…",
     "aria-label": "Message",
     oninput: () => draft.write(text.value),
-    onkeydown: (event) =>
-      event.key === "Enter" && !event.shiftKey && !event.isComposing && onsubmit(event),
+    onkeydown: (event) => sends(event) && onsubmit(event),
   });
-  const chooser = h("input", { type: "file", hidden: true, accept: TYPES, onchange });
+  const chooser = h("input", { type: "file", hidden: true, accept: suffixes, onchange });
   const attached = h("span.attached");
+  const inUse = h("span.in-use");
   const problem = h("p.problem", { role: "alert" });
   // Stop never takes the place of Send, where it would get the second half of a double click.
-  const stop = h("button", { type: "button", hidden: true, onclick: onStop }, icon("stop"), "Stop");
+  const stop = h("button", { type: "button", hidden: true }, icon("stop"), "Stop");
+  // The second half of a double click would stop a report that was waiting its turn.
+  stop.addEventListener("click", (event) => event.detail > 1 || onStop());
   const send = h("button.primary", { "aria-label": "Send" }, icon("send"));
   const attachButton = iconButton("attach", "Attach a file", () => chooser.click());
   const buttons = h("div", attachButton, attached, stop, send);
@@ -35,7 +36,7 @@ export function Composer({ onSend, onStop, onDrop }) {
     const name = draft.file()?.name;
     const remove = iconButton("close", "Remove the file", () => attach());
     if (text.value !== draft.text()) text.value = draft.text();
-    fill(attached, name && h("span.chip", h("span", { title: name }, name), remove));
+    fill(attached, name ? h("span.chip", h("span", { title: name }, name), remove) : inUse);
     layout.draw(name, draft.layout(), why || "");
     fill(problem, why && withLabels(why));
   }
@@ -61,7 +62,7 @@ export function Composer({ onSend, onStop, onDrop }) {
 
   async function onsubmit(event) {
     event.preventDefault();
-    await draft.loaded;
+    await Promise.all([draft.loaded, ready]);
     const chosen = draft.file();
     if (send.disabled || !(chosen || draft.text().trim())) return;
     let upload;
@@ -90,16 +91,26 @@ export function Composer({ onSend, onStop, onDrop }) {
     });
 
   draw();
-  draft.loaded.then((lost) => draw(lost && `The browser did not keep ${lost}. Attach it again.`));
+  const drawn = draft.loaded.then((lost) =>
+    draw(lost && `The browser did not keep ${lost}. Attach it again.`),
+  );
   return {
     element,
     isEmpty: () => !draft.text() && !draft.file(),
     showStop: (shown) => (stop.hidden = !shown),
-    say: (why) => fill(problem, why),
+    showInUse: whenChanged((name) => {
+      inUse.title = name ? `Your next message uses ${name}, unless you attach another file.` : "";
+      fill(inUse, name && `Using ${name}`);
+    }),
+    say: (why) => drawn.then(() => fill(problem, why)),
     takeBack(message, why) {
       draft.takeBack(message);
       draw(why);
       text.focus();
     },
   };
+}
+
+function sends({ key, shiftKey, ctrlKey, metaKey, isComposing }) {
+  return key === "Enter" && !shiftKey && !isComposing && (!touch.matches || ctrlKey || metaKey);
 }

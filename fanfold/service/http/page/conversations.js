@@ -1,73 +1,96 @@
-// This browser's conversations. The server lists no sessions, because their ids grant access.
+// The list of chats, in which they are opened, renamed and removed.
 
-import { fill, h, iconButton } from "./dom.js";
+import { addressOf, entryOf, listed, onListChange, save, unlist } from "./chat-list.js";
+import { fill, h, iconButton, keyed } from "./dom.js";
+import { discardDrafts } from "./draft-store.js";
 import { ago, now } from "./format.js";
-import { session, switchSession } from "./session.js";
+import { Outbox } from "./records.js";
+import { chosenAgent, openChat, session, whileHere } from "./session.js";
 
-// Each conversation has its own entry, so that two tabs never overwrite each other's changes.
-const PREFIX = "fanfold.chat.";
-const AGENT = "fanfold.agent";
 const FORGET = "Remove this chat from the list? This browser can then no longer open it.";
 
-const nameOf = (session, slug) => `${PREFIX}${session}.${slug}`;
-const changed = () => dispatchEvent(new StorageEvent("storage"));
+export const isListed = (slug) => Boolean(entryOf({ session, slug }));
 
-function listed() {
-  return Object.keys(localStorage)
-    .filter((name) => name.startsWith(PREFIX))
-    .map((name) => JSON.parse(localStorage.getItem(name)))
-    .sort((a, b) => b.used - a.used);
-}
-
-export const isListed = (slug) => nameOf(session, slug) in localStorage;
-
-/** Put this conversation at the head of the list. It keeps the title that it was first given. */
+/** Put this conversation at the head of the list. It keeps the title that it has. */
 export function remember(slug, title) {
-  const name = nameOf(session, slug);
-  const known = JSON.parse(localStorage.getItem(name));
-  const entry = { session, slug, title: title.slice(0, 100), ...known, used: now() };
-  localStorage.setItem(name, JSON.stringify(entry));
-  changed();
+  save({ session, slug, title, ...entryOf({ session, slug }), used: now() });
 }
 
 /** The one of `agents` that this tab talks to. */
 export function currentAgent(agents) {
   const last = listed().find((each) => each.session === session);
-  const slugs = [sessionStorage.getItem(AGENT), last?.slug, "main", agents[0]?.slug];
+  const slugs = [chosenAgent, last?.slug, "main", agents[0]?.slug];
   return slugs.map((slug) => agents.find((each) => each.slug === slug)).find(Boolean);
-}
-
-export function openChat(slug, id) {
-  sessionStorage.setItem(AGENT, slug);
-  switchSession(id);
 }
 
 /** `onStay` is called when the conversation that is already open is chosen. */
 export function Conversations(agents, open, onStay) {
   const list = h("div");
   const element = h("nav.chats", { "aria-label": "Chats" }, h("h2.label", "Chats"), list);
-
-  function row({ session: id, slug, title, used }) {
-    const current = id === session && slug === open.slug;
-    const onclick = () => (current ? onStay() : openChat(slug, id));
-    const forget = iconButton("close", "Remove from the list", () => {
-      if (!confirm(FORGET)) return;
-      localStorage.removeItem(nameOf(id, slug));
-      if (current) openChat(slug);
-      else changed();
-    });
-    const label = [h("span", { dir: "auto" }, title), h("small", ago(used))];
-    return h("div", { "aria-current": current }, h("button", { title, onclick }, label), forget);
-  }
+  const rowsOf = keyed(addressOf, (chat) =>
+    Row(chat, chat.session === session && chat.slug === open.slug, onStay),
+  );
+  let wasListed = false;
 
   function draw() {
+    // Every tab leaves a chat that was removed, or its next message would bring the chat back.
+    if (wasListed && !isListed(open.slug)) return openChat(open.slug);
+    wasListed = isListed(open.slug);
     const chats = listed().filter((chat) => agents.some((each) => each.slug === chat.slug));
     element.hidden = !chats.length;
-    fill(list, chats.map(row));
+    fill(
+      list,
+      rowsOf(chats).map((row, i) => row.draw(chats[i])),
+    );
   }
 
-  addEventListener("storage", ({ key }) => (!key || key.startsWith(PREFIX)) && draw());
-  setInterval(() => element.contains(document.activeElement) || draw(), 60_000);
+  onListChange(draw, whileHere);
+  setInterval(draw, 60_000);
   draw();
   return element;
+}
+
+function Row(chat, current, onStay) {
+  const [name, age] = [h("span", { dir: "auto" }), h("small")];
+  const onclick = () => (current ? onStay() : openChat(chat.slug, chat.session));
+  const opener = h("button", { onclick }, name, age);
+  const renamer = iconButton("edit", "Rename", rename);
+  const buttons = [opener, renamer, iconButton("close", "Remove from the list", remove)];
+  const element = h("div", { "aria-current": current }, buttons);
+
+  function rename() {
+    const input = h("input", { "aria-label": "Name of the chat", maxlength: 100, dir: "auto" });
+    input.value = opener.title;
+    input.addEventListener("keydown", (event) => {
+      if (event.isComposing || !["Enter", "Escape"].includes(event.key)) return;
+      if (event.key === "Escape") input.value = "";
+      event.preventDefault();
+      input.blur();
+      opener.focus();
+    });
+    input.addEventListener("blur", finish, { once: true });
+    fill(element, input);
+    input.select();
+
+    function finish() {
+      const [entry, title] = [entryOf(chat), input.value.trim()];
+      fill(element, buttons);
+      if (entry && title) save({ ...entry, title });
+    }
+  }
+
+  async function remove() {
+    if (!confirm(FORGET)) return;
+    await Outbox(chat).clear();
+    discardDrafts(chat.session);
+    unlist(chat);
+  }
+
+  function draw({ title, used }) {
+    opener.title = name.textContent = title;
+    age.textContent = ago(used);
+    return element;
+  }
+
+  return { draw };
 }

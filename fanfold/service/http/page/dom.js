@@ -74,6 +74,7 @@ const ICONS = {
   plus: "M8 3v10M3 8h10",
   close: "M4 4l8 8M12 4l-8 8",
   check: "M3 8.5l3.5 3.5L13 4.5",
+  edit: "M3 13l.7-3L11 2.7 13.3 5 6 12.3zM9.5 4.2l2.3 2.3",
   copy: "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3",
   wide: "M9.5 2.5h4v4M13.5 2.5L9 7M6.5 13.5h-4v-4M2.5 13.5L7 9",
   stop: "M4.5 4.5h7v7h-7z",

@@ -1,23 +1,23 @@
-// The message that is being written. It belongs to one tab, and outlasts a reload.
+// The message that is being written. It outlasts a reload, and its tab.
 
+import { adoptDraft, keepDraft, ownDraft } from "./draft-store.js";
 import { Records } from "./records.js";
-import { randomId, session } from "./session.js";
+import { randomId } from "./session.js";
 
-const NAME = `fanfold.unsent.${session}`;
-/** A tab that closes leaves its file behind, so files are deleted after this many milliseconds. */
+/** A draft may never be sent, so files are deleted after this many milliseconds. */
 const FILE_LIFETIME = 7 * 24 * 3600 * 1000;
 
 export function Draft() {
   const files = Records("attachments");
   // `attachment` is the `{key, name}` of a file, and `layout` says how to read it.
   // `original` is the message that was taken back.
-  let state = JSON.parse(sessionStorage.getItem(NAME)) ?? { text: "" };
+  let state = ownDraft() ?? { text: "" };
   let saved = true;
 
   function change(fields) {
     state = { ...state, ...fields };
     try {
-      sessionStorage.setItem(NAME, JSON.stringify(state));
+      keepDraft(state);
       saved = true;
     } catch {
       saved = false;
@@ -53,7 +53,7 @@ export function Draft() {
   }
 
   /** It resolves to the name of the attached file if the browser has lost that file. */
-  const loaded = files.loaded.then(() => {
+  const loaded = Promise.all([files.loaded, adoptDraft(change)]).then(() => {
     for (const { key, created } of files.all.values())
       if (created < Date.now() - FILE_LIFETIME) files.remove(key);
     const lost = !file() && state.attachment?.name;

@@ -1,18 +1,21 @@
+import { followAddress, goToChatOf } from "./address.js";
 import { agent, base, get } from "./api.js";
 import { Chat } from "./chat.js";
 import { Conversations, currentAgent, isListed } from "./conversations.js";
 import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { brand, Entry, takeKey } from "./entry.js";
 import { Jobs } from "./jobs.js";
-import { key, signOut } from "./keys.js";
+import { key } from "./keys.js";
 import { Panes } from "./panes.js";
 import { link, place } from "./place.js";
 import { onTrouble, poll, retryFailing } from "./poll.js";
 import { Run } from "./run.js";
 import { Runs } from "./runs.js";
 import { SetAside } from "./set-aside.js";
+import { signOut } from "./sign-out.js";
 import { switchTheme } from "./theme.js";
 
+const UNKNOWN_CHAT = "That address is of a chat that this browser does not have.";
 const banner = h("p.banner", { role: "status" });
 const entry = Entry(admit);
 let profile;
@@ -64,6 +67,7 @@ function show(me) {
     if (id !== run?.id) {
       run?.stop();
       run = id ? Run(id, me.admin, runs.wake) : null;
+      if (id) goToChatOf(id, me.agents);
     }
     run?.draw();
     panes.hasRun(Boolean(run));
@@ -96,6 +100,7 @@ function show(me) {
     me.admin && !agent && SetAside(),
   );
   banner.after(h("div.shell", aside, stage, panes.element));
+  if (chat) followAddress(me.agents, talkingTo, () => chat.say(UNKNOWN_CHAT));
   addEventListener("hashchange", route);
   route();
 }

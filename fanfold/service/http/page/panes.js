@@ -4,6 +4,7 @@
 import { h, icon } from "./dom.js";
 
 const roomForAll = matchMedia("(width >= 1440px)");
+export const onePane = matchMedia("(width < 1000px)");
 const PANES = { lists: "Chats and runs", chat: "Chat", run: "Run" };
 const ICONS = { lists: "menu", chat: "chat", run: "graph" };
 

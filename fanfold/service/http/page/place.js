@@ -1,4 +1,4 @@
-// What is open (`run`, `tab`, `node`) lives in the fragment, so that links and Back work.
+// What is open (`chat`, `run`, `tab`, `node`) lives in the fragment, so that links and Back work.
 
 export function place() {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));

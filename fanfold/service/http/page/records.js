@@ -46,5 +46,15 @@ export function Records(group) {
     remove(key) {
       if (all.delete(key)) using((store) => store.delete(key));
     },
+    async clear() {
+      await loaded;
+      await Promise.all([...all.keys()].map((key) => using((store) => store.delete(key))));
+      all.clear();
+    },
   };
 }
+
+/** A chat's messages that the server has not stored yet. */
+export const Outbox = ({ session, slug }) => Records(`${session}.${slug}`);
+
+export const clearRecords = () => using((store) => store.clear());

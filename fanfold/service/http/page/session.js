@@ -1,7 +1,12 @@
-// A session is one conversation, with the runs that it started. Each tab stays in its own, and a
-// new tab begins in the one that was last in use.
+// A session is one conversation, with the runs that it started. The address names it. Otherwise
+// each tab stays in its own, and a new tab begins in the one that was last in use.
+
+import { chatAt, hasChat } from "./chat-list.js";
+import { place } from "./place.js";
 
 const SESSION = "fanfold.session";
+const AGENT = "fanfold.agent";
+const leaving = new AbortController();
 
 /** A page on plain HTTP has no `crypto.randomUUID`. */
 export function randomId() {
@@ -9,21 +14,39 @@ export function randomId() {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-export const session =
-  sessionStorage.getItem(SESSION) ?? localStorage.getItem(SESSION) ?? randomId();
+function resumed() {
+  const last = localStorage.getItem(SESSION);
+  const own = sessionStorage.getItem(SESSION) ?? last;
+  // A tab that is restored after a sign-out or a removal still knows its session.
+  return own === last || hasChat(own) ? own : null;
+}
+
+const addressed = chatAt(place().chat);
+export const session = addressed?.session ?? resumed() ?? randomId();
+/** The slug of the agent that this tab was told to talk to, if any. */
+export const chosenAgent = addressed?.slug ?? sessionStorage.getItem(AGENT);
+/** Options for a listener that must not act while the page is on its way to another session. */
+export const whileHere = { signal: leaving.signal };
 
 function use(id) {
   for (const storage of [sessionStorage, localStorage]) storage.setItem(SESSION, id);
 }
 
 /** Everything on the page belongs to its session, so the page is loaded afresh. */
-export function switchSession(id = randomId()) {
-  removeEventListener("focus", stay);
-  use(id);
-  history.replaceState(null, "", location.pathname);
+export function reloadAt(fragment) {
+  leaving.abort();
+  history.replaceState(null, "", location.pathname + fragment);
   location.reload();
 }
 
-const stay = () => use(session);
-addEventListener("focus", stay);
-stay();
+/** Without an `id`, it is a new chat. */
+export function openChat(slug, id = randomId()) {
+  sessionStorage.setItem(AGENT, slug);
+  use(id);
+  // Back returns to the chat that is being left.
+  history.pushState(null, "");
+  reloadAt("");
+}
+
+addEventListener("focus", () => hasChat(session) && use(session), whileHere);
+use(session);

@@ -1,6 +1,6 @@
 // The page is light or dark as the system is, unless the user has chosen the other.
 
-const THEME = "fanfold.theme";
+export const THEME = "fanfold.theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 
 function apply() {

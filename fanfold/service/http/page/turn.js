@@ -1,18 +1,22 @@
 // One turn of a conversation: a message, and its reply or the reason that it has none.
 
-import { get, runUrl } from "./api.js";
-import { fill, h, icon, whenChanged } from "./dom.js";
+import { fill, h, icon, keyed, whenChanged } from "./dom.js";
+import { withLabels } from "./layout.js";
 import { markdown } from "./markdown.js";
 import { link } from "./place.js";
 import { copyButton, wideButton } from "./reading.js";
+import { RunCard, titleOf } from "./run-card.js";
 import { badge } from "./status.js";
 
-const titles = new Map();
+/** What the server adds to a message, about how it read the file. */
+const READING_NOTES = /\n\n\(The attachment: .*/s;
 
 /** `actions` has `retry`, `edit` and `discard`, each of which is given a message's key. */
-export function Turn({ key, file, notification }, actions) {
+export function Turn(turn, actions) {
+  const { key, notification, reports } = turn;
   const words = h("div");
   const chips = h("div.chips");
+  const toolChip = h("span.chip");
   const tools = h(
     "div.message-tools",
     copyButton(() => latest),
@@ -25,13 +29,12 @@ export function Turn({ key, file, notification }, actions) {
   let latest = "";
 
   // The text can change, because the server adds a note on what it left out of the file.
-  const drawAsked = whenChanged((text) => {
-    asked = notification ? notificationLine(text) : bubble(text, file);
+  const drawAsked = whenChanged((text, file, title) => {
+    asked = notification ? notificationLine(turn, title) : bubble(text, file);
   });
 
-  const drawChips = whenChanged((runs, tool) =>
-    fill(chips, runs.map(runChip), tool && h("span.chip", icon("tool"), tool)),
-  );
+  const cardsOf = keyed((id) => id, RunCard);
+  const drawTool = whenChanged((tool) => fill(toolChip, icon("tool"), tool));
 
   const drawTrouble = whenChanged((problem) => {
     const button = (kind, label, act) => h(kind, { onclick: () => act(key) }, label);
@@ -44,10 +47,18 @@ export function Turn({ key, file, notification }, actions) {
     fill(trouble, h("p.problem", { role: "alert" }, problem), !notification && buttons);
   });
 
-  function draw({ text, reply = "", runs = [], tool, busy, problem }) {
-    drawAsked(text);
+  /** `progress` has that of the chat's runs, by id. */
+  function draw({ text, file, reply = "", runs = [], progress, tool, busy, problem }) {
+    drawAsked(text, file, reports && titleOf(reports, progress.get(reports)));
     if (reply !== latest) fill(words, markdown((latest = reply)));
-    drawChips(runs, tool);
+    const cards = cardsOf(runs);
+    for (const card of cards) card.draw(progress.get(card.id));
+    drawTool(tool);
+    fill(
+      chips,
+      cards.map((card) => card.element),
+      tool && toolChip,
+    );
     drawTrouble(problem);
     answer.ariaBusy = busy ? "true" : null;
     tools.hidden = busy || !reply;
@@ -63,33 +74,11 @@ function bubble(text, file) {
     "div.message-tools",
     copyButton(() => text),
   );
-  return h("div.asked", tools, h("div.message.user", { dir: "auto" }, text, chip));
+  const shown = text.replace(READING_NOTES, withLabels);
+  return h("div.asked", tools, h("div.message.user", { dir: "auto" }, shown, chip));
 }
 
-function notificationLine(text) {
-  const field = (name) => new RegExp(`<${name}>(.*?)</`).exec(text)?.[1] ?? "";
-  const run = field("workflow-id");
-  const partial = field("status") === "Completed" && / failed/.test(field("summary"));
-  const state = partial ? "partial" : field("status").toLowerCase();
-  const properties = { href: link({ run }), title: field("summary") };
-  return h("a.notification", properties, runTitle(run), badge(state));
-}
-
-function runChip(run) {
-  return h("a.chip", { href: link({ run }), title: "Open the run" }, icon("graph"), runTitle(run));
-}
-
-/** The run's id stands in until its title arrives, and for good if the run has been pruned. */
-function runTitle(id) {
-  const title = h("span", `Run ${id.slice(0, 8)}`);
-  if (!titles.has(id))
-    titles.set(
-      id,
-      get(runUrl(id, "progress")).then((run) => run.title),
-    );
-  titles.get(id).then(
-    (text) => text && fill(title, text),
-    () => titles.delete(id),
-  );
-  return title;
+function notificationLine({ reports: run, state, summary }, title) {
+  const properties = { href: link({ run }), title: summary };
+  return h("a.notification", properties, h("span", title), badge(state));
 }
