@@ -28,6 +28,7 @@ NONE = "none"
 """The id by which a message asks for no attachment."""
 _LATEST = "latest"
 _WITHOUT = "This message has no attachment, and so no ${input}."
+_PICTURE = 'It has no text. A task shows it to a specialist with "files": ["${input.file}"].'
 
 
 class Attachment(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +44,11 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
 
 
 _attachment: Callable[[bytes], Attachment | None] = Decoder(Attachment | None).decode
+
+
+def _is_picture(value: Any) -> bool:
+    """An image or a scan that was attached alone has this shape."""
+    return isinstance(value, dict) and value.keys() == {"path", "file"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +121,9 @@ class Attachments:
         if not (attachment and (body := await self._get(attachment.id))):
             return None
         value, omissions = decode(body), attachment.omissions
+        if attachment.file and _is_picture(value):
+            # As a handle, it is refused by a plan that would put its bytes in a prompt.
+            return take_handles(value)[0]
         return with_omissions(value, omissions) if value and omissions else value
 
     def _bringing(self, asked: Message, attachment: Attachment, value: Any) -> Message:
@@ -132,8 +141,10 @@ class Attachments:
             lacking = f"\n{counted(len(failed), 'more file')} could not be read. Say so."
         if not self.agent.policy:  # It has no plan to refer to the input, so it must read it all.
             return f"Attached{name}:\n{preview.fenced(value)}{lacking}"
-        value, _ = take_handles(value)
+        value, files = take_handles(value)
         shown = preview.describe(value, value)
+        if files and _is_picture(value):
+            shown += f"\n{_PICTURE}"
         return f"Attached{name}, and {how_long} ${{input}}:\n{shown}{lacking}"
 
     async def _find(self, id: str) -> Attachment | None:

@@ -122,11 +122,13 @@ async def test_a_word_document_is_read(site, model):
     assert name == "lease.docx" and "The rent is due." in text
 
 
-async def test_a_scan_is_sent_as_an_image_and_refused_as_a_pdf(site, model):
-    refused = await upload(site, "scan.pdf", pdf(SCAN))
-    assert (refused.status_code, model.count) == (400, 0)
-    assert "it has a scan or a picture in place of text; run OCR" in refused.json()["error"]
+async def test_a_scan_is_seen_page_by_page_and_never_taken_for_a_text(site, model):
+    for content in (b"", b"%PDF-1.4 and no more"):
+        assert (await upload(site, "damaged.pdf", content)).status_code == 400
+    model.script = coordinating(ECHO)
+    await upload(site, "scan.pdf", pdf(SCAN, SCAN))
+    assert "has no text (scan.pdf)" in str(model.requests[-1].tool_results)
 
     model.script = coordinating(plan(ask("read", "Read it.", files=["${input.file}"])))
-    await upload(site, "scan.tiff", picture(format="TIFF"))
-    await until(lambda: any(request.images for request in model.requests))
+    await send(site, "look at it")
+    assert await until(lambda: [len(each.images) for each in model.requests if each.images]) == [2]

@@ -30,5 +30,5 @@ function open(id, title) {
   );
   const onclick = () => download(runUrl(id, "workflow")).catch(refused);
   const file = h("p.hint", h("button.quiet", { onclick }, "Download the plan"), " for workflows/");
-  askForFile("Run again", runUrl(id, "again"), h("div", keep, told, file));
+  askForFile("Run again", runUrl(id, "again"), { more: h("div", keep, told, file) });
 }

@@ -1,39 +1,46 @@
-// The progress of a chat's runs, and the forms for what they ask.
+// The progress of a chat's runs. Above the composer, it shows the forms for what they ask, and the
+// active runs that no reply started, such as a trial's whole plan.
 
 import { get, post, runUrl } from "./api.js";
 import { Approval } from "./approval.js";
 import { fill, h, keyed } from "./dom.js";
 import { onePane } from "./panes.js";
 import { link, place } from "./place.js";
+import { RunCard } from "./run-card.js";
 
-/** `onAnswer` is called once a question has been answered here. */
-export function ChatRuns(onAnswer) {
+/** `onChange` is called when the person may have started a run, or has answered one. */
+export function ChatRuns(onChange) {
   const progress = new Map();
   /** For each run that had stopped when it was read, how often the chat then mentioned it. */
   const readAt = new Map();
-  const element = h("section.questions", { "aria-label": "Waiting for you" });
+  const element = h("section.active-runs", { "aria-label": "Active runs" });
+  const cardsOf = keyed((id) => id, RunCard);
   const formsOf = keyed(({ run, request }) => `${run.workflow_id} ${request.request_id}`, Question);
+  let unmentioned = [];
 
   function Question({ run: { workflow_id: id, title, tasks }, request }) {
     async function respond(response) {
       progress.set(id, await post(runUrl(id, "requests", request.request_id), { response }));
       draw();
-      onAnswer();
+      onChange();
     }
     const task = tasks.find((each) => each.id === request.node_id);
     const opener = h("a", { href: link({ run: id }), dir: "auto" }, title);
-    return { id, element: h("div", opener, Approval(request, task, respond)) };
+    return { id, element: h("div.question", opener, Approval(request, task, respond, id)) };
   }
 
   function draw() {
     const asked = [...progress.values()].flatMap((run) =>
       run.pending.map((request) => ({ run, request })),
     );
-    // A run that is open beside the chat shows its own forms.
-    const shown = formsOf(asked).filter(({ id }) => onePane.matches || id !== place().run);
+    const cards = cardsOf(unmentioned.filter((id) => !progress.get(id)?.pending.length));
+    for (const card of cards) card.draw(progress.get(card.id));
+    // A run that is open beside the chat speaks for itself.
+    const isOutOfSight = ({ id }) => onePane.matches || id !== place().run;
+    const shown = [...formsOf(asked), ...cards].filter(isOutOfSight);
     fill(
       element,
-      shown.map((form) => form.element),
+      shown.map((each) => each.element),
     );
   }
 
@@ -59,10 +66,15 @@ export function ChatRuns(onAnswer) {
       return readAt.get(id) !== mentions && read(id, mentions);
     });
     await Promise.all(reads);
+    unmentioned = active.filter((id) => !mentioned.includes(id));
     draw();
   }
 
-  addEventListener("hashchange", draw);
+  addEventListener("hashchange", ({ oldURL }) => {
+    draw();
+    const { run } = place();
+    if (run && !oldURL.includes(run)) onChange();
+  });
   onePane.addEventListener("change", draw);
   return { element, progress, refresh };
 }

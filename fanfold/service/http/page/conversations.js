@@ -5,7 +5,7 @@ import { fill, h, iconButton, keyed } from "./dom.js";
 import { discardDrafts } from "./draft-store.js";
 import { ago, now } from "./format.js";
 import { Outbox } from "./records.js";
-import { chosenAgent, openChat, session, whileHere } from "./session.js";
+import { chosenAgent, forgetSession, openChat, session, whileHere } from "./session.js";
 
 const FORGET = "Remove this chat from the list? This browser can then no longer open it.";
 
@@ -83,6 +83,7 @@ function Row(chat, current, onStay) {
     if (!confirm(FORGET)) return;
     await Outbox(chat).clear();
     discardDrafts(chat.session);
+    forgetSession(chat.session);
     unlist(chat);
   }
 

@@ -12,6 +12,8 @@ export function rememberJob(job) {
   changed();
 }
 
+export const hasJobs = () => Object.keys(localStorage).some((name) => name.startsWith(PREFIX));
+
 function listed() {
   return Object.keys(localStorage)
     .filter((name) => name.startsWith(PREFIX))
@@ -20,7 +22,8 @@ function listed() {
     .sort((a, b) => a.name.localeCompare(b.name));
 }
 
-export function Jobs() {
+/** `onRun` is given the name of a job that has been started. */
+export function Jobs(onRun) {
   const list = h("div");
   const problem = h("p.problem", { role: "alert" });
   const element = h("nav.chats", { "aria-label": "Jobs" }, h("h2.label", "Jobs"), list, problem);
@@ -37,7 +40,8 @@ export function Jobs() {
   }
 
   function row(job) {
-    const onclick = () => askForFile(job.name, `${base}/jobs/${job.job_id}/runs`);
+    const url = `${base}/jobs/${job.job_id}/runs`;
+    const onclick = () => askForFile(job.name, url, { onRun: () => onRun(job.name) });
     const open = h("button", { title: job.name, onclick }, h("span", { dir: "auto" }, job.name));
     return h("div", open, iconButton("close", "Delete the job", () => remove(job)));
   }

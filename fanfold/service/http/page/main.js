@@ -1,7 +1,7 @@
 import { followAddress, goToChatOf } from "./address.js";
 import { agent, base, get } from "./api.js";
 import { Chat } from "./chat.js";
-import { Conversations, currentAgent, isListed } from "./conversations.js";
+import { Conversations, currentAgent, isListed, remember } from "./conversations.js";
 import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { brand, Entry, takeKey } from "./entry.js";
 import { Jobs } from "./jobs.js";
@@ -94,7 +94,8 @@ function show(me) {
     "aside",
     header,
     chat && Conversations(me.agents, talkingTo, reveal),
-    Jobs(),
+    // A run is reached through its chat, so a chat that has only a job's run is listed too.
+    Jobs((name) => chat && remember(talkingTo.slug, name)),
     h("h2.label", me.admin ? "All runs" : "This chat's runs"),
     runs.element,
     me.admin && !agent && SetAside(),

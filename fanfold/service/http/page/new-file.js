@@ -7,7 +7,7 @@ import { link } from "./place.js";
 import { randomId } from "./session.js";
 
 /** It posts the file to `url`, and opens the new run. `more` goes below the form. */
-export function askForFile(title, url, more) {
+export function askForFile(title, url, { more, onRun }) {
   const accept = document.documentElement.dataset.suffixes;
   const chooser = h("input", { type: "file", required: true, accept, onchange: () => choose({}) });
   const layout = LayoutFields((fields) => ([options, key] = [fields, randomId()]));
@@ -32,6 +32,7 @@ export function askForFile(title, url, more) {
     try {
       const { workflow_id: run, notes } = await postForm(url, { ...options, file }, key);
       location.hash = link({ run });
+      onRun?.();
       if (notes.length) showNotes(file.name, notes);
       else box.close();
     } catch (error) {

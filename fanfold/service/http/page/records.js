@@ -1,5 +1,7 @@
 // Records that outlast a reload. They are kept in IndexedDB, because it can hold files.
 
+import { whileHere } from "./session.js";
+
 const STORE = "records";
 let database;
 
@@ -41,6 +43,8 @@ export function Records(group) {
     all,
     put(record) {
       all.set(record.key, record);
+      // A reload cuts a reply off, and that failure must not be kept after a sign-out.
+      if (whileHere.signal.aborted) return;
       return using((store) => store.put({ ...record, group }));
     },
     remove(key) {

@@ -48,5 +48,10 @@ export function openChat(slug, id = randomId()) {
   reloadAt("");
 }
 
+/** A new tab must not begin in a chat that has been removed. */
+export function forgetSession(id) {
+  if (localStorage.getItem(SESSION) === id) localStorage.removeItem(SESSION);
+}
+
 addEventListener("focus", () => hasChat(session) && use(session), whileHere);
 use(session);

@@ -1,15 +1,16 @@
 // A team shares its key, so the next person to enter it must find nothing of the last one's.
 
 import { listed } from "./chat-list.js";
+import { hasJobs } from "./jobs.js";
 import { KEY } from "./keys.js";
 import { clearRecords } from "./records.js";
 import { reloadAt } from "./session.js";
 import { THEME } from "./theme.js";
 
-const WARNING = "Sign out? This browser will forget your chats, and can no longer open them.";
+const WARNING = "Sign out? This browser will forget your chats and jobs for good.";
 
 export async function signOut() {
-  if (listed().length && !confirm(WARNING)) return;
+  if ((listed().length || hasJobs()) && !confirm(WARNING)) return;
   await clearRecords();
   for (const storage of [sessionStorage, localStorage])
     for (const name of Object.keys(storage))
@@ -20,3 +21,5 @@ export async function signOut() {
 }
 
 addEventListener("storage", (event) => event.key === KEY && !event.newValue && reloadAt(""));
+// Back can bring a page out of the browser's cache, with what it showed before a sign-out.
+addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -21,8 +21,9 @@ async def test_a_trials_card_runs_the_whole_plan(page, serve, model):
     log = await open_chat(page, site)
     await page.locator("[type=file]").set_input_files(csv("a.csv", *"abcdef"))
     await say(page, "What will this cost?")
-    await expect(page.get_by_text("The whole run would take about 6 calls").first).to_be_visible()
-    await button(page, "Run the whole plan").first.click()
+    for place in (page.get_by_label("Run", exact=True), log):
+        await expect(place).to_contain_text("The whole run would take about 6 calls")
+    await button(log, "Run the whole plan").click()
     await becomes(page, "completed")
     await expect(log.get_by_text("The run has ended.")).to_have_count(2)
     assert sum(not coordinates(request) for request in model.requests) == 6
@@ -54,6 +55,7 @@ async def test_a_run_is_run_again_kept_as_a_job_and_saved_as_a_workflow(page, si
     await button(box, "See the run").click()
     await expect(page.get_by_role("heading", name="Weekly")).to_be_visible()
     await becomes(page, "completed")
+    await expect(page.get_by_label("Chats", exact=True)).to_contain_text("Weekly")
     assert prompts(model) == ["monday", "tuesday", "friday"]
 
 

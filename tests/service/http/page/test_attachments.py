@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from fanfold.testing import Error
-from tests.data.documents import picture, xlsx
+from tests.data.documents import SCAN, docx, pdf, picture, xlsx
 from tests.service.http.conftest import coordinating
 from tests.service.http.page.steps import button, open_chat, say
 from tests.service.http.page.test_chat import attach
@@ -91,15 +91,23 @@ async def test_an_old_retry_keeps_its_file_and_the_chat_keeps_the_newer(page, si
     await uses(page, "tuesday")
 
 
-async def test_an_image_is_offered_and_reaches_a_specialist(page, site, model):
-    model.script = coordinating(plan(ask("read", "Read it.", files=["${input.file}"])))
-    await open_chat(page, site)
+async def test_an_image_a_scan_and_a_word_document_reach_a_specialist(page, site, model):
+    log = await open_chat(page, site)
     accepted = await page.locator("input[type=file]").get_attribute("accept")
-    assert {".png", ".jpg", ".webp", ".tiff", ".docx", ".pptx", ".eml"} < set(accepted.split(","))
-    await attach(page, file("receipt.png", picture()))
-    await say(page, "What is the total?")
-    await expect(page.locator(".run-card")).to_contain_text("completedon receipt.png")
-    assert [len(each.images) for each in model.requests if each.images] == [1]
+    assert {".png", ".jpg", ".tiff", ".pdf", ".docx"} < set(accepted.split(","))
+    look = plan(ask("read", "Look.", files=["${input.file}"]))
+    for name, content, tasks in (
+        ("receipt.png", picture(), look),
+        ("scan.pdf", pdf(SCAN, SCAN), look),
+        ("lease.docx", docx("Lease", "The rent is due."), ECHO),
+    ):
+        model.script = coordinating(tasks)
+        await attach(page, file(name, content))
+        await say(page, "What is the total?")
+        await expect(log.locator(".run-card").last).to_contain_text(f"completedon {name}")
+    await expect(log).to_contain_text("it has no text, so a model must look at its pages")
+    assert [len(each.images) for each in model.requests if each.images] == [1, 2]
+    assert any(each.prompt.startswith("Got") and "rent" in each.prompt for each in model.requests)
 
 
 async def test_a_workbooks_other_sheets_are_named_and_one_is_chosen(page, site):

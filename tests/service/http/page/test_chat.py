@@ -234,6 +234,20 @@ async def test_a_hung_turn_is_stopped_and_its_message_edited_or_discarded(page, 
     await expect(log.locator(".message")).to_have_text(["next", "re: next"])
 
 
+async def test_stopping_a_hung_turn_keeps_the_report_that_waits_behind_it(page, site, model):
+    starts = coordinating(WAIT)
+    model.script = lambda r: asyncio.sleep(3600) if r.prompt == "hang" else starts(r)
+    log = await open_chat(page, site)
+    await say(page, "Go")
+    await expect(log).to_contain_text("I started it.")
+    await say(page, "hang")
+    await until(lambda: model.requests[-1].prompt == "hang")
+    await button(page, "Cancel").click()
+    await expect(log.locator(".notification")).to_contain_text("canceled")
+    await button(page, "Stop").click()
+    await expect(log).to_contain_text("The run has ended.")
+
+
 async def test_a_notification_that_fails_is_shown_and_one_that_hangs_is_stopped(
     page, site, model, monkeypatch
 ):

@@ -8,7 +8,7 @@ from fanfold.testing import Error
 from tests.service.http.conftest import KEY, coordinating
 from tests.service.http.page.steps import WAIT, becomes, button, open_chat, say
 from tests.service.http.page.test_chat import PEOPLE, attach
-from tests.support import plan, until
+from tests.support import ask, plan, until
 
 TITLES = ".chats span"
 
@@ -37,6 +37,7 @@ async def test_the_next_person_with_the_key_finds_nothing_after_a_sign_out(page,
     await say(page, "A secret that failed")
     await expect(button(page, "Retry")).to_be_visible()
     await page.get_by_label("Message").fill("A secret draft")
+    await page.evaluate("localStorage['fanfold.job.1'] = JSON.stringify({name: 'A secret job'})")
     address, session = page.url, await page.evaluate("localStorage['fanfold.session']")
     # This tab is away during the sign-out, as a closed one is until it is restored.
     away = await page.context.new_page()
@@ -62,7 +63,16 @@ async def test_a_removed_chat_is_left_by_every_tab_and_stays_removed(page, site)
     other = await page.context.new_page()
     await open_chat(other, site)
     await page.get_by_label("Message").fill("A draft")
-    page.once("dialog", lambda dialog: dialog.accept())
+    # A poll that falls due while the question is open is answered after the removal.
+    polls = []
+    await page.route("**/history?*", lambda route: polls.append(route), times=1)
+    await until(lambda: polls)
+
+    async def confirm_late(dialog):
+        await polls[0].continue_()
+        await dialog.accept()
+
+    page.once("dialog", confirm_late)
     await page.get_by_role("button", name="Hello").hover()
     await button(page, "Remove from the list").click()
     for tab in (page, other):
@@ -133,14 +143,16 @@ async def test_on_a_phone_enter_makes_a_new_line_and_the_chat_asks_for_approval(
     device = await page.context.new_cdp_session(page)
     await device.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
     await page.set_viewport_size({"width": 390, "height": 720})
-    model.script = coordinating(plan({"id": "ok", "type": "approval", "prompt": "Send them?"}))
+    gate = {"id": "ok", "type": "approval", "prompt": "Send them?"}
+    model.script = coordinating(plan(gate, ask("send", "Send them.", depends_on=["ok"])))
     log = await open_chat(page, site)
     await say(page, "Go")
     await expect(page.get_by_label("Message", exact=True)).to_have_value("Go\n")
     await button(page, "Send").click()
 
-    waiting = page.get_by_label("Waiting for you")
+    waiting = page.get_by_label("Active runs")
     await expect(waiting.get_by_text("Send them?")).to_be_in_viewport()
+    await expect(waiting).to_contain_text("Approving makes 1 model call. That is about $")
     await button(waiting, "Approve").click()
     await expect(log.locator(".run-card")).to_contain_text("completed")
     await expect(waiting).to_be_empty()
