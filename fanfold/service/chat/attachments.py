@@ -26,6 +26,8 @@ from fanfold.wording import counted
 
 NONE = "none"
 """The id by which a message asks for no attachment."""
+READING_NOTE = "\n\n(The attachment: "
+"""This begins each note that is added to a message, on how its file was read."""
 _LATEST = "latest"
 _WITHOUT = "This message has no attachment, and so no ${input}."
 _PICTURE = 'It has no text. A task shows it to a specialist with "files": ["${input.file}"].'

@@ -15,7 +15,7 @@ from fanfold.orchestration.records import Message, Run
 from fanfold.policy.guidance import IN_CHAT, guidance
 from fanfold.service.app import BaseApp
 from fanfold.service.chat import history
-from fanfold.service.chat.attachments import Attachment, Attachments
+from fanfold.service.chat.attachments import READING_NOTE, Attachment, Attachments
 from fanfold.service.chat.history import History
 from fanfold.service.chat.turns import Listener, OpenTurn, Stopped
 from fanfold.service.chat.workflow_tools import WorkflowTools
@@ -213,7 +213,7 @@ class Coordinator:
             lambda: self._attachments(slug, session).read(attachment),
             turn=turn.asked.key,
             notify=True,
-            title=turn.asked.text,
+            title=turn.asked.text.partition(READING_NOTE)[0],
             file=attachment.file if attachment else None,
             started=turn.runs,
             over_http=self._over_http,

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
 
 from fanfold import limits
 from fanfold.service.app import BaseApp
+from fanfold.service.chat.attachments import READING_NOTE
 from fanfold.service.chat.coordinator import ChatAnswer, Coordinator
 from fanfold.service.chat.history import History
 from fanfold.service.chat.turns import Listener, Turns
@@ -112,7 +113,7 @@ async def _read_turn(request: Request) -> tuple[payloads.TurnBody, str | None]:
         return turn, None
     turn.input = file.value
     # In the prompt, both the person and the model see how it was read and what was left out.
-    turn.prompt += "".join(f"\n\n(The attachment: {note})" for note in file.notes)
+    turn.prompt += "".join(f"{READING_NOTE}{note})" for note in file.notes)
     return turn, file.name
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from fanfold.testing import Error
-from tests.data.documents import SCAN, docx, pdf, picture
+from tests.data.documents import SCAN, docx, pdf
 from tests.service.http.conftest import coordinating
 from tests.support import ask, plan, specialist, until
 

@@ -23,6 +23,7 @@ async def test_a_trials_card_runs_the_whole_plan(page, serve, model):
     await say(page, "What will this cost?")
     for place in (page.get_by_label("Run", exact=True), log):
         await expect(place).to_contain_text("The whole run would take about 6 calls")
+    await expect(log.locator(".run-card a")).to_have_text("Trial: What will this cost?")
     await button(log, "Run the whole plan").click()
     await becomes(page, "completed")
     await expect(log.get_by_text("The run has ended.")).to_have_count(2)

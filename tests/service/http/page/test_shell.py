@@ -132,7 +132,7 @@ async def test_a_laptop_has_room_for_a_chat_beside_a_run(page, site, model, widt
 
     await button(page, "Show chats and runs").click()
     await page.locator("aside a[href^='#run=']").click()
-    await expect(page.locator(".chats")).to_be_visible()
+    await expect(page.get_by_label("Chats", exact=True)).to_be_visible()
     await button(page, "Show or hide the chat").click()
     await expect(log).to_be_visible()
 
