@@ -25,7 +25,7 @@ async def send(page, text, day):
 
 async def runs_are_on(page, *days):
     await expect(page.locator(".run-card")).to_contain_text([f"on {day}.txt" for day in days])
-    await expect(page.locator(".notification")).to_have_count(len(days))
+    await expect(page.get_by_text("The run has ended.")).to_have_count(len(days))
     await expect(button(page, "Stop")).to_be_hidden()
 
 

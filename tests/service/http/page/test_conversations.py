@@ -11,6 +11,13 @@ from tests.service.http.page.test_chat import PEOPLE, attach
 from tests.support import ask, plan, until
 
 TITLES = ".chats span"
+COUNT_RECORDS = """async () => {
+    const result = (request) => new Promise((resolve) => {
+        request.onsuccess = () => resolve(request.result);
+    });
+    const database = await result(indexedDB.open("fanfold"));
+    return result(database.transaction("records").objectStore("records").count());
+}"""
 
 
 async def talk(page, text):
@@ -89,7 +96,8 @@ async def test_a_draft_and_its_file_outlast_their_tab(page, site):
     await page.goto(f"{site.url}/health")
 
     async def is_kept():
-        return "people.csv" in json.dumps(await page.context.storage_state())
+        kept = json.dumps(await page.context.storage_state())
+        return "Half a thought" in kept and await page.evaluate(COUNT_RECORDS)
 
     async def has_closed():
         return not await page.evaluate("async () => (await navigator.locks.query()).held.length")
@@ -153,6 +161,8 @@ async def test_on_a_phone_enter_makes_a_new_line_and_the_chat_asks_for_approval(
     waiting = page.get_by_label("Active runs")
     await expect(waiting.get_by_text("Send them?")).to_be_in_viewport()
     await expect(waiting).to_contain_text("Approving makes 1 model call. That is about $")
+    # The run's pane has the form too, and every guarded button rests when that one appears.
+    await expect(page.locator("form.approval")).to_have_count(2)
     await button(waiting, "Approve").click()
     await expect(log.locator(".run-card")).to_contain_text("completed")
     await expect(waiting).to_be_empty()
