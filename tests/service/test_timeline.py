@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import math
 from itertools import pairwise
 
 import pytest
 
 from fanfold import limits
-from fanfold.service.status.timeline import Timelines
+from fanfold.service.status.timeline import Timelines, lanes
 from fanfold.testing import Call, Error
 from tests.costs.jobs import RUBRIC
 from tests.service.http.conftest import Gate
@@ -109,6 +110,24 @@ async def test_a_queue_behind_a_slow_503_is_the_providers(
         assert "provider" in await causes(app, run, node)
 
 
+async def test_a_retry_in_flight_is_the_providers_until_it_outlasts_the_slow_503(
+    open_app, model, gate, monkeypatch
+):
+    async def refuse_slowly():
+        await asyncio.sleep(0.05)
+        return Error(503)
+
+    hold = gate.holding("fine")
+    model.script = lambda request: refuse_slowly() if request.number == 1 else hold(request)
+    monkeypatch.setattr(lanes, "LIKE_THE_LAST", math.inf)
+    app = await open_app(max_parallelism=1)
+    run = await app.start(plan(EACH), [1, 2])
+    await until(lambda: model.count == 2)
+    await comes_to(app, run, provider=2)
+    monkeypatch.setattr(lanes, "LIKE_THE_LAST", 2)
+    await comes_to(app, run, running=1, slot=1)
+
+
 async def test_an_outage_counts_whole_though_the_run_gives_up_and_is_resumed(
     open_app, model, monkeypatch
 ):
@@ -190,8 +209,23 @@ async def test_a_later_vote_or_a_review_logs_its_wait_too(open_app, model, askin
 async def test_a_retry_shows_before_it_is_due(open_app):
     retry = {"retry": {"max_attempts": 2, "backoff": {"initial": "PT5M"}}}
     app = await open_app()
-    run = await app.start(plan(call("each", "fail", {"kind": "retryable"}, execution=retry)))
+    each = call("each", "fail", {"kind": "retryable"}, execution=retry)
+    run = await app.start(plan(each, call("then", "echo", depends_on=["each"])))
     await comes_to(app, run, retry=1)
+    assert (await tasks_of(app, run))["then"]["now"] == {"dependencies": 1}
+
+
+async def test_a_refusal_does_not_draw_the_other_branches_as_stopped(open_app, model, gate):
+    model.script = gate.holding("fine")
+    app = await open_app(max_parallelism=1)
+    approval = {"id": "ok", "type": "approval", "prompt": "Go?"}
+    run = await app.start(plan(EACH, approval, call("then", "echo", depends_on=["ok"])), [1, 2])
+    await until(lambda: model.count)
+    [request] = await until(lambda: app.pending(run))
+    await app.respond(run, request.request_id, False)
+    await until(lambda: logged(app, run, "node_failed"))
+    await comes_to(app, run, running=1, slot=1)
+    assert (await tasks_of(app, run))["then"]["now"] == {"dependencies": 1}
 
 
 class TestSavings:

@@ -10,6 +10,7 @@ from math import inf
 from typing import get_args
 
 from fanfold import waits
+from fanfold.codes import Code
 from fanfold.logs import Entry
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.records import Graph, Vertex
@@ -34,6 +35,7 @@ _EVENTS = (
     *("wait_began", "wait_ended", "tool_call", "answer_awaited", "batch_ended"),
 )
 _CAUSES = get_args(waits.Cause)
+_BLOCKING = frozenset(code for code in Code if code.severity == "blocking")
 
 
 class Track:
@@ -59,7 +61,7 @@ class History:
         self._halts: list[Span] = []
         """The stops, each from the failure after which the run started nothing more."""
         self._ends: dict[str, float] = {}
-        """When each task, item and level of a reduce last ended."""
+        """When each task, item and level of a reduce let what depends on it go on."""
         self._older: OlderRequests | None = OlderRequests()
         self._begin_epoch(created)
 
@@ -117,10 +119,12 @@ class History:
     def _add_to(self, track: Track, node: str, name: str, entry: Entry) -> None:
         """`name` is the node's without its index."""
         event, time, vertex = entry["event"], entry["time"], track.vertex
-        if event in _ENDINGS:
+        if event in _ENDINGS and (event != "node_failed" or _is_passed_over(vertex, entry)):
             self._ends[node] = time
             if name != vertex.id:
                 self._ends[name] = time
+        elif event == "node_started":
+            self._ends.pop(node, None)
         elif event == "batch_ended":
             track.batch_ended = time
         elif event == "node_split":
@@ -267,7 +271,13 @@ def _goes_on(spans: list[Span]) -> bool:
 def _halts_the_run(vertex: Vertex, entry: Entry) -> bool:
     if entry["event"] != "node_failed":
         return bool(entry["event"] == "node_suspended")
-    return not (vertex.continue_on_error or "retry_in" in entry or entry["code"] in INHERITED)
+    return not (_is_passed_over(vertex, entry) or "retry_in" in entry or entry["code"] in _BLOCKING)
+
+
+def _is_passed_over(vertex: Vertex, failure: Entry) -> bool:
+    if "retry_in" in failure or failure["code"] in _BLOCKING:
+        return False
+    return vertex.continue_on_error or failure["code"] in INHERITED
 
 
 def _in_batch(span: Span) -> Span:

@@ -24,14 +24,14 @@ _IN_FLIGHT = {"provider": "provider_in_flight", "flex": "flex_in_flight"}
 def _causes(nodes: dict[str, int]) -> tuple[str, ...]:
     """The cause of a wait in each of `QUEUES`, given how many nodes are doing what."""
     # One request that waits shows that a limit is reached. One that fails holds up only its own
-    # place, so the provider is blamed only if more fail than succeed.
+    # place, so the provider is blamed only if more fail than succeed. Then no limit is the cause.
     refused = held = ""
     for kind, in_flight in _IN_FLIGHT.items():
         if nodes[in_flight] > nodes["work"]:
             refused = kind
         if nodes[in_flight] + nodes[kind] > nodes["work"] + nodes["tool"]:
             held = kind
-    ahead = "rate_limit" if nodes["rate_limit"] else refused
+    ahead = refused or ("rate_limit" if nodes["rate_limit"] else "")
     concurrency = ahead or "concurrency"
     ahead = concurrency if nodes["concurrency"] else ahead
     budget = ahead or held or "budget"

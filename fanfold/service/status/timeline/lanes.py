@@ -6,6 +6,8 @@ from math import inf
 from msgspec import Struct
 
 WORK = frozenset({"running", "completed", "failed", "interrupted"})
+LIKE_THE_LAST = 2
+"""A retry is expected to fail until it has lasted so many times as long as the try that failed."""
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -53,9 +55,21 @@ class Lane(Struct, gc=False):
         if not self.waits:
             return spans
         waits = sorted(self.waits, key=lambda wait: wait.start)
+        waits += self._doubtful_retry(waits, end)
         return [
             part for span in spans for part in (cover(span, waits) if span.kind in WORK else [span])
         ]
+
+    def _doubtful_retry(self, waits: list[Span], now: float) -> list[Span]:
+        """Without this, a provider that fails slowly would look well while each retry is out."""
+        if not self.open:
+            return []
+        last = next((w for w in reversed(waits) if w.in_flight or w.kind == "tool"), None)
+        if not (last and last.in_flight and last.end >= self.open.start):
+            return []
+        sent = max(wait.end for wait in waits)
+        is_like_it = 0 < now - sent < LIKE_THE_LAST * (last.end - last.start)
+        return [Span(last.kind, sent, now, in_flight=True)] if is_like_it else []
 
 
 def cut(spans: Iterable[Span], end: float) -> Iterator[Span]:

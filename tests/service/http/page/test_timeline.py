@@ -28,6 +28,7 @@ async def test_slow_503s_are_the_providers_while_they_go_on_and_afterwards(page,
     run = await site.start(EACH, [1, 2, 3, 4, 5])
     await open_run(page, site, f"{run}&tab=timeline&node=each[0]")
     await expect(page.locator(".track .now")).to_have_text("Waiting now: 5 for a failing provider.")
+    await expect(page.locator(".track [data-kind=completed]")).to_have_count(0)
     recovered.open = True
     await becomes(page, "completed")
     await expect(page.locator(".track .now")).to_be_hidden()
