@@ -1,9 +1,13 @@
 """Errors, named by whose problem they are: the author's, the caller's, or the run's."""
 
+import os
 from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import walk_tb
+from typing import Self
 
 from fanfold.codes import Code, Severity, ToolCode
 
@@ -54,6 +58,8 @@ class Failure(FanfoldError):
 
     needed: float | None = None
     """The tokens or dollars that a budget lacked the room for."""
+    raised: str = ""
+    """The class of the exception behind it, and the line of the app that it came from."""
 
     def __init__(
         self, code: Code | ToolCode, message: str, severity: Severity | None = None
@@ -62,6 +68,22 @@ class Failure(FanfoldError):
         super().__init__(message)
         self.code = code
         self.severity = severity or (code.severity if isinstance(code, Code) else "terminal")
+
+    def due_to(self, error: BaseException) -> Self:
+        """Note what tells one unexpected error from another. Its text may be private."""
+        self.raised = f"{type(error).__name__[:100]}{_place_in_app(error)}"
+        return self
+
+
+def _place_in_app(error: BaseException) -> str:
+    """The innermost line that is not Python's, a library's or ours."""
+    others, place = {Path(os.__file__).parent, Path(__file__).parent}, ""
+    for frame, line in walk_tb(error.__traceback__):
+        file = Path(frame.f_code.co_filename)
+        is_installed = "site-packages" in file.parts or "dist-packages" in file.parts
+        if file.suffix == ".py" and not is_installed and others.isdisjoint(file.parents):
+            place = f" at {file.name}:{line}"
+    return place
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -91,6 +91,10 @@ def chain_head(vertices: Mapping[str, Vertex], task: str) -> str:
     return task
 
 
+ASKED_THE_SAME = " asked the same: "
+"""Under `distinct`, it joins the item that asked to the message of that item's fault."""
+
+
 class Fault(Struct, frozen=True):
     """A failure as it is stored. It holds no provider's or tool's text, so anyone may see it."""
 
@@ -102,11 +106,17 @@ class Fault(Struct, frozen=True):
     """The epoch since which the node has failed with this code."""
     needed: float | UnsetType = UNSET
     """The tokens or dollars that a budget lacked the room for."""
+    raised: str | UnsetType = UNSET
+    """Such as `KeyError at triage.py:12`."""
 
     @classmethod
     def of(cls, failure: Failure, node: str | None = None, since: int = 0) -> Self:
-        needed = failure.needed or UNSET
-        return cls(str(failure.code), node, str(failure), failure.severity, since, needed)
+        needed, raised = failure.needed or UNSET, failure.raised or UNSET
+        return cls(str(failure.code), node, str(failure), failure.severity, since, needed, raised)
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.raised}. {self.message}" if self.raised else self.message
 
 
 class Question(Struct, frozen=True, omit_defaults=True):

@@ -31,9 +31,11 @@ _BARE = re.compile(r"""[^.{}\n"']*[^.{}\s"']""")
 class Entry(dict[str, Any]):
     """An item in its map's result. References reach its `source`, but that is never written out."""
 
-    __slots__ = ("reused", "source")
+    __slots__ = ("cause", "reused", "source")
     source: Any
     reused: bool
+    cause: str
+    """Why the item failed, if it did."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from typing_extensions import TypedDict
 
@@ -30,8 +30,6 @@ from fanfold.service.status.run_status import (
     progress_of,
     read_status,
     read_summary,
-    standing,
-    title_of,
 )
 from fanfold.service.status.transcript import TranscriptStep, read_transcript
 from fanfold.service.status.types import Progress, Status, Summary
@@ -45,27 +43,6 @@ if TYPE_CHECKING:
 FOLLOW_POLL = 0.1
 STOP_LOGGED_WITHIN = 5.0
 PRUNED_AT_ONCE = 200
-SEARCHED_AT_ONCE = 1_000
-"""Runs that one page of a search looks through."""
-
-
-Standing = Literal[
-    "running",
-    "waiting",
-    "suspended",
-    "completed",
-    "partial",
-    "failed",
-    "canceled",
-    "terminated",
-    "trial",
-]
-
-
-class RunPage(TypedDict):
-    runs: list[Summary]
-    next: float | None
-    """The `before` of the next page. A search may give a short page that has a next one."""
 
 
 class ResultPage(TypedDict):
@@ -139,41 +116,8 @@ class Runs:
         limit: int = 25,
     ) -> list[Summary]:
         """The newest runs, without their results."""
-        viewer = Viewer(operator=session is None, session=session, agent=agent)
-        return (await self.page(viewer, before, limit))["runs"]
-
-    async def page(
-        self,
-        viewer: Viewer,
-        before: float | None = None,
-        limit: int = 25,
-        *,
-        search: str = "",
-        state: Standing | None = None,
-    ) -> RunPage:
-        """Each word of `search` must be in a run's title, input outline, owner or id."""
-        most, words = SEARCHED_AT_ONCE if search or state else limit, search.casefold().split()
-        found = await self.store.runs.find(
-            agent=viewer.agent,
-            session=None if viewer.operator else viewer.session,
-            active=state in ("running", "waiting"),
-            before=before,
-            limit=most,
-        )
-        runs: list[Summary] = []
-        for run in found:
-            text = f"{title_of(run)} {run.input or ''} {run.agent} {run.id}".casefold()
-            if not (viewer.sees(run) and all(word in text for word in words)):
-                continue
-            # The page keeps asking for these, so a busy run's items are not counted each time.
-            if state == "waiting" and not open_questions(run, await self.store.nodes.tasks(run.id)):
-                continue
-            summary = await read_summary(self.store, run)
-            if state in (None, standing(summary)):
-                runs.append(summary)
-            if len(runs) == limit:
-                return {"runs": runs, "next": run.created}
-        return {"runs": runs, "next": found[-1].created if found and len(found) == most else None}
+        found = await self.store.runs.find(agent=agent, session=session, before=before, limit=limit)
+        return [await read_summary(self.store, run) for run in found]
 
     async def progress(self, run_id: str) -> Progress:
         run = await self.find(run_id)

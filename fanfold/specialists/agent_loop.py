@@ -185,12 +185,11 @@ class AgentLoop:
             if isinstance(error.__cause__, FanfoldError):
                 raise error.__cause__ from None
             log.exception("agent_failed")
-            raise Failure(
-                Code.PROVIDER_FAILED, "The agent failed. The cause is in the logs."
-            ) from None
+            message = "The agent failed. The cause is in the logs."
+            raise Failure(Code.PROVIDER_FAILED, message).due_to(error) from None
         messages += response.messages
-        for message in response.messages:
-            for call in message.contents:
+        for said in response.messages:
+            for call in said.contents:
                 if call.type == "function_call" and all(call.name != tool.name for tool in tools):
                     log.warning("tool_not_granted", tool=call.name)
                     current_turn.get().usage.tool_mistakes += 1

@@ -50,3 +50,10 @@ def planner(tasks, specialist=lambda request: f"re: {request.prompt}"):
 def published(app):
     path = app.root / "published.jsonl"
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+async def backdate(app, run, when):
+    """Have a stopped run in SQLite created at another time."""
+    created, runs = when.timestamp(), app.store.runs
+    await runs.update(run, lambda stored: stored.but(created=created))
+    await runs.database.execute("UPDATE runs SET created = ? WHERE id = ?", created, run)

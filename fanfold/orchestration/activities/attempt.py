@@ -193,10 +193,11 @@ async def record(context: RunContext, node: Node, tokens: int = 0) -> None:
     elapsed = round(time.time() - node.started, 3)
     if fault := node.fault:
         event = "node_failed" if node.state == "failed" else "node_suspended"
-        vertex, retry = context.vertices[node.id.task], {}
+        vertex = context.vertices[node.id.task]
+        more: dict[str, Any] = {"raised": fault.raised} if fault.raised else {}
         if validity.will_retry(node, vertex):
-            retry = {"retry_in": vertex.delays[node.attempt - 1]}
-        log.error(event, code=fault.code, message=fault.message, seconds=elapsed, **retry)
+            more["retry_in"] = vertex.delays[node.attempt - 1]
+        log.error(event, code=fault.code, message=fault.message, seconds=elapsed, **more)
     else:
         became = {"running": "opened", "pending": "split"}.get(node.state, node.state)
         log.info(f"node_{became}", seconds=elapsed, tokens=tokens)
@@ -221,4 +222,4 @@ def _as_failure(error: Exception) -> Failure:
     if isinstance(error, Failure):
         return error
     log.error("node_crashed", exc_info=error)
-    return Failure(Code.TASK_RAISED, "the task failed; its log has the cause")
+    return Failure(Code.TASK_RAISED, "the task failed; its log has the cause").due_to(error)

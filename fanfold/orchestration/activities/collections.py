@@ -152,6 +152,7 @@ class MapResult(Entries):
         if self.grouped:
             entry["group"] = entry.source["group"]
         entry.reused = bool(item and item.usage.is_all_reused)
+        entry.cause = item.fault.in_full if item and item.fault else ""
         entry["result"] = item and value_of(item)
         return entry
 

@@ -12,7 +12,7 @@ from fanfold.logs import log
 from fanfold.orchestration import validity
 from fanfold.orchestration.activities.attempt import Attempt, NotYet
 from fanfold.orchestration.node_id import NodeId
-from fanfold.orchestration.records import Node
+from fanfold.orchestration.records import ASKED_THE_SAME, Node
 from fanfold.values import digest
 
 SHORTEST_WAIT, LONGEST_WAIT = 0.1, 15
@@ -49,7 +49,9 @@ async def shared_answer(attempt: Attempt, text: str) -> Node | None:
         fault = first.fault
         if not validity.will_retry(first, context.vertices[node.task]):
             code = CODES.get(fault.code) or ToolCode(fault.code)
-            raise Failure(code, f"{first.id} asked the same: {fault.message}", "terminal")
+            failure = Failure(code, f"{first.id}{ASKED_THE_SAME}{fault.message}", "terminal")
+            failure.raised = fault.raised or ""
+            raise failure
     if node.id not in context.waiting_for_answers:
         context.waiting_for_answers.add(node.id)
         log.info("answer_awaited", asked_by=str(NodeId(node.task, index)))

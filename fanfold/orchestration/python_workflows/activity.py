@@ -130,9 +130,8 @@ async def _run(
         log.error("workflow_raised", exc_info=error)
         own = isinstance(error, WorkflowError) and ToolCode(error.error_code)
         who = f"The executor {journal.failed!r}" if journal.failed else "The workflow"
-        raise Failure(
-            own or Code.EXECUTOR_FAILED, f"{who} failed. Its error is in the logs."
-        ) from None
+        failure = Failure(own or Code.EXECUTOR_FAILED, f"{who} failed. Its error is in the logs.")
+        raise (failure if own else failure.due_to(error)) from None
     if workflow.status is not WorkflowRunState.IDLE and checkpoints.unsaved:
         raise checkpoints.unsaved
 

@@ -265,6 +265,9 @@ class QueueStore(Protocol):
 
     async def get_set_aside(self, id: str) -> SetAside | None: ...
 
+    async def deliveries(self, id: str) -> int | None:
+        """How often a message has been received. None unless it is on a queue of this store."""
+
     async def delete(self, id: str) -> None: ...
 
 

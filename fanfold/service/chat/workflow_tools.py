@@ -15,6 +15,7 @@ from fanfold.policy.references import INPUT
 from fanfold.policy.validation import earlier_references, written_roots
 from fanfold.service.app import BaseApp
 from fanfold.service.chat import run_report
+from fanfold.service.run_search import RunFilter, RunSearch
 from fanfold.service.visibility import Viewer
 from fanfold.specialists.catalog import ChatTool, Handler
 from fanfold.specialists.tools.builtin import builtin
@@ -152,7 +153,7 @@ class WorkflowTools:
         return f"fanfold export {run_id} FILE.csv --task TASK, in the app's folder; or xlsx, md"
 
     async def _list(self) -> ToolAnswer:
-        runs = (await self.app.page(self._viewer))["runs"]
+        runs = (await RunSearch(self.app).page(self._viewer, RunFilter()))["runs"]
         return {"workflows": [run_report.brief(run) for run in runs]}
 
     async def _cancel(self, workflow_id: str, reason: str = "canceled by agent") -> ToolAnswer:

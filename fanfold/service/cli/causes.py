@@ -22,10 +22,13 @@ class _Detail(NamedTuple):
     text: str
     status: int | None = None
     """The HTTP status, if the text is a provider's."""
+    raised: str = ""
 
     @property
     def wording(self) -> str:
-        """What tells errors apart: a provider's words without numbers, or an exception's class."""
+        """What tells errors apart: a provider's words without numbers, or what was raised."""
+        if self.raised:
+            return self.raised
         if self.status:
             return _NUMBERED.sub("", self.text[:1_000])[:200]
         kind, bracket, _ = self.text.partition("(")
@@ -48,10 +51,8 @@ class LoggedCauses:
             self.refusals[entry["status"]] += 1
         if event in ("node_failed", "node_suspended") and "code" in entry:
             errors = self._errors.pop(node, {}).values()
-            self._failed[node] = (
-                entry["code"],
-                next(reversed(errors), _Detail(entry.get("message", ""))),
-            )
+            last = next(reversed(errors), _Detail(entry.get("message", "")))
+            self._failed[node] = entry["code"], last._replace(raised=entry.get("raised", ""))
         elif event in ("node_started", "node_opened", "node_completed", "node_skipped"):
             self._failed.pop(node, None)
             self._errors.pop(node, None)

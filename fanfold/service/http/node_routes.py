@@ -27,7 +27,7 @@ def tracing(app: BaseApp, base: str, admit: Admit, streaming: bool) -> APIRouter
 
     @router.get("/{workflow_id}/failures", response_model=failures.Causes)
     async def causes(run: Annotated[Run, Depends(own)]) -> Json:
-        """Every failed node, counted by task and code, with the remedy."""
+        """Every failed node, counted by task and cause, with the remedy."""
         return Json(await failures.causes(app, run))
 
     @router.get("/{workflow_id}/timeline", response_model=Timeline)

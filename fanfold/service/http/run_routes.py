@@ -10,7 +10,8 @@ from fanfold.orchestration.records import Run
 from fanfold.service.app import BaseApp
 from fanfold.service.http.callers import Admit, Caller
 from fanfold.service.http.sending import Json
-from fanfold.service.runs import ResultPage, RunPage, Standing
+from fanfold.service.run_search import RunFilter, RunPage, RunSearch, Standing, moment
+from fanfold.service.runs import ResultPage
 from fanfold.service.status.types import Progress, Status
 
 INLINE_BYTES = 64 * 1024
@@ -18,6 +19,7 @@ INLINE_BYTES = 64 * 1024
 Start = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Search = Annotated[str, Query(max_length=200)]
+Moment = Annotated[str, Query(description="An ISO date or time. Without a zone, the server's.")]
 
 
 async def status_of(app: BaseApp, base: str, run_id: str) -> Status:
@@ -38,7 +40,7 @@ def own_run(app: BaseApp, admit: Admit) -> Callable[..., Awaitable[Run]]:
 
 def reading(app: BaseApp, base: str, admit: Admit) -> APIRouter:
     router = APIRouter(prefix=f"{base}/runs", tags=["runs"])
-    own = own_run(app, admit)
+    own, runs = own_run(app, admit), RunSearch(app)
 
     @router.get("", response_model=RunPage)
     async def list_runs(
@@ -47,9 +49,17 @@ def reading(app: BaseApp, base: str, admit: Admit) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=200)] = 25,
         search: Search = "",
         state: Standing | None = None,
+        file: Annotated[str, Query(description="Part of the input file's name")] = "",
+        error: Annotated[str, Query(description="The code of the run or of a failed node")] = "",
+        since: Moment = "",
+        until: Moment = "",
     ) -> Json:
         """The session's runs, or all for the admin. Newest first, without results."""
-        return Json(await app.page(caller.viewer, before, limit, search=search, state=state))
+        first, last = moment("since", since), moment("until", until, is_end=True)
+        wanted = RunFilter(
+            search=search, state=state, file=file, error=error, since=first, until=last
+        )
+        return Json(await runs.page(caller.viewer, wanted, before, limit))
 
     @router.get("/{workflow_id}", response_model=Status)
     async def status(run: Annotated[Run, Depends(own)]) -> Json:

@@ -19,10 +19,15 @@ def set_aside_routes(app: BaseApp, base: str, access: Access) -> APIRouter:
         """For the admin only: queue messages that failed too often, newest first."""
         return Json({"messages": await set_aside.listed(app)})
 
-    @router.post("/{id}/resend")
+    @router.post("/{id}/resend", response_model=set_aside.Fate)
     async def resend(id: str) -> Json:
         """Put the message back on its queue, under the new id that is returned."""
-        return Json({"id": await set_aside.resend(app, id)})
+        return Json(await set_aside.resend(app, id))
+
+    @router.get("/{id}/fate", response_model=set_aside.Fate)
+    async def fate(id: str, queue: str) -> Json:
+        """What has become of a message, by the `id` and `queue` that a resend gave."""
+        return Json(await set_aside.fate(app, queue, id))
 
     @router.post("/{id}/discard")
     async def discard(id: str) -> Json:

@@ -26,6 +26,7 @@ async def _view(
     search: Search = "",
     status: Outcome | None = None,
     error: str | None = None,
+    kind: Annotated[str, Query(description="That of one of the run's `failures`")] = "",
     where: Annotated[str, Query(max_length=8_000, description=_WHERE)] = "",
     sort: Annotated[str, Query(description=_SORT)] = "",
 ) -> View:
@@ -35,7 +36,7 @@ async def _view(
         raise Invalid(Problem("value_invalid", "where", f"must be {_WHERE}: {reason}")) from None
     if len(conditions) > MOST_CONDITIONS:
         raise Invalid(Problem("value_invalid", "where", f"has over {MOST_CONDITIONS} conditions"))
-    return View(search, status, error, conditions, sort)
+    return View(search, status, error, conditions, sort, kind)
 
 
 Viewed = Annotated[View, Depends(_view)]

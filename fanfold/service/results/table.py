@@ -20,14 +20,15 @@ from fanfold.orchestration.activities.collections import MapResult
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.progress import TaskProgress
-from fanfold.orchestration.records import Run
+from fanfold.orchestration.records import Run, Vertex
 from fanfold.orchestration.stores.protocols import PAGE
 from fanfold.policy.labels import identity
+from fanfold.policy.templates import Entry
 from fanfold.service.results import rows
-from fanfold.service.results.row import Row
 from fanfold.service.results.view import WHOLE_TABLE, ListedRow, Order, View, reader
 from fanfold.service.runs import Runs
 from fanfold.service.status import node_status
+from fanfold.service.status.failures import kind_of
 from fanfold.values import decode, encode
 
 PAGE_BYTES = 1 * limits.MB
@@ -95,15 +96,15 @@ class _MapTable(Table):
 
     async def read(self, span: range, view: View) -> AsyncIterator[list[ListedRow]]:
         vertex, result = self._task.vertex, self._result
-        if view.status == "failed" or view.error:
+        if view.status == "failed" or view.error or view.kind:
             # The store finds these, so no other item's result is read.
             async for item in result.items(span, state="failed"):
                 entry = await result.entry(item.index or 0, item, sources=True)
-                row = _listed(rows.row_of(vertex, entry))
-                yield [{**row, "message": item.fault.message} if item.fault else row]
+                row = _listed(vertex, entry, in_full=True)
+                yield [{**row, "kind": kind_of(item.fault)} if view.kind and item.fault else row]
             return
         async for entries in rows.entries(result, self._task, span, sources=True):
-            yield [_listed(rows.row_of(vertex, entry)) for entry in entries]
+            yield [_listed(vertex, entry, in_full=bool(view.search)) for entry in entries]
 
 
 class _ArrayTable(Table):
@@ -119,10 +120,13 @@ class _ArrayTable(Table):
             yield [{"index": index, "source": decode(self._values[index])} for index in part]
 
 
-def _listed(row: Row) -> ListedRow:
+def _listed(task: Vertex, entry: Entry, *, in_full: bool) -> ListedRow:
+    row = rows.row_of(task, entry)
     found: ListedRow = {"index": row.index, "source": row.source, "answer": row.result}
     found["status"], found["error"] = row.status, row.error
-    return {**found, "message": label_of(row.error)} if row.error else found
+    if row.error:
+        found["message"] = entry.cause if in_full else label_of(row.error)
+    return found
 
 
 async def open_table(runs: Runs, run: Run, name: str) -> Table:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
+from fanfold.codes import label_of
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.records import State
 from fanfold.policy.labels import identity, label_at
@@ -35,7 +36,9 @@ class ListedRow(TypedDict):
     status: NotRequired[State]
     error: NotRequired[str | None]
     message: NotRequired[str]
-    """What went wrong: in a word, or in full where only failed items were asked for."""
+    """What went wrong: in a word, or in full in a search and where only failures are asked for."""
+    kind: NotRequired[str]
+    """Its cause's, where one was asked for."""
 
 
 def reader(column: str) -> Callable[[ListedRow], Any]:
@@ -79,22 +82,26 @@ class Condition(NamedTuple):
 @dataclass(frozen=True)
 class View:
     search: str = ""
-    """Each of its words must be in one of the row's values, in any letter case."""
+    """Each of its words must be in the row's values or in why it failed, in any letter case."""
     status: Outcome | None = None
     error: str | None = None
     where: Sequence[Condition] = ()
     sort: str = ""
     """A column, with `-` before it for the largest first."""
+    kind: str = ""
+    """That of one of the run's causes of failure."""
 
     def keep(self, rows: list[ListedRow]) -> list[ListedRow]:
         if self.status:
             rows = [row for row in rows if row.get("status") == self.status]
         if self.error:
             rows = [row for row in rows if row.get("error") == self.error]
+        if self.kind:
+            rows = [row for row in rows if row.get("kind") == self.kind]
         for condition in self.where:
             rows = condition.keep(rows)
         if words := self.search.casefold().split():
-            texts = (_searched([r["source"], r.get("answer"), r.get("error")]) for r in rows)
+            texts = (_searched([r["source"], r.get("answer"), _cause(r)]) for r in rows)
             pairs = zip(rows, texts, strict=True)
             rows = [row for row, text in pairs if all(map(text.__contains__, words))]
         return rows
@@ -137,6 +144,10 @@ def _sort_key(cell: Any) -> float | str | None:
     if numeral := _NUMERAL.fullmatch(text):
         return float(text) if numeral[1] else int(text)
     return text.casefold() or None
+
+
+def _cause(row: ListedRow) -> list[str] | None:
+    return [code, label_of(code), row["message"]] if (code := row.get("error")) else None
 
 
 def _searched(value: Any) -> str:

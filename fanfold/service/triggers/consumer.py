@@ -25,7 +25,7 @@ from fanfold.service.background.leases import renewing
 from fanfold.service.background.tasks import Tasks, repeat
 from fanfold.service.notify import webhook
 from fanfold.service.status.run_status import timestamp
-from fanfold.service.triggers import firing
+from fanfold.service.triggers import firing, queues
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.models.provider_errors import Forbidden, Misconfigured, Retryable
 from fanfold.values import decode
@@ -102,7 +102,7 @@ class Consumer:
             await self._settle(message, failure)
 
     async def _try(self, message: Held) -> Failure | None:
-        key = f"{self._queue.name}/{message.id}"
+        key = queues.key_of(self._queue.name, message.id)
         overdue = message.count > 2 * limits.TRIGGER_TRIES
         if overdue and not await firing.earlier_run(self._app, self._agent.slug, key):
             return Failure(Code.TRIGGER_INTERRUPTED, "Its turn was interrupted again and again.")

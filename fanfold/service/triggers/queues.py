@@ -20,10 +20,20 @@ def queue_name(agent: "Agent") -> str | None:
     return f"timer:{agent.slug}" if trigger and trigger.type == "timer_trigger" else None
 
 
+def key_of(queue: str, id: str) -> str:
+    """A message that is delivered again finds its run by this."""
+    return f"{queue}/{id}"
+
+
+def azure_connection(app: "BaseApp", agent: "Agent") -> str | None:
+    """The setting that names the account, if the agent's queue is in Azure Storage."""
+    connection = agent.trigger and agent.trigger.args.get("connection")
+    return str(connection) if connection and _is_set(app.env, connection) else None
+
+
 def open_queue(app: "BaseApp", agent: "Agent") -> Queue:
     stored = app.store.queues.open(queue_name(agent) or "")
-    connection = agent.trigger and agent.trigger.args.get("connection")
-    if not (connection and _is_set(app.env, connection)):
+    if not (connection := azure_connection(app, agent)):
         return stored
     try:
         from fanfold.orchestration.stores.azure.account import Account
@@ -49,6 +59,14 @@ def listeners(app: "BaseApp") -> dict[str, "Agent"]:
     return {name: agent for agent in app.catalog.agents.values() if (name := queue_name(agent))}
 
 
+def listener(app: "BaseApp", queue: str, *, to_timers: bool) -> "Agent":
+    agents = listeners(app)
+    names = [name for name in agents if to_timers or not name.startswith("timer:")]
+    if queue not in names:
+        raise NotFound(f"no agent listens to the queue {queue[:100]!r}; {suggest(queue, names)}")
+    return agents[queue]
+
+
 def takes_files(app: "BaseApp", queue: str) -> bool:
     """Whether the queue's messages start a saved plan that shows files to a model."""
     # Both need Pydantic, which `fanfold runs` should not wait for.
@@ -61,11 +79,7 @@ def takes_files(app: "BaseApp", queue: str) -> bool:
 
 async def send(app: "BaseApp", queue: str, body: bytes, *, to_timers: bool = False) -> str:
     """Put a message on a queue trigger's queue, and return its id. No server need be running."""
-    agents = listeners(app)
-    names = [name for name in agents if to_timers or not name.startswith("timer:")]
-    if queue not in names:
-        raise NotFound(f"no agent listens to the queue {queue[:100]!r}; {suggest(queue, names)}")
-    async with aclosing(open_queue(app, agents[queue])) as opened:
+    async with aclosing(open_queue(app, listener(app, queue, to_timers=to_timers))) as opened:
         return await opened.send(body)
 
 

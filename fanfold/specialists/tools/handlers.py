@@ -103,7 +103,7 @@ def failure_of(tool: str, error: Exception, otherwise: Code) -> Failure:
         return Failure(ToolCode(error.error_code), message, "transient")
     if isinstance(error, WorkflowTerminalError):
         return Failure(ToolCode(error.error_code), message)
-    return Failure(otherwise, message)
+    return Failure(otherwise, message).due_to(error)
 
 
 def plain(value: Any) -> Any:

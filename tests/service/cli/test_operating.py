@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import signal
 
 from fanfold.service.runs import Runs
@@ -70,6 +71,21 @@ def test_check_shows_who_can_reach_what_and_the_plans_graph_without_a_model(fanf
     assert (refused.code, "tasks[1].for_each" in refused.err) == (2, True)
 
 
+def test_runs_are_found_by_date_file_and_code(fanfold):
+    write_app(fanfold.folder)
+    for tool in ("fail", "echo"):
+        written = fanfold.save("p.json", plan(call("a", tool)))
+        fanfold("run", written, "--input", fanfold.save(f"for-{tool}.json", [1]))
+    for options, files in (
+        (["--file", "echo", "--since", "2026-01-01"], ["for-echo.json"]),
+        (["--error", "workflow_task_execution_unknown", "--limit", "1"], ["for-fail.json"]),
+    ):
+        assert re.findall(r"for-\w+\.json", fanfold("runs", *options).out) == files
+    assert "No runs match." in fanfold("runs", "--until", "2026-01-01").out
+    refused = fanfold("runs", "--since", "Monday")
+    assert (refused.code, "--since: 'Monday' is not a date" in refused.err) == (2, True)
+
+
 async def set_aside(folder):
     async with Runs(folder, {}) as runs:
         queue = runs.store.queues.open("jobs")
@@ -85,7 +101,8 @@ def test_a_message_that_was_set_aside_is_listed_and_can_be_sent_again(fanfold, m
 
     written = plan(call("a", "publish", {"n": "${input.n}"}))
     model.script = lambda r: "started" if r.tool_results else Call("start_workflow", written)
-    assert fanfold("resend", sent).code == 0
+    resent = fanfold("resend", sent)
+    assert (resent.code, "It waits on jobs for a server" in resent.out) == (0, True)
     server = fanfold.start("serve", "--port", "0")
     wait_for((fanfold.folder / "published.jsonl").exists)
     server.send_signal(signal.SIGTERM)

@@ -1,12 +1,13 @@
 """The tables, failures, times and states that the page is drawn from."""
 
 import asyncio
+from datetime import datetime
 
 import pytest
 
 from fanfold import App
 from fanfold.testing import Error
-from tests.service.helpers import QUEUE
+from tests.service.helpers import QUEUE, backdate
 from tests.service.http.conftest import Gate
 from tests.support import ask, call, plan, until, write_app
 
@@ -80,7 +81,7 @@ async def test_failures_are_counted_by_task_and_cause_without_private_text(site,
 
 
 async def test_a_search_of_runs_pages_and_sees_only_the_sessions_own(site, monkeypatch):
-    monkeypatch.setattr("fanfold.service.runs.SEARCHED_AT_ONCE", 2)
+    monkeypatch.setattr("fanfold.service.run_search.SEARCHED_AT_ONCE", 2)
     for title in ("Old  report\n", "x" * 500, None):
         await site.user.post("/runs", json={"plan": plan(call("a", "echo")), "title": title})
     await site.app.start(plan(call("a", "echo")), title="Another session's report")
@@ -89,6 +90,29 @@ async def test_a_search_of_runs_pages_and_sees_only_the_sessions_own(site, monke
     first = await site.get("/runs", search="report")
     rest = await site.get("/runs", search="report", before=first["next"])
     assert (first["runs"], [each["title"] for each in rest["runs"]]) == ([], ["Old report"])
+
+
+async def test_runs_are_filtered_by_date_file_and_code(site, model):
+    model.script = refusing_bad
+    for day, file, items in ((1, "a.csv", ["x"]), (2, "B.csv", ["x", "bad"]), (3, None, ["bad"])):
+        run = (await site.app.run(plan(LOOK), items, title=str(day), file=file))["workflow_id"]
+        await backdate(site.app, run, datetime(2026, 3, day, 12))
+    for query, titles in (
+        ({"since": "2026-03-02"}, "32"),
+        ({"until": "2026-03-02"}, "21"),
+        ({"since": "2026-03-01T13:00", "until": "2026-03-03T11:00"}, "2"),
+        ({"search": "2026-03-01"}, "1"),
+        ({"file": "b.CSV"}, "2"),
+        ({"error": "workflow_subagent_execution_failed"}, "32"),
+        ({"error": "workflow_all_items_failed"}, "3"),
+        ({"error": "workflow_"}, ""),
+        ({"search": "http 400", "state": "partial"}, "2"),
+    ):
+        found = (await site.admin.get("/runs", params=query)).json()["runs"]
+        assert "".join(each["title"] for each in found) == titles, query
+    assert (await site.get("/runs", file="csv"))["runs"] == []
+    refused = await site.admin.get("/runs", params={"since": "3/2/2026"})
+    assert (refused.status_code, refused.json()["problems"][0]["path"]) == (400, "since")
 
 
 async def test_only_the_admin_resends_a_message_and_two_requests_send_it_once(serve, model):
@@ -101,6 +125,7 @@ async def test_only_the_admin_resends_a_message_and_two_requests_send_it_once(se
     await site.app.store.runs.database.execute("UPDATE queued SET queue = 'jobs'")
     for action in ("resend", "discard"):
         assert (await site.user.post(f"/set-aside/{message.id}/{action}")).status_code == 403
+    assert (await site.user.get(f"/set-aside/{message.id}/fate?queue=jobs")).status_code == 403
     twice = [site.admin.post(f"/set-aside/{message.id}/resend") for _ in range(2)]
     assert sorted(reply.status_code for reply in await asyncio.gather(*twice)) == [200, 404]
     assert (await site.admin.get("/set-aside")).json() == {"messages": []}

@@ -99,6 +99,11 @@ class SqlQueues:
         """
         return next(map(_set_aside, await self.database.read(sql, id)), None)
 
+    async def deliveries(self, id: str) -> int | None:
+        sql = "SELECT deliveries FROM queued WHERE fault IS NULL AND id = ?"
+        rows = await self.database.read(sql, id)
+        return rows[0][0] if rows else None
+
     async def delete(self, id: str) -> None:
         await self.database.execute(_DELETE, id)
 

@@ -1,6 +1,8 @@
 """`send` and `resend`: a trigger's queue."""
 
-from typing import Annotated
+import asyncio
+import time
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +11,14 @@ from fanfold.service.cli.options import HERE, Folder, Json, given_path
 from fanfold.service.cli.table_options import NO_OPTIONS, TableOptions, reads_tables
 from fanfold.service.cli.terminal import Terminal
 from fanfold.service.triggers import queues, set_aside
+from fanfold.wording import one_line
+
+if TYPE_CHECKING:
+    from fanfold.service.app import BaseApp
+
+PATIENCE = {"queued": 1.0, "sent": 5.0, "taken": 30.0}
+"""For how many seconds `resend` follows a message that is in each state."""
+POLL = 0.1
 
 
 @reads_tables
@@ -46,7 +56,7 @@ async def resend(
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> None:
-    """Send again a queue message that was set aside.
+    """Send again a queue message that was set aside, and say what became of it.
 
     \b
     fanfold resend 6f1d2c3b-8a47-4e59-9b10-52c7d4e8f0a1
@@ -59,5 +69,14 @@ async def resend(
         terminal.report({"id": None}, [[f"Discarded {message}"]])
     else:
         async with open_app(terminal) as app:
-            sent = await set_aside.resend(app, message)
-        terminal.report({"id": sent}, [[f"Sent again as {sent}"]])
+            fate = await _followed(app, await set_aside.resend(app, message))
+        lines = [[f"Sent again as {fate['id']}"], [one_line(fate["text"], 300)]]
+        terminal.report(fate, lines)
+
+
+async def _followed(app: "BaseApp", fate: set_aside.Fate) -> set_aside.Fate:
+    began = time.monotonic()
+    while time.monotonic() - began < PATIENCE.get(fate["state"], 0):
+        await asyncio.sleep(POLL)
+        fate = await set_aside.fate(app, fate["queue"], fate["id"])
+    return fate

@@ -9,7 +9,7 @@ import { Table } from "./table.js";
 export function Failures(id) {
   const element = h("div.failures");
   const groupsOf = keyed(
-    ({ task, code }) => `${task} ${code}`,
+    ({ task, code, kind }) => `${task} ${code} ${kind}`,
     (cause) => Group(id, cause),
   );
   let loaded;
@@ -31,7 +31,8 @@ export function Failures(id) {
   return { element, update };
 }
 
-function Group(id, { task: name, code, label, message, remedy }) {
+function Group(id, { task: name, code, kind, label: ofCode, message, remedy }) {
+  const label = message.endsWith(kind) ? ofCode : `${ofCode} (${kind})`;
   const heading = h("h3");
   const callout = failureCallout({ code, message, remedy }, heading);
   const element = h("section", { "aria-label": `${name}: ${label}` }, callout);
@@ -44,7 +45,7 @@ function Group(id, { task: name, code, label, message, remedy }) {
     if (task.items == null) return fill(heading, link, `: ${label}`);
     fill(heading, `${count(cause.count)} of ${count(task.items)} in `, link, `: ${label}`);
     table ??= Table(id, name, {
-      only: { status: "failed", error: code },
+      only: { status: "failed", error: code, kind },
       tools: copyButton(() => table.text()),
     });
     fill(element, callout, table.element);

@@ -23,6 +23,8 @@ const named = (state) => (state === "waiting" ? "needs an answer" : state);
 /** The list of runs. `onChange` is called when one appears, stops or resumes. */
 export function Runs(onChange) {
   const search = searchBox("Search the runs", restart);
+  search.placeholder = "Title, file, code";
+  const days = Days(() => restart(0));
   const state = h(
     "select",
     { "aria-label": "State of the runs", onchange: () => restart(0) },
@@ -50,6 +52,7 @@ export function Runs(onChange) {
   }
 
   function showWaiting() {
+    days.clear();
     [search.value, state.value] = ["", state.value === "waiting" ? "" : "waiting"];
     restart(0);
   }
@@ -59,12 +62,18 @@ export function Runs(onChange) {
     polling.wake();
   }
 
+  function wanted() {
+    const all = { search: search.value, state: state.value, ...days.query() };
+    return Object.fromEntries(Object.entries(all).filter(([, value]) => value));
+  }
+
   function draw() {
     const rows = rowsOf(runs);
     rows.forEach((row, i) =>
       row.draw(runs[i], runs[i].workflow_id === place().run, ago(seconds(runs[i].created_time))),
     );
-    const none = search.value || state.value ? "No runs match." : "No runs yet.";
+    const where = older.hidden ? "runs" : "recent runs";
+    const none = Object.keys(wanted()).length ? `No ${where} match.` : "No runs yet.";
     fill(list, rows.length ? rows.map((row) => row.element) : h("p.hint", none), older);
   }
 
@@ -81,7 +90,7 @@ export function Runs(onChange) {
   }
 
   async function refresh() {
-    const query = { limit: PAGE, search: search.value, ...(state.value && { state: state.value }) };
+    const query = { limit: PAGE, ...wanted() };
     const found = [];
     let page = {};
     for (let i = 0; i < pages && page.next !== null; i++) {
@@ -98,7 +107,26 @@ export function Runs(onChange) {
 
   addEventListener("hashchange", draw);
   const polling = poll(refresh, 1000, 4000);
-  return { element: h("div.run-list", h("div.tools", search, state), asking, list), ...polling };
+  const element = h("div.run-list", h("div.tools", search, state), days.element, asking, list);
+  return { element, ...polling };
+}
+
+/** The first and the last day, as the browser's zone has them. */
+function Days(onchange) {
+  const [since, until] = [0, 1].map(() => h("input", { type: "date", max: "9998-12-31", onchange }));
+  // A closed filter would hide runs unseen, so closing it clears it.
+  const ontoggle = () => !element.open && (clear(), onchange());
+  const fields = [h("label", "From", since), h("label", "To", until)];
+  const element = h("details.days", { ontoggle }, h("summary", "By date"), fields);
+
+  function clear() {
+    since.value = until.value = "";
+  }
+
+  // While a year is being typed, it passes through 0002, 0020 and 0202.
+  const at = ({ value }, time) => value >= "1970" && new Date(`${value}T${time}`).toISOString();
+  const query = () => ({ since: at(since, "00:00"), until: at(until, "23:59:59.999") });
+  return { element, query, clear };
 }
 
 function Row({ workflow_id }) {
@@ -106,6 +134,7 @@ function Row({ workflow_id }) {
   const draw = whenChanged((run, current, when) => {
     const state = stateOf(run);
     const created = { datetime: run.created_time, title: date(seconds(run.created_time)) };
+    const input = [run.input_file, run.input_outline].filter(Boolean).join(" · ");
     element.ariaCurrent = current ? "page" : null;
     fill(
       element,
@@ -114,7 +143,8 @@ function Row({ workflow_id }) {
         h("i.dot", { "data-state": state }),
         h("strong", { title: run.title, dir: "auto" }, run.title),
       ),
-      run.input_outline && h("small", { title: run.input_outline }, run.input_outline),
+      input && h("small", { title: input }, input),
+      state !== "refused" && run.error && h("small", { title: run.error.code }, run.error.code),
       h(
         "span.line",
         h(

@@ -240,15 +240,18 @@ async def test_a_table_shows_long_numbers_whole_and_hostile_text_as_text(page, s
     await expect(page.locator(".table td")).to_have_text([*map(str, row.values()), "2", "", ""])
 
 
-async def test_a_message_that_was_set_aside_says_why_and_is_resent_or_discarded(page, serve, model):
-    site = await serve(keys=QUEUE)
+async def test_a_message_that_was_set_aside_says_why_and_what_became_of_it(
+    page, serve, model, monkeypatch
+):
+    monkeypatch.setattr("fanfold.limits.TRIGGER_TRIES", 1)
+    site, answering = await serve(keys=QUEUE), Gate()
+    model.script = answering.holding("I would rather not.")
     queue = site.app.store.queues.open("unheard")
     for body in (b'"wanted"', b'"unwanted"'):
         await queue.send(body)
         [message] = await queue.receive(1)
         await queue.set_aside(message, "trigger_started_no_run", "It started no run.")
     await site.app.store.runs.database.execute("UPDATE queued SET queue = 'jobs'")
-    model.script = planner(DELIVER)
     await page.goto(f"{site.url}/console/#key={ADMIN_KEY}")
     await button(page, "2 set aside").click()
     cards = page.get_by_role("dialog").get_by_role("article")
@@ -257,8 +260,18 @@ async def test_a_message_that_was_set_aside_says_why_and_is_resent_or_discarded(
     await button(cards.filter(has_text="unwanted"), "Discard").click()
     await expect(cards).to_have_count(1)
     await button(cards, "Resend").click()
-    await expect(page.get_by_text("set aside").first).to_be_hidden()
-    assert "wanted" in str(await until(lambda: published(site.app)))
+    fates = cards.get_by_role("status")
+    await expect(fates).to_contain_text("has begun try 1")
+    answering.open = True
+    await expect(fates).to_contain_text("It failed again, and is set aside: The agent ended")
+
+    model.script = planner(DELIVER)
+    await button(cards, "Resend").click()
+    await expect(fates.first).to_contain_text("It started the run")
+    await expect(button(page, "1 set aside")).to_be_hidden()
+    await fates.get_by_role("link", name="Open it").click()
+    await becomes(page, "completed")
+    assert "wanted" in str(published(site.app))
     assert len(await site.app.runs()) == 1
 
 
