@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import httpx2
 from playwright.async_api import async_playwright, expect
 
 from benchmarks.harness import MAP_REDUCE, folder, model, show
@@ -102,4 +103,23 @@ def timeline():
                 asyncio.run(draw_timeline(f"{origin}/api/console/#key={KEY}&run={id}", label))
 
 
-BENCHMARKS = (results_table, timeline)
+def live_timeline():
+    async def draw(origin):
+        # The last items are slow, so that the run is still going when the page has opened.
+        items = [*range(LANES - 1_000), *["sleep=3"] * 1_000]
+        headers = {"x-functions-key": KEY}
+        async with httpx2.AsyncClient(base_url=f"{origin}/api", headers=headers, timeout=60) as web:
+            started = await web.post("/runs", json={"plan": MAP_REDUCE, "input": items})
+            id, done = started.json()["workflow_id"], 0
+            while done < LANES - 1_000:
+                await asyncio.sleep(1)
+                done = (await web.get(f"/runs/{id}/progress")).json()["counts"]["completed"]
+        await draw_timeline(f"{origin}/api/console/#key={KEY}&run={id}", "while it runs")
+
+    with folder(max_parallelism=64) as root, model() as env:
+        env |= {"FANFOLD_ADMIN_KEY": KEY}
+        with server(root, env) as origin:
+            asyncio.run(draw(origin))
+
+
+BENCHMARKS = (results_table, timeline, live_timeline)
