@@ -10,6 +10,7 @@ from benchmarks.harness import MAP_REDUCE, folder, model, show
 from benchmarks.interfaces import KEY, server
 from fanfold import App
 from tests.service.http.page.conftest import CHROMIUM
+from tests.service.http.page.steps import button
 from tests.support import call, plan
 
 ITEMS = 100_000
@@ -54,9 +55,22 @@ async def browse(url):
         await measure("common_word", search.fill("ticket-1"), "ticket-138.")
         await measure("search_to_the_last_item", search.fill("ticket-99998."), "1 to 1 of 1")
         await search.fill("")
+        await expect(view).to_contain_text("1 to 50 of 100,000", timeout=60_000)
+        await measure("values_of_a_column", view.get_by_text("Filter").click(), "true 14,272")
+        await measure("filter", button(view, "true 14,272").click(), "1 to 50 of 14,272")
+        await view.get_by_text("Filter").click()
+        await view.get_by_label("Column").select_option("source.text")
+        await expect(view).to_contain_text("Rows with other values", timeout=60_000)
+        await measure("filter_and_sort", button(view, "Sort descending").click(), "ticket-99995.")
+        await measure("sort", button(view, "Remove: urgent is true").click(), "ticket-99998.")
+        await measure("sorted_page", view.get_by_text("Next").click(), "51 to 100 of")
+        await button(view, "Remove: by text, descending").click()
+        await expect(view).to_contain_text("ticket-0.", timeout=60_000)
         await measure("only_failed", view.get_by_label("State").select_option("failed"), "49999")
         await measure("failures", page.get_by_role("link", name="failures").click(), "1 to 50")
         await expect(view).to_contain_text("100 of 100,000")
+        await measure("check", page.get_by_role("link", name="check").click(), "None of the")
+        await measure("mark", button(view, "Right").click(), "1 of 100,000 rows checked")
         show(f"The table of {ITEMS:,} items, seconds", **seconds)
 
 

@@ -82,11 +82,17 @@ async def result_of(runs: Runs, run: Run, task: TaskProgress) -> Any:
 
 
 def row_of(task: Vertex, entry: Entry) -> Row:
+    answer, status, error = outcome_of(task, entry)
+    how = _how(task, entry["result"])
+    own: dict[str, Any] = {"group": entry.get("group"), "reused": entry.reused}
+    return Row(entry["index"], entry.source, answer, status, error, **own, **how)
+
+
+def outcome_of(task: Vertex, entry: Entry) -> tuple[Any, State, str | None]:
+    """An item's answer, its status, and the code of its failure."""
     status, result = entry["status"], entry["result"]
     answer = answer_of(task.type, result) if status == "completed" else None
-    error = result["error_code"] if status == "failed" else None
-    own: dict[str, Any] = _how(task, result) | {"group": entry.get("group"), "reused": entry.reused}
-    return Row(entry["index"], entry.source, answer, status, error, **own)
+    return answer, status, result["error_code"] if status == "failed" else None
 
 
 def _how(task: Vertex, result: Any) -> dict[str, Any]:

@@ -121,11 +121,12 @@ class _ArrayTable(Table):
 
 
 def _listed(task: Vertex, entry: Entry, *, in_full: bool) -> ListedRow:
-    row = rows.row_of(task, entry)
-    found: ListedRow = {"index": row.index, "source": row.source, "answer": row.result}
-    found["status"], found["error"] = row.status, row.error
-    if row.error:
-        found["message"] = entry.cause if in_full else label_of(row.error)
+    """A filter reads every row, and making a `Row` of each would slow it down."""
+    answer, status, error = rows.outcome_of(task, entry)
+    found: ListedRow = {"index": entry["index"], "source": entry.source, "answer": answer}
+    found["status"], found["error"] = status, error
+    if error:
+        found["message"] = entry.cause if in_full else label_of(error)
     return found
 
 
