@@ -61,8 +61,8 @@ def _run(request: QueryRequest, lines: deque[bytes]) -> bytes | bytearray:
     database = duckdb.connect(config=_SETTINGS)
     database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
     statement = Statement(database, request.sql)
-    if request.outline:
-        return encode(statement.outline())
+    if request.only:
+        return encode(statement.outline() if request.only == "outline" else statement.grouping())
     try:
         sql, columns = _bind(database, statement, request)
     except duckdb.BinderException as error:

@@ -1,11 +1,13 @@
 """What a query and its sandbox tell each other."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 Path = tuple[str | None, ...]
 """The fields that lead from a row to a value. None stands for the elements of an array."""
+Field = tuple[str, ...]
+"""A column's name, and those of any fields within it."""
 
 Hazard = Literal["mixed", "text", "long", "union", "literal"]
 """A way in which DuckDB would change a value's type or rank without being asked.
@@ -34,8 +36,8 @@ class QueryRequest(Struct):
     tables: dict[str, TableSchema]
     chunks: list[str] | None
     """The table of each line of rows. Without it, the query is only described."""
-    outline: bool = False
-    """Asks only for its `Outline`."""
+    only: Literal["outline", "grouping"] | None = None
+    """Asks only for that, which the SQL tells by itself."""
 
 
 class Outline(Struct, frozen=True):
@@ -46,6 +48,24 @@ class Outline(Struct, frozen=True):
     """It may give one row for several."""
     multiplies: bool = True
     """It may give more rows than it reads."""
+
+
+class Comparison(NamedTuple):
+    field: Field
+    operator: str
+    """As in SQL, except that `=` and `<>` with None stand for IS NULL and IS NOT NULL."""
+    value: Any
+
+
+class Grouping(Struct, frozen=True):
+    """Each row of a query's result stands for the rows of one table that have its keys."""
+
+    table: str
+    keys: dict[int, Field]
+    """By their positions among the result's columns."""
+    where: list[Comparison]
+    counts: dict[int, list[Comparison]]
+    """The position of each `count(*)`, with its FILTER."""
 
 
 class Column(Struct, frozen=True):

@@ -12,7 +12,7 @@ from fanfold import limits, shapes
 from fanfold.codes import Code
 from fanfold.data.queries import advice
 from fanfold.data.queries.columns import table_of, without_free_objects
-from fanfold.data.queries.messages import Outline, Path, QueryRequest, Refusal, Refused
+from fanfold.data.queries.messages import Grouping, Outline, Path, QueryRequest, Refusal, Refused
 from fanfold.data.sandbox import Crashed, Exhausted, Sandbox
 from fanfold.errors import Failure
 from fanfold.logs import log
@@ -116,7 +116,13 @@ def describe(sql: str, tables: Mapping[str, Shape]) -> Shape:
 
 def outline(sql: str) -> Outline:
     """Ask only of SQL that has run."""
-    return json.decode(_described(encode(QueryRequest(sql, {}, None, outline=True))), type=Outline)
+    return json.decode(_described(encode(QueryRequest(sql, {}, None, "outline"))), type=Outline)
+
+
+def grouping(sql: str) -> Grouping | None:
+    """Ask only of SQL that has run."""
+    reply = _described(encode(QueryRequest(sql, {}, None, "grouping")))
+    return None if reply == b"null" else json.decode(reply, type=Grouping)
 
 
 def _rows_behind(row: Shape, path: Path) -> list[tuple[int, Any]]:

@@ -2,22 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from fanfold.data.queries.messages import Outline, Refusal, Refused
+from fanfold.data.queries.grouping import ALL, Node, grouping_of
+from fanfold.data.queries.messages import Grouping, Outline, Refusal, Refused
 from fanfold.values import decode, encode, objects_in
 
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 """Others change settings, take pointers or run SQL that we have not read."""
 HUGEINT_DIGITS = 38
 _BINARY_TYPES = ("BIGNUM", "VARINT", "BIT", "BITSTRING", "GEOMETRY")
-_ALL = "FORCE_AGGREGATES"
-"""How the parser notes GROUP BY ALL."""
 _MULTIPLYING = {"JOIN", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "TABLE_FUNCTION", "PIVOT"}
-
-Node = dict[str, Any]
 
 
 class Statement:
@@ -82,13 +78,18 @@ class Statement:
         nodes = list(objects_in(self._tree))
         kinds = {node["type"] for node in nodes if isinstance(node.get("type"), str)}
         functions = set(map(_function_of, nodes))
-        groups = any(n.get("group_sets") or n.get("aggregate_handling") == _ALL for n in nodes)
+        groups = any(n.get("group_sets") or n.get("aggregate_handling") == ALL for n in nodes)
         return Outline(
             _limit(_select(self._tree)),
             merges=bool(groups or "DISTINCT_MODIFIER" in kinds or functions & self._aggregates),
             multiplies=bool(kinds & _MULTIPLYING or functions & {"unnest", "unlist"})
             or any(len(node.get("group_sets", ())) > 1 for node in nodes),
         )
+
+    def grouping(self) -> Grouping | None:
+        outline = self.outline()
+        is_simple = outline.merges and not outline.multiplies
+        return grouping_of(_select(self._tree), self._aggregates) if is_simple else None
 
     @cached_property
     def _aggregates(self) -> set[str]:

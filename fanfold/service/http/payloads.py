@@ -8,7 +8,9 @@ from typing_extensions import TypedDict
 from fanfold.errors import Problem
 from fanfold.service.estimates.tuning import SAMPLE
 from fanfold.service.results.diff import Diff
+from fanfold.service.results.groups import Groups
 from fanfold.service.results.marks import ListedMark
+from fanfold.service.results.mentions import Mention
 from fanfold.service.results.score import ToCheck
 from fanfold.service.status.transcript import TranscriptStep
 from fanfold.service.status.types import Status
@@ -72,6 +74,10 @@ class MarkBody(_Body):
     task: str | None = None
 
 
+class WordsBody(_Body):
+    words: list[str] = Field(max_length=2_000)
+
+
 class TuneBody(_Body):
     plan: dict[str, Any] | Annotated[str, Field(min_length=1)]
     input: Any = None
@@ -118,8 +124,18 @@ class Transcript(TypedDict):
     steps: list[TranscriptStep]
 
 
+class GroupsFound(TypedDict):
+    groups: Groups | None
+
+
+class Mentions(TypedDict):
+    mentions: dict[str, Mention]
+
+
 class RowsToCheck(TypedDict):
     rows: list[ToCheck]
+    choices: dict[str, list[Any]]
+    """The values that each of the answer's enums and booleans may have."""
 
 
 class Marks(TypedDict):

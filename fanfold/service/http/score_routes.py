@@ -48,7 +48,8 @@ def _add(router: APIRouter, app: BaseApp, run: str, admit: Admit) -> None:
     ) -> Json:
         """The next rows to mark. Marked in this order, they are a random sample."""
         answers = await read_answers(app, await caller.find(app, workflow_id), task)
-        return Json({"rows": await score.to_check(app.store, answers, limit)})
+        rows = await score.to_check(app.store, answers, limit)
+        return Json({"rows": rows, "choices": answers.closed_fields})
 
     @router.post(
         f"{run}/marks",

@@ -1,18 +1,21 @@
-"""The routes that read a task as a table."""
+"""The routes that read a task as a table, and find the rows behind a group or a word."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from msgspec import DecodeError
 from msgspec.json import Decoder
 
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.records import Run
 from fanfold.service.app import BaseApp
+from fanfold.service.http import bodies, payloads
 from fanfold.service.http.callers import Admit
 from fanfold.service.http.run_routes import Limit, Search, Start, own_run
 from fanfold.service.http.sending import Json
 from fanfold.service.results import table
+from fanfold.service.results.groups import groups
+from fanfold.service.results.mentions import mentions
 from fanfold.service.results.view import Condition, Outcome, View
 
 MOST_CONDITIONS = 20
@@ -63,5 +66,20 @@ def tables(app: BaseApp, base: str, admit: Admit) -> APIRouter:
     ) -> Json:
         """A column's commonest values, each with its count."""
         return Json(await table.values(app, run, task, column, limit, view))
+
+    @router.get("/{workflow_id}/table/{task}/groups", response_model=payloads.GroupsFound)
+    async def grouped(run: Annotated[Run, Depends(own)], task: str) -> Json:
+        """The filters that give the rows behind a query's or a reduce's groups, if any do."""
+        return Json({"groups": await groups(app, run, task)})
+
+    @router.post(
+        "/{workflow_id}/mentions",
+        response_model=payloads.Mentions,
+        openapi_extra=bodies.described(payloads.WordsBody),
+    )
+    async def mentioned(request: Request, run: Annotated[Run, Depends(own)]) -> Json:
+        """The words that name a row, each with the filter that gives it. It changes nothing."""
+        body = await bodies.read(request, payloads.WordsBody)
+        return Json({"mentions": await mentions(app, run, body.words)})
 
     return router

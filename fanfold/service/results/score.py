@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from fanfold.errors import Invalid, Problem
 from fanfold.orchestration.activities.collections import preview
+from fanfold.orchestration.node_id import NodeId
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy.labels import identity, label_at
 from fanfold.service.results import marks, statistics, truth
@@ -83,6 +84,8 @@ class Score(TypedDict):
 
 class ToCheck(TypedDict):
     index: int
+    node_id: str
+    """In a trial, its index is another: it counts only the items that were tried."""
     source: Any
     answer: Any
     error: str | None
@@ -130,8 +133,17 @@ def _in_random_order(answers: Answers) -> list[int]:
 async def to_check(store: Store, answers: Answers, limit: int) -> list[ToCheck]:
     """The next rows to mark. Marked in this order, they are a random sample at every point."""
     checked = _checked(answers, await truths_of(store, answers, None, ()))
-    due = [answers.rows[at] for at in _in_random_order(answers) if at not in checked][:limit]
-    return [ToCheck(index=r.index, source=r.source, answer=r.result, error=r.error) for r in due]
+    due = [(at, answers.rows[at]) for at in _in_random_order(answers) if at not in checked]
+    return [
+        ToCheck(
+            index=row.index,
+            node_id=str(NodeId(answers.task.id, at)),
+            source=row.source,
+            answer=row.result,
+            error=row.error,
+        )
+        for at, row in due[:limit]
+    ]
 
 
 async def score(

@@ -3,6 +3,7 @@
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export const count = (number) => number.toLocaleString("en");
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const tokens = (number) => compact.format(number);
 export const cost = (amount) =>
   `$${amount.toFixed(amount >= 1 || !amount ? 2 : amount >= 1e-4 ? 4 : 6)}`;

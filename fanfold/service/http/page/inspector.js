@@ -3,6 +3,7 @@ import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { clock, count, duration } from "./format.js";
 import { linkHere, place, select } from "./place.js";
 import { taskOf } from "./plan.js";
+import { openTranscript } from "./requests.js";
 import { TableResult, valueResult } from "./results.js";
 import { badge, facts, failureCallout, isRefusal, nodeLink, usageFacts } from "./status.js";
 import { NodeTime } from "./time.js";
@@ -53,6 +54,7 @@ export function Inspector(id, admin) {
           nodes.length > 0 && part(`Calls at level ${i + 1}`, nodeList(nodes, next)),
       ),
       part("Task", given || node.task.sql ? plain(node.task.sql ?? given) : json(node.task)),
+      node.task.agent && node.attempts.length > 0 && transcriptButton(id, node.node_id),
       time.element,
       node.attempts.length > 0 && part("Attempts", h("ol.rows", node.attempts.map(attemptRow))),
       log?.entries.length > 0 &&
@@ -94,6 +96,8 @@ export function Inspector(id, admin) {
 }
 
 const part = (title, ...content) => [h("h3.label", title), content];
+const transcriptButton = (id, node) =>
+  h("button", { onclick: () => openTranscript(id, node) }, "Transcript");
 const took = ({ started, ended }) => ended && duration(ended - started);
 
 function nodeList(nodes, next) {

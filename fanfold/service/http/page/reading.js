@@ -38,12 +38,16 @@ async function copy(text, button) {
   if (!copied) throw new Error("the browser refused to copy");
 }
 
-/** Opens what `render` returns in a dialog as wide as the window. */
+/** Opens the content in a dialog as wide as the window. */
+export function openWide(title, content) {
+  const wide = dialog("dialog.wide", title, h("div", { tabindex: 0, autofocus: true }, content));
+  // A link within the page leads to something behind the dialog, so the dialog must close.
+  wide.addEventListener("click", ({ target }) => target.matches("a[href^='#']") && wide.close());
+  wide.addEventListener("close", () => wide.remove());
+  document.body.append(wide);
+  wide.showModal();
+}
+
 export function wideButton(title, render) {
-  return iconButton("wide", "Open wide", () => {
-    const wide = dialog("dialog.wide", title, h("div", { tabindex: 0, autofocus: true }, render()));
-    wide.addEventListener("close", () => wide.remove());
-    document.body.append(wide);
-    wide.showModal();
-  });
+  return iconButton("wide", "Open wide", () => openWide(title, render()));
 }

@@ -2,6 +2,7 @@
 
 import { download, runUrl } from "./api.js";
 import { fill, h } from "./dom.js";
+import { withRowLinks } from "./mentions.js";
 import { taskOf } from "./plan.js";
 import { copyButton, wideButton } from "./reading.js";
 import { Table } from "./table.js";
@@ -45,11 +46,6 @@ export function TableResult(id, name, task, size) {
 
   function wide() {
     const { element } = (opened = make());
-    // A link within the page leads to something behind the dialog, so the dialog must close.
-    element.addEventListener(
-      "click",
-      ({ target }) => target.matches("a[href^='#']") && element.closest("dialog").close(),
-    );
     opened.update(task).catch((error) => fill(element, h("p.problem", error.message)));
     return element;
   }
@@ -67,12 +63,14 @@ export function TableResult(id, name, task, size) {
 /** Any other value, with its buttons. The input has no `task`. */
 export function valueResult(id, name, task, value, heading) {
   const formats = typeof answerOf(value, task) === "string" ? FORMATS.text : FORMATS.data;
+  const isBriefing = task?.type === "sub_agent" && task.for_each === undefined;
+  const draw = () => (isBriefing ? withRowLinks(id, result(value, task)) : result(value, task));
   // Unless it is a table, only a whole task can be exported.
   const isTask = name === taskOf(name) && name !== "input";
   const tools = [
     isTask && downloads(formats, (format) => `${runUrl(id, "export", name)}?format=${format}`),
     copyButton(() => textOf(value, task)),
-    wideButton(name, () => result(value, task)),
+    wideButton(name, draw),
   ];
-  return h("div.result", h("div.tools", heading, tools), result(value, task));
+  return h("div.result", h("div.tools", heading, tools), draw());
 }

@@ -2,11 +2,14 @@ import { budgetOf, BudgetBox, buttons, needsItsProgram } from "./actions.js";
 import { againButton } from "./again.js";
 import { get, post, runUrl, sentence } from "./api.js";
 import { Approval } from "./approval.js";
+import { Check } from "./check.js";
+import { Compare } from "./compare.js";
 import { fill, h, iconButton, keyed, whenChanged } from "./dom.js";
 import { Failures } from "./failures.js";
 import { count, date, duration, now, seconds } from "./format.js";
 import { Graph } from "./graph.js";
 import { Inspector } from "./inspector.js";
+import { mapsOf } from "./picker.js";
 import { link, linkHere, place } from "./place.js";
 import { taskOf } from "./plan.js";
 import { poll } from "./poll.js";
@@ -18,6 +21,8 @@ import { Trial } from "./trial.js";
 const TABS = {
   graph: Graph,
   results: Results,
+  check: Check,
+  compare: Compare,
   failures: Failures,
   timeline: Timeline,
   input: Input,
@@ -140,6 +145,7 @@ export function Run(id, admin, onChange) {
     const created = seconds(run.created_time);
     const elapsed = run.seconds ?? now() - created - run.paused_seconds;
     const about = [date(created), run.agent];
+    links.check.hidden = links.compare.hidden = !mapsOf(run).length;
     links.failures.hidden = !counts.failed;
     drawHeading(run.title, state, run.error, run.remedy, run.reason, budget, needsItsProgram(run));
     drawFigures(counts, run.usage, duration(elapsed), about);

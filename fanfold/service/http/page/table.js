@@ -5,8 +5,10 @@ import { Cell, columnsOf, partOf, valueAt } from "./cells.js";
 import { fill, h, keyed, whenChanged } from "./dom.js";
 import { Filters } from "./filters.js";
 import { count } from "./format.js";
+import { withIdLinks } from "./mentions.js";
 import { Pager } from "./pager.js";
 import { linkHere } from "./place.js";
+import { groupsOf, linkOfCell } from "./row-links.js";
 import { badge, nodeLink } from "./status.js";
 import { addressOf, nameOf, queryOf, viewInAddress, WHOLE_TABLE } from "./view.js";
 
@@ -33,13 +35,17 @@ export function Table(id, name, { size = 50, only, tools = [], prose = false } =
   let view = WHOLE_TABLE;
   let columns = [];
   let ofMap = false;
+  let rows = [];
+  /** Set for a completed query or grouped reduce, whose cells may lead to other rows. */
+  let isSummary = false;
+  let groups = null;
   let loading;
   let loaded;
   let rested = 0;
 
   const rowsOf = keyed(
-    (row) => JSON.stringify([columns, row]),
-    (row) => Row(name, columns, row, prose),
+    (row) => JSON.stringify([columns, row, groups]),
+    (row) => Row(name, columns, row, prose, (column) => linkOfCell(id, groups, row, column)),
   );
 
   const drawHead = whenChanged((columns, ofMap) =>
@@ -100,7 +106,8 @@ export function Table(id, name, { size = 50, only, tools = [], prose = false } =
   }
 
   function draw(page) {
-    const { rows, matched, total } = page;
+    const { matched, total } = page;
+    rows = page.rows;
     // An empty page keeps the last columns, so that another filter can be chosen.
     if (rows.length)
       [columns, ofMap] = [columnsOf(rows, ["source", "answer"]), Boolean(rows[0].status)];
@@ -111,8 +118,18 @@ export function Table(id, name, { size = 50, only, tools = [], prose = false } =
       const column = each.dataset.sort;
       each.ariaSort = { [column]: "ascending", [`-${column}`]: "descending" }[view.sort] ?? null;
     }
-    fill(body, rowsOf(rows));
+    drawRows();
     pager.draw(page, matched ?? 0, total ? `None of the ${count(total)} rows match.` : "No rows.");
+  }
+
+  function drawRows() {
+    fill(body, rowsOf(rows));
+    if (isSummary) withIdLinks(id, body);
+  }
+
+  async function loadGroups() {
+    groups = await groupsOf(id, name);
+    if (groups) drawRows();
   }
 
   /** Load the page again if the task or the address has changed. */
@@ -121,11 +138,15 @@ export function Table(id, name, { size = 50, only, tools = [], prose = false } =
     const version = JSON.stringify([task?.state, task?.ended, task?.counts]);
     const isNew = JSON.stringify(wanted) !== JSON.stringify(view);
     if (!isNew && version === loaded) return;
+    if (version !== loaded) groups = null;
     loaded = version;
+    isSummary = task?.id === name && task.state === "completed" && isGrouping(task);
     if (isNew) adopt(wanted);
     else if (task?.state === "running")
       await new Promise((resolve) => setTimeout(resolve, rested - performance.now()));
     await load();
+    // The rows are whole without their links, so nothing waits for those.
+    if (isSummary && !groups) loadGroups().catch(() => {});
   }
 
   /** Every row of the view, and not only those of the page. */
@@ -135,7 +156,9 @@ export function Table(id, name, { size = 50, only, tools = [], prose = false } =
   return { element, update, exportUrl, text: () => getText(exportUrl("tsv")) };
 }
 
-function Row(name, columns, row, prose) {
+const isGrouping = (task) => task.type === "query" || task.grouped;
+
+function Row(name, columns, row, prose, linkOf) {
   const { index, status, error, message } = row;
   // An item without an answer shows its status and error across the answer's columns.
   const filled = columns.filter((column) => partOf(column) === "source" || status === "completed");
@@ -144,7 +167,9 @@ function Row(name, columns, row, prose) {
   return h(
     "tr",
     h("th", { scope: "row" }, status ? nodeLink(`${name}[${index}]`, `${index}`) : `${index}`),
-    filled.map((column) => Cell(column, valueAt(row, column), { prose: isProse(column) })),
+    filled.map((column) =>
+      Cell(column, valueAt(row, column), { prose: isProse(column), href: linkOf(column) }),
+    ),
     status && h("td.outcome", { colspan: columns.length - filled.length + 1 }, outcome),
   );
 }

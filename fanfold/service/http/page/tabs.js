@@ -1,32 +1,22 @@
 // The tabs of a run that show its data: Results, Input and Plan.
 
 import { get, runUrl } from "./api.js";
-import { fill, h, whenChanged } from "./dom.js";
-import { linkHere, place } from "./place.js";
+import { fill, h } from "./dom.js";
+import { mapsOf, TaskPicker } from "./picker.js";
 import { TableResult, valueResult } from "./results.js";
 import { isRows, json } from "./values.js";
 
 /** One task's result, across the whole run view. */
 export function Results(id) {
-  const onchange = () => (location.hash = linkHere({ task: picker.value, node: null }));
-  const picker = h("select", { "aria-label": "Task", onchange });
+  const picker = TaskPicker("Result of");
   const body = h("div.body");
-  const element = h("div.results", h("label.picker", "Result of", picker), body);
-  const drawPicker = whenChanged((names) =>
-    fill(
-      picker,
-      names.map((name) => h("option", name)),
-    ),
-  );
+  const element = h("div.results", picker.element, body);
   const tables = {};
   let wanted;
   let shown;
 
   async function update(run) {
-    const named = run.tasks.find((task) => task.id === place().task);
-    const task = named ?? run.tasks.findLast((each) => each.items != null) ?? run.tasks.at(-1);
-    drawPicker(run.tasks.map((each) => each.id));
-    picker.value = task.id;
+    const task = picker.pick(run.tasks, mapsOf(run).at(-1));
     const version = JSON.stringify([task.id, task.state, task.ended]);
     if (task.items != null) {
       wanted = version;

@@ -3,6 +3,7 @@
 import { fill, h, icon, keyed, whenChanged } from "./dom.js";
 import { withLabels } from "./layout.js";
 import { markdown } from "./markdown.js";
+import { withRowLinks } from "./mentions.js";
 import { link } from "./place.js";
 import { copyButton, wideButton } from "./reading.js";
 import { RunCard, titleOf } from "./run-card.js";
@@ -36,6 +37,9 @@ export function Turn(turn, actions) {
   const cardsOf = keyed((id) => id, RunCard);
   const drawTool = whenChanged((tool) => fill(toolChip, icon("tool"), tool));
 
+  // An id or a count leads to its rows only where the reply is known to be about one run.
+  const linkRows = whenChanged((_, runs) => runs.length === 1 && withRowLinks(runs[0], words));
+
   const drawTrouble = whenChanged((problem) => {
     const button = (kind, label, act) => h(kind, { onclick: () => act(key) }, label);
     const buttons = h(
@@ -51,6 +55,7 @@ export function Turn(turn, actions) {
   function draw({ text, file, reply = "", runs = [], progress, tool, busy, problem }) {
     drawAsked(text, file, reports && titleOf(reports, progress.get(reports)));
     if (reply !== latest) fill(words, markdown((latest = reply)));
+    if (!busy) linkRows(reply, reports ? [reports] : runs);
     const cards = cardsOf(runs);
     for (const card of cards) card.draw(progress.get(card.id));
     drawTool(tool);

@@ -15,7 +15,8 @@ function bounded(text, draw) {
 }
 
 export const plain = (text) => h("pre", { dir: "auto" }, text);
-export const json = (value) => bounded(JSON.stringify(value, null, 2), plain);
+export const longText = (text) => bounded(text, plain);
+export const json = (value) => longText(JSON.stringify(value, null, 2));
 
 const isEnveloped = (task) => ["sub_agent", "earlier_answers"].includes(task?.type);
 

@@ -4,7 +4,7 @@
 // as `[column, operator, value]`, and a column is such as `source.id` or `answer.team`.
 
 import { parse } from "./api.js";
-import { linkHere, place } from "./place.js";
+import { link, place } from "./place.js";
 
 export const WHOLE_TABLE = { search: "", status: "", where: [], sort: "" };
 
@@ -35,10 +35,7 @@ function conditionsIn(text) {
   }
 }
 
-/** Where some of a table's rows are shown, for `link` or `linkHere`. */
-export function placeOfRows(table, view) {
+export function linkToRows(run, table, view) {
   const tab = table === "input" ? { tab: "input" } : { tab: "results", task: table };
-  return { ...tab, node: null, ...addressOf(table, view) };
+  return link({ run, ...tab, ...addressOf(table, view) });
 }
-
-export const linkToRows = (table, view) => linkHere(placeOfRows(table, view));
