@@ -83,7 +83,7 @@ async def test_a_comparison_shows_both_answers_and_leads_to_a_transcript(page, s
     await expect(page.get_by_role("dialog")).to_contain_text(re.compile('Again: T-1.*"sales"'))
 
 
-async def test_a_count_a_group_and_an_id_lead_to_their_rows_where_the_data_agrees(page, site, model):
+async def test_a_count_a_group_and_an_id_lead_to_their_rows_if_the_data_agrees(page, site, model):
     model.script = script
     sql = "SELECT result.data.team, count(*) AS n FROM r GROUP BY 1 ORDER BY 2"
     tasks = labelling("Again: ${item.id}"), query("counts", sql, r="${label.result}")
