@@ -10,6 +10,8 @@ from tests.support import ask, plan, query
 
 TEAM = {"type": "object", "properties": {"team": {"enum": ["billing", "sales", "support"]}}}
 TICKETS = [{"id": f"T-{n}", "right": "sales" if n < 2 else "billing"} for n in range(6)]
+SQL = "SELECT result.data.team, count(*) AS n FROM r GROUP BY 1 ORDER BY 2"
+COUNTS = query("counts", SQL, r="${label.result}")
 BRIEFING = """See **T-4**, and not T-40. Most are about **billing** (4), and 2 about sales.
 Not sales: 2. Of the urgent ones, billing: 3, sales: 2.5 and sales (2%).
 
@@ -85,9 +87,8 @@ async def test_a_comparison_shows_both_answers_and_leads_to_a_transcript(page, s
 
 async def test_a_count_a_group_and_an_id_lead_to_their_rows_if_the_data_agrees(page, site, model):
     model.script = script
-    sql = "SELECT result.data.team, count(*) AS n FROM r GROUP BY 1 ORDER BY 2"
-    tasks = labelling("Again: ${item.id}"), query("counts", sql, r="${label.result}")
-    run = await site.run(plan(*tasks, ask("brief", "${counts.result}")), TICKETS)
+    brief = ask("brief", "${counts.result}")
+    run = await site.run(plan(labelling("Again: ${item.id}"), COUNTS, brief), TICKETS)
     await open_run(page, site, f"{run}&tab=results&task=counts")
     ids = page.locator(".results [data-column=id]")
     await page.locator(".results [data-column=n]").get_by_role("link", name="2").click()
@@ -101,12 +102,15 @@ async def test_a_count_a_group_and_an_id_lead_to_their_rows_if_the_data_agrees(p
         await page.go_back()
 
 
-async def test_an_id_in_a_coordinators_report_leads_to_its_row(page, site, model):
-    starts = coordinating(plan(labelling() | {"for_each": TICKETS}), script)
+async def test_a_coordinators_report_leads_to_rows_too(page, site, model):
+    starts = coordinating(
+        plan(labelling("Again: ${item.id}") | {"for_each": TICKETS}, COUNTS), script
+    )
     model.script = lambda request: (script if "<workflow-id>" in request.prompt else starts)(
         request
     )
     log = await open_chat(page, site)
     await say(page, "Label them")
-    await log.get_by_role("link", name="T-4").click()
-    await expect(page.locator(".results [data-column=id]")).to_have_text(["T-4"])
+    for name, ids in (("T-4", ["T-4"]), ("Sales", ["T-0", "T-1"])):
+        await log.get_by_role("link", name=name).click()
+        await expect(page.locator(".results [data-column=id]")).to_have_text(ids)
