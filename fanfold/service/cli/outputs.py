@@ -15,7 +15,6 @@ from fanfold.inputs import omissions_of
 from fanfold.orchestration.records import Graph, written_ids
 from fanfold.service.cli.options import given_path, named
 from fanfold.service.cli.terminal import Styled, Terminal
-from fanfold.service.results import export
 from fanfold.service.results.candidates import answering_maps, candidates
 from fanfold.service.results.row_files import RowFiles
 from fanfold.service.runs import Runs
@@ -111,6 +110,9 @@ def _refusal(file: Path, message: str) -> Invalid:
 
 async def write(terminal: Terminal, runs: Runs, run_id: str, output: Output) -> dict[str, Any]:
     """Write the file, and say what it holds and lacks."""
+    # It needs Pydantic, which the commands that only read should not wait for.
+    from fanfold.service.results import export
+
     state, run = standing(await runs.progress(run_id)), await runs.find(run_id)
     if output.row_files:
         written, unwritten = await export.write_row_files(runs, run, output.task, output.row_files)
