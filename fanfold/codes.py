@@ -405,7 +405,7 @@ class Code(StrEnum):
         "fatal",
         "over max_nodes",
         "A map would pass `max_nodes`.",
-        "Raise workflows.max_nodes, then $resume.",
+        "Raise workflows.max_nodes, and max_tokens with it, then $resume.",
     )
     OUT_OF_TOKENS = (
         "workflow_token_limit_exceeded",

@@ -154,6 +154,8 @@ MCP_WAIT_SECONDS = 45
 """The longest that one MCP call waits. Most clients give up after 60."""
 MCP_RESULT_BYTES = 256 * 1024
 """A workflow's result, as it is handed to a model."""
+MCP_ROW_BYTES = 400
+"""What stands beside each answer in it, to show which row was asked about."""
 BODY_BYTES = INPUT_BYTES + PLAN_BYTES
 """An HTTP request that may carry an input. Any other takes a megabyte or two."""
 REQUESTS_PER_SECOND = 200

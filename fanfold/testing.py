@@ -17,7 +17,7 @@ from fanfold.policy.plan import Schema
 from fanfold.specialists import packs, structured
 from fanfold.specialists.models import stand_in
 from fanfold.specialists.models.outages import PROBE_PROMPT
-from fanfold.specialists.models.providers import CHOICE
+from fanfold.specialists.models.providers import CHOICES
 
 __all__ = ["Call", "Error", "Reply", "Request", "ScriptedModel"]
 
@@ -151,7 +151,7 @@ class ScriptedModel:
         """
         return {
             "FANFOLD_REUSE": "false",
-            CHOICE: "openai",
+            CHOICES[0]: "openai",
             stand_in.SETTING: self.url,
             "OPENAI_BASE_URL": self.url,
             "OPENAI_API_KEY": "scripted-model-key",

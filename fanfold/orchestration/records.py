@@ -105,7 +105,7 @@ class Fault(Struct, frozen=True):
     since: int = 0
     """The epoch since which the node has failed with this code."""
     needed: float | UnsetType = UNSET
-    """The tokens or dollars that a budget lacked the room for."""
+    """The nodes, tokens or dollars that a budget lacked the room for."""
     raised: str | UnsetType = UNSET
     """Such as `KeyError at triage.py:12`."""
 

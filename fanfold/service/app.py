@@ -314,6 +314,7 @@ class BaseApp(LoadedApp):
         self,
         run_id: str,
         *,
+        max_nodes: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
         economy: bool | None = None,
@@ -341,11 +342,12 @@ class BaseApp(LoadedApp):
                 self._require_prices(plan)
                 await self._require_known_cost(run)
             economy = run.allowance.economy if economy is None else economy
-            allowance = replace(_allowance(budget, economy), tokens=tokens, cost=cost)
+            nodes = max_nodes or max(run.allowance.nodes, budget.max_nodes)
+            allowance = replace(_allowance(budget, economy), nodes=nodes, tokens=tokens, cost=cost)
             graph = self._graph(plan, run.but(allowance=allowance))
             run = await lifecycle.resume(self.store, run, graph, allowance, self.engine.driver)
             await self.store.documents.put(run.id, "specialists", self._specialists(plan, run))
-        elif max_tokens or max_cost:
+        elif max_nodes or max_tokens or max_cost:
             raise Conflict(f"{run_id} is running; its budget can be raised once it has stopped")
         elif economy not in (None, run.allowance.economy):
             raise Conflict(f"{run_id} is running; cancel it, and then resume it at the other price")

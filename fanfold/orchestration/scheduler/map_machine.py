@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
+from fanfold.budgets import over_max_nodes
 from fanfold.codes import Code
 from fanfold.errors import Failure
 from fanfold.orchestration import validity
@@ -162,7 +163,7 @@ class MapMachine(Stage):
             stages = len(list(self.chain()))
             self.host.nodes += outcome.width * stages
             if self.host.nodes > self.host.allowance.nodes:
-                self._fail(Code.TOO_MANY_NODES, self._too_many(outcome.width, stages))
+                self._fail(self._too_many(outcome.width))
                 return
             self._widen(outcome.width)
             self.offer(range(self.width))
@@ -173,11 +174,12 @@ class MapMachine(Stage):
         else:
             self.open(set())
 
-    def _too_many(self, width: int, stages: int) -> str:
-        return (
-            f"{width:,} items in {stages} stage(s) would make {self.host.nodes:,} nodes, over "
-            f"workflows.max_nodes ({self.host.allowance.nodes:,}); raise it and resume"
-        )
+    def _too_many(self, width: int) -> Failure:
+        nodes, allowance = self.host.nodes, self.host.allowance
+        over = over_max_nodes(nodes, allowance.nodes, allowance.tokens)
+        failure = Failure(Code.TOO_MANY_NODES, f"{width:,} items {over}")
+        failure.needed = nodes
+        return failure
 
     def review(self) -> None:
         if self._closing:
@@ -186,17 +188,17 @@ class MapMachine(Stage):
         inherited = self.source.score.failed if self.source else self.vertex.failed_rows
         # A map that skipped all but its source's failures has not failed by itself.
         if failed == tried and failed > inherited:
-            self._fail(Code.ALL_ITEMS_FAILED, f"all {failed:,} items failed")
+            self._fail(Failure(Code.ALL_ITEMS_FAILED, f"all {failed:,} items failed"))
         elif failed and (tried - failed) / tried < self.vertex.min_success:
             # No outcome of the remaining items could fix this, so they are not paid for.
             message = f"{failed:,} of {tried:,} items failed, and min_success is "
-            self._fail(Code.MIN_SUCCESS_MISSED, f"{message}{self.vertex.min_success:g}")
+            self._fail(Failure(Code.MIN_SUCCESS_MISSED, f"{message}{self.vertex.min_success:g}"))
         elif self.all_counted:
             self._closing = True
             self.host.issue(Close(self.vertex.id, self.digest))
 
-    def _fail(self, code: Code, message: str) -> None:
+    def _fail(self, failure: Failure) -> None:
         self._closing = True
-        fault = Fault.of(Failure(code, message), self.vertex.id)
+        fault = Fault.of(failure, self.vertex.id)
         self.host.halt(fault)
         self.host.issue(Close(self.vertex.id, self.digest, fault))

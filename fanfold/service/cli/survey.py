@@ -113,13 +113,15 @@ async def of_plan(app: BaseApp, plan: Any, input: Any, agent: str | None) -> lis
 
 
 def lines(found: Survey) -> views.Lines:
-    for slug, agent in found["agents"].items():
+    """Whoever names a plan asks about that, so the agents and workflows are then left out."""
+    agents, workflows = ({}, {}) if "plan" in found else (found["agents"], found["workflows"])
+    for slug, agent in agents.items():
         yield [Styled(slug, "bold"), Styled(f"  {agent['file']}", "dim")]
         yield from columns([[Styled(name, "dim"), text] for name, text in _facts(agent)], "  ")
         yield []
     flows: list[list[Part]] = [
         [name, f"of {each['agent']}", "an MCP tool" if each["mcp"] else ""]
-        for name, each in found["workflows"].items()
+        for name, each in workflows.items()
     ]
     steps: list[list[Part]] = [
         [task["id"], task["does"], _calls(task["calls"]), Styled(_edges(task), "dim")]

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from msgspec.json import format as indented
 
+from fanfold.budgets import room_for
 from fanfold.codes import PLAN_AT_FAULT, Code, remedy_for
 from fanfold.envelopes import answer_of
 from fanfold.service.cli.terminal import Part, Styled, Terminal, columns
@@ -249,6 +250,11 @@ def way_on(terminal: Terminal, status: Status) -> Lines:
 def _higher_budget(status: Status) -> list[str]:
     """The request that did not fit may be larger than the whole budget."""
     usage, error = status["usage"], status["error"]
+    if error and error["code"] == Code.TOO_MANY_NODES and "needed" in error:
+        room = room_for(int(error["needed"]), status["max_tokens"])
+        return [
+            word for name, n in room.items() for word in (f"--{name.replace('_', '-')}", f"{n}")
+        ]
     if error and error["code"] == Code.OUT_OF_TOKENS:
         tokens = max(status["max_tokens"], usage["total_tokens"], error.get("needed", 0))
         return ["--max-tokens", f"{2 * tokens:.0f}"]

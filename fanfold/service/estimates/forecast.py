@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
+from fanfold.budgets import over_max_nodes
 from fanfold.codes import Code
 from fanfold.concurrency import cooperatively
 from fanfold.data.queries.query import BadValue
@@ -61,7 +62,7 @@ async def forecast(
         except Failure as failure:
             said = f". {failure.said.splitlines()[0]}" if isinstance(failure, BadValue) else ""
             raise Invalid(Problem(failure.code, path, f"{failure}{said}")) from None
-        known.check_nodes(path, task)
+    known.check_nodes()
     return calls
 
 
@@ -77,11 +78,11 @@ async def check_nodes(
     # A run counts a chain of maps when it reaches the first, which is in time if all else follows.
     if all(paid <= with_later({head.id}, needs) for head in heads):
         return
-    for path, task in known.in_order():
+    for _, task in known.in_order():
         if isinstance(task, CallTask):
             with suppress(Failure):  # The run will report it.
                 await known.count(task)
-            known.check_nodes(path, task)
+    known.check_nodes()
 
 
 class _Unknown(Exception):
@@ -132,7 +133,6 @@ class Known(Resolver):
         self._endings: dict[str, State] = {}
         self._columns: dict[str, list[str]] = {}
         self._maps: dict[str, _Foreseen] = {}
-        self._nodes = sum(not is_map(task) for task in plan.tasks)
 
     @property
     def policy(self) -> OwnerPolicy:
@@ -179,14 +179,16 @@ class Known(Resolver):
         needs = {name: sorted(dependencies(task)) for name, task in self.tasks.items()}
         return ((paths[name], self.tasks[name]) for name in TopologicalSorter(needs).static_order())
 
-    def check_nodes(self, path: str, task: Task) -> None:
-        self._nodes += (width := self._maps[task.id].count if task.id in self._maps else 0)
-        if self._nodes > (most := self.policy.budget.max_nodes):
-            message = (
-                f"{width:,} items would make {self._nodes:,} nodes, over workflows.max_nodes "
-                f"({most:,}); raise that in the file of the plan's owner, or use fewer items"
-            )
-            raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
+    def check_nodes(self) -> None:
+        """It names the map that passes the limit, and the nodes of all that have been counted."""
+        budget, nodes = self.policy.budget, sum(not is_map(task) for task in self.tasks.values())
+        in_all = nodes + sum(each.count for each in self._maps.values())
+        for path, task in self.in_order():
+            nodes += (width := self._maps[task.id].count if task.id in self._maps else 0)
+            if nodes > budget.max_nodes:
+                over = over_max_nodes(in_all, budget.max_nodes, budget.max_tokens)
+                message = f"{width:,} items {over} in the owner's file, or use fewer items"
+                raise Invalid(Problem(Code.TOO_MANY_NODES, path, message))
 
     async def foresee(self, task: CallTask) -> Forecast:
         calls, prompts = await self._items_asked(task)

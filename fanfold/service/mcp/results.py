@@ -6,7 +6,7 @@ from typing import Any
 from fanfold import limits
 from fanfold.errors import Conflict, Failure, FanfoldError, Invalid, NotFound
 from fanfold.service.mcp.definitions import TRIAL
-from fanfold.service.status.run_status import final_result, standing, why_unfinished
+from fanfold.service.status.run_status import standing, why_unfinished
 from fanfold.service.status.types import Status
 from fanfold.values import as_text
 
@@ -39,7 +39,7 @@ def is_too_large(run: Status) -> bool:
     return sum(task["bytes"] for task in run["tasks"] if task["final"]) > limits.MCP_RESULT_BYTES
 
 
-def describe(run: Status, *, may_respond: bool, wait: float) -> ToolResult:
+def describe(run: Status, result: Any, *, may_respond: bool, wait: float) -> ToolResult:
     """A run in full, with what the caller should do next."""
     status, error = standing(run), why_unfinished(run)
     said: dict[str, Any] = {"workflow_id": run["workflow_id"], "status": status}
@@ -54,7 +54,7 @@ def describe(run: Status, *, may_respond: bool, wait: float) -> ToolResult:
     elif error:
         said["error"] = error
     else:
-        said["result"] = final_result(run)
+        said["result"] = result
         if run["trial"]:
             said |= {"trial": run["trial"], "usage": run["usage"]}
             said["next"] = f"This was a trial. For the whole run, call again without {TRIAL}."

@@ -30,7 +30,8 @@ from fanfold.service.mcp import definitions
 from fanfold.service.mcp.definitions import CANCEL, RESPOND, STATUS, TRIAL, Tool
 from fanfold.service.mcp.forms import answer_of
 from fanfold.service.mcp.results import ToolResult, describe, error_result, is_too_large
-from fanfold.service.status.run_status import final_result, standing
+from fanfold.service.mcp.rows import result_with_rows
+from fanfold.service.status.run_status import standing
 from fanfold.service.visibility import MCP_SESSION, Viewer
 from fanfold.service.workflows import NamedWorkflow
 from fanfold.specialists.catalog import Catalog
@@ -176,10 +177,11 @@ class Tools:
             counts = progress["counts"]
             await call.progress(f"{run_id}: {counts['completed']} of {counts['total']} done")
         status = await app.final_status(run, limits.MCP_RESULT_BYTES)
+        result = await result_with_rows(app, run, status)
         whole = standing(status) == "completed" and not is_too_large(status)
         if whole and call.tool in self._workflows and not in_full:
-            return ToolResult(final_result(status))
-        return describe(status, may_respond=self._may_respond(run), wait=self.wait)
+            return ToolResult(result)
+        return describe(status, result, may_respond=self._may_respond(run), wait=self.wait)
 
     async def _chat(self, call: ToolRequest, prompt: str, session: str | None) -> ToolResult:
         """A turn outlives the call that began it, and the same call made again takes it up."""

@@ -21,11 +21,13 @@ def candidates(graph: Graph, format: str) -> list[str]:
     asking = [task for task in own if task.type in ("sub_agent", "repeat")]
     # A text that only prepares a map, such as a rubric, is not the run's report.
     texts = [task for task in _last(graph, asking) if task not in maps]
+    # A map of tool calls after a specialist's map mostly delivers what that one found.
+    answers = _last(graph, (task for task in maps if task.type == "sub_agent"))
     claims = (
         texts if FORMATS[format].write_document else [],
-        final if [task.type for task in final] == ["query"] else [],
-        # A map of tool calls after a specialist's map mostly delivers what that one found.
-        _last(graph, (task for task in maps if task.type == "sub_agent")),
+        # A last query may refine the answers or only count them, and the plan does not say which.
+        [*answers, *final] if [task.type for task in final] == ["query"] else [],
+        answers,
         _last(graph, maps),
         _last(graph, (task for task in own if task.type == "query" or task.grouped)),
         final,

@@ -13,7 +13,8 @@ from fanfold.logs import conceal
 from fanfold.specialists.catalog import Model
 
 DEFAULT_MODEL = "gpt-6-luna"
-CHOICE = "AZURE_FUNCTIONS_AGENTS_PROVIDER"
+CHOICES = ("FANFOLD_PROVIDER", "AZURE_FUNCTIONS_AGENTS_PROVIDER")
+"""The second is what an app folder from Microsoft's runtime has."""
 SELECTORS = {
     "azure_openai": ("AZURE_OPENAI_ENDPOINT",),
     "foundry": ("FOUNDRY_PROJECT_ENDPOINT",),
@@ -115,7 +116,12 @@ def configured(env: Mapping[str, str]) -> list[str]:
 
 def chosen(env: Mapping[str, str]) -> str:
     """The name of the app's default provider, not yet checked. Empty if the settings name none."""
-    return env.get(CHOICE, "").strip().lower() or next(iter(configured(env)), "")
+    return env.get(choice(env), "").strip().lower() or next(iter(configured(env)), "")
+
+
+def choice(env: Mapping[str, str]) -> str:
+    """The variable that names the default provider."""
+    return next((name for name in CHOICES if env.get(name, "").strip()), CHOICES[0])
 
 
 def default_model(environment: Mapping[str, str]) -> str:
@@ -215,18 +221,27 @@ def is_local(url: str) -> bool:
 
 
 def _default(env: Mapping[str, str]) -> str:
+    variable = choice(env)
     if not (name := chosen(env)):
         raise _invalid(
             "environment",
             "no model provider is configured; set OPENAI_API_KEY, OPENAI_BASE_URL (any compatible "
-            "server), AZURE_OPENAI_ENDPOINT or FOUNDRY_PROJECT_ENDPOINT, here or in .env",
+            "server), AZURE_OPENAI_ENDPOINT or FOUNDRY_PROJECT_ENDPOINT, here or in .env. "
+            f"For Claude or Gemini, {_as_an_entry('anthropic')}",
         )
+    if name in _PROVIDERS.keys() - SELECTORS.keys():
+        raise _invalid(variable, f"{name} has no default model; {_as_an_entry(name)}")
     if name not in SELECTORS:
-        raise _invalid(CHOICE, f"{name!r} is not a provider; {suggest(name, SELECTORS)}")
+        raise _invalid(variable, f"{name!r} is not a provider; {suggest(name, SELECTORS)}")
     if name not in (ready := configured(env)):
-        other = f"; set {CHOICE}={ready[0]} to use the one that is set up" if ready else ""
-        raise _invalid(CHOICE, f"{name} needs {' or '.join(SELECTORS[name])}{other}")
+        other = f"; set {variable}={ready[0]} to use the one that is set up" if ready else ""
+        raise _invalid(variable, f"{name} needs {' or '.join(SELECTORS[name])}{other}")
     return name
+
+
+def _as_an_entry(provider: str) -> str:
+    entry = f"models: {{mine: {{provider: {provider}, model: NAME}}}}"
+    return f"put `model: mine` and `{entry}` in agents.config.yaml"
 
 
 def _key_variable(model: Model, provider: _Provider, env: Mapping[str, str]) -> str | None:

@@ -150,7 +150,8 @@ GROUPS = task("groups", "review", shape="map", grouped=True)
     ("graph", "table", "document"),
     [
         ([REVIEW, COUNTS, DIGEST], "review", "digest"),
-        ([REVIEW, COUNTS], "counts", "counts"),
+        ([REVIEW, COUNTS], "review counts", "review counts"),
+        ([task("fetch", type="tool", shape="map"), task("q", "fetch", type="query")], "q", "q"),
         ([REVIEW, GROUPS], "review", "groups"),
         ([REVIEW, GROUPS, task("all", "groups", shape="tree")], "review", "all"),
         ([REVIEW, DIGEST, task("send", "digest", type="tool")], "review", "digest"),

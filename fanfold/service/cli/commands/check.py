@@ -28,7 +28,9 @@ async def check(
     folder: Folder = HERE,
     as_json: Json = False,
 ) -> int:
-    """Check the app, and a plan. Without --live, it needs no model, key or network.
+    """Check the app and show its agents, or check a plan.
+
+    Without --live, it needs no model, key or network.
 
     \b
     fanfold check

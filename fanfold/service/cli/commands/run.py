@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fanfold import limits
 from fanfold.orchestration.records import Graph
 from fanfold.service.cli import outputs, views
 from fanfold.service.cli.arguments import layouts, open_app, read_inputs, read_plan
@@ -134,6 +135,9 @@ async def _graph(app: "BaseApp", plan: Any, agent: str | None) -> Graph:
 async def resume(
     terminal: Terminal,
     run_id: RunId,
+    max_nodes: Annotated[
+        int | None, Option(min=1, max=limits.NODES, metavar="N", help="A new limit on its nodes.")
+    ] = None,
     max_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="A new token budget for the whole run.")
     ] = None,
@@ -157,7 +161,9 @@ async def resume(
     async with open_app(terminal) as app:
         graph, trial = await stored_graph(app, run_id), (await app.find(run_id)).trial
         files = outputs.check_all(output or (), graph, trial=bool(trial))
-        await app.resume(run_id, max_tokens=max_tokens, max_cost=max_cost, economy=economy)
+        await app.resume(
+            run_id, max_nodes=max_nodes, max_tokens=max_tokens, max_cost=max_cost, economy=economy
+        )
         return await _finish(terminal, app, run_id, files)
 
 
