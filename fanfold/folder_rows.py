@@ -7,12 +7,18 @@ from msgspec.structs import replace
 
 from fanfold.errors import Invalid, Problem
 from fanfold.handles import Handle, with_texts
-from fanfold.inputs import FailedRow, InputRows, in_place
+from fanfold.inputs import FailedRow, InputRows, InputText, in_place
 from fanfold.wording import listed
 
 
 class FolderRows(InputRows):
     """A folder's rows as they were read. One that has no `file` never had one."""
+
+
+class PdfText(InputText):
+    """A lone PDF's text. A plan that sends files gets its `row` too."""
+
+    row: dict[str, Any]
 
 
 def as_texts(input: Any) -> Any:
@@ -25,6 +31,10 @@ def as_texts(input: Any) -> Any:
 
 def as_files(input: Any) -> Any:
     """Every row has a `text`, which may be empty, and a `file`, which may be null."""
+    if isinstance(input, PdfText):
+        return input.row | {"text": str(input)}
+    if _file_of(input):
+        return {"text": ""} | input
     return _each_folder(input, _as_files)
 
 

@@ -20,7 +20,7 @@ from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
-from fanfold.folder_rows import for_sending
+from fanfold.folder_rows import PdfText, for_sending
 from fanfold.handles import IMAGES, Handle
 from fanfold.inputs import omissions_of
 from fanfold.values import encode
@@ -82,8 +82,16 @@ def read_data(
         parts=parts,
     )
     reading = read_path(Path(path), layout)
+    value = _unless_a_scan(str(path), reading)
     for note in reading.notes:
         warnings.warn(f"{path}: {note}", stacklevel=2)
+    return value
+
+
+def _unless_a_scan(name: str, reading: Reading) -> Any:
+    """A program expects a PDF's text, and might put a scan's row into a prompt in its place."""
+    if name.lower().endswith(".pdf") and isinstance(reading.value, dict):
+        raise Invalid(Problem("file_empty", name, reading.notes[0]))
     return reading.value
 
 
@@ -152,7 +160,7 @@ def read_message(
 
 
 def parse_data(name: str, content: bytes) -> Any:
-    return read_content(name, content).value
+    return _unless_a_scan(name, read_content(name, content))
 
 
 def read_content(name: str, content: bytes, layout: Layout = UNDECLARED) -> Reading:
@@ -171,6 +179,8 @@ def _read(name: str, content: bytes, layout: Layout, reader: binary.BinaryReader
     if suffix in binary.SUFFIXES:
         check_size(name, content, _limit(suffix))
         with _refusing(name):
+            if suffix == ".pdf":
+                return _read_pdf(name, content, reader)
             if suffix in binary.DOCUMENTS:
                 return reader.read_alone(name, content)
             return reader.read(suffix, content, layout)
@@ -184,6 +194,20 @@ def _read(name: str, content: bytes, layout: Layout, reader: binary.BinaryReader
             return Reading(_TEXT_FORMATS[suffix](text))
     except Malformed as error:
         raise Invalid(error.problem(name, text)) from None
+
+
+def _read_pdf(name: str, content: bytes, reader: binary.BinaryReader) -> Reading:
+    """A scan is taken as an image is. Any other PDF is a text that can also be seen."""
+    row = {"path": PurePath(name).name, "file": Handle.of("pdf", content)}
+    try:
+        reading = reader.read_alone(name, content)
+    except Unreadable as refusal:
+        if refusal.code != "file_empty":
+            raise
+        return Reading(row, [str(refusal)])
+    text = PdfText(reading.value)
+    text.row, text.omissions = row, omissions_of(reading.value)
+    return Reading(text, reading.notes)
 
 
 def _decode(name: str, content: bytes, suffix: str, layout: Layout) -> str:

@@ -49,7 +49,8 @@ def of_pages(pages: Iterable[Page]) -> Document:
             raise too_large()
     if not readable:
         why = f"it has {', and '.join(missing) or 'no text'}"
-        raise Unreadable(f"no page can be read: {why}; run OCR on it first", "file_empty")
+        way_out = "run OCR on it first, or send it to the model with `files`"
+        raise Unreadable(f"no page can be read: {why}; {way_out}", "file_empty")
     gaps = [
         f"page {numbers[0]} has {why}"
         if len(numbers) == 1

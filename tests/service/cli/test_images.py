@@ -41,6 +41,18 @@ def test_the_command_line_checks_tries_and_runs_a_folder(fanfold, images):
     assert "cannot be tuned" in fanfold("tune", *words).err
 
 
+@pytest.mark.parametrize("pages", [(SCAN, SCAN), ("One.", SCAN)], ids=["a scan", "half a scan"])
+def test_a_lone_pdf_is_seen_whole_or_in_pieces(fanfold, images, pages):
+    write(images, {"c.pdf": pdf(*pages)})
+    pieces = {"id": "pieces", "type": "split", "from": "${input}"}
+    each = ask("each", "${item.text}", for_each="${pieces.result}", files=["${item.file}"])
+    job = fanfold.save("p.json", plan(*ONE["tasks"], pieces, each))
+    ended = fanfold("run", job, "--input", "in/c.pdf")
+    results = ended.json["output"]["results"]
+    assert (ended.code, results["one"]["text"]) == (0, "2 seen")
+    assert [entry["result"]["text"] for entry in results["each"]] == ["2 seen"]
+
+
 def test_an_attached_image_reaches_a_specialist_and_not_the_coordinator(fanfold, images, model):
     assert fanfold("chat", "What is it?", "--attach", "in/a.png").code == 0
     assert [len(each.images) for each in model.requests].count(1) == 1
