@@ -16,11 +16,14 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from fanfold import App
-from fanfold.testing import Error, ScriptedModel
-from tests.support import ask, call, plan, write_app
+from fanfold import App, limits
+from fanfold.orchestration.activities.batches import buying
+from fanfold.testing import Error
+from tests.support import MAIN, ask, call, plan, specialist, write_app
+from tests.vendor import Vendor
 
 IN_FLIGHT = 6
+PACK = 4
 CONTINUE = {"continue_on_error": True}
 ODD = {"ref": "${item.odd}", "operator": "equals", "value": True}
 YES = {"type": "boolean"}
@@ -65,6 +68,16 @@ PLANS = (
         ask("done", "It is sent.", depends_on=["send"]),
     ),
     plan(
+        ask("pack", "pack ${item.n}", "packer", for_each="${input}"),
+        ask("poll", "vote ${item.n}", "packer", for_each="${input}", votes=3, response_schema=YES),
+        call("out", "publish", {"text": "${item.result.text}"}, for_each="${pack.result}"),
+    ),
+    plan(
+        ask("first", "batch ${item.n}", "batcher", for_each="${input}"),
+        ask("then", "batch ${item.result.text}", "batcher", for_each="${first.result}"),
+        call("out", "publish", {"text": "${then.result}"}),
+    ),
+    plan(
         ask("vote", "vote ${item.n}", for_each="${input}", when=ODD, votes=3, response_schema=YES),
         {
             "id": "loop",
@@ -79,8 +92,22 @@ PLANS = (
     ),
 )
 INPUT = [{"n": n, "odd": n % 2 == 1} for n in range(60)]
+BUDGET = 6_000
+"""Most plans run out of it, and are resumed with more."""
+GRANTS = f"""\
+    - agent: packer
+    - agent: batcher
+  max_parallelism: {IN_FLIGHT}
+  max_tokens: {BUDGET}
+"""
 FILES = {
-    "agents.config.yaml": "agent_configuration: {max_output_tokens: 50}",
+    "main.agent.md": MAIN.format(keys="", workflows=GRANTS),
+    "packer.agent.md": specialist("packer", f"tools: false\npack: {PACK}\n"),
+    "batcher.agent.md": specialist("batcher", "tools: false\nmodel: slow\n"),
+    "agents.config.yaml": """
+        agent_configuration: {max_output_tokens: 100}
+        models: {slow: {model: gpt-6-luna, economy: batch}}
+    """,
     "tools/vet.py": """
         import pathlib
         from fanfold import workflow_tool
@@ -92,8 +119,6 @@ FILES = {
             return args["text"]
     """,
 }
-BUDGET = 6_000
-"""Most plans run out of it, and are resumed with more."""
 
 # Forked from a server that has done the imports, so that a life is spent on the run.
 processes = multiprocessing.get_context("forkserver")
@@ -144,11 +169,15 @@ async def operate(app, run):
 
 
 def live(root, env, tasks, ready):
+    # These batches end at once, and are listed as soon as they are sent.
+    buying.SHORTEST_POLL, buying.BUDGET_POLL, limits.BATCH_LANDING_SECONDS = 0.01, 0.05, 1
+    economy = "batcher" in str(tasks)
+
     async def run():
         async with App(root, env=env) as app:
             app.runner.require(["analyst"])
             ready.send(True)
-            status = await operate(app, await app.start(tasks, INPUT, key="k"))
+            status = await operate(app, await app.start(tasks, INPUT, key="k", economy=economy))
             (root / "status.json").write_text(json.dumps(status))
 
     asyncio.run(run())
@@ -156,12 +185,12 @@ def live(root, env, tasks, ready):
 
 def survives(root, model, tasks, seconds, from_first_call):
     listen, ready = processes.Pipe(duplex=False)
-    process = processes.Process(target=live, args=(root, model.env, tasks, ready))
-    calls = model.count
+    process = processes.Process(target=live, args=(root, model.env_for("openai"), tasks, ready))
+    calls = model.count, len(model.batches.all)
     process.start()
     ready.close()
     listen.recv()
-    while from_first_call and model.count == calls and process.is_alive():
+    while from_first_call and (model.count, len(model.batches.all)) == calls and process.is_alive():
         process.join(0.005)
     process.join(seconds)
     process.kill()
@@ -194,23 +223,24 @@ def deliveries(root):
 
 
 def kill(times, seed=0):
-    random, figures = Random(seed), Counter()
-    with ScriptedModel(script) as model, tempfile.TemporaryDirectory() as scratch:
+    random, figures, prompts = Random(seed), Counter(), []
+
+    def recording(request):
+        """A pack's items come here one by one, and so do a batch's lines."""
+        prompts.append(request.prompt)
+        return script(request)
+
+    with Vendor(recording, record=False) as model, tempfile.TemporaryDirectory() as scratch:
 
         def run(tasks, lifetime):
-            root = write_app(
-                Path(tempfile.mkdtemp(dir=scratch)),
-                FILES,
-                max_parallelism=IN_FLIGHT,
-                max_tokens=BUDGET,
-            )
-            before, kept, kills = model.count, set(), 0
+            root = write_app(Path(tempfile.mkdtemp(dir=scratch)), FILES)
+            before, batches, kept, kills = len(prompts), len(model.batches.all), set(), 0
             while True:
-                seen = model.count
+                seen = len(prompts)
                 # On a busy machine, a life timed from its start ends before it has asked anything.
                 done = survives(root, model, tasks, lifetime(), figures["kills"] % 3 != 0)
                 time.sleep(0.03)  # The model may not yet have read a dead process's last requests.
-                asked = {answer(request.prompt) for request in model.requests[seen:]}
+                asked = set(map(answer, prompts[seen:]))
                 now = stored_answers(root)
                 figures["results bought twice"] += len(asked & kept)
                 figures["results lost"] += len(kept - now)
@@ -221,7 +251,10 @@ def kill(times, seed=0):
                     repeats = sent.total() - len(sent)
                     figures["sends repeated under their key"] += repeats
                     assert repeats <= kills * IN_FLIGHT, "a finished send was repeated"
-                    asked = [each.prompt for each in model.requests[before:]]
+                    lines = [str(b) for e in model.batches.all[batches:] for b in e.bodies.values()]
+                    figures["lines of batches"] += len(lines)
+                    figures["lines of batches sent twice"] += len(lines) - len(set(lines))
+                    asked = prompts[before:]
                     # A resume asks for a failed item again, as it should.
                     calls = len(asked) - asked.count("one 13")
                     return [*ending(root), messages], calls, kills
@@ -239,8 +272,9 @@ def kill(times, seed=0):
             expected, needed, _ = clean[number]
             figures["runs"] += 1
             figures["runs that ended wrongly"] += ended != expected
-            figures["calls repeated"] += calls - needed
-            assert calls - needed <= kills * IN_FLIGHT, "more was repeated than was in flight"
+            figures["items asked again"] += calls - needed
+            in_flight = IN_FLIGHT * (PACK if "packer" in str(PLANS[number]) else 1)
+            assert calls - needed <= kills * in_flight, "more was repeated than was in flight"
     return figures
 
 

@@ -4,11 +4,13 @@
 """
 
 import asyncio
+import json
 import os
+import re
 import warnings
 from collections import Counter, defaultdict
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
@@ -198,6 +200,25 @@ async def check_python(case, app):
         assert partial(rows) == partial(wanted), task
 
 
+async def check_follow_up(case, app, status):
+    """The later tasks end as they did, as a plan of their own that reads the rest from this run."""
+    cut = case.random.randrange(len(case.tasks))
+    earlier, later = {task["id"] for task in case.tasks[:cut]}, case.tasks[cut:]
+    later = [task | {"depends_on": [*{*task.get("depends_on", ())} - earlier]} for task in later]
+    reference = rf"\$\{{(?=({'|'.join(earlier)})\.)"
+    written = re.sub(reference, f"${{runs.{status['workflow_id']}.", json.dumps(later))
+    read, states = re.findall(reference, json.dumps(later)), status["tasks"]
+    if any(task["id"] in read and task["state"] != "completed" for task in states):
+        with pytest.raises(Invalid, match="it must have completed"):
+            await app.start(plan(*json.loads(written)), case.input)
+    elif read and case.expected.sends_files == ('"files"' in written):
+        case.asked.clear()
+        again = await replace(case, tasks=json.loads(written)).run(app)
+        found, wanted = (answers(each["output"]["results"]) for each in (again, status))
+        assert [found.get(t["id"]) for t in later] == [wanted[t["id"]] for t in later]
+        assert earlier.isdisjoint(prompt.split()[0] for prompt in case.asked)
+
+
 def partial(rows):
     return [row.partial for row in rows if row.status == "completed"]
 
@@ -223,6 +244,7 @@ async def test_after_a_check_and_a_trial_and_from_python(case):
             if case.ending == "Completed":
                 check_calls(case, promised, status)
                 await check_python(case, app)
+                await check_follow_up(case, app, status)
 
 
 async def test_after_a_stop_and_a_rerun(case):
