@@ -1,7 +1,6 @@
 """A form with a file, and the fields that say how to read it."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from fastapi import HTTPException, Request
@@ -10,9 +9,6 @@ from starlette.datastructures import UploadFile
 from fanfold import limits
 from fanfold.data.files import first_row
 from fanfold.data.readers.layout import parse_layout
-from fanfold.data.readers.reading import Layout, Reading
-from fanfold.errors import Invalid
-from fanfold.handles import Handle
 from fanfold.service.http import bodies
 
 MULTIPART = "multipart/form-data"
@@ -66,17 +62,6 @@ async def read_form(request: Request, *own: str) -> tuple[dict[str, Any], Upload
                 raise HTTPException(400, f"there is no file for {', '.join(options)} to apply to")
             return fields, None
         name = files[0].filename or "file"
-        reading = await _read(name, await files[0].read(), parse_layout(**options))
+        reading = await bodies.upload(name, await files[0].read(), parse_layout(**options))
     notes = [f"its first row has {row}"] if (row := first_row(reading)) else []
     return fields, Upload(name, reading.value, notes + reading.notes)
-
-
-async def _read(name: str, content: bytes, layout: Layout) -> Reading:
-    """A PDF without text is taken as an image is, since a form has no glob to name it with."""
-    try:
-        return await bodies.upload(name, content, layout)
-    except Invalid as invalid:
-        if not name.lower().endswith(".pdf") or invalid.problems[0].code != "file_empty":
-            raise
-    scan = {"path": PurePath(name).name, "file": Handle.of("pdf", content)}
-    return Reading(scan, ["it has no text, so a model must look at its pages"])

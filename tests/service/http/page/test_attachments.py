@@ -105,7 +105,7 @@ async def test_an_image_a_scan_and_a_word_document_reach_a_specialist(page, site
         await attach(page, file(name, content))
         await say(page, "What is the total?")
         await expect(log.locator(".run-card").last).to_contain_text(f"completedon {name}")
-    await expect(log).to_contain_text("it has no text, so a model must look at its pages")
+    await expect(log).to_contain_text("or send it to the model")
     assert [len(each.images) for each in model.requests if each.images] == [1, 2]
     assert any(each.prompt.startswith("Got") and "rent" in each.prompt for each in model.requests)
 
