@@ -43,6 +43,20 @@ def test_a_tick_stands_beside_its_label(catalog):
     assert found == "[ ] Approved\n[x] Rejected"
 
 
+@pytest.mark.parametrize(
+    ("marks", "text"),
+    [
+        (b"74 674 m 77 671 l 82 678 l S", "[ ] Approved\n[x] Rejected"),
+        (b"75 701 6 6 re f", "[x] Approved\n[ ] Rejected"),
+        (b"75 701 6 6 re f 75 671 6 6 re f", "Approved\nRejected"),
+    ],
+    ids=["a tick", "a dot", "two icons"],
+)
+def test_a_box_that_is_only_drawn_shows_its_mark(marks, text):
+    labels = at(90, 700, "Approved") + at(90, 670, "Rejected")
+    assert read(labels + b"72 698 12 12 re S 72 668 12 12 re S " + marks, catalog=b"") == text
+
+
 def test_radio_buttons_in_a_line_keep_their_order():
     labels = at(50, 700, "Smoker?") + at(136, 700, "Yes") + at(186, 700, "No")
     buttons = box(170, 700, b"no", b"/Ff 32768"), box(120, 700, b"Off", b"/Ff 32768")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pypdfium2 as pdfium
 
-from fanfold.data.readers import pdf_forms
+from fanfold.data.readers import pdf_forms, pdf_ticks
 from fanfold.data.readers.document import Document, Page, of_pages
 from fanfold.data.readers.reading import Unreadable
 from fanfold.values import well_formed
@@ -55,7 +55,8 @@ def _page(document: Any, index: int) -> Page:
     missing, mostly_read = _why_missing(page, "".join(characters), bool(entries))
     if has_ink and not missing:
         missing, mostly_read = "handwriting", True
-    pdf_forms.insert(entries, characters, layer, page.get_rotation())
+    boxes = [] if missing else pdf_ticks.drawn_boxes(page)
+    pdf_forms.insert(entries + boxes, characters, layer, page.get_rotation())
     page.close()
     text = well_formed("".join(characters)).replace("\r\n", "\n").replace("\r", "\n")
     return Page(_UNKNOWN_PASSAGE.sub(_UNKNOWN * 3, text), missing, mostly_read or bool(entries))

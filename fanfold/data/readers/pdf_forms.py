@@ -15,40 +15,40 @@ _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 _PASSWORD = 1 << 13
 
 
-class _Box(NamedTuple):
+class Box(NamedTuple):
     left: float
     bottom: float
     right: float
     top: float
 
-    def upright(self, rotation: int) -> "_Box":
+    def upright(self, rotation: int) -> "Box":
         left, right = sorted((self.left, self.right))
         bottom, top = sorted((self.bottom, self.top))
         for _ in range(rotation // 90):
             left, bottom, right, top = bottom, -right, top, -left
-        return _Box(left, bottom, right, top)
+        return Box(left, bottom, right, top)
 
-    def across(self, other: "_Box") -> float:
+    def across(self, other: "Box") -> float:
         return max(0, self.left - other.right, other.left - self.right)
 
-    def distance(self, other: "_Box") -> float:
+    def distance(self, other: "Box") -> float:
         down = max(0, self.bottom - other.top, other.bottom - self.top)
         return math.hypot(self.across(other), down)
 
-    def shares_line(self, other: "_Box") -> bool:
+    def shares_line(self, other: "Box") -> bool:
         shared = min(self.top, other.top) - max(self.bottom, other.bottom)
         return shared >= min(self.top - self.bottom, other.top - other.bottom) / 2
 
 
 class Entry(NamedTuple):
-    box: _Box
+    box: Box
     text: str
     name: str
     is_tick: bool
 
 
 class _Phrase(NamedTuple):
-    box: _Box
+    box: Box
     first: int
     last: int
 
@@ -82,7 +82,7 @@ def _entry(form: Any, annotation: Any, kind: int) -> Entry | None:
         return _string(getter, form, annotation, *more) if form else ""
 
     raw.FPDFAnnot_GetRect(annotation, rect := raw.FS_RECTF())
-    box = _Box(rect.left, rect.bottom, rect.right, rect.top)
+    box = Box(rect.left, rect.bottom, rect.right, rect.top)
     if kind == raw.FPDF_ANNOT_FREETEXT and (typed := own(b"Contents").strip()):
         return Entry(box, typed, "", False)
     if kind != raw.FPDF_ANNOT_WIDGET or not (box.right - box.left and box.top - box.bottom):
@@ -140,20 +140,20 @@ def insert(entries: list[Entry], characters: list[str], layer: Any, rotation: in
             characters[label.last] += f" [{named}]" if entry.name else f" {named}"
 
 
-def _doubt(entry: _Box, label: _Box) -> int:
+def _doubt(entry: Box, label: Box) -> int:
     """A label is more often above its field than below it."""
     return 3 if label.top < entry.top else 1
 
 
-def _phrases(characters: list[str], layer: Any, rotation: int, gaps: list[_Box]) -> list[_Phrase]:
+def _phrases(characters: list[str], layer: Any, rotation: int, gaps: list[Box]) -> list[_Phrase]:
     """Runs of words in one line, with no wide space and no entry between them."""
     phrases: list[_Phrase] = []
     for word in re.finditer(r"[^\s_]+|_+", "".join(each or " " for each in characters)):
         first, last = word.start(), word.end() - 1
         start, end = (
-            _Box(*layer.get_charbox(each, loose=True)).upright(rotation) for each in (first, last)
+            Box(*layer.get_charbox(each, loose=True)).upright(rotation) for each in (first, last)
         )
-        box = _Box(min(start.left, end.left), start.bottom, max(start.right, end.right), start.top)
+        box = Box(min(start.left, end.left), start.bottom, max(start.right, end.right), start.top)
         if phrases and _continues(earlier := phrases[-1].box, box, gaps):
             box = box._replace(
                 left=min(earlier.left, box.left), right=max(earlier.right, box.right)
@@ -163,7 +163,7 @@ def _phrases(characters: list[str], layer: Any, rotation: int, gaps: list[_Box])
     return phrases
 
 
-def _continues(phrase: _Box, word: _Box, gaps: list[_Box]) -> bool:
+def _continues(phrase: Box, word: Box, gaps: list[Box]) -> bool:
     if not phrase.shares_line(word) or phrase.across(word) > word.top - word.bottom:
         return False
     middle = (word.left + word.right) / 2
