@@ -7,9 +7,12 @@ import random
 from benchmarks.harness import show
 from benchmarks.interfaces import FRONTS, deployment, open_fronts, seconds_of, server
 from benchmarks.tables import DOCUMENT, TABLE
+from fanfold.handles import Handle
+from tests.data.documents import picture
 from tests.support import MAIN, plan, specialist
 
 SIZES = (700, 7_000)
+IMAGE_SIZES = (30, 300)
 WORDS = ("export", "stops", "second", "page", "support", "form", "down", "again", "since", "Monday")
 LABEL, COUNT, SUM_UP = TABLE["tasks"]
 SPLIT, *OVER_PARTS = DOCUMENT["tasks"]
@@ -22,6 +25,7 @@ PLANS = {
     "loop": plan({"id": "twice", "type": "repeat", "max_rounds": 2, "tasks": [LABEL]}),
     "query": plan(LABEL, COUNT),
     "groups": plan(LABEL, SUM_UP),
+    "images": plan(LABEL | {"files": ["${item.file}"]}),
     "split": plan(SPLIT | {"field": "text"}, *OVER_PARTS),
 }
 TRIGGERED = """\
@@ -49,15 +53,29 @@ def rows(count):
     ]
 
 
+def photos(count):
+    """Each is larger than a model takes, so it is scaled."""
+    files = (Handle.of("image", picture((2_000 + n, 1_500))) for n in range(count))
+    return [
+        {"id": f"P-{n}", "team": "a", "text": "Look.", "file": file.as_url()}
+        for n, file in enumerate(files)
+    ]
+
+
 async def time_each(fronts, job, label):
     """A first run is not timed. With reuse on, the timed ones then buy nothing."""
-    for size in SIZES:
-        items, seconds = rows(size), {}
+    sizes, make = (IMAGE_SIZES, photos) if job == "images" else (SIZES, rows)
+    for size in sizes:
+        items, seconds = make(size), {}
         await fronts.python(job, items)
-        await fronts.http(job, rows(50))
+        await fronts.http(job, items[:50])
         for name in FRONTS:
             seconds[name] = await seconds_of(getattr(fronts, name), job, items, rounds=1)
         show(f"{label}, {size:,} rows, seconds", **seconds)
+
+
+def follow_up(run):
+    return json.loads(json.dumps(plan(COUNT)).replace("${each.", f"${{runs.{run}.each."))
 
 
 async def time_trial_and_exports(fronts):
@@ -73,13 +91,16 @@ async def time_trial_and_exports(fronts):
         (fronts.app.root / "input.json").write_text(json.dumps(rows(size)))
         trial = "run", "groups", "--input", "input.json", "--sample", "20"
         seconds = {"trial": await seconds_of(fronts.command, *trial)}
+        (fronts.app.root / "follow.json").write_text(json.dumps(then := follow_up(run)))
+        seconds["python_follow_up"] = await seconds_of(fronts.app.run, then)
+        seconds["cli_follow_up"] = await seconds_of(fronts.command, "run", "follow.json")
         seconds["frame"] = await seconds_of(frame, run)
         for format in ("csv", "xlsx", "parquet"):
             seconds[f"cli_{format}"] = await seconds_of(
                 fronts.command, "export", run, f"a.{format}"
             )
             seconds[f"http_{format}"] = await seconds_of(download, run, format)
-        show(f"A trial and exports, {size:,} rows, seconds", **seconds)
+        show(f"A trial, a follow-up and exports, {size:,} rows, seconds", **seconds)
 
 
 async def first_runs(*place):

@@ -58,12 +58,18 @@ def test_the_tutorial_goes_as_written(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         stand_in = stand_in.replace("8765", str(probe.getsockname()[1]))
     script = "\n".join(["set -e", init, stand_in, "trap 'kill %1' EXIT", *steps])
-    done = subprocess.run(
-        ["bash", "-c", script], cwd=tmp_path, env=on_path({}), capture_output=True, text=True
-    )
+    script = script.replace(" ID", " $(fanfold runs | awk 'NR == 2 {print $1}')")
+    how = {"cwd": tmp_path, "env": on_path({}), "capture_output": True, "text": True}
+    done = subprocess.run(["bash", "-c", script], input="y\nq\n", **how)
     assert done.returncode == 0, done.stderr
+    assert "1 of 1 checked" in done.stdout
+    assert "reused 200 of 202 replies" in done.stderr
 
-    said = done.stderr + (tmp_path / "tickets" / "table.csv").read_text(encoding="utf-8-sig")
+    said = (
+        done.stderr
+        + done.stdout
+        + (tmp_path / "tickets" / "table.csv").read_text(encoding="utf-8-sig")
+    )
     for line in "".join(blocks("docs/tutorial.md", "text")).splitlines():
         # Prices and the projected time vary.
         assert re.search(re.sub(r"\\\$[\d\\.]+(,\\ 1\\ s)?", ".*", re.escape(line)), said), said

@@ -1,12 +1,12 @@
 """Fanfold beside the libraries that people pick for this job, as whole processes on one model.
 
-It prints a Markdown table, and draws the README's chart from it.
+It prints a Markdown table, and draws the manual's chart from it.
 """
 
 import signal
 from statistics import median
 
-from benchmarks.alternatives import chart
+from benchmarks import chart
 from benchmarks.alternatives.contenders.job import IN_FLIGHT
 from benchmarks.alternatives.installing import installed
 from benchmarks.alternatives.process import TIMEOUT

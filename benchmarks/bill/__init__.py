@@ -1,14 +1,17 @@
 """What it costs to label Banking77, by a provider that bills as the hosted ones document.
 
-It prints Markdown tables. `messages.py` says which file it needs.
+It prints Markdown tables, and draws the README's chart. `messages.py` says which file it needs.
 """
 
+from collections import defaultdict
 from statistics import median
 
+from benchmarks import chart
 from benchmarks.alternatives.installing import installed
 from benchmarks.bill import messages
 from benchmarks.bill.contenders.job import ONE_LINE, RUBRIC
 from benchmarks.bill.running import run
+from tests.support import ROOT
 
 OLD = "Fanfold 0.2.0"
 BILLED = (
@@ -26,6 +29,14 @@ BILLED = (
     ("fenic",),
 )
 """Each is a contender and its settings."""
+CHARTED = {
+    "Fanfold, by default": ("Fanfold",),
+    "Fanfold, packs at half price": ("Fanfold", "pack", "economy"),
+    "DocETL, packs": ("DocETL",),
+    "DocETL, tuned by hand": ("DocETL", "flex", "marked"),
+    "LangGraph, tuned by hand": ("LangGraph",),
+    "Curator, in a batch": ("Curator",),
+}
 PACKED, LANGGRAPH = ("Fanfold", "pack"), ("LangGraph",)
 LIMITED = {"seconds": 0.25, "a_second": 30}
 PACES = (
@@ -48,7 +59,7 @@ def head(*cells):
 
 
 def costs(environments):
-    rows = messages.load()
+    rows, cents = messages.load(), defaultdict(dict)
     for label, prompt in (("With the rubric", RUBRIC), ("With one line", ONE_LINE)):
         tokens = "Prompt tokens", "Read from the cache", "Written to it", "Reply tokens"
         head(label, "Cents", "Times less than 0.2.0", "Reported over billed", "Calls", *tokens)
@@ -56,11 +67,21 @@ def costs(environments):
         for name, *settings in BILLED:
             result = run(environments[name], settings, prompt, rows, first_seconds=1)
             dollars, requests = result.bill.dollars, result.bill.requests
-            old = old or dollars
+            old, cents[label][name, *settings] = old or dollars, dollars * 100
             reported = "" if result.reported is None else f"{result.reported / dollars:.4f}"
             counts = (f"{n:,}" for n in (len(requests), *map(sum, zip(*requests, strict=True))))
             figures = f"{dollars * 100:.2f}", f"{old / dollars:.1f}", reported, *counts
             line(", ".join([name, *settings]), *figures)
+    draw(cents)
+
+
+def draw(cents):
+    panels = {
+        label: {name: figures[contender] for name, contender in CHARTED.items()}
+        for label, figures in cents.items()
+    }
+    title = "Cents to label 3,080 messages, on a scripted provider (shorter is better)"
+    (ROOT / "docs/images/bill.svg").write_text(chart.draw(title, panels))
 
 
 def times(environments):
