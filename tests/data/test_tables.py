@@ -141,9 +141,15 @@ def test_a_declared_header_is_taken_whatever_it_holds(read):
     assert "row 9, which is blank or past the end" in refusal(read, ["a"], ["b"], header_row=9)
 
 
-def test_a_total_is_kept_and_named(read):
-    found = read(["who", "n"], ["Ann", "1"], ["Total", "1"])
-    assert len(found.value) == 2 and "looks like a total" in found.notes[0]
+@pytest.mark.parametrize("last", [["Total", "", "3"], ["", "GRAND TOTAL:", "$3"]])
+def test_a_total_is_counted_only_if_it_is_declared(read, last):
+    rows = ["who", "where", "n"], ["Ann", "Oslo", "1"], ["Bo", "Rome", "2"], last
+    assert "--last-row 3 to leave it out" in refusal(read, *rows)
+    assert [len(read(*rows, last_row=end).value) for end in (3, 4)] == [2, 3]
+
+
+def test_the_word_total_without_a_number_is_a_record(read):
+    assert len(read(["word", "french"], ["Half", "Moitié"], ["Total", "Total"]).value) == 2
 
 
 def test_a_table_without_a_header_does_not_lose_its_first_row(read):

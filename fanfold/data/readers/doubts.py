@@ -10,6 +10,7 @@ from itertools import pairwise
 from fanfold.data.readers.rows import BadRow, Row, column_kinds, is_blank, kind
 
 _PERIOD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])?")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _REMARK = re.compile(r"[*#†(\[©]|[^:]{1,30}:(\s|$)|.* .* .*\.$")
 
 
@@ -78,7 +79,7 @@ def _continues(header: Row, second: Row, below: list[Row]) -> bool:
 
 
 def one_table(rows: Iterable[Row], names: dict[int, str], head: list[Row]) -> Iterator[Row]:
-    """The rows, refusing footnotes and a second table. `head` is the first few of them."""
+    """The rows, refusing footnotes, totals and a second table. `head` is the first few."""
     gaps = (i for i, (a, b) in enumerate(pairwise(head), 1) if b.number > a.number + 1)
     block = head[: next(gaps, None)]
     kinds, width = column_kinds(block), max(names, default=0) + 1
@@ -118,6 +119,12 @@ def one_table(rows: Iterable[Row], names: dict[int, str], head: list[Row]) -> It
     for row in lone if values else ():
         if _is_remark(row.filled().get(start, ""), values):
             raise _second_table(row, "it is alone in its row and unlike its column")
+    if previous and _is_total(previous):
+        raise BadRow(
+            previous.number,
+            f"this ({previous.shown()}) may add up the rows above it; add --last-row "
+            f"{previous.number - 1} to leave it out, or --last-row {previous.number} to keep it",
+        )
 
 
 def repeats(row: Row, names: dict[int, str], start: int) -> bool:
@@ -132,6 +139,11 @@ def _heads(row: Row, following: Row, above: list[Row]) -> bool:
     """Whether words stand above a column's first numbers."""
     kinds = column_kinds([following])
     return row.has_names(kinds) and not any(each.has_values(kinds) for each in above)
+
+
+def _is_total(row: Row) -> bool:
+    texts = list(row.filled().values())
+    return any(map(_TOTAL.fullmatch, texts[:2])) and any(map(kind, texts))
 
 
 def _is_remark(text: str, values: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """A spreadsheet's rows as objects: finding the header, and naming the columns."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -14,8 +13,6 @@ from fanfold.wording import listed
 
 HEAD_ROWS = 30
 """The header is looked for in this many rows that are not blank."""
-
-_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 
 
 def read_table(cells: Iterable[list[Any]], layout: Layout) -> Reading:
@@ -42,8 +39,6 @@ def read_table(cells: Iterable[list[Any]], layout: Layout) -> Reading:
         objects = collect(blank | each for each in objects)
     if columns.made:
         notes.append(f"named the unnamed or repeated columns: {listed(columns.made)}")
-    if objects and any(_TOTAL.fullmatch(str(cell)) for cell in islice(objects[-1].values(), 2)):
-        notes.append("the last row looks like a total; --last-row can leave it out")
     return Reading(objects, notes, is_table=True)
 
 
