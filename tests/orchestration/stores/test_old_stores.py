@@ -1,16 +1,18 @@
 """What users stored with any release opens whole, and its work goes on."""
 
 import json
+import time
 
 import pytest
 
-from fanfold import App
+from fanfold import App, limits
 from fanfold.orchestration.activities.empty_results import read_columns
 from fanfold.orchestration.stores.sql.migrations import MIGRATIONS
+from fanfold.service import jobs
 from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error
 from tests.hub import DurableApp
-from tests.orchestration.stores.fixtures import work
+from tests.orchestration.stores.fixtures import replies, work
 from tests.orchestration.stores.fixtures.work import FIXTURES, contents
 from tests.scripts import prompts, published, results
 from tests.support import ask, call, plan, write_app
@@ -93,6 +95,35 @@ async def test_unfinished_work_goes_on_with_nothing_bought_or_sent_again(
             await app.resume(job)
             missing = [each["node_id"] for each in (await app.wait(job))["missing"]]
             assert (missing, (await app.find(job)).series.id) == (["greet[1]", "end"], job)
+            await judged_work_goes_on(app, model)
+
+
+async def judged_work_goes_on(app, model):
+    model.script, before = lambda request: len(request.images), model.count
+    partial, seen = app.run_id("partial", "main"), app.run_id("seen", "main")
+    score = await app.score(partial, "each")
+    assert (score["checked"], score["right"]) == (2, 1)
+    assert "good" in str(await app.transcript(partial, "each[0]"))
+    follow_up = await app.status(app.run_id("follow-up", "main"))
+    assert results(follow_up)["kept"] == [{"source": "good"}, {"source": "fine"}]
+    assert (await jobs.find(app, follow_up["title"], "main")).plan == work.GATED
+
+    await app.resume(seen)
+    assert (results(await app.wait(seen))["look"]["text"], model.count - before) == ("1", 1)
+
+    whole = await app.wait(await jobs.start_whole(app, await app.find(app.run_id("trial", "main"))))
+    assert whole["counts"]["completed"] == 3
+
+
+@pytest.mark.parametrize("version", range(2, len(MIGRATIONS) + 1))
+async def test_stored_replies_are_found(version, tmp_path, model, monkeypatch):
+    work.restore_sqlite(tmp_path, {}, FIXTURES / f"{version}-replies.db")
+    monkeypatch.setattr(limits, "REUSE_SECONDS", time.time())
+    for name, value in replies.proxied(model).items():
+        monkeypatch.setenv(name, value)
+    status = await replies.run(tmp_path)
+    assert (results(status)["all"]["text"], model.count) == ("Both are a.", 0)
+    assert status["usage"]["reused_replies"] == 5
 
 
 async def test_a_reduce_begun_on_the_first_releases_default_model_keeps_its_digest(tmp_path, model):

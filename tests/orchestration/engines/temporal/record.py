@@ -5,6 +5,7 @@ python -m tests.orchestration.engines.temporal.record LABEL
 
 import asyncio
 import json
+import re
 import socket
 import sys
 import tempfile
@@ -23,6 +24,7 @@ async def record(label, root, server, model):
     async def keep(name):
         text = json.dumps((await app.history(run)).to_json_dict())
         text = text.replace(f"@{socket.gethostname()}", "@worker")
+        text = re.sub(r'"stackTrace": "(\\.|[^"\\])*"', '"stackTrace": ""', text)
         (HISTORIES / f"{label}-{name}.json").write_text(text + "\n")
 
     async with TemporalApp(write_app(root), env=model.env | server.new_env()) as app:
