@@ -20,7 +20,7 @@ from fanfold.data.syntax import Malformed
 from fanfold.data.text import check_size, decode_text, read_bytes
 from fanfold.data.yaml_text import parse_yaml
 from fanfold.errors import Invalid, Problem
-from fanfold.folder_rows import PdfText, for_sending
+from fanfold.folder_rows import PdfText, as_files, for_sending
 from fanfold.handles import IMAGES, Handle
 from fanfold.inputs import omissions_of
 from fanfold.values import encode
@@ -204,10 +204,10 @@ def _read_pdf(name: str, content: bytes, reader: binary.BinaryReader) -> Reading
     except Unreadable as refusal:
         if refusal.code != "file_empty":
             raise
-        return Reading(row, [str(refusal)])
+        return Reading(row, [str(refusal)], unless_sent=[str(refusal)])
     text = PdfText(reading.value)
     text.row, text.omissions = row, omissions_of(reading.value)
-    return Reading(text, reading.notes)
+    return Reading(text, reading.notes, unless_sent=reading.notes)
 
 
 def _decode(name: str, content: bytes, suffix: str, layout: Layout) -> str:
@@ -222,6 +222,13 @@ def _decode(name: str, content: bytes, suffix: str, layout: Layout) -> str:
         raise Invalid(
             Problem(problem.code, problem.path, f"{problem.message}, {way_out}")
         ) from None
+
+
+def as_sent(reading: Reading) -> Reading:
+    """What a plan that sends `files` gets of it."""
+    void = set(reading.unless_sent)
+    notes = [note for note in reading.notes if note not in void]
+    return replace(reading, value=as_files(reading.value), notes=notes)
 
 
 def first_row(reading: Reading) -> str | None:

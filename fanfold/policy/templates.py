@@ -145,7 +145,7 @@ def _reference(inside: str | None) -> Reference:
     found = "an unclosed '${'" if inside is None else repr("${" + inside[:60] + "}")
     raise ValueError(
         f"{found} is not a reference; write ${{TASK.result.field}}, ${{input.field}} or "
-        '${item.field} (array positions as .0, a name with a dot as ["a.b"]), or $${ for a '
+        "${item.field} (array positions as .0, a name with a dot as ['a.b']), or $${ for a "
         "literal ${"
     )
 

@@ -151,7 +151,7 @@ class BaseApp(LoadedApp):
         # Starts take turns, or each would count a session's active runs before the others, and
         # two would take over from one unfinished run.
         turn = self._starts.setdefault(session or job or run.id, asyncio.Lock())
-        has_files = self._sends_files(plan)
+        has_files = self.sends_files(plan)
         async with turn, self._taking_back(run) if has_files else nullcontext():
             # The files go first, so that no worker meets a run that lacks them.
             if has_files and not await self.store.runs.get(run.id):

@@ -223,14 +223,14 @@ class LoadedApp(Runs):
         self, plan: Mapping[str, Any] | str, input: Any
     ) -> tuple[bytes, Omissions, set[Handle]]:
         """An input as this plan's run stores it, with what it lacks and the files that it names."""
-        if not self._sends_files(plan):
+        if not self.sends_files(plan):
             input = as_texts(input)
             return admit(input, "input", limits.INPUT_BYTES), omissions_of(input), set()
         admit(input := as_files(input), "input", limits.INPUT_BYTES)
         value, files = take_handles(input)
         return encode(value), omissions_of(input), files
 
-    def _sends_files(self, plan: Mapping[str, Any] | str) -> bool:
+    def sends_files(self, plan: Mapping[str, Any] | str) -> bool:
         return sends_files(
             self.workflows.find(plan).plan.written() if isinstance(plan, str) else plan
         )

@@ -1,14 +1,14 @@
 """`format: quote`: a string must stand in the task, or in a tool's result.
 
 A quote that differs only in spacing or typographic marks is replaced by the source's own words, so
-that a query can find it there.
+that a query can find it there. It may not cut a number or a word: 950 does not state 95.
 """
 
 import re
 import unicodedata
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
@@ -18,11 +18,14 @@ from fanfold.policy.portable import rewrite
 from fanfold.policy.templates import with_leaves
 from fanfold.values import decode_leniently
 
-RULE = "Copy it word for word from the task or a tool's result, in one piece."
+RULE = "Copy it word for word from the task or a tool's result, in one piece of whole words."
 
 _QUOTATION_MARKS = ("Pi", "Pf")
 _OTHER_QUOTATION_MARKS = "\"'`\u00b4\u02bc\u201a\u201e\u2032\u2033\u300c\u300d\u300e\u300f"
 _MINUS, _TATWEEL = "\u2212", "\u0640"
+_EMPHASIS = "*"
+_INSIDE_A_WORD = re.compile("(?<=[A-Za-z0-9])[A-Za-z0-9]")
+"""Many other scripts put no space between words."""
 _JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 
@@ -51,7 +54,7 @@ class Sources:
     def have(self, quote: str) -> bool:
         if not (plain := _plain(quote)):
             return False
-        if any(quote in source.text for source in self._sources):
+        if any(source.has(quote) for source in self._sources):
             return True
         if found := next(filter(None, (source.find(plain) for source in self._sources)), None):
             self._exact[quote] = found
@@ -75,11 +78,26 @@ class _Source:
         """Where each character ends in the plain text."""
         return array("L", accumulate(map(len, map(_plain_character, self.text))))
 
+    def has(self, quote: str) -> bool:
+        return any(self._is_whole(at, at + len(quote)) for at in _places(quote, self.text))
+
     def find(self, plain: str) -> str | None:
-        if (start := self._plain.find(plain)) < 0:
-            return None
-        first, last = (bisect_right(self._ends, at) for at in (start, start + len(plain) - 1))
-        return self.text[first : last + 1]
+        for start in _places(plain, self._plain):
+            first, last = (bisect_right(self._ends, at) for at in (start, start + len(plain) - 1))
+            if self._is_whole(first, last + 1):
+                return self.text[first : last + 1]
+        return None
+
+    def _is_whole(self, start: int, stop: int) -> bool:
+        return not any(_INSIDE_A_WORD.match(self.text, at) for at in (start, stop))
+
+
+def _places(part: str, text: str) -> Iterator[int]:
+    """They do not overlap, or a repetitive text would take quadratic time."""
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + len(part))
 
 
 def _plain(text: str) -> str:
@@ -93,7 +111,7 @@ def _plain(text: str) -> str:
 @lru_cache(maxsize=16_384)
 def _plain_character(character: str) -> str:
     kind = unicodedata.category(character)
-    if character.isspace() or kind == "Cf" or character == _TATWEEL:
+    if character.isspace() or kind == "Cf" or character in (_TATWEEL, _EMPHASIS):
         return ""
     if kind in _QUOTATION_MARKS or character in _OTHER_QUOTATION_MARKS:
         return "'"

@@ -38,6 +38,11 @@ def extract(tmp_path, model):
         yield extract
 
 
+def test_the_recipe_does_not_find_a_number_inside_another(extract):
+    _, rows = extract({"a.pdf": pdf("Rent is 950", "Rent is 95")})
+    assert rows == [("a.pdf", "950", "1"), ("a.pdf", "95", "2")]
+
+
 def test_the_recipe_gives_each_field_its_page_and_names_a_scanned_one(extract):
     terms = "The terms of this lease go on for a while.\n" * 40
     ended, rows = extract(
@@ -79,7 +84,7 @@ def test_a_lone_pdf_with_a_scanned_page_makes_its_run_partial(tmp_path, model, i
         ended = fanfold("run", fanfold.save("p.json", plan(ask("a", "${input}"))), "--input", input)
     assert ended.code == 3
     assert re.search(r"file_unreadable.*a\.pdf", ended.err)
-    assert "[Page 2 is missing" in model.requests[0].prompt
+    assert "[Text is missing on page 2" in model.requests[0].prompt
 
 
 @pytest.mark.parametrize(("pages", "code"), [(["One"], 0), (["One", SCAN], 3)])

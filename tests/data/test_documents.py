@@ -28,7 +28,7 @@ def test_a_word_file_keeps_its_headings_and_tables():
 
 def test_each_slide_is_a_page_in_the_order_shown():
     found = read_content("a.pptx", pptx("Plan\nGrow", "", "End"))
-    gap = "[Page 2 is missing: it has no text.]"
+    gap = "[Text is missing on page 2: it has no text.]"
     assert found.value == f"## Plan\n\nGrow\f\n\n{gap}\f\n\n## End"
     assert found.notes == ["page 2 has no text"]
 

@@ -39,7 +39,10 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
     }
     found = read_path(write(tmp_path, files))
     assert [(file["path"], file["text"]) for file in found.value] == [
-        ("a.pdf", "One\f\n\n[Page 2 is missing: it has a scan or a picture in place of text.]"),
+        (
+            "a.pdf",
+            "One\f\n\n[Text is missing on page 2: it has a scan or a picture in place of text.]",
+        ),
         ("c.PDF", "Two"),
         ("empty", ""),
         ("sub/keep.log", "kept"),

@@ -90,7 +90,7 @@ def test_what_is_typed_on_a_page_without_a_form_is_read():
 
 def test_handwriting_is_a_gap_that_does_not_cost_the_printed_text():
     ink = b"<</Subtype/Ink/Rect[90 698 200 712]/InkList[[90 700 99 710]]>>"
-    assert read("Signed:", ink) == "[Page 1 is missing: it has handwriting.]\nSigned:"
+    assert read("Signed:", ink) == "[Text is missing on page 1: it has handwriting.]\nSigned:"
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_handwriting_is_a_gap_that_does_not_cost_the_printed_text():
 )
 def test_a_page_that_its_text_cannot_stand_for_is_missing(page, why, left):
     found = read_content("a.pdf", with_font(pdf("One", page), UNMAPPED))
-    assert found.value == f"One\f\n\n[Page 2 is missing: it has {why}.]{left}"
+    assert found.value == f"One\f\n\n[Text is missing on page 2: it has {why}.]{left}"
     assert found.notes == [f"page 2 has {why}"]
     with pytest.raises(Invalid, match=f"no page can be read: it has {why}"):
         parse_data("a.pdf", with_font(pdf(page), UNMAPPED))

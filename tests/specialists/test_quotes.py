@@ -45,6 +45,8 @@ def said(status):
         ("un cafe\u0301 noir", "caf\u00e9", "cafe\u0301"),
         ("彼は「東京\nへ行く」と言った", '"東京へ行く"', "「東京\nへ行く」"),
         ("x \u0645\u0640\u0651\u064e\u200f\u0646 y", "\u0645\u064e\u0651\u0646", None),
+        ("**Tenant:** Dora", "Tenant: Dora", "Tenant:** Dora"),
+        ("rent 950, rent\n95", "rent 95", "rent\n95"),
         ({"text": 'a "b"\nc'}, 'a "b" c', 'a "b"\nc'),
     ],
 )
@@ -55,7 +57,9 @@ async def test_a_quote_comes_back_in_the_sources_own_words(run, model, source, q
     assert json.loads(status["output"]["results"]["each"][0]["result"]["text"])["said"] != quoted
 
 
-@pytest.mark.parametrize("invented", ["I love it", "i hate it", "I hate … all", " ", "You are"])
+@pytest.mark.parametrize(
+    "invented", ["I love it", "i hate it", "I hate … all", " ", "You are", "ate it", "I  hat"]
+)
 async def test_an_invented_quote_fails_its_item_after_repairs(run, model, invented):
     model.script = lambda request: {"said": invented}
     status = await run(["I hate it all"])
@@ -90,4 +94,5 @@ async def test_an_item_of_a_pack_cannot_quote_its_neighbour(run, model):
 def test_hostile_text_takes_linear_time():
     sources = Sources(["a" * 500_000 + "\u0301\u0323" * 250_000])
     assert not sources.have("a " * 200_000 + "b")
-    assert sources.have("a" + "\u0323" * 250_000)
+    assert not sources.have("a" + "\u0323" * 250_000)
+    assert sources.have("a" * 500_000 + "\u0323" * 250_000)

@@ -43,7 +43,7 @@ def of_pages(pages: Iterable[Page]) -> Document:
         if page.missing:
             missing[page.missing].append(number)
             # The text names the gap too, since a model sees no notes.
-            text = f"[Page {number} is missing: it has {page.missing}.]\n{text}".strip()
+            text = f"[Text is missing on page {number}: it has {page.missing}.]\n{text}".strip()
         texts.append(text or f"[Page {number} is blank.]")
         if (size := size + len(text)) > limits.INPUT_BYTES:
             raise too_large()

@@ -41,8 +41,10 @@ def read_folder(wanted: Path, as_source: bool) -> Reading:
     folder = _Folder(root.resolve(), pattern.removesuffix(_SOURCE), as_source)
     with BinaryReader() as reader:
         files = collect(folder.texts(reader))
+    unread = {f"could not read {row.message}": row.source["path"] for row in folder.failed}
+    unless_sent = [note for note, path in unread.items() if path in folder.handles]
     notes = [
-        *(f"could not read {row.message}" for row in folder.failed),
+        *unread,
         *(
             f"left out {len(names):,} {why}: {listed(names)}"
             for why, names in folder.left_out.items()
@@ -58,10 +60,11 @@ def read_folder(wanted: Path, as_source: bool) -> Reading:
     if images := [row["path"] for row in files if "text" not in row]:
         count = counted(len(images), "image")
         notes.append(f"only a plan with `files` takes its {count}: {listed(images)}")
+        unless_sent.append(notes[-1])
     if not (files or folder.handles):
         raise Unreadable("; ".join(["there is no text file here", *notes[:10]]), "file_empty")
     omissions = Omissions(folder.failed, left_out=dict(folder.left_out))
-    return Reading(FolderRows(files, omissions), notes)
+    return Reading(FolderRows(files, omissions), notes, unless_sent=unless_sent)
 
 
 def _split(wanted: Path) -> tuple[Path, str]:

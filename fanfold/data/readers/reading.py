@@ -28,6 +28,8 @@ class Reading(Struct):
     notes: list[str] = []
     """What the file or the folder holds and the value does not, or holds in another form."""
     is_table: bool = False
+    unless_sent: list[str] = []
+    """The notes that do not hold for a plan that sends `files`."""
 
 
 class Unreadable(Exception):

@@ -87,14 +87,18 @@ def layouts(paths: dict[str, Path], table: TableOptions) -> dict[str, "Layout"]:
 
 
 def read_inputs(
-    terminal: Terminal, app: "BaseApp", paths: dict[str, Path], table: TableOptions
+    terminal: Terminal,
+    app: "BaseApp",
+    paths: dict[str, Path],
+    table: TableOptions,
+    plan: Any = None,
 ) -> Any:
-    from fanfold.data.files import read_path
+    from fanfold.data.files import as_sent, read_path
 
-    values = {}
+    values, is_sent = {}, plan is not None and app.sends_files(plan)
     for name, layout in layouts(paths, table).items():
         reading = read_path(paths[name], layout, as_source=app.catalog.reads_source)
-        show_reading(terminal, paths[name], reading)
+        show_reading(terminal, paths[name], as_sent(reading) if is_sent else reading)
         values[name] = reading.value
     return values.get("", values or None)
 

@@ -27,6 +27,7 @@ Lines = Iterator[list[Part]]
 
 SHOWN_BYTES = 64 * 1024
 MISSING_SHOWN = 10
+ITEMS_SHOWN = 5
 _NOT_COMPLETED: Final = ("running", "skipped", "failed")
 COLOURS = {
     "completed": "green",
@@ -279,11 +280,17 @@ def results(terminal: Terminal, status: Status) -> Lines:
             continue
         yield []
         yield [Styled(task["id"], "bold")]
-        if not task.get("omitted"):
-            yield from _result(task, found[task["id"]])
-        else:
-            whole = terminal.command("status", status["workflow_id"], "--json")
+        result, whole = (
+            found[task["id"]],
+            terminal.command("status", status["workflow_id"], "--json"),
+        )
+        if task.get("omitted"):
             yield [f"{task['bytes']:,} bytes; to read them: ", whole]
+        elif task["shape"] == "map" and not task["grouped"] and len(result or ()) > ITEMS_SHOWN:
+            yield [_pretty(result[:ITEMS_SHOWN])]
+            yield [f"and {len(result) - ITEMS_SHOWN:,} more; to read them: ", whole]
+        else:
+            yield from _result(task, result)
 
 
 def _result(task: TaskStatus, result: Any) -> Lines:

@@ -7,6 +7,7 @@ from fanfold.policy.plan import AgentTask
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.prompt import Prompt
 from fanfold.values import encode
+from fanfold.wording import counted
 
 FEWEST_CALLS = 20
 """A saving of fewer calls is not worth a word."""
@@ -30,6 +31,6 @@ def advice(task: AgentTask, agent: Agent, prompts: Sequence[Prompt]) -> Iterator
     own, packs = sum(len(each.own.encode()) + 20 for each in prompts), ceil(count / PACK)
     if (gain := (shared * count + own) / (shared * packs + own)) >= PACK_GAIN:
         yield (
-            f"`pack: {PACK}` for {agent.slug} would send {packs:,} requests and {gain:.0f} times "
-            "fewer tokens; it can change answers, so try `fanfold tune` first"
+            f"`pack: {PACK}` for {agent.slug} would send {counted(packs, 'request')} and "
+            f"{gain:.0f} times fewer tokens; it can change answers, so try `fanfold tune` first"
         )

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 from fanfold.errors import Invalid, Problem, suggest
+from fanfold.handles import IMAGES
 from fanfold.service.results.row import Row, fields
 from fanfold.values import as_text
 
@@ -16,7 +17,7 @@ MARKER = ".fanfold-output"
 _FIELD = re.compile(r"\{([^\W\d][^{}/]*)\}")
 _UNSAFE = re.compile(r"(^|/)(\.|/|$)|[\\\0-\x1f]")
 """A name that could leave the folder on some system, or reach a hidden file such as `.env`."""
-_NEVER_TEXT = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_NEVER_TEXT = (".pdf", ".docx", ".pptx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", *IMAGES)
 
 
 class Filled(NamedTuple):

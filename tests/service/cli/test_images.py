@@ -34,10 +34,11 @@ def images(fanfold, model):
 
 def test_the_command_line_checks_tries_and_runs_a_folder(fanfold, images):
     words = fanfold.save("p.json", EACH), "--input", "in"
-    assert "2 calls" in fanfold("check", *words).out
+    checked = fanfold("check", *words)
+    assert "2 calls" in checked.out and "note:" not in checked.err
     assert fanfold("run", *words, "--sample", "1").code == 0
-    assert fanfold("run", *words, "--output", "out/{path}.txt").code == 0
-    assert (fanfold.folder / "out" / "b.png.txt").read_text() == "1 seen\n"
+    assert fanfold("run", *words, "--output", "out/").code == 0
+    assert (fanfold.folder / "out" / "b.png.md").read_text() == "1 seen\n"
     assert "cannot be tuned" in fanfold("tune", *words).err
 
 
@@ -50,6 +51,7 @@ def test_a_lone_pdf_is_seen_whole_or_in_pieces(fanfold, images, pages):
     ended = fanfold("run", job, "--input", "in/c.pdf")
     results = ended.json["output"]["results"]
     assert (ended.code, results["one"]["text"]) == (0, "2 seen")
+    assert "note:" not in ended.err
     assert [entry["result"]["text"] for entry in results["each"]] == ["2 seen"]
 
 

@@ -61,3 +61,9 @@ def test_a_failure_is_no_result_and_a_large_result_gives_way_to_a_command(fanfol
     assert "broken" not in shown
     assert (shown["fits"], shown["asked"]) == ("x" * 40_000, "re: hi")
     assert shown["over"].startswith("40,002 bytes; to read them: fanfold status")
+
+
+def test_a_long_map_shows_its_first_items(fanfold):
+    shown = printed(fanfold, ask("each", "${item}", for_each="${input}"), input=list("abcdefgh"))
+    first, _, rest = shown["each"].rpartition("\n")
+    assert len(json.loads(first)) == 5 and rest.startswith("and 3 more; to read them: fanfold")

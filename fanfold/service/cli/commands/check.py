@@ -44,10 +44,11 @@ async def check(
     terminal.reserve()
     app = BaseApp(folder)
     found = survey.of_app(app)
-    value = read_inputs(terminal, app, inputs(input), table)
+    tasks = None if plan is None else read_plan(app, plan)
+    value = read_inputs(terminal, app, inputs(input), table, tasks)
     if plan is not None:
         input_value = value if input else UNSEEN
-        found["plan"] = await survey.of_plan(app, read_plan(app, plan), input_value, agent)
+        found["plan"] = await survey.of_plan(app, tasks, input_value, agent)
     if live:
         from fanfold.specialists.live_check import check_models
 

@@ -70,7 +70,7 @@ async def run(
     terminal.reserve()
     async with open_app(terminal) as app:
         began, files, paths = time.time(), [], inputs(input)
-        tasks, value = read_plan(app, plan), read_inputs(terminal, app, paths, table)
+        value = read_inputs(terminal, app, paths, table, tasks := read_plan(app, plan))
         if output:
             read = [Path(plan), *_files_read(paths, table, value)]
             files = outputs.check_all(
@@ -175,6 +175,6 @@ async def _finish(
     written = await outputs.write_all(terminal, app, run_id, files)
     if terminal.as_json or not terminal.out.isatty():
         await terminal.json_pieces(status_json(app, run_id))
-    else:
+    elif not (files and written):
         terminal.report(status, views.results(terminal, status))
     return exit_status(status) if written else FAILED

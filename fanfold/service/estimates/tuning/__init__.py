@@ -16,7 +16,6 @@ from fanfold.orchestration.records import Setting
 from fanfold.policy.expand import expand
 from fanfold.policy.labels import closed_fields
 from fanfold.policy.owner import OwnerPolicy
-from fanfold.policy.parsing import sends_files
 from fanfold.policy.plan import AgentTask, Plan
 from fanfold.policy.schemas import with_any_labels
 from fanfold.service.app import BaseApp
@@ -73,7 +72,7 @@ async def tune(
 ) -> Tuning:
     """`tell` is given a sentence before each thing that is bought."""
     _check_amounts(sample, max_cost)
-    if sends_files(app.workflows.find(plan).plan.written() if isinstance(plan, str) else plan):
+    if app.sends_files(plan):
         raise Invalid(Problem("value_invalid", "files", "a plan that sends files cannot be tuned"))
     input = as_texts(input)
     checked, policy = await asyncio.to_thread(app.checked, plan, input, agent)

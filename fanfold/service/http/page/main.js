@@ -6,7 +6,7 @@ import { fill, h, iconButton, whenChanged } from "./dom.js";
 import { brand, Entry, takeKey } from "./entry.js";
 import { Jobs } from "./jobs.js";
 import { key } from "./keys.js";
-import { Panes } from "./panes.js";
+import { onePane, Panes } from "./panes.js";
 import { link, place } from "./place.js";
 import { onTrouble, poll, retryFailing } from "./poll.js";
 import { Run } from "./run.js";
@@ -54,9 +54,10 @@ function show(me) {
     run?.wake();
   });
   const chat = talkingTo && Chat(talkingTo, me.agents, { onRun, reveal });
-  let run;
+  let run, started;
 
   function onRun(id) {
+    started = id;
     // Opening another run would throw away an answer that is half written.
     if (!run?.isBeingAnswered()) location.hash = link({ run: id });
     runs.wake();
@@ -68,6 +69,8 @@ function show(me) {
       run?.stop();
       run = id ? Run(id, me.admin, runs.wake) : null;
       if (id) goToChatOf(id, me.agents);
+      if (id && id !== started && onePane.matches) panes.show("run");
+      started = null;
     }
     run?.draw();
     panes.hasRun(Boolean(run));

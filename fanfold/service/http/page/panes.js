@@ -35,7 +35,7 @@ export function Panes(hasChat, hasMessages) {
     if (!dataset.pane || (!open && dataset.pane === "run")) show(open ? "run" : home);
   }
 
-  // Only a click brings a run into view, so a run that the agent starts never hides the chat.
+  // A click brings a run into view, but a run that the agent starts never hides the chat.
   addEventListener("click", ({ target }) => {
     if (!target.closest(":is(aside, .chat) a[href^='#run=']")) return;
     if (!roomForAll.matches) show(target.closest("aside") ? "lists" : "chat");

@@ -148,6 +148,16 @@ async def test_a_link_to_a_run_shows_the_other_runs_in_place_of_an_empty_chat(pa
     await expect(page.get_by_role("log")).to_be_visible()
 
 
+async def test_a_phone_shows_the_run_whose_link_is_pasted(page, site, model):
+    await page.set_viewport_size({"width": 390, "height": 720})
+    log = await start_and_hear(page, site, model, LONG)
+    address = await log.locator("a.chip").get_attribute("href")
+    await page.evaluate("location.hash = ''")
+    await expect(page.locator(".run")).to_have_count(0)
+    await page.evaluate("address => location.hash = address", address)
+    await expect(page.locator(".run")).to_be_in_viewport()
+
+
 async def test_a_phone_shows_one_pane_and_stays_in_the_chat_when_a_run_starts(page, site, model):
     await page.set_viewport_size({"width": 390, "height": 720})
     log = await start_and_hear(page, site, model, LONG)
