@@ -5,6 +5,7 @@ import pytest
 
 from fanfold import Invalid, limits, read_data
 from fanfold.data.files import parse_data, read_path
+from fanfold.folder_rows import as_texts
 from tests.data.documents import SCAN, docx, pdf, xlsx
 
 
@@ -58,7 +59,7 @@ def test_a_folder_gives_its_texts_in_order_and_says_what_it_left_out(tmp_path):
         "left out 1 binary: lib.so",
         "left out 1 with keys: local.settings.json",
     ]
-    assert [(row.index, row.source) for row in found.value.omissions.failed] == [
+    assert [(row.index, row.source) for row in as_texts(found.value).omissions.failed] == [
         (1, {"path": "a.pdf", "pages": [2]}),
         (2, {"path": "b.pdf"}),
         (5, {"path": "old.txt"}),

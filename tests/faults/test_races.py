@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from fanfold import App, Conflict, NotFound, limits
+from fanfold import App, Conflict, limits
 from tests.scripts import holding, published
 from tests.support import ask, call, plan, until, write_app
 
@@ -43,7 +43,7 @@ async def test_an_answer_is_too_late_though_nothing_drove_the_run_at_its_deadlin
     asked = time.time()
     await app.close()
     await until(lambda: time.time() > asked + 1)
-    with pytest.raises(NotFound):
+    with pytest.raises(Conflict, match="has run out"):
         await app.respond(run, request.request_id, {"approved": True})
     assert (await app.wait(run))["error"]["code"] == "workflow_approval_timeout"
 

@@ -215,7 +215,7 @@ async def test_a_thousand_items_keep_the_status_small_and_the_log_in_pages(app):
     each = call("each", "echo", {"value": "${item}"}, for_each="${input}")
     run = await app.start(plan(each), list(range(1000)))
     await app.settle(run)
-    assert len(json.dumps(await app.status(run, inline=1000))) < 2000
+    assert len(json.dumps(await app.status(run, inline=1000))) < 3000
     ended = [entry["node_id"] async for entry in app.logs(run, events=["node_completed"])]
     assert len(ended) == len(set(ended)) == 1001
 

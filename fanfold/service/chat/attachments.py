@@ -49,8 +49,15 @@ _attachment: Callable[[bytes], Attachment | None] = Decoder(Attachment | None).d
 
 
 def _is_picture(value: Any) -> bool:
-    """An image or a scan that was attached alone has this shape."""
-    return isinstance(value, dict) and value.keys() == {"path", "file"}
+    """An image or a scan has this shape, alone or as a folder's row."""
+    return (
+        isinstance(value, dict) and value.keys() == {"path", "file", "text"} and not value["text"]
+    )
+
+
+def _as_read(picture: Any) -> Any:
+    """With a handle and no text, it is refused by a plan that would not show it to a model."""
+    return {"path": picture["path"], "file": take_handles(picture["file"])[0]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +131,9 @@ class Attachments:
             return None
         value, omissions = decode(body), attachment.omissions
         if attachment.file and _is_picture(value):
-            # As a handle, it is refused by a plan that would put its bytes in a prompt.
-            return take_handles(value)[0]
+            return _as_read(value)
+        if attachment.file and isinstance(value, list) and value and all(map(_is_picture, value)):
+            return with_omissions(map(_as_read, value), omissions or Omissions())
         return with_omissions(value, omissions) if value and omissions else value
 
     def _bringing(self, asked: Message, attachment: Attachment, value: Any) -> Message:

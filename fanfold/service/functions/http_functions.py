@@ -38,6 +38,7 @@ def http_functions(app: BaseApp) -> Iterator[Function]:
     yield function("fanfold-me", "me", "function")
     yield function("fanfold-openapi", "openapi.json", "function")
     yield function("fanfold-runs", "runs/{*rest}", "function", both, has_workflows(app))
+    yield function("fanfold-jobs", "jobs/{*rest}", "function", ("POST",), has_workflows(app))
     # The API asks for the admin's key itself, as it does for a run's log.
     yield function("fanfold-marks", "marks", "function")
     yield function("fanfold-tune", "tune", "function", ("POST",), has_workflows(app))

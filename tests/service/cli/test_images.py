@@ -96,3 +96,17 @@ async def test_a_mark_for_the_providers_cache_keeps_the_image(tmp_path, images, 
             assert (await app.run(plan(task), read_data(images)))["runtime_status"] == "Completed"
     sent = [json.dumps(body) for body in vendor.bodies]
     assert [("image/jpeg" in each, "cache_" in each) for each in sent] == [(True, True)] * 2
+
+
+def test_an_attached_folder_of_images_is_never_taken_for_empty_texts(fanfold, images, model):
+    blind = plan(ask("each", "Read ${item.text}", for_each="${input}"))
+    for job, told in ((blind, "has no text (a.png, b.png)"), (EACH, "workflow_id")):
+        model.requests.clear()
+        model.script = lambda r, job=job: (
+            Call("start_workflow", job)
+            if r.prompt.startswith("Go") and not r.tool_results
+            else "Done."
+        )
+        assert fanfold("chat", "Go", "--attach", "in").code == 0
+        assert any(told in str(each.tool_results) for each in model.requests)
+    assert [len(each.images) for each in model.requests].count(1) == 2

@@ -59,6 +59,7 @@ async def test_only_handlers_that_may_steer_runs_get_the_durable_client(open_hos
     assert {name for name, bindings in host.bindings.items() if "client" in bindings} == {
         "fanfold-chat-main",
         "fanfold-mcp-main",
+        "fanfold-jobs",
         "fanfold-runs",
         "fanfold-tune",
         "fanfold-upkeep",

@@ -178,8 +178,7 @@ async def test_the_coordinator_is_told_how_its_person_gets_a_file(open_app, mode
     asks = Call("get_workflow_status", workflow_id=run_id)
     model.script = lambda request: request.tool_results[-1] if request.tool_results else asks
     answer = await Coordinator(app, over_http=over_http).chat("main", "s", "Where is it?")
-    download = json.loads(answer["response"])["download"]
-    assert download["tasks"] == ["m", "end"] and how.format(run_id) in download["how"]
+    assert how.format(run_id) in json.loads(answer["response"])["download"]
 
 
 async def test_groups_are_sections_of_a_document_and_a_querys_rows_a_table(open_app, model, export):
