@@ -29,6 +29,13 @@ def model():
         yield scripted
 
 
+@pytest.fixture
+def full_packs(monkeypatch):
+    """A pack leaves only when it is full, so that a busy machine cannot make it smaller."""
+    for wait in ("QUIET", "LONGEST_WAIT", "STRAGGLERS"):
+        monkeypatch.setattr(f"fanfold.specialists.models.wrappers.packing.{wait}", 60)
+
+
 @pytest.fixture(scope="session")
 def azurite(tmp_path_factory):
     """A connection string. Tests share the account: give each its own `FANFOLD_STORE_NAME`."""

@@ -42,6 +42,7 @@ def _n(task):
 
 
 @on_each_api
+@pytest.mark.usefixtures("full_packs")
 async def test_each_item_gets_its_own_answer_and_share(open_app, vendor, provider):
     app = await open_app(provider, keys="pack: 25")
     status = await app.run(JOB, ROWS)
@@ -53,17 +54,20 @@ async def test_each_item_gets_its_own_answer_and_share(open_app, vendor, provide
     assert max(tokens) < 1.1 * min(tokens)
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_a_new_row_buys_only_itself_and_an_unpacked_run_takes_no_packed_answer(
-    open_app, vendor
+    open_app, vendor, monkeypatch
 ):
     app = await open_app(keys="pack: 25")
     await app.run(JOB, ROWS)
+    monkeypatch.setattr("fanfold.specialists.models.wrappers.packing.QUIET", 0.02)
     assert (labels(await app.run(JOB, [99, *ROWS])), vendor.count) == ([99, *ROWS], 3)
     await app.close()
     await (await open_app()).run(JOB, ROWS)
     assert vendor.count == 3 + 50
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_a_missing_doubled_or_invalid_answer_is_asked_again_alone(open_app, vendor):
     def spoil(answers, _):
         by_id = {each["id"]: each for each in answers}
@@ -88,6 +92,7 @@ async def test_a_missing_doubled_or_invalid_answer_is_asked_again_alone(open_app
         (Reply("I would rather chat."), "subagent_output_invalid"),
     ],
 )
+@pytest.mark.usefixtures("full_packs")
 async def test_one_bad_row_costs_only_itself(open_app, vendor, bad, code):
     good = vendor.script
     vendor.script = lambda r: bad if "<13>" in json.dumps(r.body["messages"]) else good(r)
@@ -97,6 +102,7 @@ async def test_one_bad_row_costs_only_itself(open_app, vendor, bad, code):
     assert (vendor.count <= 12, agrees_with_the_bill(status, vendor)) == (True, True)
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_a_wrong_key_fails_the_run_without_halving(open_app, vendor):
     vendor.refuse = lambda _: (401, {"error": {"message": "Incorrect API key."}})
     status = await (await open_app(keys="pack: 25")).run(JOB, ROWS)
@@ -118,6 +124,7 @@ async def test_packs_fit_the_output_cap(open_app, vendor):
     assert (labels(status), len(cut) <= 3) == (list(range(200)), True)
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_max_parallelism_counts_requests(open_app, vendor):
     vendor.change = lambda answers, _: {"answers": answers[:1]}
     status = await (await open_app(keys="pack: 10", max_parallelism=2)).run(JOB, ROWS)

@@ -84,10 +84,12 @@ async def test_a_tools_result_may_be_quoted_at_any_depth(run, model):
     assert said(status) == [['"no"\nand left', None, "Read"]]
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_an_item_of_a_pack_cannot_quote_its_neighbour(run, model):
     model.script = lambda request: {"said": "apples" if request.number == 1 else "pears"}
     packed = {"analyst.agent.md": specialist("analyst", "tools: false\npack: 2\n")}
-    assert said(await run(["apples", "pears"], packed)) == ["apples", "pears"]
+    status = await run(["apples", "pears"], packed)
+    assert (said(status), status["usage"]["repairs"]) == (["apples", "pears"], 1)
 
 
 @pytest.mark.timeout(30)

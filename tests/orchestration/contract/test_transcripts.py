@@ -66,6 +66,7 @@ async def test_a_refusal_and_a_cut_reply_are_there(app, model):
     assert (reply(cut), cut["finish"]) == ("Half", "length")
 
 
+@pytest.mark.usefixtures("full_packs")
 async def test_an_item_shows_its_pack_and_a_duplicate_the_item_that_asked(open_app):
     app = await open_app({"analyst.agent.md": specialist("analyst", "tools: false\npack: 3\n")})
     run = (await app.run(plan(EACH | {"distinct": True}), list("abca")))["workflow_id"]
