@@ -1,4 +1,4 @@
-import asyncio
+from functools import partial
 
 import pytest
 
@@ -26,6 +26,10 @@ async def test_a_workers_kill_keeps_the_votes_drafts_and_rounds(
         await until(lambda: asked.number not in fatal, timeout=100)
         return {"ok": True, "feedback": ""} if "judge" in asked.prompt else '"a"'
 
+    async def has_stored(replies):
+        """A reply is stored just after it arrives, and before its node's usage is."""
+        return (await app.status(run))["usage"]["bought_replies"] == replies
+
     monkeypatch.setattr("fanfold.orchestration.engines.temporal.engine.SILENCE", 3)
     model.script, fatal = script, [2, 8]
     labels = {"enum": "${input}"}
@@ -39,10 +43,10 @@ async def test_a_workers_kill_keeps_the_votes_drafts_and_rounds(
     root = write_app(tmp_path)
     async with (DurableApp if hub else TemporalApp)(root, env=env, max_activities=0) as app:
         run = await app.start(job, ["a", "b"])
-        while fatal:
+        for answered in (1, 6):
             with worker_process(root, env) as worker:
                 await until(lambda: model.count == fatal[0], timeout=60)
-                await asyncio.sleep(0.5)  # A reply is stored just after it arrives.
+                await until(partial(has_stored, answered))
                 worker.kill()
             fatal.pop(0)
             if hub:

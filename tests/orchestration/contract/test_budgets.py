@@ -188,6 +188,7 @@ async def test_nodes_that_wait_for_one_model_leave_the_slots_of_another(open_app
     slow, fast = ask("slow", "slow", for_each="${input}"), EACH | {"agent": "writer"}
     run = await app.start(plan(slow, fast), list(range(6)))
     await until(lambda: reached(app, run, completed=6))
+    await until(lambda: model.count >= 6 + 2)
     assert prompts(model).count("slow") == 2
     held.clear()
     assert (await app.wait(run))["counts"]["completed"] == 12
@@ -195,6 +196,7 @@ async def test_nodes_that_wait_for_one_model_leave_the_slots_of_another(open_app
 
 async def test_the_process_bounds_the_requests_of_all_its_runs(open_app, model, monkeypatch):
     async def script(request):
+        await until(lambda: model.peak >= 3)
         await asyncio.sleep(0.05)
         return "ok"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from itertools import takewhile
 
 import pytest
 from durabletask.internal.orchestrator_service_pb2 import TerminateRequest
@@ -189,10 +190,17 @@ async def test_two_worker_processes_outlive_a_kill_and_a_restart(hub, model, azu
 
 
 async def test_a_long_wait_for_a_rate_limit_is_handed_back(open_app, hub, model, monkeypatch):
+    async def script(request):
+        await until(lambda: model.count >= 2)
+        return Error(429, headers={"retry-after": "1"}) if request.number <= 2 else request.prompt
+
     monkeypatch.setattr("fanfold.limits.DEFER_SECONDS", 0.2)
-    app = await open_app(max_parallelism=2)
-    model.script = lambda r: Error(429, headers={"retry-after": "1"}) if r.number <= 2 else r.prompt
+    app, model.script = await open_app(max_parallelism=2), script
     status = await app.run(plan(EACH), list(range(6)))
     assert (status["counts"]["completed"], model.count) == (6, 8)
-    deferred = await app.store.logs.read(status["workflow_id"], events=["node_deferred"])
+    log = await app.store.logs.read(
+        status["workflow_id"], events=["node_deferred", "node_completed"]
+    )
+    # After the pause the items go one at a time, so a slow one may have the next handed back too.
+    deferred = takewhile(lambda entry: entry["event"] == "node_deferred", log)
     assert {entry["node_id"] for entry in deferred} == {"each[0]", "each[1]"}

@@ -1,13 +1,14 @@
 """A workflow's own clients are counted, and keep to the run's budgets and the models' limits."""
 
 import asyncio
+import time
 
 import pytest
 
 from fanfold.service.cli.views import spending_of_run
 from fanfold.testing import Call, Error, Reply
 from tests.orchestration.python_workflows.flows import agents, flow, result, steps
-from tests.support import ask, plan
+from tests.support import ask, plan, until
 
 PRICED = "models: {m: {input_price: 1000, output_price: 2000}}"
 
@@ -126,6 +127,7 @@ async def test_max_cost_sends_nothing_to_a_model_without_a_price(open_app, model
 
 async def test_workflows_and_specialists_share_a_models_limit(open_app, model):
     async def slowly(request):
+        await until(lambda: model.peak >= 2)
         await asyncio.sleep(0.05)
         return "words"
 
@@ -144,8 +146,9 @@ async def test_a_wait_for_the_rate_limit_is_not_the_workflows_time(open_app, mod
     app = await open_app(
         one_step(model, body, "timeout=1", "models: {m: {requests_per_minute: 75}}")
     )
+    began = time.monotonic()
     assert (await app.run("flow", "x"))["runtime_status"] == "Completed"
-    assert model.requests[-1].started - model.requests[0].started > 1
+    assert model.requests[-1].started - began >= 2 * 60 / 75
 
 
 async def test_a_rate_limit_is_waited_out_and_other_errors_reach_the_executor(open_app, model):

@@ -6,6 +6,7 @@ import pytest
 
 from fanfold import limits
 from fanfold.testing import Error
+from tests.support import until
 
 
 def configured(**settings):
@@ -84,8 +85,10 @@ async def test_a_token_rate_lowers_concurrency_by_itself(rig):
 async def test_the_limit_recovers_after_a_spell_of_refusals(rig):
     app = rig(lambda r: Error(429) if r.number <= 3 else asyncio.sleep(0.02, "done"))
     await app.ask()
-    await offer(app, 150, 32)
-    assert max(request.in_flight for request in app.model.requests) > 16
+    await offer(app, 60, 32)
+    app.model.script = lambda _: until(lambda: app.model.peak > 16 and "done")
+    await offer(app, 32, 32)
+    assert app.model.peak > 16
 
 
 async def test_runs_together_stay_within_a_configured_rate(rig):

@@ -10,6 +10,7 @@ from fanfold import App
 from fanfold.specialists.models import shared_limiter
 from fanfold.testing import Reply
 from tests.backends import backends
+from tests.scripts import reached
 from tests.service.cli.shell import Shell
 from tests.support import ask, plan, until, write_app
 
@@ -99,7 +100,7 @@ async def test_tokens_count_for_a_minute_after_their_process_has_gone(open_app, 
         await gone.run(each_of("gone"), ["word " * 2_000])
     await gone.close()
     run = await staying.start(each_of("staying"), ["word " * 2_000] * 3)
-    await until(lambda: model.count == 3)
+    await until(lambda: reached(staying, run, completed=1))
     assert (await staying.wait(run, timeout=0.5))["counts"]["completed"] == 1
     assert model.count == 3
 
