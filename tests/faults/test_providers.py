@@ -58,7 +58,8 @@ async def test_one_broken_exchange_costs_only_its_item(tmp_path, monkeypatch, fa
         asked.append(prompt := (await request.json())["messages"][-1]["content"])
         return await fault(request) if prompt in broken else reply(WHOLE)
 
-    root = write_app(tmp_path, {"analyst.agent.md": specialist("analyst", "timeout: 1\n")})
+    keys = "timeout: 1\n" if fault is hang else ""
+    root = write_app(tmp_path, {"analyst.agent.md": specialist("analyst", keys)})
     async with (
         RawTestServer(handle, handler_cancellation=True) as server,
         App(root, env={"OPENAI_BASE_URL": str(server.make_url("/v1"))}) as app,

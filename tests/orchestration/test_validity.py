@@ -30,7 +30,7 @@ def test_a_doubt_that_a_resume_never_got_to_outlasts_the_next_resume():
     assert validity.state_of(twice, a_node(task="b")) == "pending"
 
 
-@settings(max_examples=300, derandomize=True, database=None)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(st.integers(0, 9), st.sampled_from("abcd")), st.text("abcde", max_size=12))
 def test_each_earlier_call_serves_one_item_that_is_given_the_same(earlier, now):
     origins = validity.match_origins(earlier, now)

@@ -22,7 +22,6 @@ TEAM = {
     "main.agent.md": """---
 name: Main
 description: Coordinates.
-timeout: 1
 subagents: [{agent: analyst, when: For reviews.}]
 workflows: {enabled: true, subagents: [{agent: analyst}]}
 tools: {allow: [deploy]}
@@ -99,7 +98,8 @@ async def test_a_failed_delegate_is_a_generic_sentence_and_a_log_line(rig):
 async def test_a_delegates_wait_for_the_provider_is_not_on_its_callers_clock(rig):
     wait = Error(429, headers={"retry-after": "1.1"})
     script = delegating(lambda request: wait if request.number == 2 else "fine")
-    app = rig(script, keys=ANALYST, tools=TOOLS, files=TEAM)
+    hasty = {"main.agent.md": TEAM["main.agent.md"].replace("mcp:", "timeout: 1\nmcp:")}
+    app = rig(script, keys=ANALYST, tools=TOOLS, files=TEAM | hasty)
     assert (await app.converse(slug="main")).text == "fine"
 
 

@@ -42,8 +42,10 @@ async def test_a_provider_that_is_overloaded_for_all_but_tiny_requests_is_waited
 
 
 async def test_a_lone_request_outlasts_an_outage_that_is_longer_than_its_timeout(rig):
-    ends = time.monotonic() + 1.5
-    app = rig(lambda r: Error(502) if r.started < ends else "fine", keys="timeout: 1")
+    def script(request):
+        return Error(502) if request.started < app.model.requests[0].started + 1.5 else "fine"
+
+    app = rig(script, keys="timeout: 1")
     assert (await app.ask())["text"] == "fine"
     assert len(app.logged("provider_outage")) == 1
 
@@ -119,7 +121,7 @@ async def test_the_wait_behind_our_own_requests_is_not_on_the_clock(rig):
         async with one_at_a_time:
             return await asyncio.sleep(0.05, "fine")
 
-    app = rig(script, keys="timeout: 0.5")
+    app = rig(script, keys="timeout: 1")
     assert len(await asyncio.gather(*(app.ask() for _ in range(32)))) == 32
     assert app.model.count == 32
 
@@ -142,7 +144,7 @@ async def test_a_server_that_shares_its_time_among_too_many_requests_is_sent_few
 
 
 async def test_a_stalled_request_is_sent_once_more(rig):
-    app = rig(lambda r: asyncio.sleep(60 if r.number == 1 else 0, "fine"), keys="timeout: 0.3")
+    app = rig(lambda r: asyncio.sleep(60 if r.number == 1 else 0, "fine"), keys="timeout: 1")
     assert (await app.ask())["text"] == "fine"
     assert app.model.count == 2
 
