@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,9 +39,11 @@ def test_a_template_that_multiplies_its_input_is_refused():
 @seeded
 @given(noise.map("".join))
 def test_any_text_parses_or_is_refused_and_data_is_never_scanned(text):
-    with suppress(ValueError):
+    try:
         parts = parse(text)
-        assert all(parse(str(part)) == [part] for part in parts if isinstance(part, Reference))
+    except ValueError:
+        parts = []
+    assert all(parse(str(part)) == [part] for part in parts if isinstance(part, Reference))
     assert fill("<${input}>", text) == f"<{text}>"
 
 

@@ -1,4 +1,3 @@
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import jsonschema
@@ -228,6 +227,9 @@ sound = st.sampled_from(
     st.lists(st.builds(dict.__or__, sound, st.dictionaries(words, values, max_size=3)), max_size=3)
 )
 def test_any_json_is_a_plan_or_is_refused_with_reasons(tasks):
-    with suppress(Invalid):
+    try:
         checked = validate(plan(*tasks), POLICY, INPUT, datetime.now(UTC))
+    except Invalid as refusal:
+        assert refusal.problems
+    else:
         assert validate(checked.written(), POLICY) == checked
