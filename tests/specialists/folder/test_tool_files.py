@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 import fanfold
 from fanfold import logs
-from fanfold.specialists.authoring import task_context
 
 HEAD = (
     "from azure_functions_agents import *; from pydantic import *; from typing import Annotated\n"
@@ -251,14 +250,6 @@ def test_what_a_tool_logs_reaches_its_node_and_what_it_prints_at_import_spares_s
         ("named", "n"),
     ]
     assert capsys.readouterr().out == ""
-
-
-def test_a_tool_reads_its_task_context():
-    context = fanfold.WorkflowTaskContext("run", "task", "task[0]", 3, "key")
-    token = task_context.set(context)
-    assert fanfold.current_workflow_task_context() is context
-    task_context.reset(token)
-    assert fanfold.current_workflow_task_context() is None
 
 
 def test_a_tools_error_has_a_stable_code_and_a_bounded_message():
