@@ -3,8 +3,6 @@
 import asyncio
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 from aiohttp import web
@@ -12,6 +10,7 @@ from aiohttp import web
 from fanfold import App
 from fanfold.testing import Call, Error, Reply
 from tests.costs.jobs import JOB, MAP, agrees_with_the_bill, label, labels, on_each_api
+from tests.forks import start_python
 from tests.support import ask, plan, until
 
 ROWS = list(range(12))
@@ -270,9 +269,7 @@ async def test_a_kill_sends_no_batch_twice(write, vendor, provider, step):
     (root / "plan.json").write_text(json.dumps(JOB))
     (root / "rows.json").write_text(json.dumps(ROWS))
     command = ["run", "plan.json", "--input", "rows.json", "--economy", "--key", "k"]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "fanfold", *command], cwd=root, env=os.environ | env
-    )
+    process = start_python("-m", "fanfold", *command, cwd=root, env=os.environ | env)
 
     async def kill(reached):
         if reached == step and process.poll() is None:

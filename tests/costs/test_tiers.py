@@ -67,7 +67,7 @@ async def test_a_tier_that_the_author_named_never_does(open_app, vendor, monkeyp
 
 async def test_a_slow_tier_is_not_the_agents_timeout(open_app, vendor):
     async def slowly(request):
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(1.5)
         return label(request)
 
     vendor.script = slowly

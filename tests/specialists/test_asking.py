@@ -181,7 +181,7 @@ async def test_arguments_that_arrive_as_json_strings_are_decoded(rig):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-async def test_a_retry_carries_on_without_repeating_tool_calls(rig, status):
+async def test_a_retry_carries_on_without_repeating_tool_calls(rig, quick_retries, status):
     calls = [Call("lookup", key=key) for key in "abc"]
     app = rig(in_turn(*calls, Error(status), "done"), tools=LOOKUP)
     assert (await app.ask())["text"] == "done"

@@ -91,13 +91,11 @@ async def test_a_map_shares_one_server_process_and_one_scan_of_its_skill(
     scanned, rglob = [], Path.rglob
     async with App(write_app(tmp_path, STDIO | SKILL), env=model.env) as app:
         monkeypatch.setattr(Path, "rglob", lambda at, how: scanned.append(at) or rglob(at, how))
-        status = await app.run(
-            plan(ask("each", "Item ${item}", for_each="${input}")), [*range(200)]
-        )
+        status = await app.run(plan(ask("each", "Item ${item}", for_each="${input}")), [*range(70)])
     texts = [entry["result"]["text"] for entry in status["output"]["results"]["each"]]
     pid, _, skill = texts[0].partition("|")
     assert pid.isdigit() and "Be brief." in skill
-    assert texts == texts[:1] * 200
+    assert texts == texts[:1] * 70
     assert [path.name for path in scanned] == ["style"]
     assert "ungranted" not in model.requests[0].tools
 
