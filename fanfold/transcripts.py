@@ -5,16 +5,21 @@ whatever its items share takes no room again, wherever in a request it stands.
 """
 
 import secrets
+import sys
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NotRequired
 
-import zstandard
 from typing_extensions import TypedDict
 
 from fanfold.values import decode, encode
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 STEP, BASE = "transcript", "transcript_base"
 """The events of their entries."""
@@ -56,8 +61,8 @@ def is_part_of_one(entry: Entry) -> bool:
     return "level" not in entry and entry.get("event") in (STEP, BASE)
 
 
-def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
-    return zstandard.ZstdCompressionDict(base, zstandard.DICT_TYPE_RAWCONTENT)
+def _dictionary(base: bytes) -> zstd.ZstdDict:
+    return zstd.ZstdDict(base, is_raw=True)
 
 
 class Writer:
@@ -65,7 +70,7 @@ class Writer:
 
     def __init__(self, log: Callable[[Entry], None]) -> None:
         self.log = log
-        self._bases: dict[str, tuple[str, zstandard.ZstdCompressor]] = {}
+        self._bases: dict[str, tuple[str, zstd.ZstdCompressor]] = {}
 
     def compressed(self, kind: str, body: bytes) -> Entry:
         """The steps of one `kind` have much in common."""
@@ -73,12 +78,13 @@ class Writer:
         id, compressor = self._bases[kind] = base
         if len(self._bases) > BASES_IN_MEMORY:
             del self._bases[next(iter(self._bases))]
-        return {"base": id, "body": b64encode(compressor.compress(body)).decode()}
+        frame = compressor.compress(body, zstd.ZstdCompressor.FLUSH_FRAME)
+        return {"base": id, "body": b64encode(frame).decode()}
 
-    def _new_base(self, body: bytes) -> tuple[str, zstandard.ZstdCompressor]:
+    def _new_base(self, body: bytes) -> tuple[str, zstd.ZstdCompressor]:
         id = secrets.token_hex(4)
-        self.log({"event": BASE, "base": id, "body": b64encode(zstandard.compress(body)).decode()})
-        return id, zstandard.ZstdCompressor(dict_data=_dictionary(body))
+        self.log({"event": BASE, "base": id, "body": b64encode(zstd.compress(body)).decode()})
+        return id, zstd.ZstdCompressor(zstd_dict=_dictionary(body))
 
 
 class Transcript:
@@ -117,9 +123,8 @@ class Reader:
         self._said: dict[str, list[Said]] = {}
 
     def step(self, entry: Entry) -> Step:
-        base = zstandard.decompress(b64decode(self._bases[entry["base"]]))
-        decompressor = zstandard.ZstdDecompressor(_dictionary(base))
-        stored, kept = decode(decompressor.decompress(b64decode(entry["body"])))
+        base = zstd.decompress(b64decode(self._bases[entry["base"]]))
+        stored, kept = decode(zstd.decompress(b64decode(entry["body"]), _dictionary(base)))
         step: Step = stored
         step["messages"][:0] = self._said.get(entry["turn"], [])[:kept]
         self._said[entry["turn"]] = [*step["messages"], *filter(None, [step["reply"]])]

@@ -37,12 +37,11 @@ async def test_a_driver_that_has_not_yet_seen_its_run_taken_starts_nothing(
         assert [each["text"]["text"] for each in published(stale)] == ["first"]
 
 
-async def test_an_answer_is_too_late_though_nothing_drove_the_run_at_its_deadline(app):
-    run = await app.start(plan({"id": "a", "type": "approval", "prompt": "?", "timeout": "PT1S"}))
+async def test_an_answer_is_too_late_though_nothing_drove_the_run_at_its_deadline(app, monkeypatch):
+    run = await app.start(plan({"id": "a", "type": "approval", "prompt": "?", "timeout": "PT1H"}))
     [request] = await until(lambda: app.pending(run))
-    asked = time.time()
     await app.close()
-    await until(lambda: time.time() > asked + 1)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
     with pytest.raises(Conflict, match="has run out"):
         await app.respond(run, request.request_id, {"approved": True})
     assert (await app.wait(run))["error"]["code"] == "workflow_approval_timeout"
