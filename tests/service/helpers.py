@@ -1,7 +1,5 @@
 """Scripts for a coordinator's model."""
 
-import json
-
 from fanfold.testing import Call
 from tests.support import ask, call, plan
 
@@ -45,11 +43,6 @@ def planner(tasks, specialist=lambda request: f"re: {request.prompt}"):
         return Call("start_workflow", tasks)
 
     return script
-
-
-def published(app):
-    path = app.root / "published.jsonl"
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 async def backdate(app, run, when):

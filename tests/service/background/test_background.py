@@ -11,8 +11,8 @@ from fanfold.service.background.loops import background
 from fanfold.service.triggers import consumer, queues, set_aside, timers
 from fanfold.testing import Error
 from tests.forks import start_python
-from tests.scripts import holding
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.scripts import holding, published
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.support import ask, plan, specialist, until
 
 SERVER = """

@@ -13,8 +13,9 @@ import httpx2
 from fanfold import App
 from fanfold.service.triggers import queues
 from tests.postgres import PASSWORD
+from tests.scripts import published
 from tests.service.cli.shell import Shell, read_until
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.support import call, plan, specialist, until, write_app
 
 KEYS = {"FANFOLD_KEY": "the-key-of-both-servers", "FANFOLD_ADMIN_KEY": "the-admin-key-of-both"}

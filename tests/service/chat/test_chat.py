@@ -7,7 +7,8 @@ from fanfold import limits
 from fanfold.errors import Conflict, Failure, Invalid, NotFound
 from fanfold.service.chat.coordinator import Coordinator
 from fanfold.testing import Call, Error
-from tests.service.helpers import DELIVER, MAP, ONE, coordinates, planner, published
+from tests.scripts import published
+from tests.service.helpers import DELIVER, MAP, ONE, coordinates, planner
 from tests.support import ask, call, plan, until
 
 

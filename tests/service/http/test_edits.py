@@ -3,8 +3,8 @@
 import pytest
 
 from fanfold.service.triggers import queues
-from tests.scripts import holding, reached
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.scripts import holding, published, reached
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.support import MAIN, ask, call, plan, specialist, until, write_app
 
 TOOL = 'import fanfold\n@fanfold.workflow_tool\ndef mine(args):\n    "Mine."\n    return %s\n'

@@ -11,7 +11,8 @@ from fanfold.errors import Invalid
 from fanfold.orchestration.stores.azure.storage_queue import AzureQueue
 from fanfold.service.background.loops import background
 from fanfold.service.triggers import queues, set_aside
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.scripts import published
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.support import until
 
 PLAIN = {"host.json": json.dumps({"extensions": {"queues": {"messageEncoding": "none"}}})}

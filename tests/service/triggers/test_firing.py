@@ -7,7 +7,8 @@ from fanfold.errors import Failure
 from fanfold.service.triggers.firing import fire, message_payload
 from fanfold.service.triggers.http_answers import answer_http
 from fanfold.testing import Call, Error
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.scripts import published
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.support import call, plan, specialist
 
 HTTP = "trigger: {type: http_trigger, args: {route: ask}}\n"

@@ -8,7 +8,8 @@ from fanfold.service.background.loops import background
 from fanfold.service.triggers import queues, set_aside
 from fanfold.service.triggers.firing import fire
 from fanfold.service.triggers.http_answers import answer_http
-from tests.service.helpers import DELIVER, published
+from tests.scripts import published
+from tests.service.helpers import DELIVER
 from tests.support import ask, plan, specialist, until, write_app
 
 NEEDS_N = {"input_schema": {"type": "object", "required": ["n"]}}

@@ -13,7 +13,8 @@ from fanfold.inputs import FailedRow, InputRows, Omissions
 from fanfold.service.http.server import serving
 from fanfold.testing import Error, Reply
 from tests.hub import DurableApp
-from tests.service.helpers import DELIVER, QUEUE, planner, published
+from tests.scripts import published
+from tests.service.helpers import DELIVER, QUEUE, planner
 from tests.service.http.conftest import ADMIN_KEY, CHAT, KEYS, Gate, Site, coordinating
 from tests.service.http.page.steps import becomes, button, copied, open_run, say
 from tests.support import ask, call, plan, specialist, until, write_app
