@@ -1,5 +1,6 @@
 """Tuning against a model whose limits are planted."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -14,11 +15,19 @@ from tests.support import ask, call, plan, query, write_app
 PRICES = "{input_price: %s, output_price: %s}"
 CONFIG = f"model: big\nmodels: {{big: {PRICES % (10, 40)}, small: {PRICES % (1, 4)}}}"
 THINKING = {None: 100, "low": 30, "none": 0}
+# With a quarter of all seeds, a noisy sample happens to show that an equal setting is as good.
+SEED = 0
 
 
 def planted(largest_pack=10, small_errs=0, least_effort="low", noise=0):
     """Each limit, once passed, spoils a fifth of the answers."""
-    random = Random(0).random
+    asked = Counter()
+
+    def team(task, errs, *settings):
+        """Each row has draws of its own, since requests arrive in no fixed order."""
+        number = number_in(task)
+        asked[key := (number, *settings)] += 1
+        return TEAMS[(number + (Random(f"{SEED}{key} {asked[key]}").random() < errs)) % 3]
 
     def script(request):
         is_pack, effort = packs.RULES in request.instructions, request.body.get("reasoning_effort")
@@ -26,7 +35,7 @@ def planted(largest_pack=10, small_errs=0, least_effort="low", noise=0):
         is_strained = len(tasks) > largest_pack or THINKING[effort] < THINKING[least_effort]
         errs = 0.2 * is_strained + small_errs * (request.body["model"] == "small") + noise
         answers = [
-            {"id": id, "answer": {"team": TEAMS[(number_in(task) + (random() < errs)) % 3]}}
+            {"id": id, "answer": {"team": team(task, errs, request.body["model"], effort)}}
             for id, task in tasks.items()
         ]
         usage = 500 + 10 * len(tasks), (10 + THINKING[effort]) * len(tasks)
