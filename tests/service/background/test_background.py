@@ -1,12 +1,14 @@
 import asyncio
 import json
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 from fanfold import limits
 from fanfold.errors import Conflict, Invalid, NotFound
+from fanfold.service.background.leases import renewing
 from fanfold.service.background.loops import background
 from fanfold.service.triggers import consumer, queues, set_aside, timers
 from fanfold.testing import Error
@@ -68,7 +70,7 @@ async def test_a_message_held_by_a_killed_server_is_delivered_by_the_next(open_a
             server.kill()
     model.script = planner(DELIVER)
     async with background(app):
-        await until(lambda: published(app), timeout=10)
+        await until(lambda: published(app))  # Its lease would last twice this wait.
 
 
 async def test_a_stop_between_storing_and_acknowledging_starts_no_second_run(open_app, model):
@@ -210,10 +212,23 @@ async def test_the_loops_outlive_a_store_that_fails_for_a_while(open_app, model,
 
 async def test_retention_deletes_old_runs(open_app):
     app = await open_app(env={"FANFOLD_RETENTION": "PT1S"})
-    await app.run(DELIVER, 1)
+    run = await app.settle(await app.start(DELIVER, 1))
     async with background(app):
-        assert await app.runs()
         await until(lambda: not sql(app, "SELECT * FROM runs"))
+        assert time.time() - run.updated >= 1
+
+
+async def test_a_lease_is_renewed_before_half_of_it_is_over():
+    renewed = asyncio.Event()
+
+    async def renew():
+        renewed.set()
+
+    # Timers fire in their order, however late the loop gets to them.
+    async with renewing(renew, 0.06):
+        await asyncio.sleep(0)
+        await asyncio.sleep(0.03)
+    assert renewed.is_set()
 
 
 @pytest.mark.parametrize(

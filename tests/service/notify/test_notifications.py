@@ -1,5 +1,7 @@
 import asyncio
 import json
+import time
+from types import SimpleNamespace
 
 from fanfold import limits
 from fanfold.service.background.loops import background
@@ -7,6 +9,7 @@ from fanfold.service.chat.coordinator import Coordinator
 from fanfold.service.notify import notifications
 from fanfold.testing import Error
 from tests.service.helpers import ECHO, ONE, is_notification, planner
+from tests.service.http.conftest import Gate
 from tests.support import ask, call, plan, until
 
 FAILS = plan(call("boom", "fail"))
@@ -52,13 +55,24 @@ async def test_a_run_and_its_notification_carry_on_after_a_restart(open_app, mod
 
 
 async def test_of_two_processes_only_one_gives_a_slow_notification(open_app, model, monkeypatch):
-    monkeypatch.setattr(notifications, "LEASE", 0.6)
+    # The lease runs out only when this clock moves, so a late renewal does not lose it.
+    now, gate = time.time(), Gate()
+    monkeypatch.setattr(notifications, "time", SimpleNamespace(time=lambda: now))
+    monkeypatch.setattr(notifications, "LEASE", 0.1)
     first, second = await open_app(), await open_app()
     run = await stopped(first)
-    model.script = lambda _: asyncio.sleep(1, "told")
+    model.script = gate.holding("told")
     giving = asyncio.create_task(Coordinator(first).notify(run))
     await until(lambda: model.count)
+    now += 1
+
+    async def is_renewed():
+        return not notifications.is_due(await second.find(run.id))
+
+    await until(is_renewed)
     async with background(second):
+        assert await Coordinator(second).notify(run) is None
+        gate.open = True
         assert (await giving)["response"] == "told"
     assert await Coordinator(second).notify(run) is None
     assert model.count == 1

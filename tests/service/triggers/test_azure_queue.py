@@ -10,9 +10,10 @@ from fanfold import limits
 from fanfold.errors import Invalid
 from fanfold.orchestration.stores.azure.storage_queue import AzureQueue
 from fanfold.service.background.loops import background
-from fanfold.service.triggers import queues, set_aside
+from fanfold.service.triggers import consumer, queues, set_aside
 from tests.scripts import published
 from tests.service.helpers import DELIVER, QUEUE, planner
+from tests.service.http.conftest import Gate
 from tests.support import until
 
 PLAIN = {"host.json": json.dumps({"extensions": {"queues": {"messageEncoding": "none"}}})}
@@ -59,11 +60,21 @@ async def test_under_message_encoding_none_nothing_is_decoded(listen, queue):
 
 
 async def test_a_message_stays_hidden_through_a_long_turn(listen, queue, model, monkeypatch):
-    monkeypatch.setattr(AzureQueue, "lease", 2)
-    app, plans = await listen(), model.script
-    model.script = lambda r: plans(r) if r.tool_results else asyncio.sleep(3, plans(r))
+    monkeypatch.setattr(AzureQueue, "lease", 1)
+    # With no room for another message, the server cannot take this one from a late renewal.
+    monkeypatch.setattr(consumer, "AT_ONCE", 1)
+    app, plans, gate = await listen(), model.script, Gate()
+    model.script = lambda r: plans(r) if r.tool_results else gate.holding(plans(r))(r)
+
+    async def is_hidden():
+        return not await queue.peek_messages()
+
     await queues.send(app, queue.queue_name, b"1")
     async with background(app):
+        await until(lambda: model.count)
+        await asyncio.sleep(1.2)  # By then, the lease that it was received with is over.
+        await until(is_hidden)
+        gate.open = True
         await emptied(queue)
     assert model.count == 2
 
