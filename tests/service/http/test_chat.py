@@ -1,6 +1,5 @@
 import asyncio
 
-import httpx2
 import pytest
 
 from fanfold.testing import Error
@@ -78,10 +77,12 @@ async def test_a_providers_error_reaches_the_caller_as_a_code(site, model):
 async def test_a_turn_survives_its_caller_going_away(site, model, route):
     gate = Gate()
     model.script = gate.holding("worth the wait")
-    with pytest.raises(httpx2.ReadTimeout):
-        timeout = httpx2.Timeout(30, read=0.2)
-        await site.user.post(f"{MAIN}/{route}", json={"prompt": "hi"}, timeout=timeout)
+    calling = asyncio.create_task(site.user.post(f"{MAIN}/{route}", json={"prompt": "hi"}))
     await until(lambda: model.count)
+    calling.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await calling
+    await site.get("/health")  # By its answer, the server has seen the other connection close.
     gate.open = True
 
     async def messages():

@@ -69,6 +69,7 @@ async def test_a_models_limit_holds_across_an_edit(serve, model):
         site.app.take_up_edits()
         runs.append(await site.app.start(plan(ask("a", "a", for_each=[1, 2, 3]))))
         await until(lambda: reached(site.app, runs[-1], running=3))
+    await until(lambda: model.count >= 2)
     held.clear()
     assert [(await site.app.wait(run))["counts"]["completed"] for run in runs] == [3, 3]
     assert model.peak == 2
