@@ -153,14 +153,17 @@ async def test_a_declined_or_wrong_form_leaves_the_run_waiting(site, version):
 
 
 async def test_a_form_that_nobody_fills_in_does_not_hold_the_call(site):
-    site.env["FANFOLD_MCP_WAIT"] = "1"
+    site.env["FANFOLD_MCP_WAIT"] = "0.5"
     site.workflow("gated", approval("gate"))
 
     async def absent(context, form):
         await asyncio.Event().wait()
 
     async with site.session("http", "2025-11-25", elicitation_callback=absent) as client:
-        assert (await said(client, "gated", {"input": ""}))["status"] == "waiting"
+        # The first call's time may be up before the run asks.
+        run = {"workflow_id": (await said(client, "gated", {"input": ""}))["workflow_id"]}
+        await site.app.settle(run["workflow_id"], asked=True)
+        assert (await said(client, "get_workflow_status", run))["status"] == "waiting"
 
 
 async def test_a_framework_workflows_request_is_a_form_of_its_type(site, version):

@@ -126,7 +126,9 @@ async def test_a_result_too_large_for_a_model_gives_way_to_its_size(site):
         assert reply["workflow_id"] in reply["next"]
 
 
-async def test_a_long_run_reports_progress_then_gives_its_id(site, model, version):
+async def test_a_long_run_reports_progress_then_gives_its_id(site, model, version, monkeypatch):
+    # A beat is sent only if a whole one is left once the run is stored.
+    monkeypatch.setattr("fanfold.service.mcp.tools.BEAT", 0.05)
     site.env["FANFOLD_MCP_WAIT"] = "1.5"
     site.workflow("slow", ask("think", "hard", "editor"))
     released, beats = held(model), []
@@ -135,6 +137,7 @@ async def test_a_long_run_reports_progress_then_gives_its_id(site, model, versio
         beats.append(beat)
 
     async with site.session("http", version) as client:
+        await site.app.run("slugify", "a")  # The first run takes longer, as it makes the store.
         reply = await said(client, "slow", {"input": ""}, progress_callback=progress)
         run = {"workflow_id": reply["workflow_id"]}
         assert reply["status"] == "running"
