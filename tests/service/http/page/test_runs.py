@@ -1,6 +1,5 @@
 """The page's list of runs and its view of one run, in a real browser."""
 
-import asyncio
 import csv
 import re
 from contextlib import AsyncExitStack
@@ -33,15 +32,23 @@ def tab(page, name):
     return page.get_by_label("Views").get_by_role("link", name=name)
 
 
-async def click_twice(page, control, pause):
+async def click_twice(control, pause):
     """The second click comes `pause` seconds later, to whatever is in that place by then."""
     await control.hover()
     await expect(control).to_be_enabled()
-    for count in (1, 2):
-        # After a longer pause, the browser does not count the two as a double click.
-        await page.mouse.down(click_count=count if pause < 0.4 else 1)
-        await page.mouse.up(click_count=count if pause < 0.4 else 1)
-        await asyncio.sleep(pause)
+    # The page times the pause, so that on a slow machine it still ends before the buttons' rest.
+    await control.evaluate(
+        """async (control, pause) => {
+            const {x, y, width, height} = control.getBoundingClientRect();
+            const click = (detail) => document.elementFromPoint(x + width / 2, y + height / 2)
+                .dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true, detail}));
+            click(1);
+            await new Promise((resolve) => setTimeout(resolve, pause * 1000));
+            // After a longer pause, the browser does not count the two as a double click.
+            click(pause < 0.4 ? 2 : 1);
+        }""",
+        pause,
+    )
 
 
 async def test_a_second_click_does_not_approve_the_next_request(real_time_page, site):
@@ -49,7 +56,7 @@ async def test_a_second_click_does_not_approve_the_next_request(real_time_page, 
     await open_run(page, site, run)
     await expect(button(page, "Approve")).to_have_count(3)
     for pause, left in ((0.15, ["b", "c"]), (0.45, ["c"])):
-        await click_twice(page, button(page, "Approve").first, pause)
+        await click_twice(button(page, "Approve").first, pause)
         await expect(button(page, "Approve").first).to_be_enabled()
         assert [each.node_id for each in await site.app.pending(run)] == left
 
@@ -61,7 +68,7 @@ async def test_a_double_click_cancels_or_resumes_and_does_not_undo_itself(
     run = await site.start(plan(ask("a", "x")))
     await open_run(page, site, run)
     for label, following, epoch in (("Cancel", "Resume", 1), ("Resume", "Cancel", 2)):
-        await click_twice(page, button(page, label), 0.25)
+        await click_twice(button(page, label), 0.25)
         await expect(button(page, following)).to_be_enabled()
         assert (await site.app.find(run)).epoch == epoch
 

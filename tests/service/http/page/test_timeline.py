@@ -2,13 +2,15 @@
 
 import asyncio
 import re
+import time
 
 from playwright.async_api import expect
 
 from fanfold.testing import Error
+from tests.scripts import holding, reached
 from tests.service.http.conftest import Gate
 from tests.service.http.page.steps import becomes, open_run
-from tests.support import ask, plan
+from tests.support import ask, plan, until
 
 EACH = plan(ask("each", "${item}", for_each="${input}"))
 TICKETS = [f"ticket {number}" for number in range(120)]
@@ -45,12 +47,14 @@ async def test_slow_503s_are_the_providers_while_they_go_on_and_afterwards(page,
 
 
 async def test_the_timeline_draws_and_names_one_slow_item_among_many(page, site, model):
-    async def script(request):
-        await asyncio.sleep(2 if request.prompt == "ticket 77" else 0)
-        return "fine"
-
-    model.script = script
-    await open_run(page, site, await site.run(EACH, TICKETS) + "&tab=timeline")
+    model.script, began = holding(held := {"ticket 77"}), time.monotonic()
+    run = await site.start(EACH, TICKETS)
+    await until(lambda: reached(site.app, run, completed=119))
+    # No other item can have taken as long as all of them did.
+    await asyncio.sleep(time.monotonic() - began)
+    held.clear()
+    await site.app.settle(run)
+    await open_run(page, site, f"{run}&tab=timeline")
     await expect(page.locator(".slowest")).to_contain_text("Slowest: each[77]")
     await expect(page.locator("g[data-node='each[77]']")).to_have_count(1)
 
