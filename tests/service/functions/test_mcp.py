@@ -38,8 +38,8 @@ async def test_python_workflows_are_tools_only_where_they_opt_in(open_host):
         "string",
         True,
     ]
-    for name, text in (("upper", "A B"), ("title", "A B")):
-        reply = await host.tool(name, {"input": "a b"})
+    for name, text in (("upper", "AB C"), ("title", "Ab C")):
+        reply = await host.tool(name, {"input": "ab c"})
         assert reply == {"content": [{"type": "text", "text": text}], "isError": False}
     over_http = await host.request("POST", "workflow/lower/run?waitForResponse=true", "A B")
     assert over_http.json()["output"] == "a b"
