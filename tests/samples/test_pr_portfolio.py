@@ -43,7 +43,11 @@ def github(monkeypatch):
 @pytest.fixture
 async def app(tmp_path, model, github):
     model.script = stand_in
-    async with App(shutil.copytree(SAMPLE, tmp_path / "app"), env=model.env) as app:
+    root = shutil.copytree(SAMPLE, tmp_path / "app")
+    # The fake GitHub counts requests, not seconds, so the pauses for `mergeable` can be short.
+    tool = root / "tools" / "pull_requests.py"
+    tool.write_text(tool.read_text().replace("sleep(seconds)", "sleep(seconds / 100)"))
+    async with App(root, env=model.env) as app:
         yield app
 
 
