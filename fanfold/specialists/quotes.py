@@ -49,7 +49,8 @@ class Sources:
         # Rows and tools' results reach a model as JSON, and it may quote them with escapes or not.
         forms = (form for text in texts for form in (text, _JSON_ESCAPES.sub(_unescaped, text)))
         self._sources = [*map(_Source, dict.fromkeys(forms))]
-        self._exact: dict[str, str] = {}
+        self._exact: dict[int, tuple[str, str]] = {}
+        """By a quote's identity, since a label may have the same words and must keep them."""
 
     def have(self, quote: str) -> bool:
         if not (plain := _plain(quote)):
@@ -57,12 +58,12 @@ class Sources:
         if any(source.has(quote) for source in self._sources):
             return True
         if found := next(filter(None, (source.find(plain) for source in self._sources)), None):
-            self._exact[quote] = found
+            self._exact[id(quote)] = quote, found  # While it is held, no other text has its id.
         return bool(found)
 
     def in_own_words(self, data: Any) -> Any:
         """`data`, with each quote that was found as its source has it."""
-        return with_leaves(data, lambda value: self._exact.get(value, value))
+        return with_leaves(data, lambda value: self._exact.get(id(value), (None, value))[1])
 
 
 class _Source:

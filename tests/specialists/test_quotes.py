@@ -98,3 +98,10 @@ def test_hostile_text_takes_linear_time():
     assert not sources.have("a " * 200_000 + "b")
     assert not sources.have("a" + "\u0323" * 250_000)
     assert sources.have("a" * 500_000 + "\u0323" * 250_000)
+
+
+async def test_a_label_with_a_quotes_words_stays_as_it_is(run, model):
+    schema = {"type": "object", "properties": {"city": {"enum": ["New York"]}, "said": QUOTE}}
+    model.script = lambda request: {"city": "New York", "said": "New York"}
+    [entry] = (await run(["In New\nYork"], schema=schema))["output"]["results"]["each"]
+    assert entry["result"]["data"] == {"city": "New York", "said": "New\nYork"}
