@@ -24,8 +24,8 @@ class PdfText(InputText):
 def as_texts(input: Any) -> Any:
     """No row has a `file`. Images are left out on purpose, and scanned pages are missing."""
     parts = (input, *input.values()) if isinstance(input, dict) else ()
-    if images := [each["path"] for each in parts if _file_of(each)]:
-        raise _no_text(images, "${input.file}")
+    if images := [each for each in parts if _file_of(each) and not each.get("text")]:
+        raise _no_text([each.get("path", "file") for each in images], "${input.file}")
     return _each_folder(input, _as_texts)
 
 
@@ -33,8 +33,8 @@ def as_files(input: Any) -> Any:
     """Every row has a `text`, which may be empty, and a `file`, which may be null."""
     if isinstance(input, PdfText):
         return input.row | {"text": str(input)}
-    if _file_of(input):
-        return {"text": ""} | input
+    if isinstance(input := _with_text(input), dict):
+        input = {name: _with_text(each) for name, each in input.items()}
     return _each_folder(input, _as_files)
 
 
@@ -65,6 +65,10 @@ def _each_folder(input: Any, change: Callable[[InputRows], InputRows]) -> Any:
 def _file_of(row: Any) -> Handle | None:
     file = row.get("file") if isinstance(row, dict) else None
     return file if isinstance(file, Handle) else None
+
+
+def _with_text(row: Any) -> Any:
+    return {"text": ""} | row if _file_of(row) else row
 
 
 def _as_texts(rows: InputRows) -> InputRows:

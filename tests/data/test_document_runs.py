@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.data.documents import SCAN, docx, pdf, pptx
+from fanfold import App, Invalid, read_data
+from tests.data.documents import SCAN, docx, pdf, picture, pptx
 from tests.data.test_folders import write
 from tests.service.cli.shell import Shell
 from tests.support import ROOT, ask, plan, write_app
@@ -97,3 +98,22 @@ def test_the_pieces_of_a_lone_pdf_know_their_page(tmp_path, model, pages, code):
     with Shell(tmp_path, model.env) as fanfold:
         assert fanfold("run", fanfold.save("p.json", tasks), "--input", "a.pdf").code == code
     assert model.requests[0].prompt.startswith("Page 1")
+
+
+async def test_one_row_of_a_folder_is_an_input_for_a_plan_without_files(tmp_path, model):
+    write(tmp_path / "in", {"a.pdf": pdf("Rent is 1")})
+    [row] = read_data(tmp_path / "in")
+    async with App(write_app(tmp_path), env=model.env) as app:
+        await app.run(plan(ask("one", "${input.text}")), row)
+        await app.run(plan(ask("one", "${input.lease.text}")), {"lease": row})
+        with pytest.raises(Invalid, match="has no text"):
+            await app.run(plan(ask("one", "${input}")), {"file": row["file"]})
+    assert [request.prompt for request in model.requests] == ["Rent is 1"] * 2
+
+
+async def test_a_named_image_has_an_empty_text_as_a_lone_one_has(tmp_path, model):
+    write(tmp_path / "in", {"a.png": picture()})
+    job = plan(ask("one", "Look.${input.photo.text}", files=["${input.photo.file}"]))
+    async with App(write_app(tmp_path), env=model.env) as app:
+        await app.run(job, {"photo": read_data(tmp_path / "in/a.png")})
+    assert [(request.prompt, len(request.images)) for request in model.requests] == [("Look.", 1)]
