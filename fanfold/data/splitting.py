@@ -38,16 +38,22 @@ def split(
             raise Failure(Code.SPLIT_FAILED, message)
         text, line = "" if row[field] is None else as_text(row[field]), 1
         pieces = splitter.chunks(text) if len(text.encode()) > room else [text]
-        page = 1
+        page, start = 1, 1 + _leading_breaks(text)
         for part, piece in enumerate(pieces, 1):
             place: dict[str, Any] = {"part": part, "parts": len(pieces), "line": line}
+            own = page + _leading_breaks(piece)
             if "page" not in row:
-                place |= {"page": page} if paged[index] else unknown
+                place |= {"page": own} if paged[index] else unknown
             if paged[index] and len(pieces) > 1 and (file := Pages.named_by(row.get("file"))):
-                last = page + piece.rstrip().count(PAGE_BREAK)
-                place["file"] = str(Pages(file.file, page, last))
+                first = file.first + own - start  # The row may itself be a piece.
+                last = first + piece.strip().count(PAGE_BREAK)
+                place["file"] = str(Pages(file.file, first, last))
             yield row | {field: piece} | place
             line, page = line + piece.count("\n"), page + piece.count(PAGE_BREAK)
+
+
+def _leading_breaks(text: str) -> int:
+    return text.count(PAGE_BREAK, 0, len(text) - len(text.lstrip()))
 
 
 def _has_pages(row: dict[str, Any], field: str, single_pages: Container[str]) -> bool:

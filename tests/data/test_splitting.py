@@ -44,3 +44,19 @@ def test_a_piece_of_a_pdf_or_a_deck_knows_its_first_page():
         ("a\fb", None),
         ("a\fb", 9),
     ]
+
+
+def test_a_piece_that_is_split_again_still_names_its_own_pages():
+    file, text = f"pdf:{'0' * 32}", "\f\n\nPage five.\f\n\nThe sixth page."
+    row = {"path": "a.pdf", "text": text, "file": f"{file}#5-6"}
+    assert [piece["file"] for piece in split([row], "text", 5)] == [f"{file}#5-5", f"{file}#6-6"]
+
+
+def test_a_piece_that_begins_with_a_page_break_is_on_the_page_after_it():
+    row = {
+        "path": "a.pdf",
+        "text": "This page is filled.\f\n\nThe next.",
+        "file": f"pdf:{'0' * 32}",
+    }
+    pieces = [(each["text"], each["page"], each["file"][-4:]) for each in split([row], "text", 5)]
+    assert pieces == [("This page is filled.", 1, "#1-1"), ("\f\n\nThe next.", 2, "#2-2")]
