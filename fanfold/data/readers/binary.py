@@ -31,8 +31,6 @@ class BinaryReader(ExitStack):
     _sandbox: Sandbox | None = None
 
     def read(self, suffix: str, content: bytes, layout: Layout) -> Reading:
-        if suffix in DOCUMENTS:
-            return self.read_alone(f"input{suffix}", content)
         return Reading(**self._ask(suffix, content, layout))
 
     def read_alone(self, name: str, content: bytes) -> Reading:
