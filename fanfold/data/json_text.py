@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 from typing import Any
 
 from fanfold import limits
@@ -9,6 +10,12 @@ from fanfold.data.syntax import TOO_DEEP, Malformed, finite, integer, repeated
 from fanfold.values import too_deep
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+
+
+def fraction(digits: str) -> float | str:
+    """Every later reader takes a fraction for a float, so one that no float holds stays text."""
+    number = float(digits)
+    return number if Decimal(repr(number)) == Decimal(digits) else digits
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

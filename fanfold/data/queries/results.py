@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection
 
 from fanfold import limits
+from fanfold.data.json_text import fraction
 from fanfold.data.queries.columns import DOUBLE_BITS, quoted
 from fanfold.data.queries.messages import Refusal, Refused
 from fanfold.values import as_text, encode, too_deep
@@ -154,17 +155,11 @@ def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) <= INTEGER_DIGITS else digits
 
 
-def _fraction(digits: str) -> float | str:
-    """Every later reader takes a fraction for a float, so one that no float holds stays text."""
-    number = float(digits)
-    return number if Decimal(repr(number)) == Decimal(digits) else digits
-
-
 def _decimal(digits: str) -> int | float | str:
     whole, point, places = digits.partition(".")
     if not point or (not places.strip("0") and abs(float(digits)) >= 2**DOUBLE_BITS):
         return int(whole)
-    return _fraction(digits)
+    return fraction(digits)
 
 
 def _json(text: str) -> Any:
@@ -178,9 +173,9 @@ def _iso(text: str) -> str:
     """What ISO 8601 cannot say, such as `infinity`, stays as DuckDB writes it."""
     if not (match := _CLOCK.fullmatch(text)):
         return text
-    day, time, fraction, zone = match.groups("")
+    day, time, places, zone = match.groups("")
     zone = "Z" if zone == "+00" else zone and zone.ljust(4, ":").ljust(6, "0")
-    return (day and f"{day}T") + time + (fraction and fraction.ljust(7, "0")) + zone
+    return (day and f"{day}T") + time + (places and places.ljust(7, "0")) + zone
 
 
 def _duration(text: str) -> str:
@@ -201,7 +196,7 @@ _TEXTS: dict[str, Callable[[str], Any]] = {
     "decimal": _decimal,
     "interval": _duration,
 }
-_decoder = json.JSONDecoder(parse_float=_fraction, parse_int=_integer, parse_constant=str)
+_decoder = json.JSONDecoder(parse_float=fraction, parse_int=_integer, parse_constant=str)
 
 
 def schema(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import json
 import re
 from base64 import b64decode
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,22 +11,16 @@ from typing import Any
 import duckdb
 
 from fanfold import limits
+from fanfold.data.json_text import fraction
 from fanfold.data.readers.arrow_schema import duration_readers
 from fanfold.data.readers.reading import Layout, Reading, Unreadable, collect, too_large
 from fanfold.values import encode
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
-
-def _fraction(digits: str) -> float | str:
-    """A decimal that a float cannot hold stays text."""
-    number = float(digits)
-    return number if Decimal(repr(number)) == Decimal(digits) else digits
-
-
 # JSON has no such numbers, and pandas writes NaN for a missing one.
 _decoder = json.JSONDecoder(
-    parse_float=_fraction, parse_constant=lambda word: None if word == "NaN" else word
+    parse_float=fraction, parse_constant=lambda word: None if word == "NaN" else word
 )
 
 
