@@ -98,7 +98,7 @@ async def _write_map(
 
 
 def _sections(groups: SpooledTable) -> Iterator[tuple[str, str]]:
-    for group, answer, status, error in groups:
+    for group, answer, status, error, *_ in groups:  # Votes and a review add columns.
         absent = f"({status}: {error})" if error else f"({status})"
         yield cell_text(group) or "(none)", answer if status == "completed" else absent
 

@@ -200,6 +200,14 @@ async def test_groups_are_sections_of_a_document_and_a_querys_rows_a_table(open_
     assert await export(app, status, "counts") == [{"kind": "<a>", "n": 2}, {"kind": "b", "n": 1}]
 
 
+async def test_reviewed_groups_are_sections_too(open_app, model, export):
+    app, review = await open_app(), {"agent": "writer", "task": "Good?"}
+    model.script = lambda r: {"ok": True, "feedback": ""} if "Good?" in r.prompt else "Fine"
+    themes = ask("themes", "${items}", reduce="${input}", group_by="${item}", review=review)
+    status = await app.run(plan(themes), ["a", "b"])
+    assert await export(app, status, "themes", "md") == b"## a\n\nFine\n\n## b\n\nFine\n"
+
+
 @pytest.mark.parametrize("more", [{}, {"for_each": "${input.rows}"}])
 async def test_a_skipped_task_has_no_answer(open_app, export, more):
     app, when = await open_app(), {"ref": "${input.go}", "operator": "equals", "value": True}
