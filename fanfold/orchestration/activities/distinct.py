@@ -43,8 +43,9 @@ async def shared_answer(attempt: Attempt, text: str) -> Node | None:
     if first and state == "completed":
         log.info("answer_shared", asked_by=str(first.id))
         node.usage.add(first.usage.as_saving())
-        copied = {"result": first.result, "size": first.size, "input_hash": first.input_hash}
-        return node.but(state="completed", **copied)
+        # After a resume it may be the one to ask, and then these hashes find its answer.
+        node = node.but(input_hash=first.input_hash, terms_hash=first.terms_hash)
+        return node.but(state="completed", result=first.result, size=first.size)
     if first and first.fault and state == "failed":
         fault = first.fault
         if not validity.will_retry(first, context.vertices[node.task]):

@@ -9,7 +9,7 @@ import pytest
 from fanfold import Invalid
 from fanfold.testing import Error
 from tests.scripts import CONTINUE, prompts, refusing, results, resumed
-from tests.support import ask, plan, specialist, until
+from tests.support import ask, plan, query, specialist, until
 from tests.vendor import Vendor
 
 EACH = ask("each", "${item}", for_each="${input}", execution=CONTINUE)
@@ -57,6 +57,18 @@ async def test_equal_tasks_share_a_failure_and_its_fix(app, model):
     assert (texts(status), len(status["missing"]), model.count) == ([None, "b", None, None], 3, 2)
     bad.clear()
     assert (texts(await resumed(app, status)), model.count) == (list("abaa"), 3)
+
+
+async def test_a_shared_answer_that_was_reviewed_outlasts_a_resume_that_moves_it(app, model):
+    bad, review = {"b"}, {"agent": "writer", "task": "Good?"}
+    passed = {"ok": True, "feedback": ""}
+    model.script = lambda r: passed if "Good?" in r.prompt else refusing(bad)(r)
+    kept = query("kept", "SELECT source FROM r ORDER BY index", r="${each.result}")
+    then = ask("then", "On ${item.source}", for_each="${kept.result}", distinct=True, review=review)
+    status = await app.run(plan(EACH, kept, then), ["b", "a", "a"])
+    bad.clear()
+    assert texts(await resumed(app, status), "then") == ["On b", "On a", "On a"]
+    assert prompts(model).count("On a") == 1
 
 
 async def test_equal_tasks_wait_for_a_retry(app, model, monkeypatch):
