@@ -96,3 +96,10 @@ async def test_a_programs_questions_keep_their_marks_apart(app, model):
         0,
         1,
     ]
+
+
+async def test_marks_score_a_later_run_whose_loop_ends_in_another_round(app, run):
+    loop = {"id": "loop", "type": "repeat", "tasks": [LABEL]}
+    await check(app, await run(tickets(3), plan(loop | {"max_rounds": 1})), 3)
+    score = await app.score(await run(tickets(3), plan(loop | {"max_rounds": 2}), wrong={0}))
+    assert (score["task"], score["checked"], score["right"]) == ("label-round-2", 3, 2)

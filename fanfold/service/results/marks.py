@@ -19,6 +19,7 @@ from fanfold.orchestration.records import Run
 from fanfold.orchestration.stores.protocols import Store
 from fanfold.policy import labels
 from fanfold.policy.plan import AgentTask, CallTask, ToolTask
+from fanfold.policy.rounds import as_written
 from fanfold.service.results.answers import Answers
 from fanfold.service.results.row import Row, fields
 from fanfold.service.status.run_status import timestamp
@@ -42,7 +43,9 @@ class Scope(Struct, frozen=True):
         asked = task.agent if isinstance(task, AgentTask) else task.tool
         # All of a program's maps have this id unless it says otherwise, so it names none of them.
         is_unnamed = run.owner_kind == "program" and task.id == "map"
-        name = task.task if is_unnamed and isinstance(task, AgentTask) else task.id
+        # Two runs of a loop may end in different rounds.
+        id = as_written(task.id) if task.in_round else task.id
+        name = task.task if is_unnamed and isinstance(task, AgentTask) else id
         return cls(run.agent, run.chat, name, asked)
 
     @property
