@@ -158,7 +158,7 @@ class BaseApp(LoadedApp):
                 await put_files(self.store, run.id, files)
                 await earlier.copy_files(run.id)
                 if lender:
-                    await copy_files(self.store, input, lender.id, run.id)
+                    await copy_files(self.store, input, [lender.id], run.id)
             await self._launch(run, checked, documents, omissions, work)
         return run.id
 

@@ -1,5 +1,6 @@
 """What a plan reads as `${runs.ID.TASK.result}`: found, and copied for the run that is starting."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
@@ -48,8 +49,17 @@ class EarlierRuns:
                 raise Invalid(Problem(Code.REFERENCE_UNRESOLVED, place, str(error))) from None
 
     async def copy_files(self, run_id: str) -> None:
-        for holder, rows in self._rows:
-            await files.copy_files(self._runs.store, rows, holder, run_id)
+        for origin, rows in self._rows:
+            await files.copy_files(self._runs.store, rows, await self._behind(origin), run_id)
+
+    async def _behind(self, run_id: str) -> list[str]:
+        """The run and all that it follows up, since one that sent no files has stored none."""
+        found = [run_id]
+        for each in found:
+            with suppress(NotFound):  # It has been pruned.
+                tasks = (await self._runs.tasks_of(each)).values()
+                found += {t.run for t in tasks if isinstance(t, EarlierTask)}.difference(found)
+        return found
 
     async def _find(self, run_id: str, owner: str, session: str | None) -> Run:
         run = await self._runs.look_up(run_id)

@@ -1,7 +1,7 @@
 """A run's files: stored once with it, and turned into pictures for the calls that name them."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,11 +20,13 @@ async def put_files(store: Store, run_id: str, handles: Iterable[Handle]) -> Non
         await store.documents.put(run_id, _document(handle), await asyncio.to_thread(handle.read))
 
 
-async def copy_files(store: Store, value: Any, holder: str, run_id: str) -> None:
-    """Give a run the files that a value names, from the run that holds them."""
+async def copy_files(store: Store, value: Any, holders: Sequence[str], run_id: str) -> None:
+    """Give a run the files that a value names, each from the first of the runs that holds it."""
     for file in files_named(value):
-        if (content := await store.documents.get(holder, _document(file))) is not None:
-            await store.documents.put(run_id, _document(file), content)
+        for holder in holders:
+            if (content := await store.documents.get(holder, _document(file))) is not None:
+                await store.documents.put(run_id, _document(file), content)
+                break
 
 
 async def with_images(context: RunContext, prompt: Prompt) -> Prompt:

@@ -12,7 +12,7 @@ from fanfold.testing import Error
 from tests.data.documents import SCAN, pdf, picture
 from tests.data.test_folders import write
 from tests.scripts import CONTINUE, results
-from tests.support import ask, plan, specialist
+from tests.support import ask, plan, query, specialist
 
 LOOK = ask("look", "Look.", for_each="${input}", files=["${item.file}"], execution=CONTINUE)
 
@@ -120,3 +120,29 @@ async def test_a_folder_that_happens_to_have_no_image_still_suits_a_plan_with_fi
 ):
     model.script = seeing
     assert answers(await app.run(plan(LOOK), folder({"a.txt": "Plain."}))) == ["[]"]
+
+
+@pytest.fixture
+async def looked(app, model, folder):
+    """A reference to the result of a run that was shown two images."""
+    model.script = seeing
+    rows = folder({"a.png": picture((1, 1)), "b.png": picture((2, 2), "black")})
+    return f"${{runs.{(await app.run(plan(LOOK), rows))['workflow_id']}.look.result}}"
+
+
+async def test_a_follow_up_sends_an_earlier_runs_images_even_after_pruning(app, looked):
+    again = ask("look", "Look again.", for_each=looked, files=["${item.source.file}"])
+    gate = {"id": "gate", "type": "approval", "prompt": "Go on?"}
+    run = await app.start(plan(gate, again | {"depends_on": ["gate"]}))
+    await app.settle(run, asked=True)
+    assert await app.prune(0) == 1
+    [question] = await app.pending(run)
+    await app.respond(run, question.request_id, {"approved": True})
+    assert answers(await app.wait(run)) == ["[(1, 1, True)]", "[(2, 2, False)]"]
+
+
+async def test_images_reach_a_follow_up_through_one_that_sent_none(app, looked):
+    dark = query("dark", "SELECT source.file FROM r WHERE result.text LIKE '%False%'", r=looked)
+    chosen = f"${{runs.{(await app.run(plan(dark)))['workflow_id']}.dark.result}}"
+    again = plan(LOOK | {"task": "Look again.", "for_each": chosen})
+    assert answers(await app.run(again)) == ["[(2, 2, False)]"]
