@@ -12,8 +12,6 @@ from msgspec.json import Decoder
 
 from fanfold.errors import Conflict, NotFound
 from fanfold.orchestration.records import Run
-from fanfold.orchestration.stores.protocols import read_document
-from fanfold.policy.plan import Plan
 from fanfold.policy.references import INPUT
 from fanfold.policy.validation import earlier_references, written_roots
 from fanfold.service.app import BaseApp, SameInput
@@ -40,13 +38,6 @@ class Job(Struct, frozen=True):
 _job = Decoder(Job).decode
 
 
-async def plan_of(app: BaseApp, run: Run) -> dict[str, Any]:
-    """The plan as its author wrote it. A trial's own is only a part of that."""
-    if run.trial and (whole := await read_document(app.store.documents, run.id, "whole_plan", {})):
-        return dict(whole)
-    return Plan.model_validate(await app.plan(run.id)).as_authored()
-
-
 async def job_of(app: BaseApp, run: Run) -> Job:
     """Raises Conflict unless the run's plan can take another input."""
     job = await _job_of(app, run)
@@ -64,7 +55,7 @@ async def _job_of(app: BaseApp, run: Run) -> Job:
     if run.trial and not await app.store.documents.get(run.id, "whole_plan"):
         raise Conflict("this trial is from an earlier release, which did not keep its whole plan")
     name = title_of(run).removeprefix(TRIAL) if run.trial else title_of(run)
-    return Job(name, run.agent, run.workflow or await plan_of(app, run))
+    return Job(name, run.agent, run.workflow or await app.plan_as_authored(run))
 
 
 async def start(

@@ -170,6 +170,13 @@ class Runs:
         plan: dict[str, Any] = await read_document(self.store.documents, run_id, "plan")
         return plan
 
+    async def plan_as_authored(self, run: Run) -> dict[str, Any]:
+        """It can be run again. A trial's own plan is only a part, and a follow-up's has copies."""
+        from fanfold.policy.plan import Plan
+
+        whole = run.trial and await read_document(self.store.documents, run.id, "whole_plan", {})
+        return dict(whole) if whole else Plan.model_validate(await self.plan(run.id)).as_authored()
+
     async def tasks_of(self, run_id: str) -> dict[str, "Task"]:
         """The plan's tasks by their ids, with those of each round of a loop."""
         from fanfold.policy.plan import Plan

@@ -9,7 +9,6 @@ from fanfold.policy.templates import Entry, Reference, earlier_root
 from fanfold.service.app import BaseApp
 from fanfold.service.chat import preview
 from fanfold.service.estimates.approving import approving
-from fanfold.service.jobs import plan_of
 from fanfold.service.status.types import Status, Summary, TaskStatus
 from fanfold.values import as_text, encode
 
@@ -52,7 +51,7 @@ async def report(app: BaseApp, run: Run, room: int, *, may_start: bool) -> Repor
         share = room // 2 // len(tasks)
         told["tasks"] = {t["id"]: await _task(app, run, t, share, may_start) for t in tasks}
     if may_start:
-        plan = await plan_of(app, run)
+        plan = await app.plan_as_authored(run)
         told["plan"] = plan if len(encode(plan)) <= room // 2 else {"omitted": True}
     return told
 

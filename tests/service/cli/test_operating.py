@@ -6,7 +6,7 @@ import signal
 from fanfold.service.runs import Runs
 from fanfold.testing import Call
 from tests.service.cli.shell import finish, read_until, wait_for
-from tests.support import call, plan, write_app
+from tests.support import ask, call, plan, write_app
 
 HEAVY = {"pydantic", "structlog", "openai", "agent_framework", "jsonschema", "fastapi", "rich"}
 QUEUE = "trigger: {type: queue_trigger, args: {queue_name: jobs}}\n"
@@ -29,6 +29,17 @@ def test_a_run_is_followed_canceled_terminated_and_pruned_from_other_processes(f
     assert "Terminated" in fanfold("terminate", run_id).out
     assert fanfold("prune", "--json").json == {"deleted": 0}
     assert fanfold("prune", "--older-than", "PT0S", "--json").json == {"deleted": 1}
+
+
+def test_the_plan_of_a_trial_or_a_follow_up_is_printed_as_it_was_written(fanfold):
+    def started(written, *options):
+        run_id = fanfold("run", fanfold.save("p.json", written), *options).json["workflow_id"]
+        assert fanfold("status", run_id, "--plan").json == written
+        return run_id
+
+    looping = plan({"id": "loop", "type": "repeat", "max_rounds": 1, "tasks": [ask("a", "Go.")]})
+    started(looping, "--sample", "1")
+    started(plan(ask("b", f"${{runs.{started(looping)}.a.result}}")))
 
 
 def test_looking_leaves_no_store_behind(fanfold):

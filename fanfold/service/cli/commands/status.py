@@ -26,7 +26,7 @@ async def status(
     """
     async with open_runs(terminal) as stored:
         if plan:
-            terminal.json(await stored.plan(run_id))
+            terminal.json(await stored.plan_as_authored(await stored.find(run_id)))
             return
         if as_json:
             await terminal.json_pieces(status_json(stored, run_id))
