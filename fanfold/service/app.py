@@ -325,9 +325,7 @@ class BaseApp(LoadedApp):
         The limits are `budget`, or else the owner's of today. A higher earlier budget stays,
         and so does `economy`.
         """
-        if max_cost is not None and not 0 < max_cost <= limits.COST:
-            message = f"must be above 0, and at most {limits.COST:,}"
-            raise Invalid(Problem("value_invalid", "max_cost", message))
+        check_max_cost(max_cost)
         self.take_up_edits()
         run = await self.find(run_id)
         plan = await self.expanded_plan(run)
@@ -397,6 +395,12 @@ class BaseApp(LoadedApp):
                     await self.drive(run)
             except Exception as error:  # One broken run must not keep the others waiting.
                 logs.log.error("run_not_recovered", workflow_id=run.id, exc_info=error)
+
+
+def check_max_cost(max_cost: float | None) -> None:
+    if max_cost is not None and not 0 < max_cost <= limits.COST:
+        message = f"must be above 0, and at most {limits.COST:,}"
+        raise Invalid(Problem("value_invalid", "max_cost", message))
 
 
 def _allowance(budget: WorkflowLimits, economy: bool | None) -> Allowance:

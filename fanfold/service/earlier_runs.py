@@ -13,8 +13,7 @@ from fanfold.inputs import FailedRow, in_place
 from fanfold.orchestration.activities import earlier, empty_results, files
 from fanfold.orchestration.activities.collections import read_omissions
 from fanfold.orchestration.activities.earlier import Copy
-from fanfold.orchestration.activities.gaps import Gaps
-from fanfold.orchestration.progress import TaskProgress, read_graph
+from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import Node, Run
 from fanfold.policy.plan import EarlierTask, Execution
 from fanfold.policy.references import INPUT
@@ -81,7 +80,7 @@ class EarlierRuns:
             await self._copy_input(run)
             if origin == INPUT
             else await self._copy(run, origin, await self._runs.task(run, origin))
-            for origin in await (await self._gaps(run)).origins(vertex.id)
+            for origin in await (await self._runs.gaps_of(run)).origins(vertex.id)
         ]
         return self._add(
             run,
@@ -115,11 +114,6 @@ class EarlierRuns:
             )
         ]
         return self._add(run, INPUT, copies, type="earlier", for_each=[])
-
-    async def _gaps(self, run: Run) -> Gaps:
-        store, tasks = self._runs.store, await self._runs.tasks_of(run.id)
-        graph, omissions = await read_graph(store, run.id), await read_omissions(store, run)
-        return Gaps(store, run, tasks, graph, await self._runs.results_of(run), omissions)
 
     def _add(self, run: Run, name: str, copies: list[Copy], **fields: Any) -> str:
         id, done = earlier_root(run.id, name), [c for c in copies if c.state == "completed"]

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from fanfold import limits, transcripts
 from fanfold.errors import Conflict, Invalid, NotFound, suggest
 from fanfold.orchestration import lifecycle
-from fanfold.orchestration.activities.collections import MapResult, Results
+from fanfold.orchestration.activities.collections import MapResult, Results, read_omissions
 from fanfold.orchestration.engines.protocol import Engine
 from fanfold.orchestration.progress import (
     TaskProgress,
@@ -38,6 +38,7 @@ from fanfold.values import admit, decode, digest
 
 if TYPE_CHECKING:
     from fanfold.logs import Entry
+    from fanfold.orchestration.activities.gaps import Gaps
     from fanfold.policy.plan import Task
 
 FOLLOW_POLL = 0.1
@@ -209,6 +210,13 @@ class Runs:
 
     async def results_of(self, run: Run) -> Results:
         return Results(self.store, run, await read_graph(self.store, run.id))
+
+    async def gaps_of(self, run: Run) -> "Gaps":
+        from fanfold.orchestration.activities.gaps import Gaps
+
+        store, tasks = self.store, await self.tasks_of(run.id)
+        graph, omissions = await read_graph(store, run.id), await read_omissions(store, run)
+        return Gaps(store, run, tasks, graph, Results(store, run, graph), omissions)
 
     async def map_result(self, run: Run, task: TaskProgress) -> MapResult:
         return await (await self.results_of(run)).of_map(task.vertex.id)

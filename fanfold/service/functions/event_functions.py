@@ -13,6 +13,7 @@ from fanfold.logs import log
 from fanfold.service.app import BaseApp
 from fanfold.service.functions.host import TRIGGER, Function
 from fanfold.service.triggers.firing import fire, message_payload, starts_runs
+from fanfold.service.triggers.queues import key_of
 from fanfold.specialists.catalog import Agent
 from fanfold.values import canonical, digest
 
@@ -86,7 +87,9 @@ def _event(delivered: Any, args: dict[str, Any]) -> Event:
     match delivered:
         case sdk.QueueMessage():
             # `fanfold serve` uses the same key, so either may take over the other's message.
-            return Event(_message(delivered), f"{args.get('queue_name')}/{delivered.id}")
+            return Event(
+                _message(delivered), key_of(str(args.get("queue_name")), str(delivered.id))
+            )
         case sdk.ServiceBusMessage():
             # A sender may use a message id again. The broker's number is unique.
             return Event(

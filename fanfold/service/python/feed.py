@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from msgspec import to_builtins
 
-from fanfold.orchestration.activities.collections import Results, read_omissions
 from fanfold.orchestration.activities.empty_results import read_columns
-from fanfold.orchestration.activities.gaps import Gaps, Partial
-from fanfold.orchestration.progress import TaskProgress, read_graph
+from fanfold.orchestration.activities.gaps import Partial
+from fanfold.orchestration.progress import TaskProgress
 from fanfold.orchestration.records import SETTLED, Node, Run
 from fanfold.orchestration.validity import will_retry
 from fanfold.service.app import BaseApp
@@ -38,19 +37,13 @@ class Feed:
         found = await self._ended(run)
         # Once any row has ended, so has all that could leave a gap in it.
         if not self._partial and any(row.status in ("completed", "failed") for row in found):
-            self._partial = await (await self._gaps(run)).partial(self._task)
+            self._partial = await (await self._app.gaps_of(run)).partial(self._task)
         if not (partial := self._partial) or not partial.groups:
             return found
         return [
             replace(row, partial=row.status != "skipped" and partial.has(row.source))
             for row in found
         ]
-
-    async def _gaps(self, run: Run) -> Gaps:
-        store, plan = self._app.store, await self._app.expanded_plan(run)
-        graph, omissions = await read_graph(store, run.id), await read_omissions(store, run)
-        tasks = {task.id: task for task in plan.tasks}
-        return Gaps(store, run, tasks, graph, Results(store, run, graph), omissions)
 
     async def _ended(self, run: Run) -> list[Row]:
         task, self._is_behind = await self._app.task(run, self._task), False
@@ -74,7 +67,7 @@ class Feed:
                     ended += [item.index or 0] * _has_ended(task, item)
                     if len(ended) == room:
                         break
-            for some in _spans(ended):
+            for some in rows.spans(ended):
                 self._owed.append(range(start, some.start))
                 found += [
                     row async for page in rows.rows(self._app, run, task, some) for row in page
@@ -89,11 +82,3 @@ class Feed:
 
 def _has_ended(task: TaskProgress, item: Node) -> bool:
     return item.state in SETTLED and not will_retry(item, task.vertex)
-
-
-def _spans(indexes: list[int]) -> list[range]:
-    spans: list[range] = []
-    for index in indexes:
-        start = spans.pop().start if spans and spans[-1].stop == index else index
-        spans.append(range(start, index + 1))
-    return spans

@@ -1,8 +1,9 @@
 """Reads a task's result as rows."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from fanfold import limits
@@ -22,6 +23,13 @@ PAGE_BYTES = 4 * limits.MB
 def page_size(task: TaskProgress) -> int:
     average = task.size // (task.counts.ended or 1) + 1
     return min(PAGE, PAGE_BYTES // average + 1)
+
+
+def spans(indexes: Sequence[int]) -> Iterator[range]:
+    """Indexes that follow one another are read together."""
+    for _, pairs in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
+        together = [index for _, index in pairs]
+        yield range(together[0], together[-1] + 1)
 
 
 async def entries(

@@ -4,8 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Sequence
-from itertools import groupby
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, NotRequired
 
 from msgspec import Raw, ValidationError
@@ -167,20 +166,13 @@ async def page(runs: Runs, run: Run, name: str, start: int, limit: int, view: Vi
 async def _rows_at(table: Table, indexes: Sequence[int], view: View) -> tuple[list[ListedRow], int]:
     """As many as fit a page, and how many indexes that took. A row may have stopped matching."""
     kept, room = list[ListedRow](), PAGE_BYTES
-    for span in _spans(indexes):
+    for span in rows.spans(indexes):
         async for part in table.read(span, view):
             for row in view.keep(part):
                 kept.append(row)
                 if (room := room - len(encode(row))) < 0:
                     return kept, indexes.index(row["index"]) + 1
     return kept, len(indexes)
-
-
-def _spans(indexes: Sequence[int]) -> Iterator[range]:
-    """Indexes that follow one another are read together."""
-    for _, pairs in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
-        together = [index for _, index in pairs]
-        yield range(together[0], together[-1] + 1)
 
 
 async def values(runs: Runs, run: Run, name: str, column: str, limit: int, view: View) -> Values:

@@ -18,7 +18,7 @@ from fanfold.policy.labels import closed_fields
 from fanfold.policy.owner import OwnerPolicy
 from fanfold.policy.plan import AgentTask, Plan
 from fanfold.policy.schemas import with_any_labels
-from fanfold.service.app import BaseApp
+from fanfold.service.app import BaseApp, check_max_cost
 from fanfold.service.estimates.tuning.contest import MARGIN, Contest, Tried, untried
 from fanfold.service.estimates.tuning.sample import draw
 from fanfold.service.estimates.tuning.search import search
@@ -126,9 +126,7 @@ def _check_amounts(sample: int, max_cost: float | None) -> None:
         raise Invalid(
             Problem("value_invalid", "sample", f"must be from 1 to {limits.TUNED_ROWS:,}")
         )
-    if max_cost is not None and not 0 < max_cost <= limits.COST:
-        message = f"must be above 0, and at most {limits.COST:,}"
-        raise Invalid(Problem("value_invalid", "max_cost", message))
+    check_max_cost(max_cost)
 
 
 def _tuned_task(plan: Plan, policy: OwnerPolicy, name: str | None) -> AgentTask:
