@@ -14,9 +14,10 @@ from fanfold.data.queries.query import outline
 from fanfold.errors import Failure
 from fanfold.orchestration.activities.collections import Array, Collection
 from fanfold.orchestration.activities.context import RunContext
+from fanfold.orchestration.activities.earlier import copies
 from fanfold.orchestration.records import chain_head
 from fanfold.orchestration.stores.protocols import Store, read_document
-from fanfold.policy.plan import AgentTask, CallTask, QueryTask
+from fanfold.policy.plan import AgentTask, CallTask, EarlierTask, QueryTask
 from fanfold.policy.references import mapped
 from fanfold.policy.templates import ABSENT, Template
 from fanfold.values import as_text, digest, encode, key_of
@@ -64,6 +65,8 @@ async def _input(context: RunContext, task: CallTask, item: Any, index: int) -> 
     """The item's prompt or arguments, or None if its condition would skip it."""
     if task.for_each is None:
         return as_text(item)
+    if isinstance(task, EarlierTask) and (await copies(context, task))[index].state == "skipped":
+        return None
     try:
         if not await context.holds(task, **(scope := {"item": item, "index": index})):
             return None

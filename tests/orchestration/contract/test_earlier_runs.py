@@ -109,6 +109,15 @@ async def test_a_trial_samples_it_for_a_map_and_not_for_a_query(app, model):
     assert tried < {each["result"]["text"] for each in results(await app.run(plan(each)))["each"]}
 
 
+async def test_a_trial_samples_no_item_that_was_skipped_there(app, model):
+    model.script = labeller
+    rows = [{"id": n, "text": "skip" if n % 20 else "bill"} for n in range(100)]
+    label = f"${{runs.{(await app.run(plan(LABEL), rows))['workflow_id']}.label.result}}"
+    trial = await app.run(plan(follow_up(label)[1]), sample=2)
+    assert [each["status"] for each in results(trial)["each"]] == ["completed"] * 2
+    assert trial["trial"]["projection"]["calls"] == 5
+
+
 @pytest.mark.parametrize(
     ("reference", "session", "told"),
     [
