@@ -81,6 +81,7 @@ async def start_whole(app: BaseApp, trial: Run) -> str:
         key=f"whole:{trial.id}",
         title=job.name,
         file=trial.file,
+        fresh=trial.reuse == "fresh",
         economy=trial.allowance.economy or None,
         notify=trial.in_chat,
     )

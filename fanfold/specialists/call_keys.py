@@ -1,4 +1,4 @@
-"""An idempotency key for each different tool call of a turn, made from that of its node.
+"""An idempotency key for each different tool call of a node, made from that of the node.
 
 A call is known by its tool and its turn among that tool's calls. Its arguments would not do, since
 a model that is asked again words them differently.

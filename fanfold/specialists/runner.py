@@ -14,6 +14,7 @@ from fanfold.codes import Code
 from fanfold.errors import Failure, Invalid, Problem, suggest
 from fanfold.logs import correlated, log
 from fanfold.policy.plan import Schema
+from fanfold.specialists.call_keys import CallKeys
 from fanfold.specialists.catalog import Agent, Catalog, ChatTool, McpServer, Model, WorkflowTool
 from fanfold.specialists.models import providers, stand_in
 from fanfold.specialists.models.prices import Prices
@@ -117,6 +118,7 @@ class Runner:
         timeout: float | None = None,
         supervisor: Supervisor | None = None,
         replies: Replies | None = None,
+        call_keys: CallKeys | None = None,
         caller: Clock | None = None,
     ) -> dict[str, Any]:
         """A specialist's envelope, or a Failure. `usage` grows in either case.
@@ -131,6 +133,7 @@ class Runner:
         turn = Turn(
             usage, requester, clock, supervisor=supervisor, replies=replies, in_run=not caller
         )
+        turn.call_keys = call_keys or turn.call_keys
         # A plan's timeout is a deadline that its author chose, and has `retry` to go with it.
         turn.may_resend = turn.in_run and not timeout
         return await self._take(turn, work, agent, timeout)

@@ -97,6 +97,13 @@ def test_pandas_range_index_is_a_column_unless_it_only_counts(tmp_path, name, st
     assert read_data(path) == [{**added, "text": "jam"}]
 
 
+def test_a_part_may_begin_with_an_underscore(tmp_path):
+    for name, text in {"_2029.csv": "who\nAnn", "2030.csv": "who\nBo", "_SUCCESS": ""}.items():
+        (tmp_path / name).write_text(text)
+    with pytest.warns(UserWarning, match="joined 2 parts"):
+        assert {row["who"] for row in read_data(tmp_path, parts=True)} == {"Ann", "Bo"}
+
+
 def test_a_folder_of_parquet_is_one_table_with_its_partitions(tmp_path):
     rows = "SELECT * FROM (VALUES ('a', 9, 'x y'), ('b', 10, '007')) t(text, month, shop)"
     duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/t' (FORMAT parquet, PARTITION_BY (month, shop))")

@@ -24,7 +24,8 @@ def find_parts(wanted: Path, declared: bool) -> list[Path]:
     names = []
     for name in glob.iglob(pattern, flags=_GLOB, root_dir=root):
         # Spark and its kin keep their own files, such as _SUCCESS, beside the parts.
-        if any(each.startswith("_") and "=" not in each for each in Path(name).parts):
+        own = Path(name).parent.parts if Path(name).suffix else Path(name).parts
+        if any(each.startswith("_") and "=" not in each for each in own):
             continue
         if not declared and not name.lower().endswith(".parquet"):
             return []

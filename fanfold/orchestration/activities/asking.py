@@ -11,6 +11,7 @@ from fanfold.orchestration.activities.attempt import Attempt, timeout_of
 from fanfold.orchestration.activities.deliberation import VERDICT, Ask, Envelope
 from fanfold.orchestration.records import Node
 from fanfold.policy.plan import AgentTask, Schema
+from fanfold.specialists.call_keys import CallKeys
 from fanfold.specialists.catalog import Agent
 from fanfold.specialists.prompt import Prompt
 from fanfold.waits import holding
@@ -59,6 +60,8 @@ class _Calls:
         self._task = task
         self._kept_replies = kept_replies
         self._numbers = count()
+        self._keys = CallKeys()
+        """They are shared, or a second draft's tool call would pass for a repeat of the first."""
 
     async def make(self, agent: Agent, schema: Schema | None, prompt: Prompt) -> Envelope:
         current, context = self._current, self._current.context
@@ -75,6 +78,7 @@ class _Calls:
                     timeout=timeout_of(self._task.execution.timeout),
                     supervisor=current.supervision,
                     replies=replies,
+                    call_keys=self._keys,
                 )
             self._kept_replies.push(own.pop_all())
         return envelope

@@ -43,7 +43,8 @@ async def voted(ask: Ask, votes: int, schema: Schema | None, prompt: Prompt) -> 
                 raise
             log.warning("vote_failed", code=failure.code)
             continue
-        tally[choice := b"\n".join(compared(envelope.get("data"), fields))] += 1
+        # If only one label was found, there is no field left to disagree on.
+        tally[choice := b"\n".join(compared(envelope.get("data"), fields) if fields else ())] += 1
         firsts.setdefault(choice, envelope)
         if tally[choice] == majority:
             return firsts[choice] | {"votes": {"for": majority, "asked": tally.total()}}

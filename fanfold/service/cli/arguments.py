@@ -98,7 +98,10 @@ def read_inputs(
     values, is_sent = {}, plan is not None and app.sends_files(plan)
     for name, layout in layouts(paths, table).items():
         reading = read_path(paths[name], layout, as_source=app.catalog.reads_source)
-        show_reading(terminal, paths[name], as_sent(reading) if is_sent else reading)
+        is_text = name and isinstance(reading.value, str)  # A named PDF is only its text.
+        show_reading(
+            terminal, paths[name], as_sent(reading) if is_sent and not is_text else reading
+        )
         values[name] = reading.value
     return values.get("", values or None)
 

@@ -192,6 +192,32 @@ async def test_found_labels_bind_the_labeller(app, model):
     assert '["red", "${input}"]' in json.dumps(model.requests[1].body["response_format"])
 
 
+async def test_votes_agree_if_only_one_label_was_found(app, model):
+    model.script = lambda r: ["red"] if r.number == 1 else {"label": "red", "why": f"{r.number}"}
+    status = await app.run(plan(THEMES, VOTED | {"response_schema": FOUND}), ["it"])
+    assert endings(status) == [("red", {"for": 2, "asked": 2})]
+
+
+async def test_a_later_draft_has_a_new_key_only_for_a_different_call(open_app, model):
+    saving = """
+        from fanfold import current_workflow_task_context
+
+        def save(text: str):
+            return current_workflow_task_context().idempotency_key
+    """
+    texts, keys = iter(["one", "two", "two"]), []
+
+    def script(request):
+        if "Is it kind?" in request.prompt:
+            return {"ok": len(keys) == 3, "feedback": f"Not {len(keys)}."}
+        keys.extend(request.tool_results)
+        return "Saved." if request.tool_results else Call("save", text=next(texts))
+
+    model.script = script
+    await (await open_app({"tools/save.py": saving})).run(plan(REVIEWED), ["it"])
+    assert keys[0] != keys[1] == keys[2]
+
+
 @pytest.mark.parametrize("names", [[], list(range(1001)), [{"name": "red"}], ["x" * 70_000]])
 async def test_unusable_labels_fail_the_run_before_the_map_is_bought(app, model, names):
     model.script = lambda request: Reply(json.dumps(names), usage=(1, 1))
