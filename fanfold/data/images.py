@@ -1,10 +1,10 @@
 """An image, or a PDF's pages, as pictures of a size that a model can use. It runs in a sandbox."""
 
+import asyncio
 import io
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -22,17 +22,45 @@ if TYPE_CHECKING:
 _DAMAGED = "it is damaged, far too large, or not an image or a PDF"
 
 
-def render(content: bytes, pages: Pages) -> list[str]:
-    """A `data:` URL for each picture. Raises Failure."""
-    with TemporaryDirectory(prefix="fanfold-") as folder, closing(Sandbox(__name__)) as sandbox:
+class Renderer:
+    """Enter it while waiting to render. Starting a child costs more than a picture does, so its
+    children are kept until the last caller has left."""
+
+    def __init__(self) -> None:
+        self._idle: list[Sandbox] = []
+        self._callers = 0
+
+    def __enter__(self) -> None:
+        self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._callers -= 1
+        while self._idle and not self._callers:
+            self._idle.pop().close()
+
+    async def render(self, content: bytes, pages: Pages) -> list[str]:
+        """A `data:` URL for each picture. Raises Failure."""
+        sandbox = self._idle.pop() if self._idle else Sandbox(__name__)
+        try:
+            answer = await asyncio.to_thread(_ask, sandbox, content, pages)
+        except BaseException:
+            sandbox.close()
+            raise
+        if isinstance(answer, str):
+            sandbox.close()  # A damaged file may have harmed it.
+            raise Failure(Code.FILE_NOT_SENT, f"The file cannot be sent: {answer}.")
+        self._idle.append(sandbox)
+        return answer
+
+
+def _ask(sandbox: Sandbox, content: bytes, pages: Pages) -> list[str] | str:
+    with TemporaryDirectory(prefix="fanfold-", ignore_cleanup_errors=True) as folder:
         (path := Path(folder, "file")).write_bytes(content)
         sandbox.send(encode([str(path), *pages]))
         try:
             answer: list[str] | str = decode(sandbox.reply(limits.SANDBOX_SECONDS))
         except (Exhausted, Crashed):
-            answer = _DAMAGED
-    if isinstance(answer, str):
-        raise Failure(Code.FILE_NOT_SENT, f"The file cannot be sent: {answer}.")
+            return _DAMAGED
     return answer
 
 
@@ -83,10 +111,11 @@ def _url(picture: "Image") -> str:
 
     if picture.mode.startswith("I"):  # Converting 16-bit greys would clip them to white.
         picture = picture.convert("I").point(lambda grey: grey / 256)
-    picture = picture.convert("RGBA")
+    picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     picture.thumbnail((limits.IMAGE_PIXELS,) * 2)
     # JPEG has no transparency, and would put black words on black.
-    (flat := Image.new("RGB", picture.size, "white")).paste(picture, mask=picture)
+    flat = Image.new("RGB", picture.size, "white")
+    flat.paste(picture, mask=picture if picture.has_transparency_data else None)
     flat.save(file := io.BytesIO(), "JPEG", quality=85)
     return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"
 

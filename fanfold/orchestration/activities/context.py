@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from fanfold import transcripts
 from fanfold.codes import Code
 from fanfold.concurrency import SharedLock
+from fanfold.data.images import Renderer
 from fanfold.errors import Failure, StoreError
 from fanfold.inputs import Omissions
 from fanfold.orchestration import validity
@@ -93,6 +94,7 @@ class RunContext(Resolver):
         """It is held while any of the app's code runs in this process."""
         self.tool_slots = tool_slots
         self.query_slots = query_slots
+        self.renderer = Renderer()
         self.defer_after = defer_after
         """Seconds after which a node that only waits for a rate limit is deferred."""
         self.differ = differ

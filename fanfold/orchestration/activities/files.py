@@ -7,7 +7,6 @@ from typing import Any
 
 from fanfold import limits
 from fanfold.codes import Code
-from fanfold.data.images import render
 from fanfold.errors import Failure
 from fanfold.handles import Handle, Pages, files_named
 from fanfold.orchestration.activities.context import RunContext
@@ -33,8 +32,9 @@ async def with_images(context: RunContext, prompt: Prompt) -> Prompt:
     images: list[str] = []
     for pages in prompt.files:
         # The slot comes first, so that waiting items hold no file in memory.
-        async with context.query_slots:
-            images += await asyncio.to_thread(render, await _content(context, pages), pages)
+        with context.renderer:
+            async with context.query_slots:
+                images += await context.renderer.render(await _content(context, pages), pages)
         if len(images) > limits.IMAGES:
             raise Failure(Code.FILE_NOT_SENT, f"A call takes at most {limits.IMAGES} images.")
     return replace(prompt, images=tuple(images)) if images else prompt
