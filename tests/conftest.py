@@ -7,7 +7,7 @@ from fanfold.testing import ScriptedModel
 from tests.azurite import running_azurite
 from tests.postgres import running_postgres
 
-pytest_plugins = ["tests.backends", "tests.forks"]
+pytest_plugins = ["tests.selection", "tests.forks"]
 
 
 @pytest.hookimpl(wrapper=True)

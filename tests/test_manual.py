@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from fanfold import App, limits
@@ -53,6 +54,7 @@ def python(root, env, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_as_written(tmp_path):
     _install, init, _with_a_key, stand_in, *steps = blocks("docs/tutorial.md", "sh")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -181,6 +183,7 @@ async def test_the_models_pages_files_give_the_writer_its_own_model(tmp_path, mo
     assert (request.body["model"], request.body["max_tokens"]) == ("claude-sonnet-5-6", 4000)
 
 
+@pytest.mark.slow
 def test_the_example_test_passes(tmp_path):
     files = {
         "test_app.py": blocks("docs/testing.md", "python")[0],

@@ -253,6 +253,7 @@ async def test_another_programs_batch_of_the_same_size_is_left_alone(open_app, v
     assert (labels(status), [each.deleted for each in vendor.batches.all]) == (ROWS, [False, True])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "step"),
     [

@@ -57,6 +57,7 @@ def run(fanfold, task, files):
     return supervise(fanfold, "run", *saved, "--key", "k")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [PARSE, LOOK], ids=["workflow tool", "agent's tool"])
 def test_the_killer_fails_and_the_bystanders_finish(fanfold, task):
     deaths, status = run(fanfold, task, ["a", "bad", "b", "c"])
@@ -75,6 +76,7 @@ def test_a_tool_that_kills_on_every_item_suspends_its_run(fanfold):
     assert deaths <= 7
 
 
+@pytest.mark.slow
 async def test_a_durable_worker_stops_dying_too(hub, model, tmp_path):
     root, env = write_app(tmp_path, TOOLS), model.env | hub.env | {"FANFOLD_STORE": "sqlite"}
     seen = Counter()

@@ -8,6 +8,7 @@ from tests.support import ask, plan, until, write_app
 from tests.temporal import TemporalApp
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_nothing_and_buy_nothing_twice():
     figures = kill(15)
     assert figures["kills"] == 15
@@ -17,7 +18,7 @@ def test_kills_at_random_moments_lose_nothing_and_buy_nothing_twice():
     assert figures["runs that ended wrongly"] == 0
 
 
-@pytest.mark.secondary_backend
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["durable", "temporal"])
 async def test_a_workers_kill_keeps_the_votes_drafts_and_rounds(
     engine, request, model, tmp_path, monkeypatch

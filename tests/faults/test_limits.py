@@ -9,6 +9,7 @@ from tests.faults.oversized import CASES
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_whatever_is_past_a_limit_is_refused_under_a_cap_on_memory_and_time():
     command = [sys.executable, "-m", "tests.faults.oversized"]

@@ -47,6 +47,7 @@ def audit(tmp_path, model):
         yield audit
 
 
+@pytest.mark.slow
 def test_a_folder_becomes_a_report_that_cites_files_and_lines(audit):
     lines = [f"value_{n} = {n}\n" for n in range(1, 4001)]
     lines[6] = lines[3499] = "eval(request)\n"
@@ -64,6 +65,7 @@ def test_a_folder_becomes_a_report_that_cites_files_and_lines(audit):
     assert "Not reviewed: []" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["eval(x)", "x = 1"], ids=["findings", "no findings"])
 def test_the_report_names_the_files_and_lines_that_were_not_reviewed(audit, model, other):
     lines = [f"value_{n} = {n}\n" for n in range(1, 4001)]
@@ -77,10 +79,12 @@ def test_the_report_names_the_files_and_lines_that_were_not_reviewed(audit, mode
     ]
 
 
+@pytest.mark.slow
 def test_clean_code_gets_a_report_that_says_why_it_lists_nothing(audit):
     assert "findings gave no rows" in audit({"a.py": "x = 1\n", "blank.py": "\n \n"})
 
 
+@pytest.mark.slow
 def test_the_reviewer_sees_a_web_pages_source(audit, model):
     audit({"a.html": "<h1>Hi</h1>\n<script>go()</script>"})
     assert "<h1>Hi</h1>\n<script>go()</script>" in model.requests[0].prompt

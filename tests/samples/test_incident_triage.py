@@ -116,6 +116,7 @@ async def test_a_plan_that_reorders_the_services_mixes_up_no_findings(triage, co
     assert [service for service, text in findings.items() if "50 -> 5" in text] == ["payments"]
 
 
+@pytest.mark.slow
 async def test_the_durable_engine_on_azure_storage_gives_the_same_report(triage, hub, azurite):
     storage = {"AzureWebJobsStorage": azurite, "FANFOLD_STORE_NAME": f"t{secrets.token_hex(8)}"}
     assert await triage(kind=DurableApp, **hub.env, **storage) == await triage()

@@ -131,6 +131,7 @@ async def test_the_saved_plan_asks_no_coordinator_and_makes_the_same_requests(ap
     assert sorted(each.prompt for each in model.requests[before:]) == sorted(planned)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["routine", "main"])
 async def test_the_next_days_report_has_every_change_for_a_tenth_of_the_cost(tmp_path, agent):
     first, second, changes = await two_days(tmp_path, agent)

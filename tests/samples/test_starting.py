@@ -36,6 +36,7 @@ def test_the_demo_runs_without_a_model_and_again_with_one_keeping_edits(fanfold,
     assert all(f"#{number} " in page for number in range(101, 251))
 
 
+@pytest.mark.slow
 def test_the_demo_shows_why_a_configured_model_refuses_and_does_not_fall_back(fanfold, model):
     model.script, fanfold.env = lambda _: Error(401, "Incorrect API key"), fanfold.env | model.env
     ended = fanfold("demo")

@@ -275,6 +275,7 @@ async def test_the_input_budget_follows_the_window_and_leaves_room_for_the_agent
     assert budget("analyst") - budget("wordy") == pytest.approx(5_000, abs=50)
 
 
+@pytest.mark.slow
 async def test_spans_go_out_once_a_tracer_provider_is_set(rig):
     app = rig(in_turn(Reply("done", usage=(7, 3)), Error(400, "secret detail")))
     program = """

@@ -1,6 +1,6 @@
 """Every test in this folder holds on each engine and each store, though not every pair is tried.
 
-Without `--all-backends`, only those that are marked `durability` run on more than the first.
+Without `--all`, only those that are marked `durability` run on more than the first.
 """
 
 import secrets
@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fanfold import App
-from tests.backends import backends
 from tests.hub import REAL_HUB, DurableApp
+from tests.selection import backends, slow
 from tests.support import write_app
 from tests.temporal import TemporalApp
 
@@ -18,14 +18,10 @@ APPS = {"embedded": App, "durable": DurableApp, "temporal": TemporalApp}
 
 
 @pytest.fixture(
-    params=backends(
-        "embedded-sqlite",
-        "embedded-postgres",
-        "embedded-azure",
-        "durable-sqlite",
-        "durable-azure",
-        "temporal-postgres",
-    )
+    params=[
+        *backends("embedded-sqlite", "durable-azure", "temporal-postgres"),
+        *slow("embedded-postgres", "embedded-azure", "durable-sqlite"),
+    ]
 )
 def engine(request):
     return request.param

@@ -28,6 +28,7 @@ def items(count):
     return list(range(count))
 
 
+@pytest.mark.slow
 async def test_a_large_map_is_cut_into_instances_with_short_histories(app, hub, model):
     model.script = lambda request: "".join(markers(request.prompt))
     status = await app.run(plan(FIRST, SECOND, ALL), items(260))

@@ -167,6 +167,7 @@ async def test_a_call_that_outlasts_the_grace_goes_to_another_worker(
     assert model.count == 2
 
 
+@pytest.mark.slow
 async def test_two_worker_processes_outlive_a_kill_and_a_restart(hub, model, azurite, tmp_path):
     env = model.env | hub.env | {"AzureWebJobsStorage": azurite}
     root = write_app(tmp_path, max_parallelism=8)

@@ -2,6 +2,7 @@
 
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -90,6 +91,7 @@ def test_any_order_and_any_crashes_end_as_the_reference_and_buy_nothing_twice(
         assert calls <= 1 + min(retries, world.failures.get(node, 0))
 
 
+@pytest.mark.slow
 @seeded
 @given(worlds(), settings_of, st.integers())
 def test_a_resume_ends_like_a_clean_run_and_redoes_only_what_a_failure_touched(world, how, seed):
@@ -113,6 +115,7 @@ def test_a_resume_ends_like_a_clean_run_and_redoes_only_what_a_failure_touched(w
     assert contents(world) == contents(clean)
 
 
+@pytest.mark.slow
 @seeded
 @given(worlds(), settings_of, st.integers(), st.data())
 def test_no_series_of_resumes_and_crashes_shows_or_keeps_a_stale_result(world, how, seed, data):

@@ -7,6 +7,7 @@ from fanfold.orchestration.records import Allowance, Node, Run
 from fanfold.orchestration.stores.sql.postgres_store import open_postgres_store
 from fanfold.orchestration.stores.sql.sqlite_store import open_sqlite_store
 from tests.pgbouncer import running_pgbouncer
+from tests.selection import slow
 
 
 def a_run(id="run", **fields):
@@ -40,7 +41,7 @@ def pgbouncer_env(pgbouncer):
     return pgbouncer.env()
 
 
-@pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "azure"])
+@pytest.fixture(params=["sqlite", "postgres", *slow("pgbouncer", "azure")])
 async def connect(request, tmp_path):
     """Each call opens the same store again, as another process would."""
     # Asked for now, so that its servers outlast the stores.

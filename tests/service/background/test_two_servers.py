@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 
 import httpx2
+import pytest
 
 from fanfold import App
 from fanfold.service.triggers import queues
@@ -43,6 +44,7 @@ def two_servers(root, env, log):
         )
 
 
+@pytest.mark.slow
 async def test_each_message_tick_notification_and_turn_is_taken_once(
     tmp_path, model, hook, postgres
 ):

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import pytest
 from typer.main import get_command
 
 from fanfold.service.cli import cli
@@ -33,6 +34,7 @@ def test_every_example_in_the_help_parses():
             command.make_context(name, shlex.split(example))
 
 
+@pytest.mark.slow
 def test_the_walk_through_goes_as_written(tmp_path, model):
     def script(request):
         if "on-call" in request.instructions:

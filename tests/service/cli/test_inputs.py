@@ -77,6 +77,7 @@ def test_an_empty_path_is_not_this_folder(fanfold, model, words):
         assert (ended.code, "is empty" in ended.err, model.count) == (2, True, 0)
 
 
+@pytest.mark.slow
 def test_named_inputs_are_joined_and_an_unreadable_file_stays_visible(fanfold, model):
     (fanfold.folder / "in").mkdir()
     (fanfold.folder / "in" / "a.txt").write_text("one")

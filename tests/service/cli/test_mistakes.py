@@ -65,6 +65,7 @@ def test_an_mcp_tool_that_no_call_could_satisfy_is_refused(fanfold, keys, code):
     assert (ended.code, "input_schema" in ended.err) == (code, bool(code))
 
 
+@pytest.mark.slow
 def test_a_tool_that_hung_is_not_logged_as_if_it_had_returned(fanfold, model):
     write_app(fanfold.folder, {"tools/nap.py": "import time\ndef nap():\n    time.sleep(60)\n"})
     model.script = lambda _: Call("nap")

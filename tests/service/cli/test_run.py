@@ -95,6 +95,7 @@ def test_a_providers_error_is_in_the_nodes_log_and_not_in_the_status(fanfold, mo
     assert all(text in log for text in ("second, after kept", "status=400", "deployment X is gone"))
 
 
+@pytest.mark.slow
 def test_a_partial_run_exits_3_says_why_and_resumes_only_what_failed(fanfold, model):
     async def flaky(request):
         if request.prompt == "item 1":
@@ -179,6 +180,7 @@ def test_two_processes_with_one_key_share_one_run(fanfold, model):
     assert one.json["output"] == other.json["output"]
 
 
+@pytest.mark.slow
 def test_the_process_exits_though_its_tools_never_return(fanfold):
     write_app(fanfold.folder, {"tools/unruly.py": UNRULY})
     written = plan(call("a", "hang", execution={"timeout": "PT1S"}), call("b", "hang_in_pool"))

@@ -27,6 +27,7 @@ async def test_a_sample_carries_what_it_needs_to_deploy(deploy, sample):
     assert {".env", "local.settings.json"} <= set((root / ".funcignore").read_text().split())
 
 
+@pytest.mark.slow
 async def test_a_queue_message_becomes_one_report_in_a_blob(deploy, azurite, model, hub, tmp_path):
     root = shutil.copytree(SAMPLES / "pr-portfolio", tmp_path / "app")
     model.script = runpy.run_path(root / "demo/model.py")["script"]

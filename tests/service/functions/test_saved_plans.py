@@ -10,6 +10,7 @@ ECHO = plan(call("echo", "echo", {"value": "${input}"}))
 KEYED = ("event_hub", "kafka", "cosmos")
 
 
+@pytest.mark.slow
 async def test_every_type_of_trigger_starts_the_plan_once_if_it_can_tell(open_host, model):
     events = [(trigger, *event, True) for trigger, _, event, _, _ in STARTERS]
     events += [(trigger, *event, trigger.startswith(KEYED)) for trigger, *event in OTHERS]

@@ -8,6 +8,7 @@ from fanfold.errors import StoreError
 from tests.support import ask, call, plan, until
 
 
+@pytest.mark.slow
 async def test_a_partitioned_map_and_its_reduce_replay_from_history(open_host, model, hub):
     host = await open_host()
     tasks = (

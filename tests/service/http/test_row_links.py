@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from fanfold.testing import Error
 from tests.support import ask, call, plan, query
 
@@ -76,6 +78,7 @@ async def test_a_querys_group_leads_to_the_rows_that_it_was_made_from(site, mode
                 assert len(await ids_behind(site, run, groups, row, more)) == row[name]
 
 
+@pytest.mark.slow
 async def test_a_group_whose_rows_no_filter_gives_leads_nowhere(site, model):
     run = await run_of(site, model, UNCERTAIN)
     found = {sql: await groups_of(site, run, f"q{n}") for n, sql in enumerate(UNCERTAIN)}

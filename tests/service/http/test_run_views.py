@@ -115,6 +115,7 @@ async def test_runs_are_filtered_by_date_file_and_code(site, model):
     assert (refused.status_code, refused.json()["problems"][0]["path"]) == (400, "since")
 
 
+@pytest.mark.slow
 async def test_only_the_admin_resends_a_message_and_two_requests_send_it_once(serve, model):
     site = await serve(keys=QUEUE)
     model.script = Gate().holding("never")

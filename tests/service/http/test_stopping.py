@@ -17,6 +17,7 @@ def client_of(link):
     return httpx2.AsyncClient(base_url=url, trust_env=False, verify=False, **options)
 
 
+@pytest.mark.slow
 async def test_a_stop_ends_streams_finishes_turns_and_leaves_runs_to_go_on(spawn, model):
     turn, work = Gate(), Gate()
     scripts = {"hi": turn.holding("hello"), "slow": work.holding("at last")}

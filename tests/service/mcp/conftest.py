@@ -13,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from fanfold import App
 from fanfold.service.http.server import serving
+from tests.selection import slow
 from tests.support import ROOT, until
 
 SAMPLE = ROOT / "samples" / "mcp-workflows"
@@ -81,7 +82,7 @@ def site(tmp_path, model):
     return Site(shutil.copytree(SAMPLE, tmp_path / "app", ignore=ignored), model.env)
 
 
-@pytest.fixture(params=MODES)
+@pytest.fixture(params=["2026-07-28", *slow("2025-11-25")])
 def version(request):
     return request.param
 

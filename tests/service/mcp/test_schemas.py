@@ -106,6 +106,7 @@ async def test_every_listed_tool_follows_the_clients_rules(site):
         assert broken_rules(name, tool.description, tool.input_schema) == [], name
 
 
+@pytest.mark.slow
 async def test_a_tool_accepts_what_its_input_schema_accepts(site):
     async with site.session() as client:
         for name, (_, fitting, unfit) in (SAME | TOLD).items():

@@ -281,6 +281,7 @@ async def test_the_tool_calls_of_two_specialists_are_seen_live_by_node_and_attem
         released.append(True)
 
 
+@pytest.mark.slow
 def test_a_signal_stops_the_stdio_server_while_its_input_is_open(site):
     command = [Path(sys.executable).with_name("fanfold"), "mcp", "--app", site.root]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:

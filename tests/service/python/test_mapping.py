@@ -61,6 +61,7 @@ async def test_rows_are_typed_and_keep_the_items_that_were_given(app):
     assert [(run["title"], run["partial"]) for run in await app.runs()] == [("map triage", True)]
 
 
+@pytest.mark.slow
 async def test_rows_come_as_they_end(app, model):
     model.script, order = holding(held := {"first"}), []
     async for row in app.map(WRITER, ["first", *map(str, range(1200))]):

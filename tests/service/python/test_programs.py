@@ -37,6 +37,7 @@ def folder(tmp_path, model):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_manuals_program_runs_and_its_runs_are_listed(folder, model):
     assert len(PROGRAM.splitlines()) <= 15
     printed = python(folder, model.env, "-c", PROGRAM)
@@ -46,6 +47,7 @@ def test_the_manuals_program_runs_and_its_runs_are_listed(folder, model):
         assert len(fanfold("runs", "--json").json["workflows"]) == 2
 
 
+@pytest.mark.slow
 def test_strict_mypy_infers_the_rows_type(folder):
     more = """
 reveal_type((rows[0].result, briefing.result))
@@ -68,6 +70,7 @@ fanfold.Specialsit  # type: ignore[attr-defined]
     ]
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_progress_and_may_await_too(folder, model, monkeypatch):
     for name, value in model.env.items():
         monkeypatch.setenv(name, value)

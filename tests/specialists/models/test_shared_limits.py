@@ -9,8 +9,8 @@ import pytest
 from fanfold import App
 from fanfold.specialists.models import shared_limiter
 from fanfold.testing import Reply
-from tests.backends import backends
 from tests.scripts import reached
+from tests.selection import backends
 from tests.service.cli.shell import Shell
 from tests.support import ask, plan, until, write_app
 
@@ -45,6 +45,7 @@ async def open_app(model, monkeypatch):
         yield lambda root: stack.enter_async_context(App(root, env=model.env))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", backends("sqlite", "postgres", "azure"))
 async def test_two_processes_stay_within_the_limits_together(store, tmp_path, model, request):
     env, model.script = model.env, taking(0.1)

@@ -15,6 +15,7 @@ def env(env):
     return env | {"TEMPORAL_NAMESPACE": METERED}
 
 
+@pytest.mark.slow
 async def test_a_call_is_one_action_and_following_a_run_is_none(
     open_app, model, temporal, monkeypatch, small_partitions
 ):

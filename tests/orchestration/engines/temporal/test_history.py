@@ -36,6 +36,7 @@ def long_items(count):
     return [marker + " word" * 400 for marker in numbered(count)]
 
 
+@pytest.mark.slow
 async def test_the_items_of_a_large_map_add_nothing_to_the_history(app, model):
     status = await app.run(plan(EACH, ALL), list(range(400)))
     assert markers(results(status)["all"]["text"]) == numbered(400)

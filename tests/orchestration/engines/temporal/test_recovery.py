@@ -21,6 +21,7 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr(f"{ENGINE}.activities.RETRY_DELAYS", (0.01,) * 3)
 
 
+@pytest.mark.slow
 async def test_two_workers_outlive_a_kill_of_one_and_of_temporal_and_of_postgres(
     model, postgres, tmp_path, monkeypatch
 ):
@@ -63,6 +64,7 @@ async def test_two_workers_outlive_a_kill_of_one_and_of_temporal_and_of_postgres
     assert repeated <= Counter(interrupted)
 
 
+@pytest.mark.slow
 async def test_a_worker_that_is_cut_off_stops_buying_and_prints_nothing(
     model, tmp_path, monkeypatch, caplog, capfd, small_partitions
 ):
@@ -84,6 +86,7 @@ async def test_a_worker_that_is_cut_off_stops_buying_and_prints_nothing(
     assert (model.count, capfd.readouterr().out) == (32, "")
 
 
+@pytest.mark.slow
 async def test_a_call_that_outlasts_the_heartbeat_timeout_is_given_out_once(
     app, model, monkeypatch
 ):

@@ -32,9 +32,12 @@ fixture = pytest_asyncio.fixture(loop_scope="session")
 
 
 def pytest_collection_modifyitems(items):
+    """Any test in a browser takes seconds, so only the journeys run without `--all`."""
     for item in items:
         if pytest_asyncio.is_async_test(item) and item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.asyncio(loop_scope="session"), append=False)
+            if item.path.name != "test_journeys.py":
+                item.add_marker(pytest.mark.slow)
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

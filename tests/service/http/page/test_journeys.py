@@ -12,6 +12,7 @@ from tests.service.http.page.steps import becomes, open_run, say
 from tests.support import ask, call, plan, until
 
 
+@pytest.mark.slow
 async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, spawn, model):
     gate = Gate()
     slow = gate.holding("at last")
@@ -39,6 +40,7 @@ async def test_a_chat_starts_a_run_and_hears_of_its_end_across_a_restart(page, s
     assert [request.prompt for request in model.requests].count("fast") == 1
 
 
+@pytest.mark.slow
 async def test_the_operator_of_an_app_without_chat_inspects_a_failure_and_resumes(
     page, serve, model
 ):
@@ -107,6 +109,7 @@ async def test_requests_are_answered_in_forms_and_the_timeline_shows_the_waits(p
             await expect(page.locator(f".track[data-task={task}]")).to_contain_text(cause)
 
 
+@pytest.mark.slow
 async def test_a_run_is_canceled_and_resumed_with_a_larger_budget(page, serve, model):
     site, gate = await serve(max_tokens=450), Gate()
     model.script = gate.holding(Reply("long", usage=(50, 100)))
@@ -166,6 +169,7 @@ async def test_markdown_is_drawn_and_hostile_text_stays_text(page, site, model):
     assert not [url for url in requested if "seen" in url]
 
 
+@pytest.mark.slow
 async def test_any_of_ten_thousand_items_is_reached_without_an_element_each(page, serve):
     site = await serve(max_parallelism=1)
     run = await site.start(plan(call("all", "hang", for_each="${input}")), list(range(10_000)))
@@ -200,6 +204,7 @@ def guarded(schema, args=None, **more):
     return plan(approval, call("out", "echo", args, depends_on=["ok"], **more))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reading", "other_button"),
     [({"args": {"value": "${ok.result.decision}"}}, "Approve"), (IF_SENT, "Answer")],
@@ -234,6 +239,7 @@ async def test_fields_that_a_schema_does_not_list_are_typed_as_json_beside_appro
     assert status["output"]["results"]["ok"] == {"approved": True, "to": "ann"}
 
 
+@pytest.mark.slow
 async def test_data_that_looks_like_a_specialists_answer_is_shown_whole(page, site):
     value = {"agent": "Ann", "text": "hello", "data": 1}
     each = call("each", "echo", {"value": "${item}"}, for_each=[value])
