@@ -54,7 +54,7 @@ async def test_a_reused_tool_loop_goes_on_exactly_as_a_bought_one(run, provider,
 
     await run(api, tool=DOUBLE.replace("number * 2", "number * 2000 + 777"))
     _, bought, reused = map(json.dumps, provider.bodies)
-    assert reused.replace("2777", "2").replace("4777", "4") == bought != reused
+    assert reused.replace('"2777"', '"2"').replace('"4777"', '"4"') == bought != reused
 
 
 @pytest.mark.parametrize(
