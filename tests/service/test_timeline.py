@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -155,13 +156,13 @@ async def logged(app, run, event, node=None):
     return [entry async for entry in app.logs(run, events=[event], node=node)]
 
 
-async def test_every_item_of_a_pack_waits_for_what_the_pack_does(open_app, model):
+async def test_every_item_of_a_pack_waits_for_what_the_pack_does(open_app, model, full_packs):
     model.script = lambda _: Error(429, headers={"retry-after": "30"})
     app = await open_app({"analyst.agent.md": specialist("analyst", "tools: false\npack: 3\n")})
     run = await app.start(plan(EACH), [1, 2, 3])
     await comes_to(app, run, rate_limit=3)
     for index in range(3):
-        waits = await logged(app, run, "wait_began", f"each[{index}]")
+        waits = await until(partial(logged, app, run, "wait_began", f"each[{index}]"))
         assert waits[-1]["cause"] == "rate_limit"
 
 
