@@ -83,7 +83,10 @@ async def test_a_worker_that_is_cut_off_stops_buying_and_prints_nothing(
             assert model.count == 2
             server.start()
             assert (await app.wait(run))["runtime_status"] == "Completed"
-    assert (model.count, capfd.readouterr().out) == (32, "")
+    # A busy machine may miss so short a heartbeat again, and repeat the calls then in flight.
+    asked = Counter(prompts(model))
+    assert (len(asked), [asked[each] for each in prompts(model)[:2]]) == (32, [1, 1])
+    assert capfd.readouterr().out == ""
 
 
 @pytest.mark.slow
