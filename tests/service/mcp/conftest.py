@@ -19,6 +19,7 @@ from tests.support import ROOT, until
 SAMPLE = ROOT / "samples" / "mcp-workflows"
 KEY, ADMIN_KEY = "key-for-callers", "key-for-the-admin"
 MODES = {"2025-11-25": "legacy", "2026-07-28": "auto"}
+*OLDER, NEWEST = MODES
 RELEASE = {"version": "2.4.0", "changes": ["Add export", "Fix login"]}
 APPROVE = {"approved": True}
 
@@ -82,7 +83,7 @@ def site(tmp_path, model):
     return Site(shutil.copytree(SAMPLE, tmp_path / "app", ignore=ignored), model.env)
 
 
-@pytest.fixture(params=["2026-07-28", *slow("2025-11-25")])
+@pytest.fixture(params=[NEWEST, *slow(*OLDER)])
 def version(request):
     return request.param
 

@@ -10,7 +10,6 @@ from fanfold import App
 from fanfold.specialists.models import shared_limiter
 from fanfold.testing import Reply
 from tests.scripts import reached
-from tests.selection import backends
 from tests.service.cli.shell import Shell
 from tests.support import ask, plan, until, write_app
 
@@ -46,7 +45,7 @@ async def open_app(model, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("store", backends("sqlite", "postgres", "azure"))
+@pytest.mark.parametrize("store", ["sqlite", "postgres", "azure"])
 async def test_two_processes_stay_within_the_limits_together(store, tmp_path, model, request):
     env, model.script = model.env, taking(0.1)
     if store == "postgres":
